@@ -1,0 +1,68 @@
+//! What can go wrong in a call to the library.
+
+use std::io;
+
+/// The result of a fallible call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed. Unless a variant says otherwise, the call changed nothing.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An argument is outside what is accepted; the text names both.
+    #[error("{0}")]
+    InvalidArgument(String),
+    /// The text is not an address.
+    #[error("invalid uri {0:?}: expected an IPv4 address and a port, such as 127.0.0.1:3301")]
+    InvalidUri(String),
+    /// The key does not fit the cipher.
+    #[error("key size expected {expected}, got {got}")]
+    KeySize {
+        /// The cipher's key size, in bytes.
+        expected: usize,
+        /// The size given.
+        got: usize,
+    },
+    /// A new node lacks its `uuid` or its `uri`.
+    #[error("UUID and URI are mandatory in a first config")]
+    Incomplete,
+    /// The UUID is already in the member table.
+    #[error("a member with such UUID already exists")]
+    MemberExists,
+    /// A node is always a member of its own table.
+    #[error("can not remove self")]
+    RemoveSelf,
+    /// A queue or table is at its limit.
+    #[error("{what} is full: the limit is {limit}")]
+    Full {
+        /// The queue or table.
+        what: &'static str,
+        /// How much it holds.
+        limit: usize,
+    },
+    /// No member answered in time; the text says what was seen instead.
+    #[error("could not join: {0}")]
+    NotJoined(String),
+    /// The node has quit, or belongs to the process that this one was forked from.
+    #[error("the node is not running: {0}")]
+    Closed(&'static str),
+    /// The operating system refused.
+    #[error("{action}: {source}")]
+    System {
+        /// What was attempted.
+        action: String,
+        /// The system's answer.
+        source: io::Error,
+    },
+}
+
+impl Error {
+    pub(crate) fn invalid(message: impl Into<String>) -> Error {
+        Error::InvalidArgument(message.into())
+    }
+
+    /// An adapter for `map_err`.
+    pub(crate) fn system<E: Into<io::Error>>(action: impl Into<String>) -> impl FnOnce(E) -> Error {
+        move |source| Error::System { action: action.into(), source: source.into() }
+    }
+}

@@ -1,0 +1,17 @@
+//! Cluster membership over one UDP port, compatible with Tarantool's `swim` module.
+#![allow(dead_code, unused_imports)]
+
+mod address;
+mod crypto;
+mod error;
+pub mod limits;
+mod member;
+mod time;
+mod uuid_map;
+pub mod wire;
+
+pub use address::{Endpoint, parse_uri};
+pub use crypto::{Algo, Codec, Keyring, Mode};
+pub use error::{Error, Result};
+pub use member::{Changes, Incarnation, Kind, Member, MemberStats, Payload, Status};
+pub use uuid::Uuid;

@@ -1,0 +1,16 @@
+//! The bounds that callers can run into. `docs/limits.md` lists the internal ones too.
+
+/// The largest payload, in bytes. Tarantool's wire format fixes it.
+pub const MAX_PAYLOAD: usize = 1200;
+/// The most members in one table, dead and left ones included.
+pub const MAX_MEMBERS: usize = 16_384;
+/// The most seeds.
+pub const MAX_SEEDS: usize = 64;
+/// The longest cluster name, in bytes.
+pub const MAX_CLUSTER_NAME: usize = 255;
+/// The most codecs accepted besides the one that sends.
+pub const MAX_ACCEPTED_CODECS: usize = 4;
+/// The largest datagram, in bytes: what Tarantool receives and Ethernet carries whole.
+pub const MAX_PACKET_SIZE: usize = 1472;
+/// The smallest value of `max_packet_size`.
+pub const MIN_PACKET_SIZE: usize = 512;

@@ -1,0 +1,151 @@
+//! Writes the two stock maps in MessagePack's shortest forms.
+
+use std::net::SocketAddrV4;
+
+use rmp::Marker;
+use rmp::encode::{ByteBuf, write_bin, write_map_len, write_uint};
+use uuid::Uuid;
+
+use super::{Meta, Probe, Record, Route, key};
+use crate::{Incarnation, Status};
+
+/// A meta map with a route.
+pub(crate) const MAX_META_SIZE: usize = 39;
+/// A body with nothing but its source.
+pub(crate) const SOURCE_SIZE: usize = 20;
+/// What a body with a probe and one record needs besides that record's payload.
+pub(crate) const MAX_OVERHEAD_OF_PAYLOAD: usize = SOURCE_SIZE + MAX_PROBE_SIZE + 4 + 56;
+
+const MAX_PROBE_SIZE: usize = 24;
+/// We claim the oldest release that we are tested against.
+const TARANTOOL_VERSION: u32 = 0x02_06_00;
+
+/// Appends to a buffer, which cannot fail.
+struct Writer(ByteBuf);
+
+impl Writer {
+    fn map(&mut self, len: u32) {
+        let Ok(_) = write_map_len(&mut self.0, len);
+    }
+
+    fn uint(&mut self, value: u64) {
+        let Ok(_) = write_uint(&mut self.0, value);
+    }
+
+    fn field(&mut self, key: u64, value: impl Into<u64>) {
+        self.uint(key);
+        self.uint(value.into());
+    }
+
+    fn bin_field(&mut self, key: u64, bytes: &[u8]) {
+        self.uint(key);
+        let Ok(_) = write_bin(&mut self.0, bytes);
+    }
+
+    /// The port's key follows the IP's in every map.
+    fn address(&mut self, ip_key: u64, addr: SocketAddrV4) {
+        self.field(ip_key, addr.ip().to_bits());
+        self.field(ip_key + 1, addr.port());
+    }
+
+    fn numbered(&mut self, key: u64, values: &[u64]) {
+        self.uint(key);
+        self.map(values.len() as u32);
+        (0..).zip(values).for_each(|(key, &value)| self.field(key, value));
+    }
+
+    fn bytes(&mut self) -> &mut Vec<u8> {
+        self.0.as_mut_vec()
+    }
+}
+
+impl Meta {
+    pub(crate) fn write(source: SocketAddrV4, route: Option<Route>, out: &mut Vec<u8>) {
+        let mut writer = Writer(std::mem::take(out).into());
+        writer.map(3 + u32::from(route.is_some()));
+        writer.field(key::meta::VERSION, TARANTOOL_VERSION);
+        writer.address(key::meta::IP, source);
+        if let Some(route) = route {
+            writer.uint(key::meta::ROUTE);
+            writer.map(4);
+            writer.address(0, route.origin);
+            writer.address(2, route.target);
+        }
+        *out = writer.0.into_vec();
+    }
+}
+
+/// Builds a body: records first, then a probe or a quit.
+///
+/// Tarantool builds its ack when it reaches the probe, so with this order a suspicion draws its
+/// refutation in one round trip.
+pub(crate) struct BodyWriter {
+    writer: Writer,
+    room: usize,
+    records: u16,
+}
+
+impl BodyWriter {
+    /// Starts a body that will stay within `room` bytes, a closing probe included.
+    pub fn new(source: Uuid, room: usize) -> BodyWriter {
+        let mut writer = Writer(ByteBuf::with_capacity(256));
+        writer.map(1);
+        writer.bin_field(key::body::SOURCE, &source.to_bytes_le());
+        BodyWriter { writer, room: room - MAX_PROBE_SIZE, records: 0 }
+    }
+
+    pub fn record_count(&self) -> usize {
+        self.records.into()
+    }
+
+    /// Adds the record if it fits.
+    pub fn record(&mut self, record: &Record) -> bool {
+        let writer = &mut self.writer;
+        let start = writer.bytes().len();
+        if self.records == 0 {
+            writer.uint(key::body::DISSEMINATION);
+            writer.bytes().extend([Marker::Array16.to_u8(), 0, 0]);
+        }
+        let has_status = record.status != Status::Alive;
+        writer.map(5 + u32::from(has_status) + u32::from(record.payload.is_some()));
+        if has_status {
+            writer.field(key::record::STATUS, record.status as u8);
+        }
+        writer.address(key::record::IP, record.addr);
+        writer.bin_field(key::record::UUID, &record.uuid.to_bytes_le());
+        writer.field(key::record::GENERATION, record.incarnation.generation);
+        writer.field(key::record::VERSION, record.incarnation.version);
+        if let Some(payload) = record.payload {
+            writer.bin_field(key::record::PAYLOAD, payload);
+        }
+        let bytes = writer.bytes();
+        if bytes.len() > self.room {
+            bytes.truncate(start);
+            return false;
+        }
+        self.records += 1;
+        bytes[SOURCE_SIZE + 2..SOURCE_SIZE + 4].copy_from_slice(&self.records.to_be_bytes());
+        true
+    }
+
+    pub fn finish(self) -> Vec<u8> {
+        self.close(0)
+    }
+
+    pub fn finish_with_probe(mut self, probe: Probe) -> Vec<u8> {
+        let Incarnation { generation, version } = probe.incarnation;
+        self.writer.numbered(key::body::PROBE, &[probe.is_ack.into(), generation, version]);
+        self.close(1)
+    }
+
+    pub fn finish_with_quit(mut self, incarnation: Incarnation) -> Vec<u8> {
+        self.writer.numbered(key::body::QUIT, &[incarnation.generation, incarnation.version]);
+        self.close(1)
+    }
+
+    fn close(mut self, closing_sections: u8) -> Vec<u8> {
+        let entries = 1 + u8::from(self.records > 0) + closing_sections;
+        self.writer.bytes()[0] = Marker::FixMap(entries).to_u8();
+        self.writer.0.into_vec()
+    }
+}
