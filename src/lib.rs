@@ -4,14 +4,21 @@
 mod address;
 mod crypto;
 mod error;
+mod event;
+mod io;
+mod journal;
 pub mod limits;
 mod member;
+mod stats;
 mod time;
+mod transport;
 mod uuid_map;
 pub mod wire;
 
 pub use address::{Endpoint, parse_uri};
 pub use crypto::{Algo, Codec, Keyring, Mode};
 pub use error::{Error, Result};
+pub use event::{Event, LogLevel, Notice};
 pub use member::{Changes, Incarnation, Kind, Member, MemberStats, Payload, Status};
+pub use stats::{Stat, Stats};
 pub use uuid::Uuid;

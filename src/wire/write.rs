@@ -89,9 +89,17 @@ impl BodyWriter {
     /// Starts a body that will stay within `room` bytes, a closing probe included.
     pub fn new(source: Uuid, room: usize) -> BodyWriter {
         let mut writer = Writer(ByteBuf::with_capacity(256));
-        writer.map(1);
-        writer.bin_field(key::body::SOURCE, &source.to_bytes_le());
+        writer.bytes().extend(BodyWriter::source_only(source));
         BodyWriter { writer, room: room - MAX_PROBE_SIZE, records: 0 }
+    }
+
+    /// The body that carries our own messages. Tarantool reads it and does nothing.
+    pub fn source_only(source: Uuid) -> [u8; SOURCE_SIZE] {
+        let mut body = [0; SOURCE_SIZE];
+        let header = [Marker::FixMap(1).to_u8(), key::body::SOURCE as u8, Marker::Bin8.to_u8(), 16];
+        body[..4].copy_from_slice(&header);
+        body[4..].copy_from_slice(&source.to_bytes_le());
+        body
     }
 
     pub fn record_count(&self) -> usize {

@@ -1,0 +1,160 @@
+//! The events that wait for the host. The queue is bounded however long the host stays away.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::mem::discriminant;
+use std::time::Duration;
+
+use hashlink::LinkedHashMap;
+use uuid::Uuid;
+
+use crate::time::{Budget, Time};
+use crate::{Changes, Event, LogLevel, Member, Notice};
+
+const MAX_LOG_LINES: usize = 256;
+
+/// What a log line is about. Each topic has its own rate, so noise cannot hide a death.
+#[derive(Clone, Copy)]
+pub(crate) enum Topic {
+    /// An expected change of state.
+    Change,
+    /// A change of state that an operator should see.
+    Trouble,
+    /// A packet that could not be read or sent.
+    Packet,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Throttle {
+    budget: Budget<20>,
+    suppressed: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct Journal {
+    /// Keyed also by "was dropped", since a member that is dropped and added again is two members.
+    members: LinkedHashMap<(Uuid, bool), (Member, Changes)>,
+    others: VecDeque<Event>,
+    logs: VecDeque<Event>,
+    throttles: [Throttle; 3],
+}
+
+impl Journal {
+    pub fn member(&mut self, member: Member, mut changes: Changes) {
+        let key = (member.uuid, false);
+        changes |= self.members.get(&key).map_or(Changes::empty(), |(_, earlier)| *earlier);
+        if !changes.contains(Changes::DROP) {
+            self.members.replace(key, (member, changes));
+            return;
+        }
+        self.members.remove(&key);
+        if !changes.contains(Changes::NEW) {
+            self.members.insert((member.uuid, true), (member, changes));
+        }
+    }
+
+    /// Queues a notice in place of any undelivered one of its kind.
+    pub fn notice(&mut self, notice: Notice) {
+        let kind = discriminant(&notice);
+        self.replace(
+            Event::Notice(notice),
+            |old| matches!(old, Event::Notice(old) if discriminant(old) == kind),
+        );
+    }
+
+    /// Queues an event in place of the undelivered ones that it outdates.
+    pub fn replace(&mut self, event: Event, is_outdated: impl Fn(&Event) -> bool) {
+        self.others.retain(|old| !is_outdated(old));
+        self.push(event);
+    }
+
+    /// Queues an event whose number the calling layer bounds.
+    pub fn push(&mut self, event: Event) {
+        self.others.push_back(event);
+    }
+
+    /// Queues a log line. It is formatted only if its topic's rate allows it.
+    pub fn log(&mut self, now: Time, topic: Topic, line: fmt::Arguments) {
+        let (level, seconds_per_burst) = match topic {
+            Topic::Change => (LogLevel::Info, 2),
+            Topic::Trouble => (LogLevel::Warn, 2),
+            Topic::Packet => (LogLevel::Warn, 60),
+        };
+        let throttle = &mut self.throttles[topic as usize];
+        let period = Duration::from_secs(seconds_per_burst);
+        if self.logs.len() == MAX_LOG_LINES || !throttle.budget.allows(now, period) {
+            throttle.suppressed += 1;
+            return;
+        }
+        let text = match std::mem::take(&mut throttle.suppressed) {
+            0 => line.to_string(),
+            count => format!("{line} ({count} earlier lines were suppressed)"),
+        };
+        self.logs.push_back(Event::Log { level, text });
+    }
+
+    /// Member events come first, so that the host knows the members that the others name.
+    pub fn pop(&mut self) -> Option<Event> {
+        let member = self.members.pop_front().map(|(_, pending)| member_event(pending));
+        member.or_else(|| self.others.pop_front()).or_else(|| self.logs.pop_front())
+    }
+
+    pub fn pop_about(&mut self, uuid: Uuid) -> Option<Event> {
+        let dropped = self.members.remove(&(uuid, true));
+        dropped.or_else(|| self.members.remove(&(uuid, false))).map(member_event)
+    }
+
+    pub fn len(&self) -> usize {
+        self.members.len() + self.others.len() + self.logs.len()
+    }
+}
+
+fn member_event((member, changes): (Member, Changes)) -> Event {
+    Event::Member { member, changes }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Status;
+
+    fn drained(changes: &[(u128, Changes)]) -> Vec<(u128, Changes)> {
+        let mut journal = Journal::default();
+        for &(id, changes) in changes {
+            let member = Member {
+                uuid: Uuid::from_u128(id),
+                addr: "127.0.0.1:1".parse().unwrap(),
+                status: Status::Alive,
+                incarnation: Default::default(),
+                payload: Default::default(),
+            };
+            journal.member(member, changes);
+        }
+        let unpack = |event| match event {
+            Event::Member { member, changes } => (member.uuid.as_u128(), changes),
+            other => panic!("{other:?}"),
+        };
+        std::iter::from_fn(|| journal.pop()).map(unpack).collect()
+    }
+
+    #[test]
+    fn changes_merge_in_the_order_of_the_first() {
+        let events = drained(&[(1, Changes::URI), (2, Changes::NEW), (1, Changes::STATUS)]);
+        assert_eq!(events, [(1, Changes::URI | Changes::STATUS), (2, Changes::NEW)]);
+    }
+
+    #[test]
+    fn a_member_that_came_and_went_is_no_event_and_one_that_went_and_came_is_two() {
+        let (new, drop) = ((1, Changes::NEW), (1, Changes::DROP));
+        assert_eq!(drained(&[new, drop]), []);
+        assert_eq!(drained(&[drop, new, drop, new]), [drop, new]);
+    }
+
+    #[test]
+    fn a_flood_of_bad_packets_does_not_hide_a_death() {
+        let (mut journal, now) = (Journal::default(), Time::ZERO + Duration::from_secs(100));
+        (0..1000).for_each(|_| journal.log(now, Topic::Packet, format_args!("bad")));
+        journal.log(now, Topic::Trouble, format_args!("dead"));
+        assert_eq!(journal.len(), 21);
+    }
+}

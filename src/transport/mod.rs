@@ -1,0 +1,219 @@
+//! Turns bodies and messages into datagrams and back: routing, the trailer, the codec.
+//!
+//! Whatever leaves is a valid stock packet within the stock size limits. Whatever comes up has been
+//! read whole, and with a key its trailer is authentic and has not been seen before.
+
+mod outbox;
+mod receive;
+mod session;
+mod traffic;
+
+use std::net::SocketAddrV4;
+
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+use uuid::Uuid;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+pub use outbox::Outbox;
+pub(crate) use receive::{Arrival, Packet};
+use session::Sessions;
+pub(crate) use traffic::{DropReason, Traffic};
+
+use crate::crypto::Nonces;
+use crate::io::Peer;
+use crate::limits::MAX_PACKET_SIZE;
+use crate::time::Time;
+use crate::wire::trailer::{self, Channel, Trailer};
+use crate::wire::{MAX_META_SIZE, MAX_ROUTED_BODY, Meta, Route};
+use crate::{Keyring, Mode, Stats};
+
+/// Where a packet goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Destination {
+    pub addr: SocketAddrV4,
+    /// The proxy, if the packet is routed.
+    pub via: Option<SocketAddrV4>,
+    /// The native member expected there. Anyone else ignores the packet.
+    pub name: Option<Uuid>,
+}
+
+impl Destination {
+    pub fn anyone(addr: SocketAddrV4) -> Destination {
+        Destination { addr, via: None, name: None }
+    }
+
+    pub fn native(uuid: Uuid, addr: SocketAddrV4) -> Destination {
+        Destination { addr, via: None, name: Some(uuid) }
+    }
+
+    pub fn via(self, via: Option<SocketAddrV4>) -> Destination {
+        Destination { via, ..self }
+    }
+}
+
+/// The two fields of the trailer that defeat replays.
+#[derive(Clone, Copy, Default)]
+struct Freshness {
+    stamp: Option<u64>,
+    offer: Option<u64>,
+}
+
+pub(crate) struct Transport {
+    me: Peer,
+    cluster: Option<u64>,
+    max_packet_size: usize,
+    keyring: Keyring,
+    nonces: Nonces,
+    sessions: Sessions,
+    plaintext: Vec<u8>,
+    pub outbox: Outbox,
+    pub traffic: Traffic,
+}
+
+impl Transport {
+    pub fn new(uuid: Uuid, addr: SocketAddrV4, rng: &mut StdRng) -> Transport {
+        Transport {
+            me: Peer { uuid, addr, boot: rng.random() },
+            cluster: None,
+            max_packet_size: MAX_PACKET_SIZE,
+            keyring: Keyring::default(),
+            nonces: Nonces::new(rng),
+            sessions: Sessions::new(StdRng::from_rng(rng)),
+            plaintext: Vec::new(),
+            outbox: Outbox::default(),
+            traffic: Traffic::default(),
+        }
+    }
+
+    pub fn reseed(&mut self, rng: &mut StdRng) {
+        self.me.boot = rng.random();
+        self.nonces = Nonces::new(rng);
+        self.sessions = Sessions::new(StdRng::from_rng(rng));
+        self.outbox.clear();
+    }
+
+    pub fn me(&self) -> Peer {
+        self.me
+    }
+
+    pub fn set_identity(&mut self, uuid: Uuid, addr: SocketAddrV4) {
+        if addr != self.me.addr {
+            // Peers file sessions by address, so they have none for the new one.
+            self.sessions.clear();
+        }
+        self.me = Peer { uuid, addr, ..self.me };
+    }
+
+    /// An empty name is no name.
+    pub fn set_cluster(&mut self, name: &str) {
+        self.cluster = (!name.is_empty()).then(|| xxh3_64(name.as_bytes()));
+    }
+
+    pub fn cluster(&self) -> Option<u64> {
+        self.cluster
+    }
+
+    pub fn max_packet_size(&self) -> usize {
+        self.max_packet_size
+    }
+
+    pub fn set_max_packet_size(&mut self, size: usize) {
+        self.max_packet_size = size;
+    }
+
+    pub fn keyring(&self) -> &Keyring {
+        &self.keyring
+    }
+
+    pub fn set_keyring(&mut self, keyring: Keyring) {
+        self.keyring = keyring;
+        self.traffic.forget_codecs();
+    }
+
+    pub fn has_key(&self) -> bool {
+        self.keyring.sending().mode().is_some()
+    }
+
+    /// The bytes that a body and its trailer's message may take together, on any path.
+    pub fn room(&self) -> usize {
+        room(self.max_packet_size, &self.keyring)
+    }
+
+    pub fn send(&mut self, now: Time, to: Destination, body: &[u8], channel: Channel, text: &[u8]) {
+        let mut freshness = Freshness::default();
+        if self.has_key() {
+            freshness.stamp = self.sessions.next_stamp(to.addr);
+            if freshness.stamp.is_none() && to.name.is_some() {
+                // It goes out all the same, as the request for a session: the member may have
+                // restarted as a stock one, which answers nothing else.
+                freshness.offer = Some(self.sessions.offer(to.addr));
+                self.sessions.hold(now, to, body, channel, text);
+            }
+        }
+        self.emit(to, freshness, body, channel, text);
+    }
+
+    fn emit(&mut self, to: Destination, fresh: Freshness, body: &[u8], on: Channel, text: &[u8]) {
+        let codec = self.keyring.sending();
+        let route = to.via.map(|_| Route { origin: self.me.addr, target: to.addr });
+        // GCM authenticates one hop, which is enough unless a proxy seals the packet anew.
+        let has_mac = codec.mode().is_some_and(|mode| mode != Mode::Gcm || route.is_some());
+        let out = &mut self.plaintext;
+        out.clear();
+        Meta::write(self.me.addr, route, out);
+        let body_at = out.len();
+        out.extend_from_slice(body);
+        let trailer = Trailer {
+            boot: self.me.boot,
+            cluster: self.cluster,
+            target: to.name.map(name_hash),
+            stamp: fresh.stamp,
+            offer: fresh.offer,
+            has_mac,
+            channel: on,
+            message: text,
+        };
+        trailer.write(out);
+        let origin = address_bytes(self.me.addr);
+        match has_mac.then(|| codec.mac([&origin, &out[body_at..]])).flatten() {
+            Some(mac) => out.extend(mac.to_be_bytes()),
+            None => out.extend(checksum(origin, &out[body_at..])),
+        }
+        self.seal(to.via.unwrap_or(to.addr), body_at);
+    }
+
+    /// Queues the plaintext, unless it would be cut or would crash a stock proxy.
+    fn seal(&mut self, to: SocketAddrV4, body_at: usize) {
+        let codec = self.keyring.sending();
+        if self.plaintext.len() - body_at > MAX_ROUTED_BODY
+            || self.plaintext.len() + codec.overhead() > MAX_PACKET_SIZE
+        {
+            return self.traffic.count_drop(DropReason::Oversized);
+        }
+        let size = self.outbox.push(to, |out| codec.seal(&self.plaintext, &mut self.nonces, out));
+        self.traffic.count_sent(size);
+    }
+
+    pub fn report(&self, stats: &mut Stats) {
+        self.traffic.report(&self.keyring, stats);
+    }
+}
+
+/// What [`Transport::room`] would be with these settings.
+pub(crate) fn room(max_packet_size: usize, keyring: &Keyring) -> usize {
+    let after_meta = max_packet_size - keyring.sending().overhead() - MAX_META_SIZE;
+    after_meta.min(MAX_ROUTED_BODY) - trailer::MAX_OVERHEAD
+}
+
+fn name_hash(uuid: Uuid) -> u32 {
+    xxh3_64(uuid.as_bytes()) as u32
+}
+
+fn address_bytes(addr: SocketAddrV4) -> [u8; 8] {
+    (u64::from(addr.ip().to_bits()) << 16 | u64::from(addr.port())).to_be_bytes()
+}
+
+fn checksum(origin: [u8; 8], covered: &[u8]) -> [u8; trailer::CHECKSUM_SIZE] {
+    (xxh3_64_with_seed(covered, u64::from_be_bytes(origin)) as u32).to_be_bytes()
+}

@@ -1,0 +1,41 @@
+//! The datagrams that wait for the driver, in one buffer so that a batch costs no allocation.
+
+use std::net::SocketAddrV4;
+use std::ops::Range;
+
+/// What stays allocated after a burst.
+const KEPT_BYTES: usize = 128 * 1024;
+
+/// Datagrams to send, in order. The driver empties it after each batch of inputs.
+#[derive(Debug, Default)]
+pub struct Outbox {
+    bytes: Vec<u8>,
+    datagrams: Vec<(SocketAddrV4, Range<usize>)>,
+}
+
+impl Outbox {
+    /// Adds the datagram that `write` appends, and returns its size.
+    pub(super) fn push(&mut self, to: SocketAddrV4, write: impl FnOnce(&mut Vec<u8>)) -> usize {
+        let start = self.bytes.len();
+        write(&mut self.bytes);
+        self.datagrams.push((to, start..self.bytes.len()));
+        self.bytes.len() - start
+    }
+
+    /// Each destination with its datagram.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (SocketAddrV4, &[u8])> + Clone {
+        self.datagrams.iter().map(|(to, range)| (*to, &self.bytes[range.clone()]))
+    }
+
+    /// Whether there is nothing to send.
+    pub fn is_empty(&self) -> bool {
+        self.datagrams.is_empty()
+    }
+
+    /// Forgets the datagrams.
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.bytes.shrink_to(KEPT_BYTES);
+        self.datagrams.clear();
+    }
+}

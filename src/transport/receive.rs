@@ -1,0 +1,244 @@
+//! The checks that a datagram passes before any layer sees it.
+
+use std::net::SocketAddrV4;
+
+use super::session::Verdict;
+use super::{Destination, DropReason, Freshness, Transport, address_bytes, checksum, name_hash};
+use crate::io::Peer;
+use crate::journal::{Journal, Topic};
+use crate::limits::MAX_PACKET_SIZE;
+use crate::time::Time;
+use crate::wire::trailer::{Channel, Trailer};
+use crate::wire::{Body, BodyWriter, Malformed, Meta, Route};
+use crate::{Codec, Mode};
+
+/// The messages of the session channel. The stamp and the offer carry their meaning.
+const HELLO: &[u8] = &[0];
+const WELCOME: &[u8] = &[1];
+const CONFIRM: &[u8] = &[2];
+
+/// What a datagram turned out to be, if it is of interest to a layer.
+pub(crate) enum Arrival<'a> {
+    Packet(Packet<'a>),
+    /// A ping that may be a recording. Pinging its sender finds out.
+    Knock(Destination),
+}
+
+pub(crate) struct Packet<'a> {
+    pub origin: SocketAddrV4,
+    /// The proxy that it came through.
+    pub via: Option<SocketAddrV4>,
+    pub body: Body<'a>,
+    /// `None` from a stock member.
+    pub trailer: Option<Trailer<'a>>,
+    /// Whether it names a member other than us.
+    pub is_misdirected: bool,
+}
+
+impl Packet<'_> {
+    /// The sender, if it is native.
+    pub fn peer(&self) -> Option<Peer> {
+        Some(Peer { uuid: self.body.source, addr: self.origin, boot: self.trailer?.boot })
+    }
+
+    /// The way back to the sender.
+    pub fn reply_to(&self) -> Destination {
+        let name = self.trailer.map(|_| self.body.source);
+        Destination { addr: self.origin, via: self.via, name }
+    }
+
+    fn is_ping(&self) -> bool {
+        self.body.probe.is_some_and(|probe| !probe.is_ack)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Refusal {
+    #[error("no codec of ours decrypts it; check that both ends have the same key")]
+    Undecryptable,
+    #[error("{0}; it may be encrypted, or not a swim packet")]
+    Malformed(#[from] Malformed),
+    #[error("it is longer than {MAX_PACKET_SIZE} bytes")]
+    Oversized,
+    #[error("its trailer fails the check")]
+    Unauthentic,
+    #[error("it belongs to a cluster of another name")]
+    OtherCluster,
+}
+
+impl Transport {
+    /// `sender` is the UDP source, which only the log and the stats use: answers go to the address
+    /// in the packet, as in Tarantool.
+    pub fn receive<'a>(
+        &mut self,
+        now: Time,
+        sender: SocketAddrV4,
+        datagram: &'a [u8],
+        scratch: &'a mut Vec<u8>,
+        journal: &mut Journal,
+    ) -> Option<Arrival<'a>> {
+        self.traffic.count_received(datagram.len());
+        if datagram.is_empty() {
+            return None;
+        }
+        let refusal = match self.read(datagram, scratch) {
+            Ok(packet) => return self.check_freshness(now, packet?),
+            Err(refusal) => refusal,
+        };
+        let reason = match refusal {
+            Refusal::Undecryptable => DropReason::Undecryptable,
+            Refusal::Malformed(_) => DropReason::Malformed,
+            Refusal::Oversized => DropReason::Oversized,
+            Refusal::Unauthentic => DropReason::Unauthentic,
+            Refusal::OtherCluster => DropReason::OtherCluster,
+        };
+        if matches!(reason, DropReason::Undecryptable | DropReason::Malformed) {
+            self.traffic.count_unreadable(sender);
+        }
+        self.traffic.count_drop(reason);
+        journal.log(now, Topic::Packet, format_args!("dropped a packet from {sender}: {refusal}"));
+        None
+    }
+
+    /// `None` if the packet was for someone else and has been forwarded.
+    fn read<'a>(
+        &mut self,
+        datagram: &'a [u8],
+        scratch: &'a mut Vec<u8>,
+    ) -> Result<Option<Packet<'a>>, Refusal> {
+        if datagram.len() > MAX_PACKET_SIZE {
+            return Err(Refusal::Oversized);
+        }
+        let place = self.choose_codec(datagram, scratch)?;
+        let codec = &self.keyring.all()[place];
+        let mode = codec.mode();
+        let plaintext = codec.open(datagram, scratch).ok_or(Refusal::Undecryptable)?;
+        let (meta, content) = Meta::read(plaintext).map_err(|malformed| match mode {
+            Some(_) => Refusal::Undecryptable,
+            None => malformed.into(),
+        })?;
+        self.traffic.opened_by_codec[place] += 1;
+        if let Some(route) = meta.route.filter(|route| route.target != self.me.addr) {
+            // A route has one proxy. A second would let a packet circle for ever.
+            match meta.source == route.origin {
+                true => self.forward(route, content),
+                false => self.traffic.count_drop(DropReason::Misdirected),
+            }
+            return Ok(None);
+        }
+        let origin = meta.route.map_or(meta.source, |route| route.origin);
+        let via = meta.route.map(|_| meta.source);
+        let (body, rest) = Body::read(content)?;
+        let mut packet = Packet { origin, via, body, trailer: None, is_misdirected: false };
+        let Some((trailer, tag)) = Trailer::read(rest)? else {
+            // No stock member can send GCM, though one can have sent what a proxy sealed with it.
+            let must_be_native = mode == Some(Mode::Gcm) && via.is_none();
+            return if must_be_native { Err(Refusal::Unauthentic) } else { Ok(Some(packet)) };
+        };
+        let (origin, covered) = (address_bytes(origin), &content[..content.len() - tag.len()]);
+        let is_authentic = if let Ok(mac) = tag.try_into().map(u128::from_be_bytes) {
+            self.keyring.all().iter().any(|codec| codec.mac([&origin, covered]) == Some(mac))
+        } else {
+            let needs_mac = self.is_guarded() && (mode != Some(Mode::Gcm) || via.is_some());
+            !needs_mac && tag == checksum(origin, covered)
+        };
+        if !is_authentic {
+            return Err(Refusal::Unauthentic);
+        }
+        if self.cluster.zip(trailer.cluster).is_some_and(|(ours, theirs)| ours != theirs) {
+            return Err(Refusal::OtherCluster);
+        }
+        packet.is_misdirected = trailer.target.is_some_and(|name| name != name_hash(self.me.uuid));
+        packet.trailer = Some(trailer);
+        Ok(Some(packet))
+    }
+
+    /// Packets do not say which codec made them, so the one that yields a whole packet wins.
+    fn choose_codec(&self, datagram: &[u8], scratch: &mut Vec<u8>) -> Result<usize, Refusal> {
+        let opens = |codec: &Codec| {
+            let meta = codec.open(datagram, scratch).map(Meta::read);
+            matches!(meta, Some(Ok((_, content))) if Body::read(content).is_ok())
+        };
+        match self.keyring.all() {
+            [_] => Ok(0),
+            codecs => codecs.iter().position(opens).ok_or(Refusal::Undecryptable),
+        }
+    }
+
+    /// While plain text is accepted anyone can say anything, so there is nothing to guard.
+    fn is_guarded(&self) -> bool {
+        self.keyring.all().iter().all(|codec| codec.mode().is_some())
+    }
+
+    fn forward(&mut self, route: Route, content: &[u8]) {
+        self.plaintext.clear();
+        Meta::write(self.me.addr, Some(route), &mut self.plaintext);
+        let body_at = self.plaintext.len();
+        self.plaintext.extend_from_slice(content);
+        self.traffic.packets_forwarded += 1;
+        self.seal(route.target, body_at);
+    }
+
+    fn check_freshness<'a>(&mut self, now: Time, packet: Packet<'a>) -> Option<Arrival<'a>> {
+        let Some(trailer) = packet.trailer else { return Some(Arrival::Packet(packet)) };
+        let (back, is_handshake) = (packet.reply_to(), trailer.channel == Channel::SESSION);
+        let verdict = trailer.stamp.map(|stamp| self.sessions.accept(back.addr, stamp));
+        match (&verdict, trailer.offer) {
+            (Some(Verdict::Replayed), _) => {
+                self.traffic.count_drop(DropReason::Replayed);
+                return None;
+            }
+            (Some(Verdict::Fresh), Some(offer)) => {
+                self.sessions.adopt(back.addr, offer);
+                self.send_held(now, back, is_handshake && trailer.message == WELCOME);
+            }
+            (None, Some(offer)) => self.shake_hands(now, back, Some(offer), WELCOME),
+            (Some(Verdict::Foreign), _) => self.shake_hands(now, back, None, HELLO),
+            (Some(Verdict::Fresh) | None, None) => {}
+        }
+        if verdict == Some(Verdict::Fresh) || !self.is_guarded() {
+            return (!is_handshake).then_some(Arrival::Packet(packet));
+        }
+        self.traffic.count_drop(DropReason::NoSession);
+        // A sender that made an offer will repeat its packet; any other is not waiting for us.
+        let is_knock = packet.is_ping() && trailer.offer.is_none() && !packet.is_misdirected;
+        is_knock.then_some(Arrival::Knock(back))
+    }
+
+    fn shake_hands(&mut self, now: Time, to: Destination, stamp: Option<u64>, message: &[u8]) {
+        if self.sessions.may_shake_hands(now) {
+            self.offer_with(
+                to,
+                stamp,
+                &BodyWriter::source_only(self.me.uuid),
+                Channel::SESSION,
+                message,
+            );
+        }
+    }
+
+    /// A peer that sent a welcome still needs our offer in a packet that it can trust.
+    fn send_held(&mut self, now: Time, to: Destination, is_welcome: bool) {
+        let released = self.sessions.release(now, to.addr);
+        if is_welcome && released.is_empty() {
+            let stamp = self.sessions.next_stamp(to.addr);
+            self.shake_hands(now, to, stamp, CONFIRM);
+        }
+        for held in released {
+            let stamp = self.sessions.next_stamp(to.addr);
+            self.offer_with(held.to, stamp, &held.body, held.channel, &held.message);
+        }
+    }
+
+    fn offer_with(
+        &mut self,
+        to: Destination,
+        stamp: Option<u64>,
+        body: &[u8],
+        on: Channel,
+        text: &[u8],
+    ) {
+        let offer = Some(self.sessions.offer(to.addr));
+        self.emit(to, Freshness { stamp, offer }, body, on, text);
+    }
+}
