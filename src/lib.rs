@@ -2,6 +2,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod address;
+mod config;
 mod crypto;
 mod error;
 mod event;
@@ -9,16 +10,21 @@ mod io;
 mod journal;
 pub mod limits;
 mod member;
+pub mod node;
+pub mod sim;
 mod stats;
+mod swim;
 mod time;
 mod transport;
 mod uuid_map;
 pub mod wire;
 
 pub use address::{Endpoint, parse_uri};
+pub use config::{Config, GcMode};
 pub use crypto::{Algo, Codec, Keyring, Mode};
 pub use error::{Error, Result};
 pub use event::{Event, LogLevel, Notice};
 pub use member::{Changes, Incarnation, Kind, Member, MemberStats, Payload, Status};
 pub use stats::{Stat, Stats};
+pub use time::Time;
 pub use uuid::Uuid;

@@ -1,5 +1,7 @@
 //! The bounds that callers can run into. `docs/limits.md` lists the internal ones too.
 
+use std::time::Duration;
+
 /// The largest payload, in bytes. Tarantool's wire format fixes it.
 pub const MAX_PAYLOAD: usize = 1200;
 /// The most members in one table, dead and left ones included.
@@ -12,5 +14,9 @@ pub const MAX_CLUSTER_NAME: usize = 255;
 pub const MAX_ACCEPTED_CODECS: usize = 4;
 /// The largest datagram, in bytes: what Tarantool receives and Ethernet carries whole.
 pub const MAX_PACKET_SIZE: usize = 1472;
+/// The shortest timer. A shorter one is taken as this.
+pub const MIN_TIMER: Duration = Duration::from_millis(1);
+/// The longest timer, a year. A longer one is taken as this.
+pub const MAX_TIMER: Duration = Duration::from_secs(365 * 24 * 3600);
 /// The smallest value of `max_packet_size`.
 pub const MIN_PACKET_SIZE: usize = 512;

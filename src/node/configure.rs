@@ -1,0 +1,69 @@
+//! Applies options to a machine, all or none.
+
+use std::net::SocketAddrV4;
+use std::time::Duration;
+
+use super::Machine;
+use crate::limits::{MAX_PAYLOAD, MAX_TIMER, MIN_TIMER};
+use crate::swim::{NOTE_ROOM, Timing};
+use crate::wire::MAX_OVERHEAD_OF_PAYLOAD;
+use crate::{Config, Error, GcMode, Result, transport};
+
+impl Machine {
+    /// Changes the options that `config` sets. `addr` is where peers reach the node from now on: the
+    /// driver has dealt with `uri` and `advertise_uri`.
+    pub fn configure(&mut self, config: &Config, addr: SocketAddrV4) -> Result<()> {
+        config.check()?;
+        let (io, swim) = (&mut self.io, &mut self.swim);
+        let new_uuid = config.uuid.filter(|&uuid| uuid != io.me().uuid);
+        if new_uuid.is_some_and(|uuid| swim.table().get(uuid).is_some()) {
+            return Err(Error::MemberExists);
+        }
+        let max_packet_size = config.max_packet_size.unwrap_or(io.transport.max_packet_size());
+        let keyring = config.keyring.as_ref().unwrap_or(io.transport.keyring());
+        check_payload(swim.own().member.payload.len(), transport::room(max_packet_size, keyring))?;
+
+        io.transport.set_max_packet_size(max_packet_size);
+        if let Some(keyring) = &config.keyring {
+            io.transport.set_keyring(keyring.clone());
+        }
+        if let Some(name) = &config.cluster {
+            io.transport.set_cluster(name);
+        }
+        let (old, bounded) = (swim.timing(), |timer: Duration| timer.clamp(MIN_TIMER, MAX_TIMER));
+        let heartbeat = config.heartbeat_rate.map_or(old.heartbeat, bounded);
+        let ack_timeout = config.ack_timeout.map_or(old.ack_timeout, bounded);
+        swim.set_timing(io.now, Timing { heartbeat, ack_timeout });
+        if let Some(mode) = config.gc_mode {
+            swim.set_collects_dead(mode == GcMode::On);
+        }
+        if let Some(seeds) = &config.seeds {
+            swim.set_seeds(seeds.clone());
+        }
+        if let Some(limit) = config.stall_limit {
+            self.watchdog.set_limit(io.now, limit.max(MIN_TIMER));
+        }
+        if let Some(uuid) = new_uuid {
+            swim.set_uuid(io, uuid);
+        }
+        if addr != io.me().addr {
+            swim.set_addr(io, addr);
+        }
+        Ok(())
+    }
+}
+
+/// Checks that a payload fits a packet with `room` for its body.
+pub(super) fn check_payload(len: usize, room: usize) -> Result<()> {
+    let fitting = room - NOTE_ROOM - MAX_OVERHEAD_OF_PAYLOAD;
+    if len > MAX_PAYLOAD {
+        // Tarantool's words, which programs may match.
+        Err(Error::invalid(format!("Payload should be <= {MAX_PAYLOAD} and >= 0")))
+    } else if len > fitting {
+        let reason =
+            format!("the payload has {len} bytes, and max_packet_size leaves room for {fitting}");
+        Err(Error::invalid(reason))
+    } else {
+        Ok(())
+    }
+}

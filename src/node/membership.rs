@@ -1,0 +1,82 @@
+//! A machine's commands and queries about members. [`crate::Node`] documents what they mean.
+
+use std::net::SocketAddrV4;
+
+use uuid::Uuid;
+
+use super::Machine;
+use super::configure::check_payload;
+use crate::address::reachable;
+use crate::{Endpoint, Error, Member, MemberStats, Result};
+
+impl Machine {
+    /// The node's own entry.
+    pub fn me(&self) -> &Member {
+        &self.swim.own().member
+    }
+
+    /// The entry of this member.
+    pub fn member(&self, uuid: Uuid) -> Option<&Member> {
+        self.swim.table().get(uuid).map(|entry| &entry.member)
+    }
+
+    /// Every entry: our own, and dead and left ones too.
+    pub fn members(&self) -> impl Iterator<Item = &Member> {
+        self.swim.table().entries().map(|entry| &entry.member)
+    }
+
+    /// The number of entries.
+    pub fn size(&self) -> usize {
+        self.swim.table().len()
+    }
+
+    /// What has been observed of this member.
+    pub fn member_stats(&self, uuid: Uuid) -> Option<MemberStats> {
+        self.swim.member_stats(self.io.now, uuid)
+    }
+
+    /// Whether the node has met another member and has that member's table.
+    pub fn has_joined(&self) -> bool {
+        self.swim.has_joined()
+    }
+
+    /// Adds a member on the host's word.
+    pub fn add_member(&mut self, uuid: Uuid, addr: SocketAddrV4) -> Result<()> {
+        if uuid.is_nil() {
+            return Err(Error::invalid("the nil UUID names no member"));
+        }
+        self.swim.add_member(&mut self.io, uuid, reachable(addr)?)
+    }
+
+    /// Drops a member from this table only.
+    pub fn remove_member(&mut self, uuid: Uuid) -> Result<()> {
+        self.swim.remove_member(&mut self.io, uuid)
+    }
+
+    /// Pings an address.
+    pub fn probe_member(&mut self, addr: SocketAddrV4) -> Result<()> {
+        reachable(addr).map(|addr| self.swim.greet(addr))
+    }
+
+    /// Sets the node's payload.
+    pub fn set_payload(&mut self, payload: &[u8]) -> Result<()> {
+        check_payload(payload.len(), self.io.transport.room())?;
+        self.swim.set_payload(&mut self.io, payload.into());
+        Ok(())
+    }
+
+    /// A seed's name that the driver should look up, off the machine's thread.
+    pub fn poll_lookup(&mut self) -> Option<Endpoint> {
+        self.swim.poll_lookup()
+    }
+
+    /// Takes the addresses of a name from [`Machine::poll_lookup`], or why there are none.
+    pub fn handle_lookup(&mut self, name: &Endpoint, found: Result<Vec<SocketAddrV4>, String>) {
+        self.swim.handle_lookup(&mut self.io, name, found);
+    }
+
+    /// The error for a host that has waited in vain for the join.
+    pub fn join_failure(&self) -> Error {
+        Error::NotJoined(self.swim.explain_solitude(&self.io))
+    }
+}

@@ -1,0 +1,182 @@
+//! One node as a state machine, with no socket, clock, file or thread.
+//!
+//! In go the time, datagrams and commands; out come datagrams, events and a deadline. The real
+//! driver ([`crate::Node`]) and the simulator ([`crate::sim`]) run this same machine:
+//!
+//! ```text
+//! machine.at(now).handle_datagram(sender, &datagram);   // for all that have arrived
+//! machine.at(now).handle_timeout();                     // once `deadline` has passed
+//! for (to, datagram) in machine.outbox().iter() { send(to, datagram) }
+//! machine.outbox().clear();
+//! while let Some(event) = machine.poll_event() { ... }
+//! ```
+
+mod configure;
+mod membership;
+mod watchdog;
+
+use std::net::SocketAddrV4;
+use std::time::Duration;
+
+use uuid::Uuid;
+
+pub use crate::transport::Outbox;
+use watchdog::Watchdog;
+
+use crate::io::Io;
+use crate::swim::Swim;
+use crate::transport::{Arrival, DropReason, Packet};
+use crate::wire::trailer::Channel;
+use crate::{Config, Error, Event, Result, Stats, Time};
+
+/// What a machine takes from its surroundings when it starts.
+#[derive(Clone, Copy, Debug)]
+pub struct Start {
+    /// The driver's monotonic clock.
+    pub now: Time,
+    /// The wall clock at that moment. No guarantee depends on its being right.
+    pub unix_time: Duration,
+    /// All randomness, nonces included, comes from this. It must never be used twice with a key.
+    pub seed: [u8; 32],
+    /// The address at which peers reach the node.
+    pub addr: SocketAddrV4,
+}
+
+/// The layers of one node.
+pub struct Machine {
+    pub(crate) io: Io,
+    pub(crate) swim: Swim,
+    watchdog: Watchdog,
+    has_quit: bool,
+    scratch: Vec<u8>,
+}
+
+impl Machine {
+    /// A node that has sent nothing yet.
+    pub fn new(start: Start, config: &Config) -> Result<Machine> {
+        let mut io =
+            Io::new(start.now, start.seed, config.uuid.ok_or(Error::Incomplete)?, start.addr);
+        let generation = config.generation.unwrap_or(start.unix_time.as_micros() as u64);
+        let swim = Swim::new(&mut io, generation, start.unix_time);
+        let watchdog = Watchdog::new(start.now);
+        let mut machine = Machine { io, swim, watchdog, has_quit: false, scratch: Vec::new() };
+        machine.configure(config, start.addr)?;
+        Ok(machine)
+    }
+
+    /// Sets the time for the calls that follow. It never goes back.
+    pub fn at(&mut self, now: Time) -> &mut Machine {
+        self.io.now = self.io.now.max(now);
+        self
+    }
+
+    /// Takes one datagram. `sender` is its UDP source.
+    pub fn handle_datagram(&mut self, sender: SocketAddrV4, datagram: &[u8]) {
+        self.watchdog.check(&mut self.io);
+        if self.has_quit || self.watchdog.is_stalled() {
+            return self.io.transport.traffic.count_drop(DropReason::Silenced);
+        }
+        let (mut scratch, io) = (std::mem::take(&mut self.scratch), &mut self.io);
+        match io.transport.receive(io.now, sender, datagram, &mut scratch, &mut io.journal) {
+            Some(Arrival::Packet(packet)) => self.dispatch(&packet),
+            Some(Arrival::Knock(from)) => self.swim.handle_knock(io, from),
+            None => {}
+        }
+        self.scratch = scratch;
+    }
+
+    fn dispatch(&mut self, packet: &Packet) {
+        let native = packet.peer().zip(packet.trailer);
+        let Some((_from, trailer)) = native.filter(|(_, trailer)| trailer.channel != Channel::SWIM)
+        else {
+            return self.swim.handle_packet(&mut self.io, packet);
+        };
+        let traffic = &mut self.io.transport.traffic;
+        match trailer.channel {
+            _ if self.swim.has_yielded() => traffic.count_drop(DropReason::Silenced),
+            _ if packet.is_misdirected => traffic.count_drop(DropReason::Misdirected),
+            // A channel of a later release.
+            _ => traffic.count_drop(DropReason::Malformed),
+        }
+    }
+
+    /// Takes the news that a datagram to `addr` drew "port unreachable".
+    pub fn handle_unreachable(&mut self, addr: SocketAddrV4) {
+        if !self.has_quit && !self.watchdog.is_stalled() {
+            self.swim.handle_unreachable(&mut self.io, addr);
+        }
+    }
+
+    /// Does whatever is due. Datagrams that have arrived should be handled first: they may be the
+    /// acks that a timer is about to miss.
+    pub fn handle_timeout(&mut self) {
+        self.watchdog.check(&mut self.io);
+        if self.has_quit || self.watchdog.is_stalled() {
+            return;
+        }
+        self.swim.handle_timeout(&mut self.io);
+    }
+
+    /// When [`Machine::handle_timeout`] is due. Any call may change it.
+    pub fn deadline(&self) -> Time {
+        if self.has_quit {
+            return Time::NEVER;
+        }
+        let watchdog = self.watchdog.deadline();
+        if self.watchdog.is_stalled() {
+            return watchdog;
+        }
+        watchdog.min(self.swim.deadline())
+    }
+
+    /// The datagrams to send.
+    pub fn outbox(&mut self) -> &mut Outbox {
+        &mut self.io.transport.outbox
+    }
+
+    /// The next event for the host.
+    pub fn poll_event(&mut self) -> Option<Event> {
+        self.io.journal.pop()
+    }
+
+    /// The next event about this member, ahead of any others.
+    pub fn poll_event_about(&mut self, uuid: Uuid) -> Option<Event> {
+        self.io.journal.pop_about(uuid)
+    }
+
+    /// Whether the host should poll: for events, or to show that it has not stalled.
+    pub fn needs_host(&self) -> bool {
+        self.io.journal.len() > 0 || !self.has_quit && self.watchdog.is_hungry(self.io.now)
+    }
+
+    /// Notes that the host was alive at `when`.
+    pub fn feed_watchdog(&mut self, when: Time) {
+        self.watchdog.feed(when);
+    }
+
+    /// Whether the host has not polled within `stall_limit`, so that the node is silent.
+    pub fn is_stalled(&self) -> bool {
+        self.watchdog.is_stalled()
+    }
+
+    /// Carries on as a new run with a new boot id, as a forked child does when its parent exits.
+    pub fn restart(&mut self, seed: [u8; 32]) {
+        self.io.reseed(seed);
+    }
+
+    /// Queues the last packets, which tell the cluster that this node leaves.
+    pub fn quit(&mut self) {
+        if !std::mem::replace(&mut self.has_quit, true) {
+            self.swim.quit(&mut self.io);
+        }
+    }
+
+    /// The counters and gauges of every layer.
+    pub fn stats(&self) -> Stats {
+        let mut stats = Stats::default();
+        self.io.transport.report(&mut stats);
+        self.swim.report(&mut stats);
+        stats.gauge("queue_depth", self.io.journal.len()).labeled("queue", "events");
+        stats
+    }
+}

@@ -1,0 +1,107 @@
+//! The simulated wire: delay, loss, duplication and one-way cuts.
+
+use std::collections::{BTreeMap, HashSet};
+use std::net::SocketAddrV4;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use rand::RngExt;
+use rand::rngs::StdRng;
+
+use super::Input;
+use crate::Time;
+use crate::limits::MAX_PACKET_SIZE;
+
+const IP_AND_UDP_HEADERS: u64 = 28;
+
+/// One datagram on the wire.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Datagram {
+    /// Its UDP source.
+    pub from: SocketAddrV4,
+    /// Its destination.
+    pub to: SocketAddrV4,
+    /// Its content.
+    pub bytes: Vec<u8>,
+}
+
+/// What has been sent, lost or not.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    /// Datagrams.
+    pub datagrams: u64,
+    /// Bytes, with IP and UDP headers.
+    pub bytes: u64,
+}
+
+/// The network between simulated nodes.
+pub struct Network {
+    /// The chance that a datagram is lost.
+    pub loss: f64,
+    /// The chance that one arrives twice.
+    pub duplication: f64,
+    /// The one-way delay. A range reorders datagrams.
+    pub delay: RangeInclusive<Duration>,
+    /// What has been sent since this was last reset.
+    pub sent: Tally,
+    /// While it is `Some`, every datagram sent is added.
+    pub recording: Option<Vec<Datagram>>,
+    pub(super) cuts: HashSet<(SocketAddrV4, SocketAddrV4)>,
+    /// Links on which a firewall answers "port unreachable".
+    pub(super) rejections: HashSet<(SocketAddrV4, SocketAddrV4)>,
+    in_flight: BTreeMap<(Time, u64), (SocketAddrV4, Input)>,
+    sequence: u64,
+    rng: StdRng,
+}
+
+impl Network {
+    pub(super) fn new(rng: StdRng) -> Network {
+        Network {
+            loss: 0.0,
+            duplication: 0.0,
+            delay: Duration::from_millis(1)..=Duration::from_millis(1),
+            sent: Tally::default(),
+            recording: None,
+            cuts: HashSet::new(),
+            rejections: HashSet::new(),
+            in_flight: BTreeMap::new(),
+            sequence: 0,
+            rng,
+        }
+    }
+
+    pub(super) fn send(&mut self, now: Time, datagram: Datagram) {
+        assert!(datagram.bytes.len() <= MAX_PACKET_SIZE, "a node sent an oversized datagram");
+        self.sent.datagrams += 1;
+        self.sent.bytes += datagram.bytes.len() as u64 + IP_AND_UDP_HEADERS;
+        if let Some(recording) = &mut self.recording {
+            recording.push(datagram.clone());
+        }
+        let Datagram { from, to, bytes } = datagram;
+        if self.rejections.contains(&(from, to)) {
+            return self.refuse(now, to, from);
+        }
+        if self.rng.random_bool(self.duplication) {
+            self.carry(now, from, to, Input::Datagram(from, bytes.clone()));
+        }
+        self.carry(now, from, to, Input::Datagram(from, bytes));
+    }
+
+    pub(super) fn refuse(&mut self, now: Time, closed: SocketAddrV4, sender: SocketAddrV4) {
+        self.carry(now, closed, sender, Input::Unreachable(closed));
+    }
+
+    fn carry(&mut self, now: Time, from: SocketAddrV4, to: SocketAddrV4, input: Input) {
+        if !self.cuts.contains(&(from, to)) && !self.rng.random_bool(self.loss) {
+            self.sequence += 1;
+            let at = now + self.rng.random_range(self.delay.clone());
+            self.in_flight.insert((at, self.sequence), (to, input));
+        }
+    }
+
+    pub(super) fn next_arrival(&mut self, limit: Time) -> Option<(Time, SocketAddrV4, Input)> {
+        let first = self.in_flight.first_entry().filter(|first| first.key().0 <= limit)?;
+        let ((at, _), (to, input)) = first.remove_entry();
+        Some((at, to, input))
+    }
+}

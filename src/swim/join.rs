@@ -1,0 +1,179 @@
+//! Reaches addresses that are not members yet: seeds, and whatever the host or hearsay names.
+
+use std::net::SocketAddrV4;
+
+use hashlink::LinkedHashSet;
+use rand::RngExt;
+
+use super::Swim;
+use super::compose::Filling;
+use crate::Endpoint;
+use crate::io::Io;
+use crate::journal::Topic;
+use crate::limits::MAX_MEMBERS;
+use crate::time::{Budget, Time};
+use crate::transport::{Destination, DropReason};
+
+/// Greetings leave in small groups, so that their answers do not overflow our socket.
+const GREETINGS_AT_ONCE: usize = 32;
+const MAX_ADDRESSES_PER_NAME: usize = 16;
+/// Retries start a quarter of a pace apart, and end this many doublings later: at eight paces.
+const MAX_DOUBLINGS: u32 = 5;
+
+#[derive(PartialEq, Eq)]
+enum Lookup {
+    Idle,
+    Wanted,
+    Running,
+}
+
+struct Seed {
+    endpoint: Endpoint,
+    addrs: Vec<SocketAddrV4>,
+    lookup: Lookup,
+    /// Why the last lookup failed.
+    failure: Option<String>,
+}
+
+#[derive(Default)]
+pub(super) struct Joiner {
+    greetings: LinkedHashSet<SocketAddrV4>,
+    budget: Budget<1024>,
+    seeds: Vec<Seed>,
+    tries: u32,
+    retry_at: Time,
+}
+
+impl Joiner {
+    pub fn has_seeds(&self) -> bool {
+        !self.seeds.is_empty()
+    }
+
+    pub fn greeting_count(&self) -> usize {
+        self.greetings.len()
+    }
+
+    pub fn deadline(&self) -> Time {
+        let greet_at = if self.greetings.is_empty() { Time::NEVER } else { self.budget.ready_at() };
+        if self.has_seeds() { greet_at.min(self.retry_at) } else { greet_at }
+    }
+}
+
+impl Swim {
+    /// Pings an address soon. Whoever answers becomes a member.
+    pub fn greet(&mut self, addr: SocketAddrV4) {
+        if self.joiner.greetings.len() < MAX_MEMBERS {
+            self.joiner.greetings.replace(addr);
+        }
+    }
+
+    /// Answers a ping that could be a recording with one that its sender must answer now.
+    pub fn handle_knock(&mut self, io: &mut Io, from: Destination) {
+        if !self.has_yielded() && self.joiner.budget.allows(io.now, self.timing.pace()) {
+            self.ping(io, from, &[], Filling::Introduction);
+        }
+    }
+
+    pub(super) fn send_greetings(&mut self, io: &mut Io) {
+        for _ in 0..GREETINGS_AT_ONCE.min(self.joiner.greetings.len()) {
+            if self.joiner.budget.allows(io.now, self.timing.pace())
+                && let Some(addr) = self.joiner.greetings.pop_front()
+            {
+                self.ping(io, Destination::anyone(addr), &[], Filling::Introduction);
+            }
+        }
+    }
+
+    pub fn set_seeds(&mut self, endpoints: Vec<Endpoint>) {
+        let seed = |endpoint| {
+            let addrs = if let Endpoint::Addr(addr) = endpoint { vec![addr] } else { Vec::new() };
+            Seed { endpoint, addrs, lookup: Lookup::Idle, failure: None }
+        };
+        self.joiner.seeds = endpoints.into_iter().map(seed).collect();
+        (self.joiner.tries, self.joiner.retry_at) = (0, Time::ZERO);
+    }
+
+    /// A seed that is no live member is tried for ever: it may be in the other half of a split.
+    pub(super) fn retry_seeds(&mut self, io: &mut Io) {
+        if !self.joiner.has_seeds() || self.joiner.retry_at > io.now {
+            return;
+        }
+        let wait = self.timing.pace() / 4 * (1 << self.joiner.tries.min(MAX_DOUBLINGS));
+        self.joiner.retry_at = io.now + io.rng.random_range(wait / 2..=wait);
+        self.joiner.tries = self.joiner.tries.saturating_add(1);
+        let mut seeds = std::mem::take(&mut self.joiner.seeds);
+        for seed in &mut seeds {
+            let is_missing = self.greet_missing(&seed.addrs) || seed.addrs.is_empty();
+            let is_name = matches!(seed.endpoint, Endpoint::Name(..));
+            if is_missing && is_name && seed.lookup == Lookup::Idle {
+                seed.lookup = Lookup::Wanted;
+            }
+        }
+        self.joiner.seeds = seeds;
+    }
+
+    fn greet_missing(&mut self, addrs: &[SocketAddrV4]) -> bool {
+        // Until we have joined, a seed that answered may still owe us its table.
+        let is_there = |addr: &SocketAddrV4| {
+            let mut live = self.table.entries().filter(|entry| entry.is_live());
+            *addr == self.own().member.addr
+                || self.has_joined() && live.any(|entry| entry.member.addr == *addr)
+        };
+        let missing: Vec<_> = addrs.iter().copied().filter(|addr| !is_there(addr)).collect();
+        missing.iter().for_each(|&addr| self.greet(addr));
+        !missing.is_empty()
+    }
+
+    /// A seed's name that the driver should look up, and answer with [`Swim::handle_lookup`].
+    pub fn poll_lookup(&mut self) -> Option<Endpoint> {
+        let seed = self.joiner.seeds.iter_mut().find(|seed| seed.lookup == Lookup::Wanted)?;
+        seed.lookup = Lookup::Running;
+        Some(seed.endpoint.clone())
+    }
+
+    /// A failed lookup keeps the addresses of the last good one.
+    pub fn handle_lookup(
+        &mut self,
+        io: &mut Io,
+        name: &Endpoint,
+        found: Result<Vec<SocketAddrV4>, String>,
+    ) {
+        let is_asking = |seed: &&mut Seed| seed.endpoint == *name && seed.lookup == Lookup::Running;
+        let Some(seed) = self.joiner.seeds.iter_mut().find(is_asking) else { return };
+        seed.lookup = Lookup::Idle;
+        match found {
+            Ok(mut addrs) => {
+                addrs.truncate(MAX_ADDRESSES_PER_NAME);
+                (seed.addrs, seed.failure) = (addrs.clone(), None);
+                self.greet_missing(&addrs);
+            }
+            Err(failure) if seed.failure.as_ref() == Some(&failure) => {}
+            Err(failure) => {
+                io.log(Topic::Trouble, format_args!("cannot look up seed {name}: {failure}"));
+                seed.failure = Some(failure);
+            }
+        }
+    }
+
+    /// Why no member may have answered, for someone who has waited in vain.
+    pub fn explain_solitude(&self, io: &Io) -> String {
+        let describe = |seed: &Seed| match &seed.failure {
+            Some(failure) => format!("{} ({failure})", seed.endpoint),
+            None if seed.addrs.is_empty() => format!("{} (still being looked up)", seed.endpoint),
+            None => seed.endpoint.to_string(),
+        };
+        let seeds: Vec<_> = self.joiner.seeds.iter().map(describe).collect();
+        let dropped = |reason| io.transport.traffic.drops(reason) > 0;
+        let advice = if self.has_yielded() {
+            "another live process holds this UUID"
+        } else if dropped(DropReason::Undecryptable) || dropped(DropReason::Malformed) {
+            "packets arrived that could not be read, so check the key"
+        } else {
+            "check that a member runs there, with the same key and cluster name"
+        };
+        match seeds.is_empty() {
+            true => format!("no member answered, and there are no seeds; {advice}"),
+            false => format!("no answer from {}; {advice}", seeds.join(", ")),
+        }
+    }
+}

@@ -1,0 +1,231 @@
+//! Finds silent members.
+//!
+//! Each heartbeat, all natives probe the member a common distance ahead of them in UUID order, so
+//! each member gets exactly one probe. An unanswered probe is repeated, also through proxies. A miss
+//! counts only while somebody's acks reach us, so a sick observer accuses nobody.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddrV4;
+use std::time::Duration;
+
+use rand::RngExt;
+use uuid::Uuid;
+
+use super::compose::Filling;
+use super::{Entry, Spread, Swim, Timing};
+use crate::io::Io;
+use crate::time::Time;
+use crate::wire::Record;
+use crate::{Incarnation, Kind, Status};
+
+/// At four tries per `ack_timeout`, these are Tarantool's two and five timeouts.
+const MISSES_TO_SUSPECT: u32 = 8;
+const MISSES_TO_BURY: u32 = 20;
+/// How many times longer an observer that hears nobody waits before it gives a member up.
+const MAX_STRETCH: usize = 8;
+const PROXIES: usize = 3;
+/// Stock members do not follow the schedule, so each native covers up to this many of them.
+const MAX_STOCK_PROBES: usize = 4;
+/// A prime above any cluster size: its multiples visit every distance before one repeats.
+const STRIDE: u128 = 2_654_435_761;
+
+/// A probe that has not been answered.
+pub(super) struct Watch {
+    pub incarnation: Incarnation,
+    pub addr: SocketAddrV4,
+    sent_at: Time,
+    retry_at: Time,
+    tries: u32,
+    misses: u32,
+}
+
+pub(super) struct Prober {
+    /// The wall clock minus our own, in nanoseconds.
+    clock_offset: u64,
+    next_beat: Time,
+    pub watches: BTreeMap<Uuid, Watch>,
+    last_ack: Option<(Time, Uuid)>,
+    deaf_retries: usize,
+}
+
+impl Prober {
+    pub fn new(now: Time, unix_time: Duration) -> Prober {
+        let clock_offset = (unix_time.as_nanos() as u64).wrapping_sub(now.as_nanos());
+        let watches = BTreeMap::new();
+        Prober { clock_offset, next_beat: now, watches, last_ack: None, deaf_retries: 0 }
+    }
+
+    /// The heartbeats since the epoch, and the time until the next.
+    fn grid(&self, now: Time, timing: Timing) -> (u64, Duration) {
+        let wall = now.as_nanos().wrapping_add(self.clock_offset);
+        let beat = timing.heartbeat.as_nanos() as u64;
+        (wall / beat, Duration::from_nanos(beat - wall % beat))
+    }
+
+    pub fn reschedule(&mut self, now: Time, timing: Timing) {
+        self.next_beat = now + self.grid(now, timing).1;
+        for watch in self.watches.values_mut() {
+            watch.retry_at = watch.retry_at.min(now + timing.retry());
+        }
+    }
+
+    /// The number of the heartbeat, if one is due.
+    pub fn take_beat(&mut self, now: Time, timing: Timing) -> Option<u64> {
+        (self.next_beat <= now).then(|| {
+            let (round, wait) = self.grid(now, timing);
+            self.next_beat = now + wait;
+            round
+        })
+    }
+
+    pub fn deadline(&self) -> Time {
+        self.watches.values().map(|watch| watch.retry_at).fold(self.next_beat, Time::min)
+    }
+
+    pub fn watch_count(&self) -> usize {
+        self.watches.len()
+    }
+
+    /// 0 while acks arrive, rising to 8 while none does.
+    pub fn local_health(&self) -> usize {
+        self.deaf_retries.min(MAX_STRETCH)
+    }
+}
+
+impl Swim {
+    /// Our place among the natives.
+    pub(super) fn rank(&self) -> usize {
+        self.table.natives().partition_point(|&uuid| uuid < self.me)
+    }
+
+    pub(super) fn probe_round(&mut self, io: &mut Io, round: u64) {
+        let (natives, others) = (self.table.natives(), self.table.others());
+        let turn = |modulus: usize| (u128::from(round) * STRIDE % modulus as u128) as usize;
+        let (rank, count) = (self.rank(), natives.len());
+        let native = (count > 1).then(|| natives[(rank + 1 + turn(count - 1)) % count]);
+        // The natives deal out a window of the others, which moves on if it cannot hold them all.
+        let places = ((rank + turn(count)) % count..others.len()).step_by(count);
+        let window = (round % others.len().max(1) as u64) as usize * count * MAX_STOCK_PROBES;
+        let stock =
+            places.take(MAX_STOCK_PROBES).map(|place| others[(window + place) % others.len()]);
+        for uuid in native.into_iter().chain(stock).collect::<Vec<_>>() {
+            self.probe(io, uuid);
+        }
+    }
+
+    /// Pings a live member and waits for its ack.
+    pub fn probe(&mut self, io: &mut Io, uuid: Uuid) {
+        let is_target = |entry: &&Entry| entry.is_live() && uuid != self.me;
+        let Some(entry) = self.table.get(uuid).filter(is_target) else { return };
+        let filling = match entry.kind {
+            Kind::Native => Filling::Nothing,
+            Kind::Stock => Filling::Gossip,
+            Kind::Unknown => Filling::Introduction,
+        };
+        self.ping_member(io, entry, filling);
+        self.counters.probes += 1;
+        let (incarnation, addr) = (entry.member.incarnation, entry.member.addr);
+        if self.prober.watches.get(&uuid).is_none_or(|watch| watch.incarnation != incarnation) {
+            let (sent_at, retry_at) = (io.now, io.now + self.timing.retry());
+            let watch = Watch { incarnation, addr, sent_at, retry_at, tries: 0, misses: 0 };
+            self.prober.watches.insert(uuid, watch);
+        }
+    }
+
+    pub(super) fn handle_ack(&mut self, io: &mut Io, uuid: Uuid, is_direct: bool) {
+        (self.prober.last_ack, self.prober.deaf_retries) = (Some((io.now, uuid)), 0);
+        self.refusals.forget(uuid);
+        self.checks.forget(uuid);
+        let Some(watch) = self.prober.watches.remove(&uuid) else { return };
+        // Acks carry no sequence number, so only one to a lone ping measures anything.
+        let is_sample =
+            is_direct && watch.tries == 0 && io.now - watch.sent_at < self.timing.pace();
+        if let Some(entry) = self.table.observations(uuid).filter(|_| is_sample) {
+            let sample = ((io.now - watch.sent_at).as_micros() as u32).max(1);
+            let old = Some(entry.round_trip_micros).filter(|&old| old > 0).unwrap_or(sample);
+            entry.round_trip_micros = (3 * old + sample) / 4;
+        }
+    }
+
+    /// Whether a member's silence says something about that member, and not about us.
+    pub(super) fn can_hear(&self, now: Time) -> bool {
+        self.bystander_count() == 0
+            || self.prober.last_ack.is_some_and(|(at, _)| now - at <= self.timing.ack_timeout)
+    }
+
+    /// The live members besides us and the one in question.
+    fn bystander_count(&self) -> usize {
+        (self.table.natives().len() + self.table.others().len()).saturating_sub(2)
+    }
+
+    pub(super) fn retry_probes(&mut self, io: &mut Io) {
+        let due = self.prober.watches.iter().filter(|(_, watch)| watch.retry_at <= io.now);
+        for uuid in due.map(|(&uuid, _)| uuid).collect::<Vec<_>>() {
+            let Some(mut watch) = self.prober.watches.remove(&uuid) else { continue };
+            if self.live_at(uuid, watch.incarnation).is_none() {
+                continue;
+            }
+            let can_hear = self.can_hear(io.now);
+            watch.tries += 1;
+            watch.misses += u32::from(can_hear);
+            self.prober.deaf_retries += usize::from(!can_hear);
+            let stretch = (self.bystander_count() + 1).min(MAX_STRETCH) as u32;
+            if watch.misses >= MISSES_TO_BURY {
+                self.set_status(io, uuid, Status::Dead, Spread::AsNews);
+            } else if watch.tries >= MISSES_TO_BURY * stretch && !can_hear {
+                self.set_status(io, uuid, Status::Dead, Spread::No);
+            } else if watch.misses >= MISSES_TO_SUSPECT && can_hear {
+                self.set_status(io, uuid, Status::Suspected, Spread::AsNews);
+            }
+            let Some(entry) = self.live_at(uuid, watch.incarnation) else { continue };
+            let accusation = (entry.member.status != Status::Alive).then(|| entry.bare_record());
+            self.ping_all_ways(io, uuid, accusation.as_slice());
+            // Lateness is made up for only in part, so that a pause of ours is not a run of misses.
+            let step = self.timing.retry();
+            watch.retry_at = (watch.retry_at + step).max(io.now + step / 2);
+            self.prober.watches.insert(uuid, watch);
+        }
+    }
+
+    /// Pings a member directly and through proxies, and finds out whether we can hear at all.
+    pub(super) fn ping_all_ways(&mut self, io: &mut Io, uuid: Uuid, records: &[Record]) {
+        let Some(to) = self.table.get(uuid).map(Entry::destination) else { return };
+        self.ping(io, to, records, Filling::Nothing);
+        let mut proxies = self.bystanders(io, uuid, PROXIES, false);
+        for proxy in &proxies {
+            self.ping(io, to.via(Some(proxy.member.addr)), records, Filling::Nothing);
+        }
+        let proxy_count = proxies.len() as u64;
+        let last_ack = self.prober.last_ack;
+        if last_ack.is_none_or(|(at, _)| io.now - at > self.timing.retry()) {
+            let last_heard = last_ack.and_then(|(_, witness)| self.table.get(witness));
+            proxies.extend(last_heard.filter(|entry| entry.is_live() && entry.member.uuid != uuid));
+            proxies.iter().for_each(|witness| self.ping_member(io, witness, Filling::Nothing));
+        }
+        self.counters.indirect_probes += proxy_count;
+    }
+
+    /// Up to `count` members, from a random place on, that are in good standing with us.
+    pub(super) fn bystanders(
+        &self,
+        io: &mut Io,
+        subject: Uuid,
+        count: usize,
+        only_natives: bool,
+    ) -> Vec<&Entry> {
+        let natives = self.table.natives();
+        let others = if only_natives { &[] } else { self.table.others() };
+        let total = natives.len() + others.len();
+        let start = io.rng.random_range(0..total.max(1));
+        let at =
+            |place: usize| natives.get(place).unwrap_or_else(|| &others[place - natives.len()]);
+        let is_overdue = |uuid| self.prober.watches.get(uuid).is_some_and(|watch| watch.tries > 1);
+        (0..total)
+            .map(|step| at((start + step) % total))
+            .filter(|&uuid| ![self.me, subject].contains(uuid) && !is_overdue(uuid))
+            .filter_map(|&uuid| self.table.get(uuid).filter(|_| !self.refusals.has(uuid)))
+            .filter(|entry| entry.member.status == Status::Alive && entry.kind != Kind::Unknown)
+            .take(count)
+            .collect()
+    }
+}

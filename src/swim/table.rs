@@ -1,0 +1,196 @@
+//! The member table, with what is derived from it: two sorted rosters and a digest.
+
+use std::net::SocketAddrV4;
+
+use uuid::Uuid;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use crate::time::Time;
+use crate::transport::Destination;
+use crate::uuid_map::{HasUuid, UuidMap};
+use crate::wire::Record;
+use crate::{Incarnation, Kind, Member, Payload, Status};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Entry {
+    pub member: Member,
+    pub kind: Kind,
+    /// Whether the payload belongs to the present incarnation.
+    pub is_current: bool,
+    /// Whether the member was buried while we heard nobody at all. That is told to no third party.
+    pub(super) is_doubtful: bool,
+    /// Whether we have sent this stock member the whole table.
+    pub(super) is_swept: bool,
+    /// Zero until measured.
+    pub round_trip_micros: u32,
+    /// [`Time::ZERO`] until the first contact.
+    pub last_contact: Time,
+    /// When the status last changed.
+    pub(super) since: Time,
+    /// This entry's part of the digest.
+    hash: u64,
+}
+
+impl Entry {
+    pub(super) fn new(uuid: Uuid, addr: SocketAddrV4, incarnation: Incarnation) -> Entry {
+        let (status, payload) = (Status::Alive, Payload::default());
+        Entry {
+            member: Member { uuid, addr, status, incarnation, payload },
+            kind: Kind::Unknown,
+            is_current: false,
+            is_doubtful: false,
+            is_swept: false,
+            round_trip_micros: 0,
+            last_contact: Time::ZERO,
+            since: Time::ZERO,
+            hash: 0,
+        }
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.member.status.is_live()
+    }
+
+    /// Whether others may be told of it. A member that nobody has heard from is only our guess.
+    pub(super) fn is_tellable(&self) -> bool {
+        self.kind != Kind::Unknown && !self.is_doubtful
+    }
+
+    /// A payload travels only with its own incarnation, and only while it is of use.
+    pub(super) fn record(&self) -> Record<'_> {
+        let is_stated = self.is_current && self.member.status == Status::Alive;
+        Record { payload: is_stated.then_some(&self.member.payload), ..self.bare_record() }
+    }
+
+    pub(super) fn record_with_payload(&self) -> Record<'_> {
+        Record { payload: self.is_current.then_some(&self.member.payload), ..self.bare_record() }
+    }
+
+    pub(super) fn bare_record(&self) -> Record<'static> {
+        let Member { uuid, addr, status, incarnation, .. } = self.member;
+        Record { uuid, addr, status, incarnation, payload: None, is_anti_entropy: false }
+    }
+
+    pub(super) fn destination(&self) -> Destination {
+        let name = (self.kind == Kind::Native).then_some(self.member.uuid);
+        Destination { addr: self.member.addr, via: None, name }
+    }
+
+    pub(super) fn hash(&self) -> u64 {
+        self.hash
+    }
+
+    fn compute_hash(&self) -> u64 {
+        if !self.is_live() || self.kind == Kind::Unknown {
+            return 0;
+        }
+        let Member { uuid, addr, incarnation, ref payload, .. } = self.member;
+        let fields: [&[u8]; 5] = [
+            uuid.as_bytes(),
+            &incarnation.generation.to_be_bytes(),
+            &incarnation.version.to_be_bytes(),
+            &addr.ip().octets(),
+            &addr.port().to_be_bytes(),
+        ];
+        xxh3_64_with_seed(&fields.concat(), if self.is_current { xxh3_64(payload) } else { 0 })
+    }
+
+    /// `Some(true)` for the roster of natives, `Some(false)` for the other, `None` for neither.
+    fn roster(&self) -> Option<bool> {
+        self.is_live().then_some(self.kind == Kind::Native)
+    }
+}
+
+impl HasUuid for Entry {
+    fn uuid(&self) -> Uuid {
+        self.member.uuid
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Table {
+    entries: UuidMap<Entry>,
+    natives: Vec<Uuid>,
+    others: Vec<Uuid>,
+    digest: u64,
+}
+
+impl Table {
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    #[inline]
+    pub fn get(&self, uuid: Uuid) -> Option<&Entry> {
+        self.entries.get(uuid)
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.values()
+    }
+
+    /// The entries from `slot` on, each with its slot.
+    pub(super) fn entries_from(&self, slot: usize) -> impl Iterator<Item = (usize, &Entry)> {
+        (slot..self.slot_count()).filter_map(|slot| Some((slot, self.entries.at(slot)?)))
+    }
+
+    pub(super) fn slot_of(&self, uuid: Uuid) -> Option<usize> {
+        self.entries.slot_of(uuid)
+    }
+
+    pub(super) fn slot_count(&self) -> usize {
+        self.entries.slot_count()
+    }
+
+    /// The live native members, ourselves included, in UUID order.
+    pub fn natives(&self) -> &[Uuid] {
+        &self.natives
+    }
+
+    /// The other live members, in UUID order.
+    pub(super) fn others(&self) -> &[Uuid] {
+        &self.others
+    }
+
+    /// Equal on two members when they agree on who is live, where, and with what payload.
+    pub(super) fn digest(&self) -> u64 {
+        self.digest
+    }
+
+    /// For the fields that neither rosters nor digest depend on.
+    pub(super) fn observations(&mut self, uuid: Uuid) -> Option<&mut Entry> {
+        self.entries.get_mut(uuid)
+    }
+
+    /// Stores an entry and returns the one that it replaces.
+    pub(super) fn put(&mut self, mut entry: Entry) -> Option<Entry> {
+        let uuid = entry.member.uuid;
+        let old = self.get(uuid).cloned();
+        entry.hash = entry.compute_hash();
+        self.account(uuid, old.as_ref(), Some(&entry));
+        self.entries.insert(entry);
+        old
+    }
+
+    pub(super) fn remove(&mut self, uuid: Uuid) -> Option<Entry> {
+        let old = self.entries.remove(uuid);
+        self.account(uuid, old.as_ref(), None);
+        old
+    }
+
+    fn account(&mut self, uuid: Uuid, old: Option<&Entry>, new: Option<&Entry>) {
+        let [old_hash, new_hash] = [old, new].map(|entry| entry.map_or(0, Entry::hash));
+        self.digest = self.digest.wrapping_sub(old_hash).wrapping_add(new_hash);
+        let [leaves, joins] = [old, new].map(|entry| entry.and_then(Entry::roster));
+        if leaves == joins {
+            return;
+        }
+        for (is_native, roster) in [(true, &mut self.natives), (false, &mut self.others)] {
+            match roster.binary_search(&uuid) {
+                Ok(place) => _ = roster.remove(place),
+                Err(place) if joins == Some(is_native) => roster.insert(place, uuid),
+                Err(_) => {}
+            }
+        }
+    }
+}
