@@ -1,15 +1,16 @@
 //! Cluster membership over one UDP port, compatible with Tarantool's `swim` module.
-#![allow(dead_code, unused_imports)]
 
 mod address;
 mod config;
 mod crypto;
 mod error;
 mod event;
+mod ffi;
 mod io;
 mod journal;
 pub mod limits;
 mod member;
+mod net;
 pub mod node;
 pub mod sim;
 mod stats;
@@ -25,6 +26,7 @@ pub use crypto::{Algo, Codec, Keyring, Mode};
 pub use error::{Error, Result};
 pub use event::{Event, LogLevel, Notice};
 pub use member::{Changes, Incarnation, Kind, Member, MemberStats, Payload, Status};
+pub use net::{Driver, Inbox, Node, NodeId};
 pub use stats::{Stat, Stats};
 pub use time::Time;
 pub use uuid::Uuid;

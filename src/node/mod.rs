@@ -159,6 +159,12 @@ impl Machine {
         self.watchdog.is_stalled()
     }
 
+    /// Gives up whatever only one process may hold, as a forked child must.
+    pub fn suspend(&mut self) {
+        self.io.transport.outbox.clear();
+        self.swim.forget_lookups();
+    }
+
     /// Carries on as a new run with a new boot id, as a forked child does when its parent exits.
     pub fn restart(&mut self, seed: [u8; 32]) {
         self.io.reseed(seed);

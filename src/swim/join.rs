@@ -85,7 +85,11 @@ impl Swim {
     }
 
     pub fn set_seeds(&mut self, endpoints: Vec<Endpoint>) {
+        let mut old = std::mem::take(&mut self.joiner.seeds);
         let seed = |endpoint| {
+            if let Some(kept) = old.iter().position(|seed| seed.endpoint == endpoint) {
+                return old.swap_remove(kept);
+            }
             let addrs = if let Endpoint::Addr(addr) = endpoint { vec![addr] } else { Vec::new() };
             Seed { endpoint, addrs, lookup: Lookup::Idle, failure: None }
         };
@@ -129,6 +133,10 @@ impl Swim {
         let seed = self.joiner.seeds.iter_mut().find(|seed| seed.lookup == Lookup::Wanted)?;
         seed.lookup = Lookup::Running;
         Some(seed.endpoint.clone())
+    }
+
+    pub fn forget_lookups(&mut self) {
+        self.joiner.seeds.iter_mut().for_each(|seed| seed.lookup = Lookup::Idle);
     }
 
     /// A failed lookup keeps the addresses of the last good one.

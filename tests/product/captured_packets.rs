@@ -5,7 +5,7 @@ use swimring::wire::{Body, Meta, Record};
 use swimring::{Codec, Incarnation};
 
 fn captures() -> Vec<Value> {
-    let lines = include_str!("data/packets.jsonl").lines();
+    let lines = include_str!("../data/packets.jsonl").lines();
     lines.map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 

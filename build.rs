@@ -1,0 +1,7 @@
+//! Gives the shared library a versioned name, which Cargo does not.
+
+fn main() {
+    // The number is `SWIMRING_ABI_VERSION`.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libswimring.so.0");
+    println!("cargo::rerun-if-changed=build.rs");
+}

@@ -1,0 +1,730 @@
+/*
+ * swimring: membership and coordination for a group of processes, over one UDP port.
+ *
+ * Handles    are opaque. Each `_new` has a `_free`, which takes null too. Free a handle only when no
+ *            other thread is using it; handles may be freed in any order.
+ * Failures   A function that returns `swimring_status` writes its outputs only on `SWIMRING_OK`, and
+ *            otherwise has changed nothing; `swimring_last_error` says why. Any other function
+ *            answers a null argument with 0, -1, false or null. None aborts or unwinds.
+ * UUIDs      are 16 bytes in the order of their text.
+ * Text       is UTF-8 and ends in a zero byte.
+ * Bytes      are a pointer and a size. The pointer may be null if the size is 0.
+ * Inputs     are copied: nothing that you pass must outlive the call.
+ * Waiting    Only functions that take a timeout wait. It is in seconds, and may be `INFINITY`.
+ * Callbacks  do not exist. Events wait in an inbox until you poll it, so your code never runs on the
+ *            library's threads, which block all signals.
+ * Fork       A child's inherited nodes are silent, and refuse commands, unless the parent exits: then
+ *            they carry on. A child can always make new nodes.
+ */
+
+#ifndef SWIMRING_H
+#define SWIMRING_H
+
+/* Generated from src/ffi by `make bindings`. Do not edit. */
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/**
+ * How a call went. The numbers never change.
+ */
+typedef enum swimring_status {
+  /**
+   * It worked.
+   */
+  SWIMRING_OK = 0,
+  /**
+   * An argument is null, or outside what is accepted.
+   */
+  SWIMRING_INVALID_ARGUMENT = 1,
+  /**
+   * The text is not an address.
+   */
+  SWIMRING_INVALID_URI = 2,
+  /**
+   * The key does not fit the cipher.
+   */
+  SWIMRING_KEY_SIZE = 3,
+  /**
+   * A new node lacks its UUID or its URI.
+   */
+  SWIMRING_INCOMPLETE = 4,
+  /**
+   * The UUID is already in the member table.
+   */
+  SWIMRING_MEMBER_EXISTS = 5,
+  /**
+   * A node is always a member of its own table.
+   */
+  SWIMRING_REMOVE_SELF = 6,
+  /**
+   * A queue or table is at its limit.
+   */
+  SWIMRING_FULL = 7,
+  /**
+   * No member answered in time.
+   */
+  SWIMRING_NOT_JOINED = 8,
+  /**
+   * The node has quit, or belongs to the process that this one was forked from.
+   */
+  SWIMRING_CLOSED = 9,
+  /**
+   * The operating system refused; see `swimring_last_errno`.
+   */
+  SWIMRING_SYSTEM = 10,
+  /**
+   * A bug in this library.
+   */
+  SWIMRING_INTERNAL = 11,
+} swimring_status;
+
+/**
+ * What an event is about. Ignore the kinds that you do not know: later releases add some.
+ */
+typedef enum swimring_event_kind {
+  /**
+   * `member` changed, as `changes` says. All changes since its last event are merged.
+   */
+  SWIMRING_EVENT_MEMBER = 0,
+  /**
+   * `data` is a line for the log that an operator should see.
+   */
+  SWIMRING_EVENT_WARNING = 1,
+  /**
+   * `data` is a line for the log about an expected change.
+   */
+  SWIMRING_EVENT_INFO = 2,
+  /**
+   * The node has met another member and has that member's table.
+   */
+  SWIMRING_EVENT_JOINED = 3,
+  /**
+   * The cluster had declared the node dead. It has refuted that, but others may have acted on it.
+   */
+  SWIMRING_EVENT_DECLARED_DEAD = 4,
+  /**
+   * The host did not poll within the stall limit, so the node stopped answering.
+   */
+  SWIMRING_EVENT_STALLED = 5,
+  /**
+   * The host polled again, and the node answers again.
+   */
+  SWIMRING_EVENT_RESUMED = 6,
+  /**
+   * The live process at the address in `data` has the node's UUID. If `number` is 1, this node is
+   * the newer one, and stays silent for as long as the other lives.
+   */
+  SWIMRING_EVENT_DUPLICATE_UUID = 7,
+} swimring_event_kind;
+
+/**
+ * A member's state.
+ */
+typedef enum swimring_member_status {
+  /**
+   * It answers.
+   */
+  SWIMRING_ALIVE = 0,
+  /**
+   * It has stopped answering, and may still refute that.
+   */
+  SWIMRING_SUSPECTED = 1,
+  /**
+   * It crashed or stayed silent for too long.
+   */
+  SWIMRING_DEAD = 2,
+  /**
+   * It quit, or took another UUID.
+   */
+  SWIMRING_LEFT = 3,
+} swimring_member_status;
+
+/**
+ * Which implementation a member runs.
+ */
+typedef enum swimring_member_kind {
+  /**
+   * Not heard from yet.
+   */
+  SWIMRING_KIND_UNKNOWN = 0,
+  /**
+   * Tarantool's own `swim` module.
+   */
+  SWIMRING_KIND_STOCK = 1,
+  /**
+   * This library.
+   */
+  SWIMRING_KIND_NATIVE = 2,
+} swimring_member_kind;
+
+/**
+ * Fixed numbers.
+ */
+typedef enum swimring_constant {
+  /**
+   * Rises when a change breaks programs built against an earlier header.
+   */
+  SWIMRING_ABI_VERSION = 0,
+  /**
+   * The bytes of a UUID.
+   */
+  SWIMRING_UUID_SIZE = 16,
+  /**
+   * The bytes of a UUID as text, with the terminator.
+   */
+  SWIMRING_UUID_TEXT_SIZE = 37,
+  /**
+   * The largest payload, in bytes.
+   */
+  SWIMRING_MAX_PAYLOAD = 1200,
+} swimring_constant;
+
+/**
+ * The bits of `swimring_event.changes`. They are Tarantool's.
+ */
+typedef enum swimring_change {
+  /**
+   * The member entered the table.
+   */
+  SWIMRING_CHANGE_NEW = 1,
+  /**
+   * Its status changed.
+   */
+  SWIMRING_CHANGE_STATUS = 2,
+  /**
+   * Its address changed.
+   */
+  SWIMRING_CHANGE_URI = 4,
+  /**
+   * Its generation rose.
+   */
+  SWIMRING_CHANGE_GENERATION = 8,
+  /**
+   * Its incarnation rose.
+   */
+  SWIMRING_CHANGE_VERSION = 16,
+  /**
+   * Its payload was set.
+   */
+  SWIMRING_CHANGE_PAYLOAD = 32,
+  /**
+   * It is no longer in the table.
+   */
+  SWIMRING_CHANGE_DROP = 64,
+} swimring_change;
+
+/**
+ * Who reads a node's socket and runs its timers.
+ */
+typedef enum swimring_driver {
+  /**
+   * The library's background thread, so that a busy host still answers.
+   */
+  SWIMRING_DRIVER_BACKGROUND = 0,
+  /**
+   * The same, but from the first poll of the inbox on, or after a quarter of a second. Until then
+   * no packet leaves, so a key can be set in a second call.
+   */
+  SWIMRING_DRIVER_DEFERRED = 1,
+  /**
+   * The host, which waits for the inbox's descriptor or `swimring_node_timeout_seconds` and then
+   * calls `swimring_node_step`.
+   */
+  SWIMRING_DRIVER_HOST = 2,
+} swimring_driver;
+
+/**
+ * The options of a new node, or the ones to change in a running one. One thread at a time.
+ */
+typedef struct swimring_config swimring_config;
+
+/**
+ * One descriptor, and one stream of events, for any number of nodes. Any thread may use it.
+ */
+typedef struct swimring_inbox swimring_inbox;
+
+/**
+ * One member of a cluster. Any thread may use it.
+ */
+typedef struct swimring_node swimring_node;
+
+/**
+ * A node's counters and gauges at one moment.
+ */
+typedef struct swimring_stats swimring_stats;
+
+/**
+ * A copy of a member table that changes only when an event is applied to it. A member keeps its
+ * slot until it is dropped. One thread at a time.
+ */
+typedef struct swimring_view swimring_view;
+
+/**
+ * A member as it was when it was read. Tarantool's wire format fixes these fields.
+ */
+typedef struct swimring_member {
+  /**
+   * Its identity.
+   */
+  uint8_t uuid[16];
+  /**
+   * Tells one run of a process from the next.
+   */
+  uint64_t generation;
+  /**
+   * Counts changes within a run.
+   */
+  uint64_t version;
+  /**
+   * Its payload, or null if that is empty. The function that filled this in says how long it lives.
+   */
+  const uint8_t *payload;
+  /**
+   * The size of its payload.
+   */
+  size_t payload_size;
+  /**
+   * Its state.
+   */
+  enum swimring_member_status status;
+  /**
+   * Its address, as "a.b.c.d:port".
+   */
+  char uri[22];
+} swimring_member;
+
+/**
+ * Something that happened to a node. Fields that its kind does not name are zero. What they point at
+ * lives as long as the event.
+ */
+typedef struct swimring_event {
+  /**
+   * What it is about.
+   */
+  enum swimring_event_kind kind;
+  /**
+   * Bits of `swimring_change`.
+   */
+  uint32_t changes;
+  /**
+   * The `swimring_node_id` of its node.
+   */
+  uint64_t node_id;
+  /**
+   * A member.
+   */
+  struct swimring_member member;
+  /**
+   * A number.
+   */
+  uint64_t number;
+  /**
+   * Bytes, followed by a zero that `data_size` does not count, so that text is a C string.
+   */
+  const uint8_t *data;
+  /**
+   * Their size.
+   */
+  size_t data_size;
+} swimring_event;
+
+/**
+ * What a node has observed of a member. These values change without an event.
+ */
+typedef struct swimring_member_stats {
+  /**
+   * The smoothed round-trip time, or -1 until a probe has measured it.
+   */
+  double round_trip_seconds;
+  /**
+   * The time since its last ping or ack, or -1 if there was none.
+   */
+  double since_contact_seconds;
+  /**
+   * Which implementation it runs.
+   */
+  enum swimring_member_kind kind;
+  /**
+   * Whether the payload belongs to the present incarnation.
+   */
+  bool payload_is_current;
+} swimring_member_stats;
+
+/**
+ * One figure. Its text lives as long as the `swimring_stats` that it came from.
+ */
+typedef struct swimring_stat {
+  /**
+   * Its name, such as "drops".
+   */
+  const char *name;
+  /**
+   * What tells it from other rows of that name, such as "reason"; null if there are none.
+   */
+  const char *label_name;
+  /**
+   * The value of that label, such as "malformed"; null if there is no label.
+   */
+  const char *label;
+  /**
+   * Its value.
+   */
+  uint64_t value;
+  /**
+   * Whether it only ever rises; otherwise it is a present level.
+   */
+  bool is_counter;
+} swimring_stat;
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+/**
+ * The `SWIMRING_ABI_VERSION` of the library that is loaded.
+ */
+uint32_t swimring_abi_version(void);
+
+/**
+ * The library's release, such as "0.1.0". The text is static.
+ */
+const char *swimring_version(void);
+
+/**
+ * Makes a config with no options. A new node needs a UUID and a URI.
+ */
+enum swimring_status swimring_config_new(struct swimring_config **config);
+
+/**
+ * Frees a config and wipes its keys. Nodes made from it keep their own.
+ */
+void swimring_config_free(struct swimring_config *config);
+
+/**
+ * Sets the node's identity. All zeros count as not given.
+ */
+enum swimring_status swimring_config_set_uuid(struct swimring_config *config, const uint8_t *uuid);
+
+/**
+ * Sets the address to bind, such as "127.0.0.1:3301". Port 0 picks a free port, and 0.0.0.0 needs
+ * an advertised URI.
+ */
+enum swimring_status swimring_config_set_uri(struct swimring_config *config, const char *uri);
+
+/**
+ * Sets the address that peers use, where it is not the bound one. A host name is looked up once,
+ * by the call that takes this config, which waits for the resolver.
+ */
+enum swimring_status swimring_config_set_advertise_uri(struct swimring_config *config,
+                                                       const char *uri);
+
+/**
+ * Sets where to find the cluster: `count` addresses or host names, each with a port.
+ */
+enum swimring_status swimring_config_set_seeds(struct swimring_config *config,
+                                               const char *const *seeds,
+                                               size_t count);
+
+/**
+ * Names the cluster. Native members of different names never mix; "" is no name.
+ */
+enum swimring_status swimring_config_set_cluster(struct swimring_config *config, const char *name);
+
+/**
+ * Sets the generation of a new node. The default is the microseconds since the epoch.
+ */
+enum swimring_status swimring_config_set_generation(struct swimring_config *config,
+                                                    uint64_t generation);
+
+/**
+ * Sets the time between probes; 1 by default.
+ */
+enum swimring_status swimring_config_set_heartbeat_rate(struct swimring_config *config,
+                                                        double seconds);
+
+/**
+ * A silent member is suspected after two of these and dead after five; 30 by default.
+ */
+enum swimring_status swimring_config_set_ack_timeout(struct swimring_config *config,
+                                                     double seconds);
+
+/**
+ * Sets how long the host may go without polling the inbox before the node stops answering for it.
+ * The default is `INFINITY`.
+ */
+enum swimring_status swimring_config_set_stall_limit(struct swimring_config *config,
+                                                     double seconds);
+
+/**
+ * Sets whether dead members are dropped from the table; they are by default.
+ */
+enum swimring_status swimring_config_set_gc_mode(struct swimring_config *config, bool is_on);
+
+/**
+ * Sets the largest datagram to send, from 512 to the default of 1472.
+ */
+enum swimring_status swimring_config_set_max_packet_size(struct swimring_config *config,
+                                                         size_t bytes);
+
+/**
+ * Sets how packets are encrypted, and empties the list of further codecs to accept.
+ * `algo` is "none", "aes128", "aes192", "aes256" or "des". `mode` is "ecb", "cbc", "cfb", "ofb" or
+ * "gcm"; null means "cbc".
+ */
+enum swimring_status swimring_config_set_codec(struct swimring_config *config,
+                                               const char *algo,
+                                               const char *mode,
+                                               const uint8_t *key,
+                                               size_t key_size);
+
+/**
+ * Also accepts packets under this codec, while a cluster changes keys. Call it after
+ * `swimring_config_set_codec`.
+ */
+enum swimring_status swimring_config_accept_codec(struct swimring_config *config,
+                                                  const char *algo,
+                                                  const char *mode,
+                                                  const uint8_t *key,
+                                                  size_t key_size);
+
+/**
+ * Frees an event.
+ */
+void swimring_event_free(struct swimring_event *event);
+
+/**
+ * Makes an inbox.
+ */
+enum swimring_status swimring_inbox_new(struct swimring_inbox **inbox);
+
+/**
+ * Frees an inbox. Its nodes run on, unheard.
+ */
+void swimring_inbox_free(struct swimring_inbox *inbox);
+
+/**
+ * A descriptor for an event loop, or -1. When it is readable, step the nodes that you drive, then
+ * poll with a timeout of 0 until there is no event. Do not read or close it.
+ */
+int swimring_inbox_fd(const struct swimring_inbox *inbox);
+
+/**
+ * Waits for the next event of any of its nodes. Returns null if none came in time; free any other
+ * result. Each call shows the nodes that their host has not stalled.
+ */
+struct swimring_event *swimring_inbox_poll(const struct swimring_inbox *inbox,
+                                           double timeout_seconds);
+
+/**
+ * The word for a `swimring_member_status`, or null if there is none. The text is static.
+ */
+const char *swimring_member_status_name(uint32_t status);
+
+/**
+ * Makes a random UUID.
+ */
+enum swimring_status swimring_uuid_generate(uint8_t *uuid);
+
+/**
+ * Reads a UUID from text, in either letter case.
+ */
+enum swimring_status swimring_uuid_parse(const char *text, uint8_t *uuid);
+
+/**
+ * Writes a UUID into `text`, which has room for `SWIMRING_UUID_TEXT_SIZE` bytes.
+ */
+enum swimring_status swimring_uuid_format(const uint8_t *uuid, char *text);
+
+/**
+ * Binds a port and starts a node. Its events go to `inbox`, which may be null if nobody wants them.
+ * `driver` is a `swimring_driver`.
+ */
+enum swimring_status swimring_node_new(const struct swimring_config *config,
+                                       const struct swimring_inbox *inbox,
+                                       uint32_t driver,
+                                       struct swimring_node **node);
+
+/**
+ * Frees a node and its port, and tells nobody: without `swimring_node_quit` it looks like a crash.
+ */
+void swimring_node_free(struct swimring_node *node);
+
+/**
+ * Tells the cluster that this member leaves. On return that has been sent and the port is free.
+ * The table can still be read, and commands fail.
+ */
+void swimring_node_quit(const struct swimring_node *node);
+
+/**
+ * Changes the options that `config` sets. With a new UUID, the old one leaves the cluster.
+ */
+enum swimring_status swimring_node_configure(const struct swimring_node *node,
+                                             const struct swimring_config *config);
+
+/**
+ * The number by which events name this node. It is never 0, and never used twice in a process.
+ */
+uint64_t swimring_node_id(const struct swimring_node *node);
+
+/**
+ * Waits until the node has met another member and has that member's table. After
+ * `SWIMRING_NOT_JOINED` it goes on trying.
+ */
+enum swimring_status swimring_node_wait_joined(const struct swimring_node *node,
+                                               double timeout_seconds);
+
+/**
+ * Adds a member as alive, and pings it.
+ */
+enum swimring_status swimring_node_add_member(const struct swimring_node *node,
+                                              const uint8_t *uuid,
+                                              const char *uri);
+
+/**
+ * Drops a member from this table only. One that is alive comes back.
+ */
+enum swimring_status swimring_node_remove_member(const struct swimring_node *node,
+                                                 const uint8_t *uuid);
+
+/**
+ * Pings an address once. Whoever answers becomes a member.
+ */
+enum swimring_status swimring_node_probe_member(const struct swimring_node *node, const char *uri);
+
+/**
+ * Pings `port` on every local network. A negative port means the node's own.
+ */
+enum swimring_status swimring_node_broadcast(const struct swimring_node *node, int32_t port);
+
+/**
+ * Sets the bytes that every member sees as this one's payload: at most `SWIMRING_MAX_PAYLOAD`.
+ */
+enum swimring_status swimring_node_set_payload(const struct swimring_node *node,
+                                               const uint8_t *payload,
+                                               size_t size);
+
+/**
+ * The number of members: the node itself, and dead and left ones too.
+ */
+size_t swimring_node_size(const struct swimring_node *node);
+
+/**
+ * Reads one member, and returns whether it is in the table. `member->payload` points into `payload`,
+ * which has room for `SWIMRING_MAX_PAYLOAD` bytes, or is null to leave the payload out.
+ */
+bool swimring_node_member(const struct swimring_node *node,
+                          const uint8_t *uuid,
+                          struct swimring_member *member,
+                          uint8_t *payload);
+
+/**
+ * Reads the node's own entry, as `swimring_node_member` does.
+ */
+bool swimring_node_self(const struct swimring_node *node,
+                        struct swimring_member *member,
+                        uint8_t *payload);
+
+/**
+ * Reads what the node has observed of a member, and returns whether that is in the table.
+ */
+bool swimring_node_member_stats(const struct swimring_node *node,
+                                const uint8_t *uuid,
+                                struct swimring_member_stats *stats);
+
+/**
+ * Takes the next undelivered event about one member out of turn, or returns null. A host that keeps
+ * a view can thus show the effect of its own command, and nothing else. Free the result.
+ */
+struct swimring_event *swimring_node_take_event_about(const struct swimring_node *node,
+                                                      const uint8_t *uuid);
+
+/**
+ * With `SWIMRING_DRIVER_HOST`: reads what has arrived and does what is due.
+ */
+void swimring_node_step(const struct swimring_node *node);
+
+/**
+ * With `SWIMRING_DRIVER_HOST`: the longest that the host may wait before the next step. It is at most
+ * an hour, so it fits `poll` as milliseconds.
+ */
+double swimring_node_timeout_seconds(const struct swimring_node *node);
+
+/**
+ * Reads a node's figures.
+ */
+enum swimring_status swimring_stats_new(const struct swimring_node *node,
+                                        struct swimring_stats **stats);
+
+/**
+ * Frees figures.
+ */
+void swimring_stats_free(struct swimring_stats *stats);
+
+/**
+ * Row `index`, counted from 0, or null past the last.
+ */
+const struct swimring_stat *swimring_stats_at(const struct swimring_stats *stats, size_t index);
+
+/**
+ * The figure with this name and label, or 0 if there is none. A null `label` sums all of that name.
+ */
+uint64_t swimring_stats_get(const struct swimring_stats *stats,
+                            const char *name,
+                            const char *label);
+
+/**
+ * Why the last call that failed on this thread did. The text lives until the next one fails.
+ */
+const char *swimring_last_error(void);
+
+/**
+ * The `errno` behind that failure, or 0.
+ */
+int swimring_last_errno(void);
+
+/**
+ * Copies a node's table. With a null `node` the view starts empty, and applying all of a node's
+ * events keeps it equal to that node's table.
+ */
+enum swimring_status swimring_view_new(const struct swimring_node *node,
+                                       struct swimring_view **view);
+
+/**
+ * Frees a view.
+ */
+void swimring_view_free(struct swimring_view *view);
+
+/**
+ * The number of members.
+ */
+uint32_t swimring_view_size(const struct swimring_view *view);
+
+/**
+ * One past the highest slot. It exceeds the size only after a drop has been applied.
+ */
+uint32_t swimring_view_slot_count(const struct swimring_view *view);
+
+/**
+ * Reads a slot, and returns whether it holds a member. The payload lives until the view changes.
+ */
+bool swimring_view_at(const struct swimring_view *view,
+                      uint32_t slot,
+                      struct swimring_member *member);
+
+/**
+ * The slot of a member, or -1.
+ */
+int32_t swimring_view_find(const struct swimring_view *view, const uint8_t *uuid);
+
+/**
+ * Applies a member event, and returns the slot that it changed or emptied; -1 for any other event.
+ */
+int32_t swimring_view_apply(struct swimring_view *view, const struct swimring_event *event);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* SWIMRING_H */

@@ -1,0 +1,192 @@
+-- Generated from src/ffi by `make bindings`. Do not edit.
+require('ffi').cdef([[
+typedef enum swimring_status {
+  SWIMRING_OK = 0,
+  SWIMRING_INVALID_ARGUMENT = 1,
+  SWIMRING_INVALID_URI = 2,
+  SWIMRING_KEY_SIZE = 3,
+  SWIMRING_INCOMPLETE = 4,
+  SWIMRING_MEMBER_EXISTS = 5,
+  SWIMRING_REMOVE_SELF = 6,
+  SWIMRING_FULL = 7,
+  SWIMRING_NOT_JOINED = 8,
+  SWIMRING_CLOSED = 9,
+  SWIMRING_SYSTEM = 10,
+  SWIMRING_INTERNAL = 11,
+} swimring_status;
+typedef enum swimring_event_kind {
+  SWIMRING_EVENT_MEMBER = 0,
+  SWIMRING_EVENT_WARNING = 1,
+  SWIMRING_EVENT_INFO = 2,
+  SWIMRING_EVENT_JOINED = 3,
+  SWIMRING_EVENT_DECLARED_DEAD = 4,
+  SWIMRING_EVENT_STALLED = 5,
+  SWIMRING_EVENT_RESUMED = 6,
+  SWIMRING_EVENT_DUPLICATE_UUID = 7,
+} swimring_event_kind;
+typedef enum swimring_member_status {
+  SWIMRING_ALIVE = 0,
+  SWIMRING_SUSPECTED = 1,
+  SWIMRING_DEAD = 2,
+  SWIMRING_LEFT = 3,
+} swimring_member_status;
+typedef enum swimring_member_kind {
+  SWIMRING_KIND_UNKNOWN = 0,
+  SWIMRING_KIND_STOCK = 1,
+  SWIMRING_KIND_NATIVE = 2,
+} swimring_member_kind;
+typedef enum swimring_constant {
+  SWIMRING_ABI_VERSION = 0,
+  SWIMRING_UUID_SIZE = 16,
+  SWIMRING_UUID_TEXT_SIZE = 37,
+  SWIMRING_MAX_PAYLOAD = 1200,
+} swimring_constant;
+typedef enum swimring_change {
+  SWIMRING_CHANGE_NEW = 1,
+  SWIMRING_CHANGE_STATUS = 2,
+  SWIMRING_CHANGE_URI = 4,
+  SWIMRING_CHANGE_GENERATION = 8,
+  SWIMRING_CHANGE_VERSION = 16,
+  SWIMRING_CHANGE_PAYLOAD = 32,
+  SWIMRING_CHANGE_DROP = 64,
+} swimring_change;
+typedef enum swimring_driver {
+  SWIMRING_DRIVER_BACKGROUND = 0,
+  SWIMRING_DRIVER_DEFERRED = 1,
+  SWIMRING_DRIVER_HOST = 2,
+} swimring_driver;
+typedef struct swimring_config swimring_config;
+typedef struct swimring_inbox swimring_inbox;
+typedef struct swimring_node swimring_node;
+typedef struct swimring_stats swimring_stats;
+typedef struct swimring_view swimring_view;
+typedef struct swimring_member {
+  uint8_t uuid[16];
+  uint64_t generation;
+  uint64_t version;
+  const uint8_t *payload;
+  size_t payload_size;
+  enum swimring_member_status status;
+  char uri[22];
+} swimring_member;
+typedef struct swimring_event {
+  enum swimring_event_kind kind;
+  uint32_t changes;
+  uint64_t node_id;
+  struct swimring_member member;
+  uint64_t number;
+  const uint8_t *data;
+  size_t data_size;
+} swimring_event;
+typedef struct swimring_member_stats {
+  double round_trip_seconds;
+  double since_contact_seconds;
+  enum swimring_member_kind kind;
+  bool payload_is_current;
+} swimring_member_stats;
+typedef struct swimring_stat {
+  const char *name;
+  const char *label_name;
+  const char *label;
+  uint64_t value;
+  bool is_counter;
+} swimring_stat;
+uint32_t swimring_abi_version(void);
+const char *swimring_version(void);
+enum swimring_status swimring_config_new(struct swimring_config **config);
+void swimring_config_free(struct swimring_config *config);
+enum swimring_status swimring_config_set_uuid(struct swimring_config *config, const uint8_t *uuid);
+enum swimring_status swimring_config_set_uri(struct swimring_config *config, const char *uri);
+enum swimring_status swimring_config_set_advertise_uri(struct swimring_config *config,
+                                                       const char *uri);
+enum swimring_status swimring_config_set_seeds(struct swimring_config *config,
+                                               const char *const *seeds,
+                                               size_t count);
+enum swimring_status swimring_config_set_cluster(struct swimring_config *config, const char *name);
+enum swimring_status swimring_config_set_generation(struct swimring_config *config,
+                                                    uint64_t generation);
+enum swimring_status swimring_config_set_heartbeat_rate(struct swimring_config *config,
+                                                        double seconds);
+enum swimring_status swimring_config_set_ack_timeout(struct swimring_config *config,
+                                                     double seconds);
+enum swimring_status swimring_config_set_stall_limit(struct swimring_config *config,
+                                                     double seconds);
+enum swimring_status swimring_config_set_gc_mode(struct swimring_config *config, bool is_on);
+enum swimring_status swimring_config_set_max_packet_size(struct swimring_config *config,
+                                                         size_t bytes);
+enum swimring_status swimring_config_set_codec(struct swimring_config *config,
+                                               const char *algo,
+                                               const char *mode,
+                                               const uint8_t *key,
+                                               size_t key_size);
+enum swimring_status swimring_config_accept_codec(struct swimring_config *config,
+                                                  const char *algo,
+                                                  const char *mode,
+                                                  const uint8_t *key,
+                                                  size_t key_size);
+void swimring_event_free(struct swimring_event *event);
+enum swimring_status swimring_inbox_new(struct swimring_inbox **inbox);
+void swimring_inbox_free(struct swimring_inbox *inbox);
+int swimring_inbox_fd(const struct swimring_inbox *inbox);
+struct swimring_event *swimring_inbox_poll(const struct swimring_inbox *inbox,
+                                           double timeout_seconds);
+const char *swimring_member_status_name(uint32_t status);
+enum swimring_status swimring_uuid_generate(uint8_t *uuid);
+enum swimring_status swimring_uuid_parse(const char *text, uint8_t *uuid);
+enum swimring_status swimring_uuid_format(const uint8_t *uuid, char *text);
+enum swimring_status swimring_node_new(const struct swimring_config *config,
+                                       const struct swimring_inbox *inbox,
+                                       uint32_t driver,
+                                       struct swimring_node **node);
+void swimring_node_free(struct swimring_node *node);
+void swimring_node_quit(const struct swimring_node *node);
+enum swimring_status swimring_node_configure(const struct swimring_node *node,
+                                             const struct swimring_config *config);
+uint64_t swimring_node_id(const struct swimring_node *node);
+enum swimring_status swimring_node_wait_joined(const struct swimring_node *node,
+                                               double timeout_seconds);
+enum swimring_status swimring_node_add_member(const struct swimring_node *node,
+                                              const uint8_t *uuid,
+                                              const char *uri);
+enum swimring_status swimring_node_remove_member(const struct swimring_node *node,
+                                                 const uint8_t *uuid);
+enum swimring_status swimring_node_probe_member(const struct swimring_node *node, const char *uri);
+enum swimring_status swimring_node_broadcast(const struct swimring_node *node, int32_t port);
+enum swimring_status swimring_node_set_payload(const struct swimring_node *node,
+                                               const uint8_t *payload,
+                                               size_t size);
+size_t swimring_node_size(const struct swimring_node *node);
+bool swimring_node_member(const struct swimring_node *node,
+                          const uint8_t *uuid,
+                          struct swimring_member *member,
+                          uint8_t *payload);
+bool swimring_node_self(const struct swimring_node *node,
+                        struct swimring_member *member,
+                        uint8_t *payload);
+bool swimring_node_member_stats(const struct swimring_node *node,
+                                const uint8_t *uuid,
+                                struct swimring_member_stats *stats);
+struct swimring_event *swimring_node_take_event_about(const struct swimring_node *node,
+                                                      const uint8_t *uuid);
+void swimring_node_step(const struct swimring_node *node);
+double swimring_node_timeout_seconds(const struct swimring_node *node);
+enum swimring_status swimring_stats_new(const struct swimring_node *node,
+                                        struct swimring_stats **stats);
+void swimring_stats_free(struct swimring_stats *stats);
+const struct swimring_stat *swimring_stats_at(const struct swimring_stats *stats, size_t index);
+uint64_t swimring_stats_get(const struct swimring_stats *stats,
+                            const char *name,
+                            const char *label);
+const char *swimring_last_error(void);
+int swimring_last_errno(void);
+enum swimring_status swimring_view_new(const struct swimring_node *node,
+                                       struct swimring_view **view);
+void swimring_view_free(struct swimring_view *view);
+uint32_t swimring_view_size(const struct swimring_view *view);
+uint32_t swimring_view_slot_count(const struct swimring_view *view);
+bool swimring_view_at(const struct swimring_view *view,
+                      uint32_t slot,
+                      struct swimring_member *member);
+int32_t swimring_view_find(const struct swimring_view *view, const uint8_t *uuid);
+int32_t swimring_view_apply(struct swimring_view *view, const struct swimring_event *event);
+]])

@@ -1,0 +1,120 @@
+//! Events as C sees them. The library allocates them, so fields can be added at the end.
+
+use super::member::swimring_member;
+use super::status::free;
+use crate::{Event, LogLevel, NodeId, Notice};
+
+/// What an event is about. Ignore the kinds that you do not know: later releases add some.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub enum swimring_event_kind {
+    /// `member` changed, as `changes` says. All changes since its last event are merged.
+    #[default]
+    SWIMRING_EVENT_MEMBER = 0,
+    /// `data` is a line for the log that an operator should see.
+    SWIMRING_EVENT_WARNING = 1,
+    /// `data` is a line for the log about an expected change.
+    SWIMRING_EVENT_INFO = 2,
+    /// The node has met another member and has that member's table.
+    SWIMRING_EVENT_JOINED = 3,
+    /// The cluster had declared the node dead. It has refuted that, but others may have acted on it.
+    SWIMRING_EVENT_DECLARED_DEAD = 4,
+    /// The host did not poll within the stall limit, so the node stopped answering.
+    SWIMRING_EVENT_STALLED = 5,
+    /// The host polled again, and the node answers again.
+    SWIMRING_EVENT_RESUMED = 6,
+    /// The live process at the address in `data` has the node's UUID. If `number` is 1, this node is
+    /// the newer one, and stays silent for as long as the other lives.
+    SWIMRING_EVENT_DUPLICATE_UUID = 7,
+}
+use swimring_event_kind::*;
+
+/// The bits of `swimring_event.changes`. They are Tarantool's.
+#[repr(C)]
+#[allow(dead_code, reason = "they are for C and Lua")]
+pub enum swimring_change {
+    /// The member entered the table.
+    SWIMRING_CHANGE_NEW = 1,
+    /// Its status changed.
+    SWIMRING_CHANGE_STATUS = 2,
+    /// Its address changed.
+    SWIMRING_CHANGE_URI = 4,
+    /// Its generation rose.
+    SWIMRING_CHANGE_GENERATION = 8,
+    /// Its incarnation rose.
+    SWIMRING_CHANGE_VERSION = 16,
+    /// Its payload was set.
+    SWIMRING_CHANGE_PAYLOAD = 32,
+    /// It is no longer in the table.
+    SWIMRING_CHANGE_DROP = 64,
+}
+
+/// Something that happened to a node. Fields that its kind does not name are zero. What they point at
+/// lives as long as the event.
+#[repr(C)]
+#[derive(Default)]
+pub struct swimring_event {
+    /// What it is about.
+    pub kind: swimring_event_kind,
+    /// Bits of `swimring_change`.
+    pub changes: u32,
+    /// The `swimring_node_id` of its node.
+    pub node_id: u64,
+    /// A member.
+    pub member: swimring_member,
+    /// A number.
+    pub number: u64,
+    /// Bytes, followed by a zero that `data_size` does not count, so that text is a C string.
+    pub data: *const u8,
+    /// Their size.
+    pub data_size: usize,
+}
+
+/// An event with what it points at. C gets a pointer to the first field.
+#[repr(C)]
+pub(super) struct Owned {
+    public: swimring_event,
+    pub source: Event,
+    data: Vec<u8>,
+}
+
+pub(super) fn export(node: NodeId, source: Event) -> *mut swimring_event {
+    let (mut public, mut data) =
+        (swimring_event { node_id: node.0, ..Default::default() }, Vec::new());
+    public.kind = match &source {
+        Event::Member { member, changes } => {
+            (public.member, public.changes) = (member.into(), changes.bits().into());
+            SWIMRING_EVENT_MEMBER
+        }
+        Event::Log { level, text } => {
+            data.extend(text.as_bytes());
+            if *level == LogLevel::Warn { SWIMRING_EVENT_WARNING } else { SWIMRING_EVENT_INFO }
+        }
+        Event::Notice(Notice::Joined) => SWIMRING_EVENT_JOINED,
+        Event::Notice(Notice::DeclaredDead) => SWIMRING_EVENT_DECLARED_DEAD,
+        Event::Notice(Notice::Stalled) => SWIMRING_EVENT_STALLED,
+        Event::Notice(Notice::Resumed) => SWIMRING_EVENT_RESUMED,
+        Event::Notice(Notice::DuplicateUuid { addr, yielded }) => {
+            (data, public.number) = (addr.to_string().into(), u64::from(*yielded));
+            SWIMRING_EVENT_DUPLICATE_UUID
+        }
+    };
+    public.data_size = data.len();
+    data.push(0);
+    public.data = data.as_ptr();
+    Box::into_raw(Box::new(Owned { public, source, data })).cast()
+}
+
+/// # Safety
+/// `event` is null, or came from [`export`] and has not been freed.
+pub(super) unsafe fn owned<'a>(event: *const swimring_event) -> Option<&'a Owned> {
+    // SAFETY: the caller's promise; `export` made the pointer from a whole `Owned`.
+    unsafe { event.cast::<Owned>().as_ref() }
+}
+
+/// Frees an event.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn swimring_event_free(event: *mut swimring_event) {
+    // SAFETY: the caller passes an event of ours once; `export` made the pointer from this box.
+    free((!event.is_null()).then(|| unsafe { Box::from_raw(event.cast::<Owned>()) }));
+}

@@ -1,0 +1,46 @@
+//! The C ABI. It only translates; `cbindgen.toml` states its conventions, for the top of the header.
+//!
+//! Handles arrive as `Option<&T>`, which has the layout of a nullable pointer, so only strings and
+//! byte ranges need `unsafe` to read. Names are spelled as C sees them.
+#![allow(unsafe_code, non_camel_case_types, clippy::missing_safety_doc)]
+
+mod args;
+mod config;
+mod event;
+mod inbox;
+mod member;
+mod node;
+mod stats;
+mod status;
+mod view;
+
+use std::ffi::c_char;
+
+/// Fixed numbers.
+#[repr(C)]
+#[allow(dead_code, reason = "they are for C and Lua")]
+pub enum swimring_constant {
+    /// Rises when a change breaks programs built against an earlier header.
+    SWIMRING_ABI_VERSION = 0,
+    /// The bytes of a UUID.
+    SWIMRING_UUID_SIZE = 16,
+    /// The bytes of a UUID as text, with the terminator.
+    SWIMRING_UUID_TEXT_SIZE = 37,
+    /// The largest payload, in bytes.
+    SWIMRING_MAX_PAYLOAD = 1200,
+}
+
+const _: () =
+    assert!(swimring_constant::SWIMRING_MAX_PAYLOAD as usize == crate::limits::MAX_PAYLOAD);
+
+/// The `SWIMRING_ABI_VERSION` of the library that is loaded.
+#[unsafe(no_mangle)]
+pub extern "C" fn swimring_abi_version() -> u32 {
+    swimring_constant::SWIMRING_ABI_VERSION as u32
+}
+
+/// The library's release, such as "0.1.0". The text is static.
+#[unsafe(no_mangle)]
+pub extern "C" fn swimring_version() -> *const c_char {
+    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
+}

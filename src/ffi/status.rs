@@ -1,0 +1,104 @@
+//! How failures, and panics, become numbers and text.
+
+use std::cell::RefCell;
+use std::ffi::{CString, c_char, c_int};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use crate::{Error, Result};
+
+/// How a call went. The numbers never change.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum swimring_status {
+    /// It worked.
+    SWIMRING_OK = 0,
+    /// An argument is null, or outside what is accepted.
+    SWIMRING_INVALID_ARGUMENT = 1,
+    /// The text is not an address.
+    SWIMRING_INVALID_URI = 2,
+    /// The key does not fit the cipher.
+    SWIMRING_KEY_SIZE = 3,
+    /// A new node lacks its UUID or its URI.
+    SWIMRING_INCOMPLETE = 4,
+    /// The UUID is already in the member table.
+    SWIMRING_MEMBER_EXISTS = 5,
+    /// A node is always a member of its own table.
+    SWIMRING_REMOVE_SELF = 6,
+    /// A queue or table is at its limit.
+    SWIMRING_FULL = 7,
+    /// No member answered in time.
+    SWIMRING_NOT_JOINED = 8,
+    /// The node has quit, or belongs to the process that this one was forked from.
+    SWIMRING_CLOSED = 9,
+    /// The operating system refused; see `swimring_last_errno`.
+    SWIMRING_SYSTEM = 10,
+    /// A bug in this library.
+    SWIMRING_INTERNAL = 11,
+}
+use swimring_status::*;
+
+impl From<&Error> for swimring_status {
+    fn from(error: &Error) -> swimring_status {
+        match error {
+            Error::InvalidArgument(_) => SWIMRING_INVALID_ARGUMENT,
+            Error::InvalidUri(_) => SWIMRING_INVALID_URI,
+            Error::KeySize { .. } => SWIMRING_KEY_SIZE,
+            Error::Incomplete => SWIMRING_INCOMPLETE,
+            Error::MemberExists => SWIMRING_MEMBER_EXISTS,
+            Error::RemoveSelf => SWIMRING_REMOVE_SELF,
+            Error::Full { .. } => SWIMRING_FULL,
+            Error::NotJoined(_) => SWIMRING_NOT_JOINED,
+            Error::Closed(_) => SWIMRING_CLOSED,
+            Error::System { .. } => SWIMRING_SYSTEM,
+        }
+    }
+}
+
+thread_local! {
+    static LAST_ERROR: RefCell<(CString, c_int)> = RefCell::default();
+}
+
+/// Runs the body of a fallible function.
+pub(super) fn guard(body: impl FnOnce() -> Result<()>) -> swimring_status {
+    let (status, text, errno) = match catch_unwind(AssertUnwindSafe(body)) {
+        Ok(Ok(())) => return SWIMRING_OK,
+        Ok(Err(error)) => {
+            let errno = if let Error::System { source, .. } = &error {
+                source.raw_os_error()
+            } else {
+                None
+            };
+            ((&error).into(), error.to_string(), errno)
+        }
+        Err(_) => (SWIMRING_INTERNAL, "an internal error in swimring".into(), None),
+    };
+    // The slot is gone if the host calls from a thread's or the process's exit handler.
+    _ = LAST_ERROR.try_with(|last| last.replace((c_string(text), errno.unwrap_or(0))));
+    status
+}
+
+/// Runs the body of a function that has no status. `None` is for a null argument, or nothing found.
+pub(super) fn or<T>(fallback: T, body: impl FnOnce() -> Option<T>) -> T {
+    catch_unwind(AssertUnwindSafe(body)).ok().flatten().unwrap_or(fallback)
+}
+
+/// Frees a handle.
+pub(super) fn free<T>(handle: Option<Box<T>>) {
+    or((), || handle.map(drop));
+}
+
+pub(super) fn c_string(text: impl Into<String>) -> CString {
+    CString::new(text.into().replace('\0', "\\0")).unwrap_or_default()
+}
+
+/// Why the last call that failed on this thread did. The text lives until the next one fails.
+#[unsafe(no_mangle)]
+pub extern "C" fn swimring_last_error() -> *const c_char {
+    LAST_ERROR.try_with(|last| last.borrow().0.as_ptr()).unwrap_or(c"".as_ptr())
+}
+
+/// The `errno` behind that failure, or 0.
+#[unsafe(no_mangle)]
+pub extern "C" fn swimring_last_errno() -> c_int {
+    LAST_ERROR.try_with(|last| last.borrow().1).unwrap_or(0)
+}

@@ -1,0 +1,98 @@
+//! A copy of the member table that holds still.
+
+use std::mem::MaybeUninit;
+
+use uuid::Uuid;
+
+use super::args::{self, required};
+use super::event::{owned, swimring_event};
+use super::member::swimring_member;
+use super::node::swimring_node;
+use super::status::{free, guard, or, swimring_status};
+use crate::uuid_map::{HasUuid, UuidMap};
+use crate::{Changes, Event, Member};
+
+/// A copy of a member table that changes only when an event is applied to it. A member keeps its
+/// slot until it is dropped. One thread at a time.
+pub struct swimring_view(UuidMap<Member>);
+
+impl HasUuid for Member {
+    fn uuid(&self) -> Uuid {
+        self.uuid
+    }
+}
+
+/// Copies a node's table. With a null `node` the view starts empty, and applying all of a node's
+/// events keeps it equal to that node's table.
+#[unsafe(no_mangle)]
+pub extern "C" fn swimring_view_new(
+    node: Option<&swimring_node>,
+    view: Option<&mut MaybeUninit<Box<swimring_view>>>,
+) -> swimring_status {
+    guard(|| {
+        let (out, mut members) = (required(view, "view")?, UuidMap::default());
+        node.into_iter()
+            .flat_map(|node| node.0.members())
+            .for_each(|member| _ = members.insert(member));
+        out.write(Box::new(swimring_view(members)));
+        Ok(())
+    })
+}
+
+/// Frees a view.
+#[unsafe(no_mangle)]
+pub extern "C" fn swimring_view_free(view: Option<Box<swimring_view>>) {
+    free(view);
+}
+
+/// The number of members.
+#[unsafe(no_mangle)]
+pub extern "C" fn swimring_view_size(view: Option<&swimring_view>) -> u32 {
+    view.map_or(0, |view| view.0.len() as u32)
+}
+
+/// One past the highest slot. It exceeds the size only after a drop has been applied.
+#[unsafe(no_mangle)]
+pub extern "C" fn swimring_view_slot_count(view: Option<&swimring_view>) -> u32 {
+    view.map_or(0, |view| view.0.slot_count() as u32)
+}
+
+/// Reads a slot, and returns whether it holds a member. The payload lives until the view changes.
+#[unsafe(no_mangle)]
+pub extern "C" fn swimring_view_at(
+    view: Option<&swimring_view>,
+    slot: u32,
+    member: Option<&mut MaybeUninit<swimring_member>>,
+) -> bool {
+    or(false, || {
+        member?.write(view?.0.at(slot as usize)?.into());
+        Some(true)
+    })
+}
+
+/// The slot of a member, or -1.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn swimring_view_find(view: Option<&swimring_view>, uuid: *const u8) -> i32 {
+    // SAFETY: the header's convention for UUIDs.
+    or(-1, || Some(view?.0.slot_of(unsafe { args::uuid(uuid) }.ok()?)? as i32))
+}
+
+/// Applies a member event, and returns the slot that it changed or emptied; -1 for any other event.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn swimring_view_apply(
+    view: Option<&mut swimring_view>,
+    event: *const swimring_event,
+) -> i32 {
+    or(-1, || {
+        // SAFETY: the caller passes an event of ours that it has not freed.
+        let Event::Member { member, changes } = &unsafe { owned(event) }?.source else {
+            return None;
+        };
+        let members = &mut view?.0;
+        let slot = members.insert(member.clone());
+        if changes.contains(Changes::DROP) {
+            members.remove(member.uuid);
+        }
+        Some(slot as i32)
+    })
+}

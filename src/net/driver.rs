@@ -1,0 +1,345 @@
+//! Connects one machine to its sockets, its clock and its inbox.
+
+use std::net::SocketAddrV4;
+use std::os::fd::AsFd;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::Duration;
+
+use super::poller::{Poller, wait_readable};
+use super::ports::Ports;
+use super::reactor::Reactor;
+use super::socket::BATCH;
+use super::{Inbox, NodeId, clock, lock, lookup};
+use crate::journal::Topic;
+use crate::node::Machine;
+use crate::transport::DropReason;
+use crate::{Error, Event, Result, Time};
+
+/// The batches that one step reads, so that a flood on one node starves neither timers nor others.
+const BATCHES_PER_STEP: usize = 8;
+const LONGEST_DEFERRAL: Duration = Duration::from_millis(250);
+
+/// Who reads a node's socket and runs its timers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Driver {
+    /// The process's background thread, so that a busy host still answers.
+    Background,
+    /// The same, but from the first poll of the inbox on, or after a quarter of a second. Until
+    /// then no packet leaves, so a host can set a key in a second call.
+    Deferred,
+    /// The host, which waits for the inbox's descriptor or [`Node::timeout`](crate::Node::timeout)
+    /// and then calls [`Node::step`](crate::Node::step).
+    Host,
+}
+
+/// What may be waiting in the sockets.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Readiness {
+    Nothing,
+    Datagrams,
+    Errors,
+}
+
+pub(super) enum Phase {
+    Open(Ports),
+    /// Inherited through `fork`, and waiting to bind this address when the parent has gone.
+    Dormant(SocketAddrV4),
+    Closed(&'static str),
+}
+
+pub(super) struct State {
+    pub machine: Machine,
+    pub phase: Phase,
+    /// `None` if the host drives the node, or nobody does.
+    pub reactor: Option<Arc<Reactor>>,
+    pub advertised: Option<SocketAddrV4>,
+    /// The deadline that whoever drives the node knows of.
+    pub deadline: Time,
+    deferred_until: Time,
+    is_queued: bool,
+    pub waiters: usize,
+}
+
+pub(super) struct Shared {
+    pub id: NodeId,
+    pub driver: Driver,
+    pub inbox: Inbox,
+    pub state: Mutex<State>,
+    changed: Condvar,
+    this: Weak<Shared>,
+}
+
+impl State {
+    pub fn ports(&self) -> Result<&Ports> {
+        match &self.phase {
+            Phase::Open(ports) => Ok(ports),
+            Phase::Dormant(_) => Err(Error::Closed("it belongs to the parent process")),
+            Phase::Closed(reason) => Err(Error::Closed(reason)),
+        }
+    }
+
+    fn is_deferred(&self) -> bool {
+        self.deferred_until > self.machine.io.now
+    }
+
+    fn send(&mut self) {
+        let (Phase::Open(ports), io) = (&self.phase, &mut self.machine.io) else { return };
+        let (transport, journal) = (&mut io.transport, &mut io.journal);
+        if transport.outbox.is_empty() {
+            return;
+        }
+        ports.main.send(transport.outbox.iter(), |to, error| {
+            transport.traffic.count_drop(DropReason::SendFailed);
+            journal.log(io.now, Topic::Packet, format_args!("cannot send to {to}: {error}"));
+        });
+        transport.outbox.clear();
+    }
+
+    /// Returns whether more may be waiting.
+    fn receive(&mut self, readiness: Readiness) -> bool {
+        let is_listening = !self.is_deferred();
+        let (Phase::Open(ports), machine) = (&self.phase, &mut self.machine) else { return false };
+        let mut has_more = false;
+        for socket in ports.sockets() {
+            let errors = std::iter::from_fn(|| socket.take_error());
+            for (addr, is_refused) in
+                errors.take(if readiness == Readiness::Errors { BATCH } else { 0 })
+            {
+                has_more = true;
+                if is_refused {
+                    machine.handle_unreachable(addr);
+                }
+            }
+            let handle = |from, datagram: &[u8]| {
+                if is_listening {
+                    machine.handle_datagram(from, datagram);
+                }
+            };
+            has_more |= match socket.receive(handle) {
+                Ok(count) => count == BATCH,
+                // The error that an earlier datagram drew stood in front of the queue.
+                Err(error) => error.kind() != std::io::ErrorKind::WouldBlock,
+            };
+        }
+        has_more
+    }
+}
+
+impl Shared {
+    /// A node with no sockets yet.
+    pub fn new(id: NodeId, machine: Machine, driver: Driver, inbox: Inbox) -> Arc<Shared> {
+        let deferral = if driver == Driver::Deferred { LONGEST_DEFERRAL } else { Duration::ZERO };
+        let state = Mutex::new(State {
+            deferred_until: machine.io.now + deferral,
+            machine,
+            phase: Phase::Closed("it has not started"),
+            reactor: None,
+            advertised: None,
+            deadline: Time::NEVER,
+            is_queued: false,
+            waiters: 0,
+        });
+        let changed = Condvar::new();
+        Arc::new_cyclic(|this| Shared { id, driver, inbox, state, changed, this: this.clone() })
+    }
+
+    /// The state, with the machine brought up to the present.
+    pub fn enter(&self) -> MutexGuard<'_, State> {
+        let mut state = lock(&self.state);
+        self.catch_up(&mut state);
+        state
+    }
+
+    fn catch_up(&self, state: &mut State) {
+        state.machine.at(clock::now()).feed_watchdog(self.inbox.0.polled_at());
+    }
+
+    /// Runs a command, and sends what it queued, on the calling thread.
+    pub fn command<T>(&self, command: impl FnOnce(&mut Machine) -> Result<T>) -> Result<T> {
+        self.change(&mut self.enter(), |state| command(&mut state.machine))
+    }
+
+    /// A panic in the machine is our bug, and ends this node but not its host.
+    pub fn change<T>(
+        &self,
+        state: &mut State,
+        change: impl FnOnce(&mut State) -> Result<T>,
+    ) -> Result<T> {
+        state.ports()?;
+        let work = AssertUnwindSafe(|| {
+            let result = change(state);
+            self.settle(state);
+            result
+        });
+        catch_unwind(work).unwrap_or_else(|_| {
+            state
+                .machine
+                .io
+                .log(Topic::Trouble, format_args!("an internal error stopped the node"));
+            self.close(state, "an internal error stopped it");
+            self.signal(state);
+            Err(Error::Closed("an internal error stopped it"))
+        })
+    }
+
+    /// Reads what has arrived and does what is due.
+    pub fn step(&self, readiness: Readiness) {
+        _ = self.change(&mut self.enter(), |state| {
+            for _ in 0..BATCHES_PER_STEP {
+                if readiness == Readiness::Nothing || !state.receive(readiness) {
+                    break;
+                }
+                state.send();
+                self.catch_up(state);
+            }
+            Ok(())
+        });
+    }
+
+    /// Carries out whatever the machine wants after an input.
+    fn settle(&self, state: &mut State) {
+        let now = state.machine.io.now;
+        let mut deadline = state.deferred_until;
+        if deadline <= now {
+            if state.machine.deadline() <= now {
+                state.machine.handle_timeout();
+            }
+            deadline = state.machine.deadline();
+        }
+        state.send();
+        while let Some(name) = state.machine.poll_lookup() {
+            if let Err(error) = lookup::start(self.this.clone(), name.clone()) {
+                state.machine.handle_lookup(&name, Err(error.to_string()));
+            }
+        }
+        let known = std::mem::replace(&mut state.deadline, deadline);
+        match &state.reactor {
+            Some(reactor) if known != deadline => reactor.move_deadline(self.id, known, deadline),
+            // The host may be asleep until the later one.
+            None if deadline < known => self.signal(state),
+            _ => {}
+        }
+        if state.machine.needs_host() {
+            self.signal(state);
+        }
+        if state.waiters > 0 {
+            self.changed.notify_all();
+        }
+    }
+
+    fn signal(&self, state: &mut State) {
+        if !std::mem::replace(&mut state.is_queued, true) {
+            self.inbox.0.enqueue(self.this.clone());
+        }
+    }
+
+    /// For the inbox, which has taken this node off its queue.
+    pub fn take_event(&self) -> Option<Event> {
+        let mut state = self.enter();
+        if state.deferred_until > Time::ZERO || state.machine.is_stalled() {
+            self.end_deferral(&mut state);
+        }
+        let event = state.machine.poll_event();
+        state.is_queued = false;
+        if state.machine.io.journal.len() > 0 {
+            self.signal(&mut state);
+        }
+        event
+    }
+
+    fn end_deferral(&self, state: &mut State) {
+        state.deferred_until = Time::ZERO;
+        _ = self.change(state, |state| {
+            state.machine.handle_timeout();
+            Ok(())
+        });
+    }
+
+    /// Blocks until `poll` has an answer, or gives `None` after `timeout`. A host that waits here has
+    /// not stalled, and one that drives the node itself has it driven meanwhile.
+    pub fn wait<T>(
+        &self,
+        timeout: Duration,
+        mut poll: impl FnMut(&mut Machine) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let mut state = self.enter();
+        let until = state.machine.io.now + timeout;
+        if state.deferred_until > Time::ZERO && !timeout.is_zero() {
+            self.end_deferral(&mut state);
+        }
+        loop {
+            state.ports()?;
+            let now = state.machine.io.now;
+            self.inbox.0.feed(now);
+            let answer = poll(&mut state.machine);
+            if answer.is_some() || now >= until {
+                return Ok(answer);
+            }
+            if self.driver == Driver::Host {
+                let (socket, deadline) =
+                    (state.ports()?.main.as_fd().try_clone_to_owned(), state.deadline);
+                drop(state);
+                let socket = socket.map_err(Error::system("wait for the socket"))?;
+                wait_readable([socket.as_fd()], deadline.min(until));
+                self.step(Readiness::Errors);
+                state = self.enter();
+            } else {
+                state.waiters += 1;
+                let woken = self.changed.wait_timeout(state, until - now);
+                state = woken.unwrap_or_else(PoisonError::into_inner).0;
+                state.waiters -= 1;
+                self.catch_up(&mut state);
+            }
+        }
+    }
+
+    fn poller<'a>(&'a self, state: &'a State) -> &'a Poller {
+        state.reactor.as_ref().map_or(&self.inbox.0.poller, |reactor| &reactor.poller)
+    }
+
+    /// Has the sockets watched by whoever drives the node.
+    pub fn watch(&self, state: &State, ports: &Ports) -> Result<()> {
+        let mut added = ports.sockets().map(|socket| self.poller(state).add(socket, self.id.0));
+        added.try_for_each(|result| result.map_err(Error::system("watch the socket")))
+    }
+
+    pub fn open(&self, state: &mut State, ports: Ports) -> Result<()> {
+        self.watch(state, &ports)?;
+        self.set_ports(state, ports);
+        self.change(state, |_| Ok(()))
+    }
+
+    /// Moves to sockets that are already watched.
+    pub fn set_ports(&self, state: &mut State, ports: Ports) {
+        self.set_phase(state, Phase::Open(ports));
+    }
+
+    fn set_phase(&self, state: &mut State, phase: Phase) {
+        if let Phase::Open(old) = std::mem::replace(&mut state.phase, phase) {
+            old.sockets().for_each(|socket| self.poller(state).remove(socket));
+        }
+    }
+
+    /// Logs a line for a node that may not be running.
+    pub fn report(&self, topic: Topic, line: std::fmt::Arguments) {
+        let mut state = self.enter();
+        state.machine.io.log(topic, line);
+        self.signal(&mut state);
+    }
+
+    /// Sends what is queued and frees the port.
+    pub fn close(&self, state: &mut State, reason: &'static str) {
+        state.send();
+        self.set_phase(state, Phase::Closed(reason));
+        if let Some(reactor) = state.reactor.take() {
+            reactor.remove(self.id, state.deadline);
+        }
+        state.deadline = Time::NEVER;
+        self.changed.notify_all();
+    }
+
+    pub fn leave_inbox(&self) {
+        self.inbox.0.remove(&self.this);
+    }
+}

@@ -1,0 +1,28 @@
+//! The real driver: sockets, the clock, the background thread, and the handles that hosts hold.
+//!
+//! Locks are taken in this order only: the process's, one node's state, then the reactor's
+//! schedule or an inbox's queue. No lock is held while the host's code runs.
+
+mod clock;
+mod driver;
+mod fork;
+mod inbox;
+mod lookup;
+mod node;
+mod poller;
+mod ports;
+mod process;
+mod reactor;
+mod socket;
+mod threads;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use driver::Driver;
+pub use inbox::Inbox;
+pub use node::{Node, NodeId};
+
+/// A panic closes the node that it hit, so what a poisoned lock guards is still safe to read.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

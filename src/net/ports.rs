@@ -1,0 +1,51 @@
+//! The sockets of one node, and the addresses that go with them.
+
+use std::net::{Ipv4Addr, SocketAddrV4};
+
+use if_addrs::{IfAddr, Ifv4Addr};
+
+use super::socket::Socket;
+use crate::{Error, Result};
+
+pub(super) struct Ports {
+    pub main: Socket,
+    /// A socket bound to one address does not hear its subnet's broadcasts, so this one does.
+    broadcast: Option<Socket>,
+    pub bound: SocketAddrV4,
+}
+
+impl Ports {
+    pub fn bind(addr: SocketAddrV4) -> Result<Ports> {
+        let failure = || Error::system(format!("bind to {addr}"));
+        let main = Socket::bind(addr, false).map_err(failure())?;
+        let bound = main.local_addr().map_err(failure())?;
+        let interfaces = if addr.ip().is_loopback() { Vec::new() } else { interfaces()? };
+        let subnet = interfaces.iter().find(|interface| interface.ip == *addr.ip());
+        let subnet = subnet.and_then(|interface| interface.broadcast).filter(|ip| ip != addr.ip());
+        let broadcast = subnet.map(|ip| Socket::bind(SocketAddrV4::new(ip, bound.port()), true));
+        Ok(Ports { main, broadcast: broadcast.transpose().map_err(failure())?, bound })
+    }
+
+    pub fn sockets(&self) -> impl Iterator<Item = &Socket> {
+        [&self.main].into_iter().chain(&self.broadcast)
+    }
+}
+
+/// As in Tarantool: each interface's broadcast address, or its own where it has none.
+pub(super) fn broadcast_addresses(bound: Ipv4Addr) -> Result<Vec<Ipv4Addr>> {
+    // The kernel lets nothing from a loopback address leave the machine.
+    let is_usable = |interface: &Ifv4Addr| interface.ip.is_loopback() || !bound.is_loopback();
+    let usable = interfaces()?.into_iter().filter(is_usable);
+    Ok(usable.map(|interface| interface.broadcast.unwrap_or(interface.ip)).collect())
+}
+
+fn interfaces() -> Result<Vec<Ifv4Addr>> {
+    let all = if_addrs::get_if_addrs().map_err(Error::system("list the network interfaces"))?;
+    let ipv4 = |interface: if_addrs::Interface| match interface.addr {
+        IfAddr::V4(addr) => {
+            Some(Ifv4Addr { broadcast: addr.broadcast.filter(|ip| !ip.is_unspecified()), ..addr })
+        }
+        IfAddr::V6(_) => None,
+    };
+    Ok(all.into_iter().filter_map(ipv4).collect())
+}

@@ -1,0 +1,180 @@
+//! A non-blocking UDP socket that sends and receives in batches, and reports closed ports.
+#![allow(unsafe_code)]
+
+use std::cell::RefCell;
+use std::mem::{size_of, zeroed};
+use std::net::{Ipv4Addr, SocketAddrV4};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::{io, ptr};
+
+use libc::{c_int, iovec, mmsghdr, sockaddr_in};
+use socket2::{Domain, Type};
+
+use crate::limits::MAX_PACKET_SIZE;
+
+pub(super) const BATCH: usize = 32;
+/// One byte more than any valid datagram, so that a longer one shows.
+const SLOT_SIZE: usize = MAX_PACKET_SIZE + 1;
+/// Room for a thousand members to call at once. The kernel caps it, and charges only what is used.
+const KERNEL_BUFFER: usize = 2 << 20;
+/// An error that one datagram drew fails the next send to anyone, so a failure is tried again.
+const SEND_TRIES: u32 = 3;
+
+thread_local! {
+    /// One per thread and not per node, since a process may hold a thousand nodes.
+    static RECEIVED: RefCell<Vec<[u8; SLOT_SIZE]>> = RefCell::new(vec![[0; SLOT_SIZE]; BATCH]);
+}
+
+pub(super) struct Socket(socket2::Socket);
+
+/// The arguments of `sendmmsg` and `recvmmsg`.
+struct Batch {
+    addrs: [sockaddr_in; BATCH],
+    buffers: [iovec; BATCH],
+    headers: [mmsghdr; BATCH],
+}
+
+impl Batch {
+    fn new() -> Batch {
+        // SAFETY: these C structs hold only integers and raw pointers, for which zero is valid.
+        unsafe { zeroed() }
+    }
+
+    /// Points the first `count` headers at the other fields. The batch must not move afterwards.
+    fn link(&mut self, count: usize) -> *mut mmsghdr {
+        let fields = self.addrs.iter_mut().zip(&mut self.buffers);
+        for (mmsghdr { msg_hdr, .. }, (addr, buffer)) in
+            self.headers.iter_mut().zip(fields).take(count)
+        {
+            msg_hdr.msg_name = ptr::from_mut(addr).cast();
+            msg_hdr.msg_namelen = size_of::<sockaddr_in>() as _;
+            (msg_hdr.msg_iov, msg_hdr.msg_iovlen) = (buffer, 1);
+        }
+        self.headers.as_mut_ptr()
+    }
+}
+
+impl Socket {
+    /// A shared address can be bound by several sockets, which all get its broadcasts.
+    pub fn bind(addr: SocketAddrV4, is_shared: bool) -> io::Result<Socket> {
+        let socket = socket2::Socket::new(Domain::IPV4, Type::DGRAM.nonblocking(), None)?;
+        socket.set_reuse_address(is_shared)?;
+        socket.set_broadcast(true)?;
+        socket.set_recv_buffer_size(KERNEL_BUFFER)?;
+        socket.set_send_buffer_size(KERNEL_BUFFER)?;
+        let (on, size) = (ptr::from_ref::<c_int>(&1).cast(), size_of::<c_int>() as _);
+        // SAFETY: `on` points at a constant of `size` bytes.
+        check(unsafe {
+            libc::setsockopt(socket.as_raw_fd(), libc::SOL_IP, libc::IP_RECVERR, on, size)
+        })?;
+        socket.bind(&addr.into())?;
+        Ok(Socket(socket))
+    }
+
+    pub fn local_addr(&self) -> io::Result<SocketAddrV4> {
+        self.0.local_addr()?.as_socket_ipv4().ok_or(io::ErrorKind::Unsupported.into())
+    }
+
+    /// Hands over up to [`BATCH`] datagrams, and returns how many.
+    pub fn receive(&self, mut handle: impl FnMut(SocketAddrV4, &[u8])) -> io::Result<usize> {
+        RECEIVED.with_borrow_mut(|slots| {
+            let mut batch = Batch::new();
+            for (buffer, slot) in batch.buffers.iter_mut().zip(&mut *slots) {
+                *buffer = iovec { iov_base: slot.as_mut_ptr().cast(), iov_len: SLOT_SIZE };
+            }
+            let (fd, headers) = (self.0.as_raw_fd(), batch.link(BATCH));
+            // SAFETY: each header points at an address in `batch` and at a whole slot, which are
+            // borrowed for writing until the call returns.
+            let count =
+                check(unsafe { libc::recvmmsg(fd, headers, BATCH as _, 0, ptr::null_mut()) })?;
+            for (index, slot) in slots.iter().enumerate().take(count) {
+                handle(from_c(batch.addrs[index]), &slot[..batch.headers[index].msg_len as usize]);
+            }
+            Ok(count)
+        })
+    }
+
+    /// Sends every datagram that can be sent without blocking, and reports the others.
+    pub fn send<'a>(
+        &self,
+        mut datagrams: impl Iterator<Item = (SocketAddrV4, &'a [u8])>,
+        mut failed: impl FnMut(SocketAddrV4, io::Error),
+    ) {
+        let mut batch = Batch::new();
+        loop {
+            let mut count = 0;
+            for (to, bytes) in datagrams.by_ref().take(BATCH) {
+                batch.addrs[count] = to_c(to);
+                batch.buffers[count] =
+                    iovec { iov_base: bytes.as_ptr() as _, iov_len: bytes.len() };
+                count += 1;
+            }
+            let (mut sent, mut tries) = (0, 0);
+            while sent < count {
+                let (fd, headers) = (self.0.as_raw_fd(), batch.link(count).wrapping_add(sent));
+                // SAFETY: headers `sent..count` point at addresses in `batch` and at datagrams that
+                // outlive this function. The kernel only reads the datagrams.
+                match check(unsafe { libc::sendmmsg(fd, headers, (count - sent) as _, 0) }) {
+                    Ok(more) => (sent, tries) = (sent + more, 0),
+                    Err(_) if tries + 1 < SEND_TRIES => tries += 1,
+                    Err(error) => {
+                        failed(from_c(batch.addrs[sent]), error);
+                        (sent, tries) = (sent + 1, 0);
+                    }
+                }
+            }
+            if count < BATCH {
+                return;
+            }
+        }
+    }
+
+    /// Takes the next queued error: the destination that drew it, and whether its port is closed.
+    pub fn take_error(&self) -> Option<(SocketAddrV4, bool)> {
+        let (mut batch, mut control) = (Batch::new(), [0u64; 16]);
+        batch.link(1);
+        let header = &mut batch.headers[0].msg_hdr;
+        (header.msg_control, header.msg_controllen) =
+            (control.as_mut_ptr().cast(), size_of_val(&control) as _);
+        // SAFETY: the header points at `batch`'s first address, at an empty buffer and at `control`,
+        // which is aligned for a `cmsghdr`. A message of this level and type holds a
+        // `sock_extended_err`, and `control` has room for it.
+        let is_refused = unsafe {
+            check(libc::recvmsg(self.0.as_raw_fd(), header, libc::MSG_ERRQUEUE) as c_int).ok()?;
+            libc::CMSG_FIRSTHDR(header).as_ref().is_some_and(|message| {
+                let error =
+                    libc::CMSG_DATA(header.msg_control.cast()).cast::<libc::sock_extended_err>();
+                (message.cmsg_level, message.cmsg_type) == (libc::SOL_IP, libc::IP_RECVERR)
+                    && error.read_unaligned().ee_errno == libc::ECONNREFUSED as u32
+            })
+        };
+        Some((from_c(batch.addrs[0]), is_refused))
+    }
+}
+
+impl AsFd for Socket {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+fn check(result: c_int) -> io::Result<usize> {
+    usize::try_from(result).map_err(|_| io::Error::last_os_error())
+}
+
+fn to_c(addr: SocketAddrV4) -> sockaddr_in {
+    let sin_addr = libc::in_addr { s_addr: addr.ip().to_bits().to_be() };
+    sockaddr_in {
+        sin_family: libc::AF_INET as _,
+        sin_port: addr.port().to_be(),
+        sin_addr,
+        sin_zero: [0; 8],
+    }
+}
+
+fn from_c(addr: sockaddr_in) -> SocketAddrV4 {
+    SocketAddrV4::new(
+        Ipv4Addr::from_bits(u32::from_be(addr.sin_addr.s_addr)),
+        u16::from_be(addr.sin_port),
+    )
+}

@@ -1,0 +1,36 @@
+//! Starts threads that are good guests in someone else's process.
+#![allow(unsafe_code)]
+
+use std::mem::MaybeUninit;
+use std::thread::{Builder, JoinHandle};
+use std::{io, ptr};
+
+/// The thread has every signal blocked, so the host's handlers run only on the host's threads.
+pub(super) fn spawn(
+    name: &str,
+    work: impl FnOnce() + Send + 'static,
+) -> io::Result<JoinHandle<()>> {
+    let (mut all, mut old) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: `sigfillset` initialises `all`, and `pthread_sigmask` reads it and initialises `old`.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), old.as_mut_ptr());
+    }
+    let thread = Builder::new().name(name.into()).spawn(work);
+    // SAFETY: `old` was initialised above.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, old.as_ptr(), ptr::null_mut()) };
+    thread
+}
+
+/// Keeps whatever shared object holds this code mapped after `dlclose`, since threads may be in it.
+pub(super) fn pin_code() {
+    let mut info = MaybeUninit::<libc::Dl_info>::uninit();
+    // SAFETY: `dladdr` initialises `info` when it succeeds, and the name in it is a C string
+    // that lives while this code is mapped. With `RTLD_NOLOAD`, `dlopen` runs no new code.
+    unsafe {
+        if libc::dladdr(pin_code as *const _, info.as_mut_ptr()) != 0 {
+            let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
+            libc::dlopen(info.assume_init().dli_fname, flags);
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! The library from outside: its files, and its nodes on real sockets.
+
+mod bindings;
+mod captured_packets;
