@@ -19,6 +19,7 @@ use crate::{Error, Event, Result, Time};
 /// The batches that one step reads, so that a flood on one node starves neither timers nor others.
 const BATCHES_PER_STEP: usize = 8;
 const LONGEST_DEFERRAL: Duration = Duration::from_millis(250);
+const MAX_EARLY_DATAGRAMS: usize = 1024;
 
 /// Who reads a node's socket and runs its timers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +58,8 @@ pub(super) struct State {
     /// The deadline that whoever drives the node knows of.
     pub deadline: Time,
     deferred_until: Time,
+    /// What arrived during the deferral, such as the one ping of a node that was released first.
+    early: Vec<(SocketAddrV4, Vec<u8>)>,
     is_queued: bool,
     pub waiters: usize,
 }
@@ -114,6 +117,8 @@ impl State {
             let handle = |from, datagram: &[u8]| {
                 if is_listening {
                     machine.handle_datagram(from, datagram);
+                } else if self.early.len() < MAX_EARLY_DATAGRAMS {
+                    self.early.push((from, datagram.to_vec()));
                 }
             };
             has_more |= match socket.receive(handle) {
@@ -132,6 +137,7 @@ impl Shared {
         let deferral = if driver == Driver::Deferred { LONGEST_DEFERRAL } else { Duration::ZERO };
         let state = Mutex::new(State {
             deferred_until: machine.io.now + deferral,
+            early: Vec::new(),
             machine,
             phase: Phase::Closed("it has not started"),
             reactor: None,
@@ -202,6 +208,9 @@ impl Shared {
         let now = state.machine.io.now;
         let mut deadline = state.deferred_until;
         if deadline <= now {
+            for (from, datagram) in std::mem::take(&mut state.early) {
+                state.machine.handle_datagram(from, &datagram);
+            }
             if state.machine.deadline() <= now {
                 state.machine.handle_timeout();
             }
