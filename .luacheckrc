@@ -1,0 +1,5 @@
+std = 'luajit'
+max_line_length = 100
+exclude_files = {'target', '.rocks'}
+-- Tarantool's additions.
+read_globals = {'box', '_TARANTOOL', package = {fields = {'search'}}}

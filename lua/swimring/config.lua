@@ -1,0 +1,130 @@
+-- Turns the tables that `cfg` and `set_codec` take into the library's configs.
+local ffi = require('ffi')
+local C, host = require('swimring.library'), require('swimring.host')
+local args, errors = require('swimring.args'), require('swimring.errors')
+local handle = require('swimring.handle')
+
+---@class swimring.Options
+---@field uri? swimring.Uri where to bind; required at first
+---@field uuid? swimring.Uuid required at first
+---@field heartbeat_rate? number seconds between probes; 1
+---@field ack_timeout? number a silent member is dead after five of these; 30
+---@field gc_mode? 'on'|'off' whether dead members are dropped; 'on'
+---@field seeds? swimring.Uri|swimring.Uri[] where to find the cluster; host names are allowed
+---@field advertise_uri? swimring.Uri the address that peers use, where it is not `uri`
+---@field cluster? string native members of different names never mix
+---@field stall_limit? number seconds that the host may hang; 30 under Tarantool, else no limit
+---@field max_packet_size? integer from 512 to 1472, the default
+---@field generation? integer|ffi.cdata* for `swimring.new` only
+
+---@class swimring.Codec
+---@field algo 'none'|'aes128'|'aes192'|'aes256'|'des'
+---@field mode? 'ecb'|'cbc'|'cfb'|'ofb'|'gcm' 'cbc'
+---@field key? string|ffi.cdata*
+---@field key_size? integer
+---@field accept? swimring.Codec[] further codecs that only receive
+
+local config = {}
+local new
+new, config.free = handle.type('swimring_config')
+
+local function read_list(value, where, name, read_item)
+    local items = {}
+    for _ in pairs(args.table(value, where, name)) do
+        local item = value[#items + 1]
+        if item == nil then args.raise(where, '%s must be a list without holes', name) end
+        items[#items + 1] = read_item(item, where)
+    end
+    return items
+end
+
+local function read_seeds(value, where, name)
+    return read_list(type(value) == 'table' and value or {value}, where, name, args.uri)
+end
+
+local function set_seeds(target, seeds)
+    return C.swimring_config_set_seeds(target, ffi.new('const char *[?]', #seeds, seeds), #seeds)
+end
+
+local function read_gc_mode(value, where)
+    if value ~= 'on' and value ~= 'off' then args.raise(where, 'unknown gc_mode') end
+    return value == 'on'
+end
+
+-- For each option, what checks its Lua type and what sets it.
+local OPTIONS = {
+    uri = {args.uri, C.swimring_config_set_uri},
+    uuid = {args.uuid, C.swimring_config_set_uuid},
+    heartbeat_rate = {args.number, C.swimring_config_set_heartbeat_rate},
+    ack_timeout = {args.number, C.swimring_config_set_ack_timeout},
+    gc_mode = {read_gc_mode, C.swimring_config_set_gc_mode},
+    seeds = {read_seeds, set_seeds},
+    advertise_uri = {args.uri, C.swimring_config_set_advertise_uri},
+    cluster = {args.text, C.swimring_config_set_cluster},
+    stall_limit = {args.number, C.swimring_config_set_stall_limit},
+    max_packet_size = {args.integer, C.swimring_config_set_max_packet_size},
+}
+
+local function refuse(target, status, where)
+    local err = errors.from_status(status, where)
+    config.free(target)
+    return nil, err
+end
+
+---Yields only to look up a host name in `advertise_uri`.
+---@param options swimring.Options
+---@return ffi.cdata*? config
+---@return swimring.Error?
+function config.from_options(options)
+    local values = {}
+    for name, value in pairs(args.table(options, 'swim:cfg', 'configuration')) do
+        if not OPTIONS[name] then args.raise('swim:cfg', 'unknown option %s', tostring(name)) end
+        if value ~= nil then values[name] = OPTIONS[name][1](value, 'swim:cfg', name) end
+    end
+    if values.advertise_uri then
+        local uri, reason = host.resolve(values.advertise_uri)
+        if not uri then return nil, errors.new('SocketError', 'swim.cfg: ' .. reason) end
+        values.advertise_uri = uri
+    end
+    local target = handle.expect(new())
+    for name, value in pairs(values) do
+        local status = OPTIONS[name][2](target, value)
+        if status ~= C.SWIMRING_OK then return refuse(target, status, 'swim.cfg') end
+    end
+    return target
+end
+
+local function read_codec(codec, where)
+    local algo, mode = args.table(codec, where, 'codec configuration').algo, codec.mode
+    if type(algo) ~= 'string' then args.raise(where, 'unknown crypto algorithm') end
+    if mode ~= nil and type(mode) ~= 'string' then
+        args.raise(where, 'unknown crypto algorithm mode')
+    end
+    local key, size = args.bytes(codec.key, codec.key_size, where, 'key')
+    return {args.text(algo), mode ~= nil and args.text(mode) or nil, key, math.max(size, 0)}
+end
+
+---@param codec swimring.Codec
+---@return ffi.cdata*? config
+---@return swimring.Error?
+function config.from_codec(codec)
+    local where = 'swim:set_codec'
+    local sending = read_codec(codec, where)
+    local accepted = codec.accept == nil and {} or codec.accept
+    local codecs = read_list(accepted, where, 'accept', read_codec)
+    table.insert(codecs, 1, sending)
+    local target = handle.expect(new())
+    for i, arguments in ipairs(codecs) do
+        local set = i == 1 and C.swimring_config_set_codec or C.swimring_config_accept_codec
+        local status = set(target, unpack(arguments, 1, 4))
+        if status ~= C.SWIMRING_OK then
+            local reason = ffi.string(C.swimring_last_error())
+            -- Tarantool counts an unknown name as misuse.
+            if reason:find('^unknown') then args.raise(where, '%s', reason) end
+            return refuse(target, status, 'swim.set_codec')
+        end
+    end
+    return target
+end
+
+return config

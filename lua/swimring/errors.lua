@@ -1,0 +1,45 @@
+-- The errors that calls return. Misuse raises a string instead; see `args.lua`.
+local ffi = require('ffi')
+local C, host = require('swimring.library'), require('swimring.host')
+
+---A `box.error` object under Tarantool, and a table under LuaJIT.
+---@class swimring.Error
+---@field type string
+---@field message string
+---@field errno integer?
+---@field match fun(self, pattern: string): ...
+
+local errors = {}
+
+-- Tarantool's types. Any other status is a SwimError.
+local TYPES = {
+    [C.SWIMRING_INVALID_ARGUMENT] = 'IllegalParams',
+    [C.SWIMRING_INVALID_URI] = 'SocketError',
+    [C.SWIMRING_KEY_SIZE] = 'CryptoError',
+    [C.SWIMRING_SYSTEM] = 'SystemError',
+}
+
+errors.new = host.error
+
+---The error of the library call that has just failed.
+---@param status ffi.cdata* what it returned
+---@param where? string starts the message, as in 'swim.cfg'
+---@return swimring.Error
+function errors.from_status(status, where)
+    local message, errno = ffi.string(C.swimring_last_error()), C.swimring_last_errno()
+    local type = message:find('^bind') and 'SocketError' or TYPES[tonumber(status)] or 'SwimError'
+    -- Programs match the start of these two, where Tarantool has no prefix.
+    if where and type ~= 'SocketError' and type ~= 'CryptoError' then
+        message = where .. ': ' .. message
+    end
+    return errors.new(type, message, errno ~= 0 and errno or nil)
+end
+
+---Turns a status into `true`, or `nil, err`.
+---@return true?, swimring.Error?
+function errors.result(status, where)
+    if status == C.SWIMRING_OK then return true end
+    return nil, errors.from_status(status, where)
+end
+
+return errors

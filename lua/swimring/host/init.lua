@@ -1,0 +1,52 @@
+-- What differs between Tarantool and plain LuaJIT. Both files beside this one fill this interface.
+
+---@class swimring.Host
+---@field encode fun(value: any): string MessagePack; raises for what it cannot hold
+---@field decode fun(bytes: string): boolean, any true and the value, or false and the reason
+---@field uuid fun(bytes: ffi.cdata*): swimring.Uuid from 16 bytes in RFC 4122 order
+---@field uuid_bytes fun(value: any): string? the reverse; nil for a value of another type
+---@field error fun(type: string, message: string, errno?: integer): swimring.Error
+---@field log {warn: fun(line: string), info: fun(line: string), error: fun(line: string)}
+---@field now fun(): number monotonic seconds
+---@field generation fun(): ffi.cdata*? the default one, if it is not the library's
+---@field stall_limit number? the default one
+---@field resolve fun(uri: string): string?, string? looks a host name up, or leaves it be
+---@field watch fun(fd: integer, drain: fun(timeout: number): boolean) drains until that is false
+---@field find_library fun(name: string): string?
+---@field poll fun(timeout: number) lets events and handlers in
+---@field signal fun(): {wait: fun(self, timeout: number), broadcast: fun(self)}
+---@field start fun(name: string, fn: fun()): any runs `fn` later; returns the task
+---@field stop fun(task: any) cancels another task and waits for its end
+local host = require(rawget(_G, '_TARANTOOL') and 'swimring.host.tarantool'
+                     or 'swimring.host.luajit')
+
+local check = require('swimring.msgpack').check
+
+-- Tarantool's decoder overflows its stack on deep nesting and believes false lengths, so a peer's
+-- bytes are checked before they reach it.
+local function decode(bytes)
+    check(bytes)
+    return (host.msgpack.decode(bytes))
+end
+
+host.encode = host.msgpack.encode
+
+function host.decode(bytes) return pcall(decode, bytes) end
+
+---Logs that the user's code raised `err`.
+function host.report(name, err)
+    local is_text, text = pcall(tostring, err)
+    text = is_text and tostring(text):gsub('%c', ' ') or 'an error that cannot be printed'
+    host.log.error(('swimring: %s failed: %s'):format(name, text))
+end
+
+---Runs the user's `fn(...)` in another fiber, or in the next poll, and logs its error.
+function host.spawn(name, fn, ...)
+    local arguments, count = {...}, select('#', ...)
+    return host.start(name, function()
+        local ok, err = pcall(fn, unpack(arguments, 1, count))
+        if not ok then host.report(name, err) end
+    end)
+end
+
+return host

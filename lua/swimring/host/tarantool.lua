@@ -1,0 +1,82 @@
+-- The host interface on Tarantool's fibers, log and types.
+local clock, ffi, fiber = require('clock'), require('ffi'), require('fiber')
+local log, socket = require('log'), require('socket')
+local uuid = require('uuid')
+
+local host = {
+    msgpack = require('msgpack'),
+    now = clock.monotonic,
+    generation = fiber.time64,
+    stall_limit = 30,
+    poll = fiber.sleep,
+    log = {},
+}
+
+for _, level in ipairs({'error', 'warn', 'info'}) do
+    host.log[level] = function(line) log[level]('%s', line) end
+end
+
+-- Tarantool's `cpath` leaves out the `.rocks` directory, which `package.search` knows.
+host.find_library = package.search
+
+local UUID = ffi.typeof('struct tt_uuid')
+
+function host.uuid(bytes) return uuid.frombin(ffi.string(bytes, 16), 'b') end
+
+function host.uuid_bytes(value) return ffi.istype(UUID, value) and value:bin('b') or nil end
+
+function host.error(type, message, errno)
+    local err = box.error.new({type = type, reason = message})
+    -- The constructor has no argument for the field behind `err.errno`.
+    ffi.cast('struct error *', err)._saved_errno = errno or 0
+    box.error.set(err)
+    return err
+end
+
+local LOOKUP_TIMEOUT = 30
+
+-- The library would look the name up itself, and stop every fiber meanwhile.
+function host.resolve(uri)
+    local name, port = uri:match('^%s*([%w._-]+):(%d+)%s*$')
+    if not (name and name:find('%a')) then return uri end
+    local hints = {family = 'AF_INET', type = 'SOCK_DGRAM'}
+    local found, reason = socket.getaddrinfo(name, port, LOOKUP_TIMEOUT, hints)
+    if found and found[1] then return found[1].host .. ':' .. port end
+    return nil, ('cannot look up %s: %s'):format(name, reason or 'it has no IPv4 address')
+end
+
+function host.signal()
+    local cond = fiber.cond()
+    return {
+        broadcast = function() cond:broadcast() end,
+        wait = function(_, timeout)
+            cond:wait(timeout)
+            fiber.testcancel()
+        end,
+    }
+end
+
+function host.start(name, fn)
+    local task = fiber.new(fn)
+    task:name(name, {truncate = true})
+    return task
+end
+
+function host.stop(task)
+    if task:status() ~= 'suspended' then return end
+    task:cancel()
+    repeat fiber.sleep(0.001) until task:status() == 'dead'
+end
+
+-- How long the fiber may outlive the last node, which the collector takes without a word.
+local LINGER = 1
+local drainer
+
+function host.watch(fd, drain)
+    if drainer and drainer:status() ~= 'dead' then return end
+    drainer = host.start('swimring', function()
+        while drain(0) do socket.iowait(fd, 'R', LINGER) end
+    end)
+end
+
+return host

@@ -1,0 +1,93 @@
+-- The one stream of events of all nodes, and the waits that those events end.
+local C, host = require('swimring.library'), require('swimring.host')
+local errors, handle = require('swimring.errors'), require('swimring.handle')
+
+-- Other fibers get their turn after this many events.
+local EVENTS_AT_ONCE = 512
+local LONGEST_SLEEP = 3600
+
+local inbox = {handle = handle.expect(handle.type('swimring_inbox')())}
+
+-- Weak, so that a node that the user has let go of is collected.
+local nodes = setmetatable({}, {__mode = 'v'})
+local handlers = {}
+
+---Sets the handler of a kind of event. It runs while the inbox is drained: it must not yield or
+---call the user's code, and the event is freed when it returns.
+---@param handler fun(node: swimring.Node, event: ffi.cdata*)
+function inbox.on(kind, handler) handlers[kind] = handler end
+
+---Hands an event to its handler, and frees it.
+function inbox.dispatch(event)
+    local node, handler = nodes[tonumber(event.node_id)], handlers[tonumber(event.kind)]
+    if node and handler then
+        local ok, err = pcall(handler, node, event)
+        if not ok then host.report('handling an event', err) end
+    end
+    C.swimring_event_free(event)
+end
+
+local function drain(timeout)
+    for i = 1, EVENTS_AT_ONCE do
+        local event = C.swimring_inbox_poll(inbox.handle, i == 1 and timeout or 0)
+        if event == nil then break end
+        inbox.dispatch(event)
+    end
+    return next(nodes) ~= nil
+end
+
+function inbox.fd() return C.swimring_inbox_fd(inbox.handle) end
+
+function inbox.poll(timeout)
+    host.watch(inbox.fd(), drain)
+    host.poll(timeout)
+end
+
+function inbox.add(node)
+    nodes[node.id] = node
+    host.watch(inbox.fd(), drain)
+end
+
+---Ends the waits for `key`, which then return `...`. Does nothing if there are none.
+---@return boolean whether anyone was waiting
+function inbox.complete(node, key, ...)
+    local wait = node.waits[key]
+    if not wait then return false end
+    node.waits[key], wait.results, wait.count = nil, {...}, select('#', ...)
+    wait.signal:broadcast()
+    return true
+end
+
+local function deleted() return nil, errors.new('SwimError', 'the swim instance is deleted') end
+
+function inbox.remove(node)
+    nodes[node.id] = nil
+    for _, wait in pairs(node.waits) do wait.signal:broadcast() end
+end
+
+local function sleep(node, wait, timeout)
+    local deadline = host.now() + timeout
+    repeat
+        wait.signal:wait(math.min(timeout, LONGEST_SLEEP))
+        timeout = deadline - host.now()
+    until wait.results or not node.handle or timeout <= 0
+end
+
+---Yields, or polls under LuaJIT, until `inbox.complete` is called with this key. Any number of
+---callers may wait for one key. Raises if the fiber is cancelled.
+---@param key number|string such as the id of a request
+---@return any ... what `complete` was given; or `nil, err` after the timeout or a deletion
+function inbox.wait(node, key, timeout)
+    if not node.handle then return deleted() end
+    local wait = node.waits[key] or {signal = host.signal(), waiters = 0}
+    node.waits[key], wait.waiters = wait, wait.waiters + 1
+    local ok, err = pcall(sleep, node, wait, timeout)
+    wait.waiters = wait.waiters - 1
+    if wait.waiters == 0 and not wait.results then node.waits[key] = nil end
+    if not ok then error(err, 0) end
+    if wait.results then return unpack(wait.results, 1, wait.count) end
+    if not node.handle then return deleted() end
+    return nil, errors.new('TimedOut', 'timed out')
+end
+
+return inbox
