@@ -37,8 +37,7 @@ impl Swim {
 
     /// Pings a member. One that we think ill of is told so, and can refute it in its ack.
     pub(super) fn ping_member(&self, io: &mut Io, entry: &Entry, filling: Filling) {
-        let accusation = (entry.member.status != crate::Status::Alive).then(|| entry.bare_record());
-        self.ping(io, entry.destination(), accusation.as_slice(), filling);
+        self.ping(io, entry.destination(), entry.accusation().as_slice(), filling);
     }
 
     pub(super) fn ping(&self, io: &mut Io, to: Destination, records: &[Record], filling: Filling) {
@@ -58,6 +57,7 @@ impl Swim {
         // A probe that outruns the news of our change would make our payload look stale.
         let states_own = match filling {
             _ if self.identity.has_just_changed(io.now, self.timing) => true,
+            _ if own.member.incarnation == crate::Incarnation::MAX => true,
             Filling::Nothing => false,
             Filling::Introduction => true,
             Filling::Gossip => own.member.payload.len() <= ALWAYS_STATED_PAYLOAD,

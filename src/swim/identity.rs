@@ -34,6 +34,7 @@ pub(super) struct Identity {
     to_outbid: Option<(Incarnation, Destination)>,
     outbids: Budget<8>,
     rival: Option<Rival>,
+    last_death: Option<Incarnation>,
     /// The last duplicate that the host was told of, and whether we yielded to it.
     reported: Option<(SocketAddrV4, bool)>,
 }
@@ -47,6 +48,7 @@ impl Identity {
             to_outbid: None,
             outbids,
             rival: None,
+            last_death: None,
             reported: None,
         }
     }
@@ -110,6 +112,7 @@ impl Swim {
     }
 
     pub(super) fn hear_of_self(&mut self, io: &mut Io, record: &Record, from: Destination) {
+        self.note_obituary(io, record);
         let own = &self.own().member;
         let is_right = (record.status, record.addr) == (Status::Alive, own.addr)
             && record.payload.is_none_or(|payload| payload == &*own.payload);
@@ -121,14 +124,26 @@ impl Swim {
             let gone_at = io.now + self.timing.check();
             self.identity.rival =
                 Some(Rival { addr: record.addr, gone_at, ask_at: io.now, has_won: false });
-        } else if record.status == Status::Dead && record.incarnation == own.incarnation {
-            io.journal.notice(Notice::DeclaredDead);
-            io.log(Topic::Trouble, format_args!("the cluster had declared this node dead"));
         }
         if self.identity.to_outbid.is_none_or(|(highest, _)| highest < record.incarnation) {
             self.identity.to_outbid = Some((record.incarnation, from));
         }
         self.settle_identity(io);
+    }
+
+    /// Tells the host once of each death of this run, even of one that a refutation has overtaken.
+    fn note_obituary(&mut self, io: &mut Io, record: &Record) {
+        let own = self.own().member.incarnation;
+        let is_this_run =
+            record.incarnation.generation == own.generation && record.incarnation <= own;
+        if record.status == Status::Dead
+            && is_this_run
+            && self.identity.last_death < Some(record.incarnation)
+        {
+            self.identity.last_death = Some(record.incarnation);
+            io.journal.notice(Notice::DeclaredDead);
+            io.log(Topic::Trouble, format_args!("the cluster had declared this node dead"));
+        }
     }
 
     pub(super) fn settle_identity(&mut self, io: &mut Io) {

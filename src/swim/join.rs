@@ -5,8 +5,8 @@ use std::net::SocketAddrV4;
 use hashlink::LinkedHashSet;
 use rand::RngExt;
 
-use super::Swim;
 use super::compose::Filling;
+use super::{Entry, Swim};
 use crate::Endpoint;
 use crate::io::Io;
 use crate::journal::Topic;
@@ -119,7 +119,10 @@ impl Swim {
     fn greet_missing(&mut self, addrs: &[SocketAddrV4]) -> bool {
         // Until we have joined, a seed that answered may still owe us its table.
         let is_there = |addr: &SocketAddrV4| {
-            let mut live = self.table.entries().filter(|entry| entry.is_live());
+            let answers = |entry: &&Entry| {
+                entry.is_live() && !self.prober.watches.contains_key(&entry.member.uuid)
+            };
+            let mut live = self.table.entries().filter(answers);
             *addr == self.own().member.addr
                 || self.has_joined() && live.any(|entry| entry.member.addr == *addr)
         };

@@ -61,6 +61,8 @@ impl Swim {
             }
             if record.uuid == self.me {
                 self.hear_of_self(io, record, from.back);
+            } else if record.incarnation == Incarnation::MAX && record.uuid == from.uuid {
+                self.take_last_word(io, record);
             } else if !entry.is_some_and(|entry| says_nothing_new(record, entry, from.trust)) {
                 let is_native = natives.unbounded_shr(place as u32) & 1 == 1;
                 let kind = if is_native { Kind::Native } else { Kind::Stock };
@@ -107,6 +109,21 @@ impl Swim {
         match is_believed {
             true => self.believe(io, record, kind, spread),
             false => self.greet(record.addr),
+        }
+    }
+
+    /// A member at the largest incarnation cannot mark a payload as newer, so its own word decides.
+    fn take_last_word(&mut self, io: &mut Io, record: &Record) {
+        let known = self.table.get(record.uuid).filter(|entry| entry.is_live());
+        if let Some((entry, payload)) = known.zip(record.payload)
+            && *entry.member.payload != *payload
+        {
+            let mut stale = entry.clone();
+            stale.is_current = false;
+            self.table.put(stale);
+        }
+        if self.table.get(record.uuid).is_some() {
+            self.believe(io, record, None, Spread::AsNews);
         }
     }
 

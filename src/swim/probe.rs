@@ -167,7 +167,8 @@ impl Swim {
             }
             let can_hear = self.can_hear(io.now);
             watch.tries += 1;
-            watch.misses += u32::from(can_hear);
+            // The first witnesses are pinged with the second try.
+            watch.misses += u32::from(can_hear || watch.tries <= 2);
             self.prober.deaf_retries += usize::from(!can_hear);
             let stretch = (self.bystander_count() + 1).min(MAX_STRETCH) as u32;
             if watch.misses >= MISSES_TO_BURY {
@@ -178,8 +179,11 @@ impl Swim {
                 self.set_status(io, uuid, Status::Suspected, Spread::AsNews);
             }
             let Some(entry) = self.live_at(uuid, watch.incarnation) else { continue };
-            let accusation = (entry.member.status != Status::Alive).then(|| entry.bare_record());
-            self.ping_all_ways(io, uuid, accusation.as_slice());
+            match watch.tries {
+                // One lost packet, or a slow path, is not worth troubling three proxies.
+                1 => self.ping_member(io, entry, Filling::Nothing),
+                _ => self.ping_all_ways(io, uuid, entry.accusation().as_slice()),
+            }
             // Lateness is made up for only in part, so that a pause of ours is not a run of misses.
             let step = self.timing.retry();
             watch.retry_at = (watch.retry_at + step).max(io.now + step / 2);

@@ -117,7 +117,7 @@ impl Swim {
             if io.now - refusal.last > heartbeat * 2 {
                 continue;
             }
-            let accusation = (entry.member.status != Status::Alive).then(|| entry.bare_record());
+            let accusation = entry.accusation();
             refusal.is_confirmed =
                 refusal.is_confirmed || !self.ask_observers(io, uuid, refusal.incarnation);
             refusal.retry_at = io.now + heartbeat / 2;

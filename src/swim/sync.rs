@@ -5,6 +5,7 @@
 //! cookie, so pages go only to an address that has shown that it receives.
 
 use std::net::SocketAddrV4;
+use std::time::Duration;
 
 use rand::RngExt;
 use rand::rngs::StdRng;
@@ -202,7 +203,11 @@ impl Swim {
         if self.sync.deadline() > io.now {
             return;
         }
-        self.sync.burst = 0;
+        // A joiner is on everyone's roster only gradually, and misses news until it is.
+        let is_new = self.has_joined() && !self.sync.is_established(io.now, self.timing);
+        self.sync.burst = if is_new { BURST } else { 0 };
+        self.sync.burst_ends =
+            io.now + if is_new { self.timing.pace() / 2 } else { Duration::ZERO };
         let anyone = self.bystanders(io, self.me, 1, true).first().map(|entry| entry.destination());
         if let Some(to) = self.sync.last_source.take().or(anyone) {
             self.ping(io, to, &[], Filling::Nothing);

@@ -71,6 +71,11 @@ impl Entry {
         Record { uuid, addr, status, incarnation, payload: None, is_anti_entropy: false }
     }
 
+    /// What the member should be shown, so that it can refute it.
+    pub(super) fn accusation(&self) -> Option<Record<'static>> {
+        (self.member.status != Status::Alive).then(|| self.bare_record())
+    }
+
     pub(super) fn destination(&self) -> Destination {
         let name = (self.kind == Kind::Native).then_some(self.member.uuid);
         Destination { addr: self.member.addr, via: None, name }
