@@ -93,6 +93,7 @@ impl Swim {
     pub(super) fn note_joined(&mut self, io: &mut Io) {
         if self.sync.joined_at.is_none() && self.table.len() > 1 {
             self.sync.joined_at = Some(io.now);
+            (self.sync.burst, self.sync.burst_ends) = (BURST, io.now + self.timing.pace() / 8);
             io.journal.notice(Notice::Joined);
         }
     }
