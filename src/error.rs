@@ -40,6 +40,16 @@ pub enum Error {
         /// How much it holds.
         limit: usize,
     },
+    /// Data is longer than its limit.
+    #[error("{what} is too large: {size} bytes, and the limit is {limit}")]
+    TooLarge {
+        /// The data.
+        what: &'static str,
+        /// Its size, in bytes.
+        size: usize,
+        /// The most that is accepted.
+        limit: usize,
+    },
     /// No member answered in time; the text says what was seen instead.
     #[error("could not join: {0}")]
     NotJoined(String),

@@ -9,6 +9,7 @@ mod ffi;
 mod io;
 mod journal;
 pub mod limits;
+mod link;
 mod member;
 mod net;
 pub mod node;

@@ -20,3 +20,9 @@ pub const MIN_TIMER: Duration = Duration::from_millis(1);
 pub const MAX_TIMER: Duration = Duration::from_secs(365 * 24 * 3600);
 /// The smallest value of `max_packet_size`.
 pub const MIN_PACKET_SIZE: usize = 512;
+/// The most bytes in a call's data or its reply.
+pub const MAX_DATA: usize = 64 << 10;
+/// The most bytes that one layer may have on their way to one member.
+pub const MAX_QUEUED_BYTES_PER_MEMBER: usize = 16 << 20;
+/// The most bytes that one layer may have on their way to all members.
+pub const MAX_QUEUED_BYTES: usize = 64 << 20;

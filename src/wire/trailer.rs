@@ -23,6 +23,8 @@ pub(crate) struct Channel(pub u8);
 impl Channel {
     pub const SESSION: Channel = Channel(0);
     pub const SWIM: Channel = Channel(1);
+    pub const LINK: Channel = Channel(2);
+    pub const CALLS: Channel = Channel(3);
 }
 
 /// A trailer without the checksum or MAC that closes it.

@@ -1,0 +1,142 @@
+//! The receiving half of a connection: reassembly, duplicates and acknowledgements.
+//!
+//! A packet is acknowledged only if all its pieces were kept, and a kept piece is dropped only when
+//! the sender gives up or the connection ends. So a fully acknowledged message was delivered.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::ledger::Ledger;
+use super::packet::{Ack, Coverage, Packet, Piece};
+use super::{LinkEvent, SEQUENCE_WINDOW};
+use crate::io::Peer;
+use crate::time::Time;
+use crate::wire::trailer::Channel;
+
+/// How long an acknowledgement waits for a reply to ride on.
+pub(super) const ACK_DELAY: Duration = Duration::from_millis(5);
+/// This many packets are acknowledged without delay.
+pub(super) const ACK_EVERY: usize = 8;
+/// The most bytes in one peer's partial messages.
+pub(super) const MAX_PARTIAL_PER_PEER: usize = 1 << 20;
+/// The same over all peers.
+pub(super) const MAX_PARTIAL: usize = 64 << 20;
+
+struct Partial {
+    channel: u8,
+    data: Vec<u8>,
+    received: Coverage,
+}
+
+#[derive(Default)]
+pub(super) struct Inbox {
+    /// Messages below this were delivered or abandoned.
+    floor: u64,
+    /// Those at or above the floor that were delivered.
+    delivered: BTreeSet<u64>,
+    partial: BTreeMap<u64, Partial>,
+    partial_bytes: usize,
+    ack: Ack,
+    unacked: usize,
+    ack_at: Option<Time>,
+}
+
+impl Inbox {
+    /// Returns false if a piece was refused; its sender will try again.
+    pub fn receive(&mut self, now: Time, from: Peer, packet: &Packet, ledger: &mut Ledger) -> bool {
+        self.raise_floor(packet.floor, ledger);
+        if packet.pieces.is_empty() {
+            return true;
+        }
+        if !packet.pieces.iter().all(|piece| self.keep(from, piece, ledger)) {
+            return false;
+        }
+        let in_order = packet.number.wrapping_sub(self.ack.largest) == 1;
+        self.ack.insert(packet.number);
+        self.unacked += 1;
+        self.ack_by(if in_order && self.unacked < ACK_EVERY { now + ACK_DELAY } else { now });
+        true
+    }
+
+    pub fn ack_by(&mut self, time: Time) {
+        self.ack_at = Some(self.deadline().min(time));
+    }
+
+    pub fn deadline(&self) -> Time {
+        self.ack_at.unwrap_or(Time::NEVER)
+    }
+
+    /// True when more packets would push unacknowledged ones out of what an [`Ack`] can tell.
+    pub fn must_ack(&self) -> bool {
+        self.unacked >= 32
+    }
+
+    /// The acknowledgement for a packet that is about to leave.
+    pub fn take_ack(&mut self) -> Ack {
+        (self.unacked, self.ack_at) = (0, None);
+        self.ack
+    }
+
+    pub fn clear(&mut self, ledger: &mut Ledger) {
+        ledger.partial_bytes -= std::mem::take(self).partial_bytes;
+    }
+
+    fn raise_floor(&mut self, floor: u64, ledger: &mut Ledger) {
+        self.floor = self.floor.max(floor);
+        while self.delivered.first().is_some_and(|&sequence| sequence < floor) {
+            self.delivered.pop_first();
+        }
+        while let Some(&sequence) = self.partial.keys().next().filter(|&&first| first < floor) {
+            self.remove_partial(sequence, ledger);
+        }
+    }
+
+    fn keep(&mut self, from: Peer, piece: &Piece, ledger: &mut Ledger) -> bool {
+        let (sequence, total) = (piece.sequence, piece.total as usize);
+        if sequence < self.floor || self.delivered.contains(&sequence) {
+            return true;
+        }
+        if sequence - self.floor >= SEQUENCE_WINDOW {
+            return false;
+        }
+        let whole = if piece.bytes.len() == total {
+            self.remove_partial(sequence, ledger);
+            Some(piece.bytes.to_vec())
+        } else {
+            let Some(partial) = self.partial_for(piece, ledger) else { return false };
+            partial.data[piece.range()].copy_from_slice(piece.bytes);
+            partial.received.add(&piece.range());
+            partial.received.is_complete().then(|| self.remove_partial(sequence, ledger)).flatten()
+        };
+        if let Some(data) = whole {
+            self.delivered.insert(sequence);
+            ledger.push(LinkEvent::Received { from, channel: Channel(piece.channel), data });
+        }
+        true
+    }
+
+    /// `None` if there is no room, or if the piece contradicts earlier ones.
+    fn partial_for(&mut self, piece: &Piece, ledger: &mut Ledger) -> Option<&mut Partial> {
+        let (total, channel) = (piece.total as usize, piece.channel);
+        if !self.partial.contains_key(&piece.sequence) {
+            let cost = Ledger::cost(total);
+            if self.partial_bytes + cost > MAX_PARTIAL_PER_PEER
+                || ledger.partial_bytes + cost > MAX_PARTIAL
+            {
+                return None;
+            }
+            self.partial_bytes += cost;
+            ledger.partial_bytes += cost;
+        }
+        let new = || Partial { channel, data: vec![0; total], received: Coverage::new(total) };
+        let partial = self.partial.entry(piece.sequence).or_insert_with(new);
+        (partial.data.len() == total && partial.channel == channel).then_some(partial)
+    }
+
+    fn remove_partial(&mut self, sequence: u64, ledger: &mut Ledger) -> Option<Vec<u8>> {
+        let data = self.partial.remove(&sequence)?.data;
+        self.partial_bytes -= Ledger::cost(data.len());
+        ledger.partial_bytes -= Ledger::cost(data.len());
+        Some(data)
+    }
+}

@@ -1,0 +1,332 @@
+//! Bare links on a faulty network, where every outcome can be checked against the truth.
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+
+use super::inbox::MAX_PARTIAL_PER_PEER;
+use super::packet::Piece;
+use super::*;
+use crate::limits::MAX_QUEUED_BYTES_PER_MEMBER;
+use crate::transport::Arrival;
+
+const CHANNEL: Channel = Channel(200);
+const MS: Duration = Duration::from_millis(1);
+const SECOND: Duration = Duration::from_secs(1);
+
+struct Net {
+    now: Time,
+    rng: StdRng,
+    ends: Vec<(Io, Link)>,
+    wire: BTreeMap<(Time, u64), (SocketAddrV4, Vec<u8>)>,
+    datagrams: u64,
+    loss: f64,
+    duplication: f64,
+    delay: std::ops::RangeInclusive<Duration>,
+    /// Each message by the tag in its first bytes, with the time of its arrival.
+    received: BTreeMap<u64, Time>,
+    tags: BTreeMap<(usize, MessageId), u64>,
+    outcomes: BTreeMap<u64, Outcome>,
+    last_tag: u64,
+}
+
+fn content(tag: u64, len: usize) -> Vec<u8> {
+    (tag..).flat_map(u64::to_le_bytes).take(len).collect()
+}
+
+fn addr(port: u16) -> SocketAddrV4 {
+    SocketAddrV4::new(Ipv4Addr::LOCALHOST, port)
+}
+
+impl Net {
+    fn new(seed: u64, ends: usize) -> Net {
+        let mut net = Net {
+            now: Time::ZERO + SECOND,
+            rng: StdRng::seed_from_u64(seed),
+            ends: Vec::new(),
+            wire: BTreeMap::new(),
+            datagrams: 0,
+            loss: 0.0,
+            duplication: 0.0,
+            delay: MS..=MS,
+            received: BTreeMap::new(),
+            tags: BTreeMap::new(),
+            outcomes: BTreeMap::new(),
+            last_tag: 0,
+        };
+        net.ends = (0..ends).map(|end| net.boot(end, end as u16 + 1)).collect();
+        net
+    }
+
+    fn boot(&mut self, end: usize, port: u16) -> (Io, Link) {
+        let uuid = Uuid::from_u128(end as u128 + 1);
+        (Io::new(self.now, self.rng.random(), uuid, addr(port)), Link::default())
+    }
+
+    fn restart(&mut self, end: usize, port: u16) {
+        self.ends[end] = self.boot(end, port);
+        self.tags.retain(|&(sender, _), _| sender != end);
+    }
+
+    fn peer(&self, end: usize) -> Peer {
+        self.ends[end].0.me()
+    }
+
+    fn send(&mut self, from: usize, to: usize, len: usize) -> u64 {
+        let to = self.peer(to);
+        self.send_to(from, (to.uuid, to.addr).into(), len, SECOND * 20).unwrap()
+    }
+
+    fn send_to(&mut self, from: usize, to: Target, len: usize, timeout: Duration) -> Result<u64> {
+        self.last_tag += 1;
+        let (io, link) = &mut self.ends[from];
+        io.now = self.now;
+        let id = link.send(io, to, CHANNEL, content(self.last_tag, len), timeout)?;
+        self.tags.insert((from, id), self.last_tag);
+        self.flush(from);
+        Ok(self.last_tag)
+    }
+
+    fn flush(&mut self, end: usize) {
+        let (io, link) = &mut self.ends[end];
+        link.flush(io);
+        while let Some(event) = link.poll() {
+            match event {
+                LinkEvent::Received { data, .. } => {
+                    let tag = data.first_chunk().copied().map_or(0, u64::from_le_bytes);
+                    assert!(data == content(tag, data.len()), "{tag} is damaged");
+                    assert_eq!(self.received.insert(tag, self.now), None, "{tag} came twice");
+                }
+                LinkEvent::Settled { id, outcome, .. } => {
+                    self.outcomes.insert(self.tags.remove(&(end, id)).unwrap(), outcome);
+                }
+            }
+        }
+        for (to, datagram) in io.transport.outbox.iter() {
+            assert!(datagram.len() <= io.transport.max_packet_size());
+            for _ in 0..1 + u8::from(self.rng.random_bool(self.duplication)) {
+                self.datagrams += 1;
+                let at = self.now + self.rng.random_range(self.delay.clone());
+                if !self.rng.random_bool(self.loss) {
+                    self.wire.insert((at, self.datagrams), (to, datagram.to_vec()));
+                }
+            }
+        }
+        io.transport.outbox.clear();
+    }
+
+    fn run(&mut self, span: Duration) {
+        let until = self.now + span;
+        loop {
+            let arrival = self.wire.keys().next().map_or(Time::NEVER, |&(at, _)| at);
+            let timers = self.ends.iter().map(|(_, link)| link.deadline());
+            self.now = timers.fold(arrival, Time::min).clamp(self.now, until);
+            let due = (arrival <= self.now).then(|| self.wire.pop_first().unwrap().1);
+            for end in 0..self.ends.len() {
+                let (io, link) = &mut self.ends[end];
+                io.now = self.now;
+                if let Some((to, bytes)) = due.as_ref().filter(|(to, _)| *to == io.me().addr)
+                    && let Some(Arrival::Packet(packet)) =
+                        io.transport.receive(io.now, *to, bytes, &mut Vec::new(), &mut io.journal)
+                {
+                    link.handle_datagram(
+                        io,
+                        packet.peer().unwrap(),
+                        packet.trailer.unwrap().message,
+                    );
+                }
+                link.handle_timeout(io);
+                self.flush(end);
+            }
+            if self.now == until && due.is_none() {
+                return;
+            }
+        }
+    }
+
+    fn connected(seed: u64) -> Net {
+        let mut net = Net::new(seed, 2);
+        net.send(0, 1, 8);
+        net.run(MS * 100);
+        net
+    }
+}
+
+#[test]
+fn outcomes_are_true_under_loss_duplication_reordering_and_restarts() {
+    let mut seen = [0; 3];
+    for seed in 0..40 {
+        let mut net = Net::new(seed, 3);
+        (net.loss, net.duplication, net.delay) = (0.3, 0.2, MS..=MS * 40);
+        for _ in 0..150 {
+            let (from, to) = (net.rng.random_range(0..3), net.rng.random_range(0..3));
+            let len = [8, 100, 1300, 5000, MAX_MESSAGE][net.rng.random_range(0..5)];
+            let peer = net.peer(to);
+            let target =
+                Target { boot: net.rng.random_bool(0.5).then_some(peer.boot), ..peer.into() };
+            let timeout = net.rng.random_range(MS..SECOND * 5);
+            net.send_to(from, target, len, timeout).unwrap();
+            match net.rng.random_range(0..40) {
+                0 => net.restart(to, peer.addr.port()),
+                1 => net.restart(to, peer.addr.port() + 10),
+                2 => net.ends[to].0.transport.set_max_packet_size(net.rng.random_range(512..1472)),
+                3 => net.run(SECOND * 70),
+                _ => {}
+            }
+            let pause = net.rng.random_range(MS..MS * 100);
+            net.run(pause);
+        }
+        net.run(SECOND * 70);
+        assert!(net.tags.is_empty(), "seed {seed}: a message was never settled");
+        for (tag, &outcome) in &net.outcomes {
+            let lie = if net.received.contains_key(tag) {
+                Outcome::NotDelivered
+            } else {
+                Outcome::Delivered
+            };
+            assert_ne!(outcome, lie, "seed {seed}, message {tag}");
+            seen[outcome as usize] += 1;
+        }
+        for (_, link) in &net.ends {
+            let held =
+                (link.connections.len(), link.ledger.partial_bytes, link.ledger.queued_bytes());
+            assert_eq!((held, link.deadline()), ((0, 0, 0), Time::NEVER), "seed {seed}");
+        }
+    }
+    assert!(seen.iter().all(|&count| count > 50), "{seen:?}");
+}
+
+#[test]
+fn every_size_arrives_in_both_directions_at_30_percent_loss() {
+    for seed in 0..20 {
+        let mut net = Net::new(seed, 2);
+        (net.loss, net.duplication, net.delay) = (0.3, 0.1, MS..=MS * 5);
+        net.send(0, 1, 0);
+        for len in [8, 63, 64, 65, 1216, 1217, 4096, 4097, MAX_DATA, MAX_MESSAGE] {
+            net.send(0, 1, len);
+            net.send(1, 0, len);
+        }
+        net.run(SECOND * 15);
+        let delivered = net.outcomes.values().filter(|&&outcome| outcome == Outcome::Delivered);
+        assert_eq!((delivered.count(), net.received.len()), (21, 21), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_message_and_its_answer_are_two_datagrams() {
+    let mut net = Net::connected(1);
+    let before = net.datagrams;
+    for turn in 0..200 {
+        net.send(turn % 2, 1 - turn % 2, 100);
+        net.run(MS);
+    }
+    assert_eq!((net.datagrams - before, net.received.len()), (200, 201));
+}
+
+#[test]
+fn a_small_message_overtakes_megabytes_of_large_ones() {
+    let mut net = Net::connected(1);
+    let large: Vec<_> = (0..100).map(|_| net.send(0, 1, MAX_DATA)).collect();
+    let (small, sent_at) = (net.send(0, 1, 100), net.now);
+    assert!(net.wire.len() <= 65, "{} datagrams left at once", net.wire.len());
+    net.run(SECOND);
+    assert_eq!(net.received[&small], sent_at + MS);
+    assert!(large.iter().all(|tag| net.received[tag] > sent_at + MS));
+}
+
+#[test]
+fn retransmission_follows_the_measured_round_trip() {
+    for (one_way, repaired_within) in [(MS, MS * 30), (MS * 400, MS * 1500)] {
+        let mut net = Net::new(1, 2);
+        net.delay = one_way..=one_way;
+        let lost_pieces = |net: &mut Net| {
+            for _ in 0..20 {
+                net.send(0, 1, 100);
+                net.run(one_way * 3 + MS * 10);
+            }
+            net.ends[0].1.ledger.pieces_lost
+        };
+        assert_eq!(lost_pieces(&mut net), lost_pieces(&mut net), "needless retransmissions");
+        let tag = net.send(0, 1, 100);
+        net.wire.clear();
+        net.run(repaired_within);
+        assert!(net.received.contains_key(&tag));
+    }
+}
+
+#[test]
+fn an_address_that_never_answers_gets_only_greetings_and_the_outcome_is_certain() {
+    let mut net = Net::new(1, 1);
+    net.delay = SECOND * 99..=SECOND * 99;
+    let tag = net.send_to(0, (Uuid::max(), addr(9)).into(), MAX_DATA, SECOND * 2).unwrap();
+    net.run(SECOND * 2);
+    assert_eq!(net.outcomes[&tag], Outcome::NotDelivered);
+    assert!(net.wire.values().map(|(_, bytes)| bytes.len()).sum::<usize>() < 1000);
+}
+
+#[test]
+fn a_restart_settles_what_was_on_the_wire_at_once_and_spares_what_was_not() {
+    let mut net = Net::connected(1);
+    net.restart(1, 2);
+    let on_the_wire = net.send(0, 1, 100);
+    net.run(MS * 3);
+    assert_eq!(net.outcomes[&on_the_wire], Outcome::Unknown);
+
+    net.run(SECOND * 6);
+    let former = net.peer(1);
+    net.restart(1, 77);
+    let (any, pinned) = (net.send(0, 1, 100), net.send_to(0, net.peer(1).into(), 100, SECOND));
+    net.run(MS * 20);
+    let late = net.send_to(0, former.into(), 100, SECOND);
+    net.run(MS * 3);
+    let outcomes = [any, pinned.unwrap(), late.unwrap()].map(|tag| net.outcomes[&tag]);
+    assert_eq!(outcomes, [Outcome::Delivered, Outcome::Delivered, Outcome::NotDelivered]);
+}
+
+#[test]
+fn a_recording_is_not_delivered_again_after_the_connection_is_forgotten() {
+    let mut net = Net::new(1, 2);
+    net.send(0, 1, 100);
+    let mut recording = BTreeMap::new();
+    for _ in 0..20 {
+        recording.extend(net.wire.clone());
+        net.run(MS);
+    }
+    net.run(SECOND * 70);
+    net.wire = recording;
+    net.run(SECOND);
+    assert_eq!((net.received.len(), net.ends[1].1.connections.len()), (1, 0));
+}
+
+#[test]
+fn a_full_queue_refuses_its_own_channel_only_and_a_cancel_frees_it() {
+    let (mut io, mut link) = Net::new(1, 0).boot(0, 1);
+    let to = (Uuid::max(), addr(9));
+    let mut send = |link: &mut Link, on| link.send(&mut io, to, on, vec![0; MAX_DATA], SECOND);
+    let ids: Vec<_> = std::iter::from_fn(|| send(&mut link, CHANNEL).ok()).collect();
+    assert_eq!(ids.len(), MAX_QUEUED_BYTES_PER_MEMBER / Ledger::cost(MAX_DATA));
+    assert!(send(&mut link, Channel(201)).is_ok());
+    assert_eq!(link.cancel(to.0, ids[7]), Some(Outcome::NotDelivered));
+    assert_eq!(link.cancel(to.0, ids[7]), None);
+    assert!(send(&mut link, CHANNEL).is_ok());
+    assert!(matches!(send(&mut link, CHANNEL), Err(Error::Full { .. })));
+}
+
+#[test]
+fn a_peer_that_never_finishes_its_messages_holds_a_bounded_amount() {
+    let mut net = Net::connected(1);
+    let (sender, mut bytes) = (net.peer(0), Vec::new());
+    let (io, link) = &mut net.ends[1];
+    let connection = &link.connections[&sender.uuid];
+    let (to, from) = (connection.id, connection.remote.unwrap().id);
+    for sequence in 1..10_000 {
+        let piece = Piece { sequence, channel: 3, total: 65_536, offset: 0, bytes: &[0; 64] };
+        Packet { to, from, number: sequence, pieces: vec![piece], ..Packet::default() }
+            .encode(&mut bytes);
+        link.handle_datagram(io, sender, &bytes);
+    }
+    assert!((1..=MAX_PARTIAL_PER_PEER).contains(&link.ledger.partial_bytes));
+    assert!(link.ledger.packets_refused > 9_000);
+}
