@@ -2,6 +2,8 @@
 
 use std::io;
 
+use uuid::Uuid;
+
 /// The result of a fallible call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -50,6 +52,30 @@ pub enum Error {
         /// The most that is accepted.
         limit: usize,
     },
+    /// The time allowed ran out; the text says what is known of the operation.
+    #[error("timed out: {0}")]
+    Timeout(&'static str),
+    /// The UUID is not in the member table.
+    #[error("no member has the UUID {0}")]
+    UnknownMember(Uuid),
+    /// The member is dead or has left. The call did not run.
+    #[error("member {0} is dead or has left")]
+    MemberDown(Uuid),
+    /// The member runs Tarantool's own module, which takes no calls.
+    #[error("member {0} runs Tarantool's own swim module, which takes no calls")]
+    StockMember(Uuid),
+    /// The member's host has no handler. The call did not run.
+    #[error("member {0} has no handler for the call")]
+    NoHandler(Uuid),
+    /// The member holds too many unanswered calls. The call did not run.
+    #[error("member {0} is busy: its queue of calls is full")]
+    Busy(Uuid),
+    /// The call ran, and its handler failed with this text, which has no control characters.
+    #[error("the handler failed: {0}")]
+    Handler(String),
+    /// The member died, left or restarted before it replied. The call may have run.
+    #[error("member {0} died, left or restarted during the call, which may have run")]
+    Interrupted(Uuid),
     /// No member answered in time; the text says what was seen instead.
     #[error("could not join: {0}")]
     NotJoined(String),

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddrV4;
 
-use crate::{Changes, Member};
+use crate::{Call, Changes, Member, RequestId};
 
 /// Something that happened to a node.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,6 +17,10 @@ pub enum Event {
     },
     /// News about the node itself.
     Notice(Notice),
+    /// Another member calls this one, and waits for a reply.
+    Call(Call),
+    /// A request has finished, and its result waits to be taken.
+    Completed(RequestId),
     /// A line for the host's log. It holds no key and no text from a peer.
     Log {
         /// How much it matters.

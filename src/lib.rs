@@ -2,6 +2,7 @@
 
 mod address;
 mod config;
+mod calls;
 mod crypto;
 mod error;
 mod event;
@@ -14,6 +15,7 @@ mod member;
 mod net;
 pub mod node;
 pub mod sim;
+mod request;
 mod stats;
 mod swim;
 mod time;
@@ -23,11 +25,13 @@ pub mod wire;
 
 pub use address::{Endpoint, parse_uri};
 pub use config::{Config, GcMode};
+pub use calls::{Call, CallId, Service};
 pub use crypto::{Algo, Codec, Keyring, Mode};
 pub use error::{Error, Result};
 pub use event::{Event, LogLevel, Notice};
 pub use member::{Changes, Incarnation, Kind, Member, MemberStats, Payload, Status};
 pub use net::{Driver, Inbox, Node, NodeId};
+pub use request::{Answer, RequestId};
 pub use stats::{Stat, Stats};
 pub use time::Time;
 pub use uuid::Uuid;

@@ -26,3 +26,11 @@ pub const MAX_DATA: usize = 64 << 10;
 pub const MAX_QUEUED_BYTES_PER_MEMBER: usize = 16 << 20;
 /// The most bytes that one layer may have on their way to all members.
 pub const MAX_QUEUED_BYTES: usize = 64 << 20;
+/// The most requests that are running or whose results have not been taken.
+pub const MAX_REQUESTS: usize = 65_536;
+/// The most calls that a node has made and that wait for replies.
+pub const MAX_PENDING_CALLS: usize = 16_384;
+/// The most calls that a node has received and its host has not answered.
+pub const MAX_UNANSWERED_CALLS: usize = 8192;
+/// The most bytes in those calls.
+pub const MAX_UNANSWERED_BYTES: usize = 64 << 20;

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use foldhash::HashMap;
 use uuid::Uuid;
 
-use super::outbox::Message;
+use super::outbox::{Lane, Message};
 use super::{LinkEvent, Outcome};
 use crate::limits::{MAX_QUEUED_BYTES, MAX_QUEUED_BYTES_PER_MEMBER};
 use crate::{Error, Result};
@@ -17,9 +17,9 @@ pub(super) struct Ledger {
     pub partial_bytes: usize,
     pub pieces_lost: u64,
     pub packets_refused: u64,
-    /// Unsettled bytes by channel, for each target and (`None`) for all. Each channel has its own
-    /// budget so that a flood of calls cannot keep out a vote or a token.
-    queued: HashMap<(u8, Option<Uuid>), usize>,
+    /// Unsettled bytes for each target and (`None`) for all. Each channel and lane has its own
+    /// budget, so that a flood of calls cannot keep out a vote, nor large replies a refusal.
+    queued: HashMap<((u8, Lane), Option<Uuid>), usize>,
 }
 
 impl Ledger {
@@ -37,18 +37,18 @@ impl Ledger {
     }
 
     pub fn admit(&mut self, message: &Message) -> Result<()> {
-        let (channel, cost) = (message.channel.0, Ledger::cost(message.data.len()));
+        let (class, cost) = ((message.channel.0, message.lane()), Ledger::cost(message.data.len()));
         let budgets = [
             (Some(message.to.uuid), "the send queue to this member", MAX_QUEUED_BYTES_PER_MEMBER),
             (None, "the send queue", MAX_QUEUED_BYTES),
         ];
         for (target, what, limit) in budgets {
-            if self.queued.get(&(channel, target)).unwrap_or(&0) + cost > limit {
+            if self.queued.get(&(class, target)).unwrap_or(&0) + cost > limit {
                 return Err(Error::Full { what, limit });
             }
         }
         for (target, ..) in budgets {
-            *self.queued.entry((channel, target)).or_default() += cost;
+            *self.queued.entry((class, target)).or_default() += cost;
         }
         Ok(())
     }
@@ -56,7 +56,7 @@ impl Ledger {
     /// Returns an admitted message's share of the budgets.
     pub fn release(&mut self, message: &Message) {
         for target in [Some(message.to.uuid), None] {
-            let key = (message.channel.0, target);
+            let key = ((message.channel.0, message.lane()), target);
             let queued = self.queued.get_mut(&key).expect("the message was admitted");
             *queued -= Ledger::cost(message.data.len());
             if *queued == 0 {

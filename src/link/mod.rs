@@ -163,10 +163,14 @@ impl Link {
 
     /// Notes the sender of a packet on any channel, which may reveal a restart.
     pub fn observe(&mut self, peer: Peer) {
-        let boot = self.connections.get(&peer.uuid).and_then(|connection| connection.boot());
-        if boot.is_some_and(|boot| boot != peer.boot) {
+        if self.boot_of(peer.uuid).is_some_and(|boot| boot != peer.boot) {
             self.doubt(peer.uuid);
         }
+    }
+
+    /// The run of a member that the link last talked to.
+    pub fn boot_of(&self, uuid: Uuid) -> Option<u64> {
+        self.connections.get(&uuid)?.boot()
     }
 
     /// Takes a datagram of [`Channel::LINK`].

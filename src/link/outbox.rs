@@ -14,7 +14,7 @@ use crate::wire::trailer::Channel;
 const SMALL: usize = 4096;
 
 /// Each lane has its own queue and window, so a small message never waits for a large one.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Lane {
     Small,
     Large,
@@ -29,7 +29,7 @@ pub(super) struct Message {
 }
 
 impl Message {
-    fn lane(&self) -> Lane {
+    pub fn lane(&self) -> Lane {
         if self.data.len() <= SMALL { Lane::Small } else { Lane::Large }
     }
 }

@@ -1,0 +1,202 @@
+//! The calls that this node has made and that wait for their replies.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use foldhash::HashMap;
+use uuid::Uuid;
+
+use super::check_size;
+use super::frame::{Frame, Kind};
+use super::server::MAX_ERROR_TEXT;
+use crate::io::{Io, Peer};
+use crate::limits::MAX_PENDING_CALLS;
+use crate::link::{Link, MessageId, Outcome, Target};
+use crate::time::Time;
+use crate::wire::trailer::Channel;
+use crate::{Answer, Error, RequestId, Result, Stats};
+
+struct Pending {
+    deadline: Time,
+    /// `None` for a routed call. It has a boot id once the request has been delivered.
+    target: Option<Target>,
+    /// The request, or a later check of the target, while the link is sending it.
+    message: Option<MessageId>,
+}
+
+#[derive(Default)]
+pub(crate) struct Caller {
+    pending: BTreeMap<RequestId, Pending>,
+    deadlines: BTreeSet<(Time, RequestId)>,
+    by_message: HashMap<MessageId, RequestId>,
+    made: u64,
+    failed: u64,
+}
+
+impl Caller {
+    /// Calls whichever run of a member answers at its address.
+    pub fn call(
+        &mut self,
+        io: &mut Io,
+        link: &mut Link,
+        to: Target,
+        data: &[u8],
+        timeout: Duration,
+    ) -> Result<RequestId> {
+        check_size("the call's data", data)?;
+        let id = self.begin(io, timeout)?;
+        let number = u64::try_from(timeout.as_nanos().div_ceil(1_000_000)).unwrap_or(u64::MAX);
+        let frame = Frame { kind: Kind::Call, id: id.0, number, data };
+        self.send(io, link, to, &frame).inspect_err(|_| self.discard(io, id))?;
+        Ok(id)
+    }
+
+    /// Starts a call that ends with a reply from anyone, with [`Caller::fail`] or with its timeout.
+    pub fn begin(&mut self, io: &mut Io, timeout: Duration) -> Result<RequestId> {
+        if self.pending.len() >= MAX_PENDING_CALLS {
+            return Err(Error::Full {
+                what: "the table of pending calls",
+                limit: MAX_PENDING_CALLS,
+            });
+        }
+        let (id, deadline) = (io.journal.requests.begin()?, io.now + timeout);
+        self.pending.insert(id, Pending { deadline, target: None, message: None });
+        self.deadlines.insert((deadline, id));
+        self.made += 1;
+        Ok(id)
+    }
+
+    /// Undoes [`Caller::begin`], for a command that returns an error in place of the id.
+    pub fn discard(&mut self, io: &mut Io, id: RequestId) {
+        io.journal.requests.forget(id);
+        self.fail(io, id, Error::Closed("the call was never made"));
+    }
+
+    /// Ends a call, unless it has ended.
+    pub fn fail(&mut self, io: &mut Io, id: RequestId, error: Error) {
+        self.finish(io, id, Err(error));
+    }
+
+    pub fn fail_all(&mut self, io: &mut Io, reason: &'static str) {
+        while let Some(&id) = self.pending.keys().next() {
+            self.fail(io, id, Error::Closed(reason));
+        }
+    }
+
+    pub(super) fn handle_reply(&mut self, io: &mut Io, link: &mut Link, from: Peer, frame: &Frame) {
+        let id = RequestId(frame.id);
+        let Some(pending) = self.pending.get(&id) else { return };
+        if pending.target.is_some_and(|target| target.uuid != from.uuid) {
+            return;
+        }
+        let result = match frame.kind {
+            Kind::Reply => Ok(Answer { number: frame.number, data: frame.data.to_vec() }),
+            Kind::Failed => Err(Error::Handler(printable(frame.data))),
+            Kind::NoHandler => Err(Error::NoHandler(from.uuid)),
+            Kind::Busy => Err(Error::Busy(from.uuid)),
+            Kind::Call | Kind::Check => return,
+        };
+        self.stop_sending(link, id);
+        self.finish(io, id, result);
+    }
+
+    pub fn handle_settled(
+        &mut self,
+        io: &mut Io,
+        link: &Link,
+        message: MessageId,
+        outcome: Outcome,
+    ) {
+        let Some(id) = self.by_message.remove(&message) else { return };
+        let Some(pending) = self.pending.get_mut(&id) else { return };
+        let Some(target) = &mut pending.target else { return };
+        pending.message = None;
+        if outcome == Outcome::Delivered {
+            target.boot = link.boot_of(target.uuid);
+        } else {
+            let error = Error::Interrupted(target.uuid);
+            self.fail(io, id, error);
+        }
+    }
+
+    /// Ends the calls to a member that is dead or has left.
+    pub fn handle_death(&mut self, io: &mut Io, link: &mut Link, uuid: Uuid) {
+        for (id, _) in self.calls_to(uuid) {
+            let may_have_run = self.stop_sending(link, id);
+            let error = if may_have_run { Error::Interrupted } else { Error::MemberDown };
+            self.fail(io, id, error(uuid));
+        }
+    }
+
+    /// The news of a restart can be older than a call, so each run that took one is asked.
+    pub fn handle_restart(&mut self, io: &mut Io, link: &mut Link, uuid: Uuid) {
+        for (id, target) in self.calls_to(uuid) {
+            if target.boot.is_some() && self.pending[&id].message.is_none() {
+                let check = Frame { kind: Kind::Check, id: id.0, number: 0, data: &[] };
+                // With no room for the check, the call is left to its timeout.
+                let _ = self.send(io, link, target, &check);
+            }
+        }
+    }
+
+    pub(super) fn handle_timeout(&mut self, io: &mut Io, link: &mut Link) {
+        while let Some(&(_, id)) = self.deadlines.first().filter(|(at, _)| *at <= io.now) {
+            let detail = match self.stop_sending(link, id) {
+                true => "no reply came; the call may have run",
+                false => "the member did not answer; the call did not run",
+            };
+            self.fail(io, id, Error::Timeout(detail));
+        }
+    }
+
+    pub(super) fn deadline(&self) -> Time {
+        self.deadlines.first().map_or(Time::NEVER, |&(at, _)| at)
+    }
+
+    pub(super) fn report(&self, stats: &mut Stats) {
+        stats.counter("calls_made", self.made);
+        stats.counter("calls_failed", self.failed);
+        stats.gauge("calls_pending", self.pending.len());
+    }
+
+    fn send(&mut self, io: &mut Io, link: &mut Link, to: Target, frame: &Frame) -> Result<()> {
+        let id = RequestId(frame.id);
+        // The call's own deadline cancels the message.
+        let message = link.send(io, to, Channel::CALLS, frame.encode(), Duration::MAX)?;
+        self.by_message.insert(message, id);
+        let pending = self.pending.get_mut(&id).expect("the call has begun");
+        (pending.target, pending.message) = (Some(to), Some(message));
+        Ok(())
+    }
+
+    fn calls_to(&self, uuid: Uuid) -> Vec<(RequestId, Target)> {
+        let direct = self.pending.iter().filter_map(|(&id, pending)| Some((id, pending.target?)));
+        direct.filter(|(_, target)| target.uuid == uuid).collect()
+    }
+
+    /// Returns whether the call may have run.
+    fn stop_sending(&mut self, link: &mut Link, id: RequestId) -> bool {
+        let Some(&Pending { target: Some(target), message: Some(message), .. }) =
+            self.pending.get(&id)
+        else {
+            return true;
+        };
+        link.cancel(target.uuid, message) != Some(Outcome::NotDelivered) || target.boot.is_some()
+    }
+
+    fn finish(&mut self, io: &mut Io, id: RequestId, result: Result<Answer>) {
+        let Some(pending) = self.pending.remove(&id) else { return };
+        self.deadlines.remove(&(pending.deadline, id));
+        if let Some(message) = pending.message {
+            self.by_message.remove(&message);
+        }
+        self.failed += u64::from(result.is_err());
+        io.journal.requests.complete(id, result);
+    }
+}
+
+/// A peer's text, made fit for a log or a terminal.
+fn printable(text: &[u8]) -> String {
+    let text = String::from_utf8_lossy(&text[..text.len().min(MAX_ERROR_TEXT)]);
+    text.replace(char::is_control, " ")
+}

@@ -1,0 +1,100 @@
+//! Calls between members: a request, the host's handler, a reply.
+//!
+//! A request is one link message and is never sent anew, so it runs at most once. The router
+//! carries its requests itself, and shares the rest.
+
+mod caller;
+mod frame;
+mod server;
+
+use self::caller::Caller;
+use self::frame::{Frame, Kind};
+pub(crate) use self::server::Incoming;
+use self::server::Server;
+use crate::io::{Io, Peer};
+use crate::limits::MAX_DATA;
+use crate::link::Link;
+use crate::time::Time;
+use crate::{Error, RequestId, Result, Stats, Uuid};
+
+/// Which handler a call is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Service {
+    /// Calls addressed to this member.
+    Member,
+    /// Calls addressed to a key that this member owns.
+    Router,
+}
+
+/// Names a call that this node has received and not yet answered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CallId(pub u64);
+
+/// A call for the host to answer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Call {
+    /// What to pass with the reply.
+    pub id: CallId,
+    /// The caller, which need not be in the member table.
+    pub from: Uuid,
+    /// Which handler it is for.
+    pub service: Service,
+    /// The key of a routed call; otherwise empty.
+    pub key: Vec<u8>,
+    /// The caller's data.
+    pub data: Vec<u8>,
+}
+
+#[derive(Default)]
+pub(crate) struct Calls {
+    pub caller: Caller,
+    pub server: Server,
+    malformed: u64,
+}
+
+impl Calls {
+    /// Takes a link message of the calls channel.
+    pub fn handle_message(&mut self, io: &mut Io, link: &mut Link, from: Peer, bytes: &[u8]) {
+        match Frame::decode(bytes) {
+            Some(Frame { kind: Kind::Call, id, number, data }) => {
+                let call = Incoming {
+                    caller: from,
+                    id: RequestId(id),
+                    service: Service::Member,
+                    key: Vec::new(),
+                    data: data.to_vec(),
+                    hops: 0,
+                    timeout: std::time::Duration::from_millis(number),
+                };
+                self.server.accept(io, link, call);
+            }
+            Some(frame) => self.caller.handle_reply(io, link, from, &frame),
+            None => self.malformed += 1,
+        }
+    }
+
+    pub fn handle_timeout(&mut self, io: &mut Io, link: &mut Link) {
+        self.caller.handle_timeout(io, link);
+        self.server.handle_timeout(io);
+    }
+
+    pub fn deadline(&self) -> Time {
+        self.caller.deadline().min(self.server.deadline())
+    }
+
+    pub fn report(&self, stats: &mut Stats) {
+        self.caller.report(stats);
+        self.server.report(stats);
+        stats.counter("call_messages_malformed", self.malformed);
+    }
+}
+
+/// Refuses data that a call or a reply cannot hold.
+pub(crate) fn check_size(what: &'static str, data: &[u8]) -> Result<()> {
+    match data.len() {
+        ..=MAX_DATA => Ok(()),
+        size => Err(Error::TooLarge { what, size, limit: MAX_DATA }),
+    }
+}

@@ -1,0 +1,156 @@
+//! The calls that this node has received and that wait for its host.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::frame::{Frame, Kind};
+use super::{Call, CallId, Service, check_size};
+use crate::io::{Io, Peer};
+use crate::limits::{MAX_UNANSWERED_BYTES, MAX_UNANSWERED_CALLS};
+use crate::link::Link;
+use crate::time::Time;
+use crate::wire::trailer::Channel;
+use crate::{Event, RequestId, Result, Stats};
+
+/// A handler's error is cut to this many bytes.
+pub(super) const MAX_ERROR_TEXT: usize = 1024;
+/// The longest that a reply is retried, however patient its caller claims to be.
+const MAX_REPLY_TIME: Duration = Duration::from_secs(60);
+
+/// A request that has reached the member that will run it.
+pub(crate) struct Incoming {
+    pub caller: Peer,
+    pub id: RequestId,
+    pub service: Service,
+    pub key: Vec<u8>,
+    pub data: Vec<u8>,
+    pub hops: u64,
+    /// How much longer the caller waits, at most.
+    pub timeout: Duration,
+}
+
+#[derive(Clone, Copy)]
+struct Unanswered {
+    caller: Peer,
+    request: RequestId,
+    hops: u64,
+    deadline: Time,
+    size: usize,
+}
+
+#[derive(Default)]
+pub(crate) struct Server {
+    is_serving: [bool; 2],
+    unanswered: BTreeMap<CallId, Unanswered>,
+    deadlines: BTreeSet<(Time, CallId)>,
+    bytes: usize,
+    accepted: u64,
+    refused: u64,
+    expired: u64,
+}
+
+impl Server {
+    /// Says whether the host has a handler. Without one, calls that it has not seen are refused.
+    pub fn set_serving(&mut self, io: &mut Io, link: &mut Link, service: Service, on: bool) {
+        self.is_serving[service as usize] = on;
+        for id in io.journal.withdraw_calls(|call| !on && call.service == service) {
+            if let Some(call) = self.remove(id) {
+                self.refuse(io, link, call, Kind::NoHandler);
+            }
+        }
+    }
+
+    /// Queues a call for the host, or tells its caller why not.
+    pub fn accept(&mut self, io: &mut Io, link: &mut Link, incoming: Incoming) {
+        let Incoming { caller, id: request, service, key, data, hops, timeout } = incoming;
+        let (deadline, size) = (io.now + timeout, key.len() + data.len());
+        let call = Unanswered { caller, request, hops, deadline, size };
+        if !self.is_serving[service as usize] {
+            return self.refuse(io, link, call, Kind::NoHandler);
+        }
+        if self.unanswered.len() >= MAX_UNANSWERED_CALLS || self.bytes + size > MAX_UNANSWERED_BYTES
+        {
+            return self.refuse(io, link, call, Kind::Busy);
+        }
+        self.accepted += 1;
+        let id = CallId(self.accepted);
+        self.bytes += size;
+        self.unanswered.insert(id, call);
+        self.deadlines.insert((deadline, id));
+        io.journal.push(Event::Call(Call { id, from: caller.uuid, service, key, data }));
+    }
+
+    /// Sends the handler's reply or its error, unless the caller has stopped waiting. A reply that
+    /// cannot be sent fails here, and its caller is told why.
+    pub fn reply(
+        &mut self,
+        io: &mut Io,
+        link: &mut Link,
+        id: CallId,
+        reply: Result<&[u8], &str>,
+    ) -> Result<()> {
+        let Some(call) = self.remove(id) else { return Ok(()) };
+        let mut send = |kind, data: &[u8]| call.answer(io, link, kind, data);
+        match reply {
+            Ok(data) => check_size("the reply", data)
+                .and_then(|()| send(Kind::Reply, data))
+                .inspect_err(|error| drop(send(Kind::Failed, error.to_string().as_bytes()))),
+            Err(text) => {
+                send(Kind::Failed, &text.as_bytes()[..text.floor_char_boundary(MAX_ERROR_TEXT)])
+            }
+        }
+    }
+
+    /// Forgets every call, as a node that stops or is forked must.
+    pub fn clear(&mut self, io: &mut Io) {
+        self.expire(io, Time::NEVER);
+    }
+
+    pub(super) fn handle_timeout(&mut self, io: &mut Io) {
+        self.expire(io, io.now);
+    }
+
+    pub(super) fn deadline(&self) -> Time {
+        self.deadlines.first().map_or(Time::NEVER, |&(at, _)| at)
+    }
+
+    pub(super) fn report(&self, stats: &mut Stats) {
+        stats.counter("calls_accepted", self.accepted);
+        stats.counter("calls_refused", self.refused);
+        stats.counter("calls_expired", self.expired);
+        stats.gauge("calls_unanswered", self.unanswered.len());
+    }
+
+    /// A call that the host has not seen by its deadline is not run: nobody waits for it.
+    fn expire(&mut self, io: &mut Io, until: Time) {
+        let before = self.expired;
+        while let Some(&(_, id)) = self.deadlines.first().filter(|(at, _)| *at <= until) {
+            self.remove(id);
+            self.expired += 1;
+        }
+        if self.expired != before {
+            io.journal.withdraw_calls(|call| !self.unanswered.contains_key(&call.id));
+        }
+    }
+
+    fn remove(&mut self, id: CallId) -> Option<Unanswered> {
+        let call = self.unanswered.remove(&id)?;
+        self.deadlines.remove(&(call.deadline, id));
+        self.bytes -= call.size;
+        Some(call)
+    }
+
+    fn refuse(&mut self, io: &mut Io, link: &mut Link, call: Unanswered, why: Kind) {
+        self.refused += 1;
+        // With no room even for a refusal, the caller is left to its timeout.
+        let _ = call.answer(io, link, why, &[]);
+    }
+}
+
+impl Unanswered {
+    fn answer(&self, io: &mut Io, link: &mut Link, kind: Kind, data: &[u8]) -> Result<()> {
+        let frame = Frame { kind, id: self.request.0, number: self.hops, data };
+        let timeout = MAX_REPLY_TIME.min(self.deadline - io.now);
+        link.send(io, self.caller, Channel::CALLS, frame.encode(), timeout).map(drop)
+    }
+}

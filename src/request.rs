@@ -1,0 +1,95 @@
+//! Operations that finish later than the command that starts them: calls, locks, tickets.
+//!
+//! The layer that starts a request completes it once, by its timeout at the latest. The result then
+//! waits here until the host takes it.
+
+use foldhash::HashMap;
+use hashlink::LinkedHashSet;
+
+use crate::limits::MAX_REQUESTS;
+use crate::{Error, Result};
+
+/// Names an operation that a node has started. A node never uses a number twice, nor 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RequestId(pub u64);
+
+/// What a request yields. The operation that started it says what the fields mean.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Answer {
+    /// A count of hops, a fencing number or a ticket.
+    pub number: u64,
+    /// A reply.
+    pub data: Vec<u8>,
+}
+
+enum State {
+    Running { is_announced: bool },
+    Done(Result<Answer>),
+}
+
+#[derive(Default)]
+pub(crate) struct Requests {
+    last_id: u64,
+    states: HashMap<RequestId, State>,
+    /// Finished requests that the host has not heard of.
+    news: LinkedHashSet<RequestId>,
+    /// How many have finished so far, which tells a driver when to wake those who wait.
+    pub finished: u64,
+}
+
+impl Requests {
+    pub fn begin(&mut self) -> Result<RequestId> {
+        if self.states.len() >= MAX_REQUESTS {
+            return Err(Error::Full { what: "the table of requests", limit: MAX_REQUESTS });
+        }
+        self.last_id += 1;
+        self.states.insert(RequestId(self.last_id), State::Running { is_announced: true });
+        Ok(RequestId(self.last_id))
+    }
+
+    /// Does nothing to a request that is finished or forgotten.
+    pub fn complete(&mut self, id: RequestId, result: Result<Answer>) {
+        let Some(state) = self.states.get_mut(&id) else { return };
+        let State::Running { is_announced } = *state else { return };
+        *state = State::Done(result);
+        self.finished += 1;
+        if is_announced {
+            self.news.insert(id);
+        }
+    }
+
+    /// Keeps a request out of the events, since a thread waits for it and no other may take it.
+    pub fn silence(&mut self, id: RequestId) {
+        if let Some(State::Running { is_announced }) = self.states.get_mut(&id) {
+            *is_announced = false;
+        }
+        self.news.remove(&id);
+    }
+
+    /// Hands the result over and forgets the request; `None` while it runs.
+    pub fn take(&mut self, id: RequestId) -> Option<Result<Answer>> {
+        if let Some(State::Running { .. }) = self.states.get(&id) {
+            return None;
+        }
+        self.news.remove(&id);
+        Some(match self.states.remove(&id) {
+            Some(State::Done(result)) => result,
+            _ => Err(Error::invalid(format!("request {} is unknown or was taken", id.0))),
+        })
+    }
+
+    /// Drops a request whose id the host never got, or whose result it no longer wants.
+    pub fn forget(&mut self, id: RequestId) {
+        self.states.remove(&id);
+        self.news.remove(&id);
+    }
+
+    pub fn pop_news(&mut self) -> Option<RequestId> {
+        self.news.pop_front()
+    }
+
+    pub fn news_len(&self) -> usize {
+        self.news.len()
+    }
+}
