@@ -7,6 +7,8 @@ mod crypto;
 mod error;
 mod event;
 mod ffi;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod io;
 mod journal;
 pub mod limits;

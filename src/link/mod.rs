@@ -6,6 +6,8 @@
 
 mod connection;
 mod flight;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod inbox;
 mod ledger;
 mod outbox;

@@ -132,7 +132,10 @@ impl Transport {
         let mut packet = Packet { origin, via, body, trailer: None, is_misdirected: false };
         let Some((trailer, tag)) = Trailer::read(rest)? else {
             // No stock member can send GCM, though one can have sent what a proxy sealed with it.
-            let must_be_native = mode == Some(Mode::Gcm) && via.is_none();
+            // A proxy seals whatever its weakest codec opens, so that lasts only while we have one.
+            let is_gcm = |codec: &Codec| codec.mode() == Some(Mode::Gcm);
+            let must_be_native =
+                mode == Some(Mode::Gcm) && (via.is_none() || self.keyring.all().iter().all(is_gcm));
             return if must_be_native { Err(Refusal::Unauthentic) } else { Ok(Some(packet)) };
         };
         let (origin, covered) = (address_bytes(origin), &content[..content.len() - tag.len()]);

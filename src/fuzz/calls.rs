@@ -1,0 +1,35 @@
+use std::time::Duration;
+
+use super::{io, steps};
+use crate::calls::Calls;
+use crate::link::Link;
+use crate::{Error, Event, Service};
+
+/// Arbitrary messages on the calls channel, between calls and replies of the node's own.
+pub fn calls(input: &[u8]) {
+    let (peer, io) = (io(2).me(), &mut io(1));
+    let (mut calls, link, mut requests) = (Calls::default(), &mut Link::default(), Vec::new());
+    for (operation, bytes) in steps(input) {
+        let span = Duration::from_millis(bytes.len() as u64);
+        match operation % 8 {
+            0 => requests.extend(calls.caller.call(io, link, peer.into(), bytes, span)),
+            1 => calls.server.set_serving(io, link, Service::Member, bytes.is_empty()),
+            2 => calls.caller.handle_death(io, link, peer.uuid),
+            3 => io.now = io.now + span,
+            4 => {
+                if let Some(Event::Call(call)) = io.journal.pop() {
+                    calls.server.reply(io, link, call.id, Ok(&call.data)).expect("an echo fits");
+                }
+            }
+            _ => calls.handle_message(io, link, peer, bytes),
+        }
+        calls.handle_timeout(io, link);
+    }
+    io.now = io.now + Duration::from_secs(1);
+    calls.handle_timeout(io, link);
+    for id in requests {
+        if let Err(Error::Handler(text)) = io.journal.requests.take(id).expect("every call ends") {
+            assert!(!text.contains(char::is_control));
+        }
+    }
+}

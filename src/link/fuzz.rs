@@ -1,0 +1,54 @@
+use std::time::Duration;
+
+use super::inbox::MAX_PARTIAL_PER_PEER;
+use super::packet::{Kind, Packet};
+use super::{Link, LinkEvent, MAX_MESSAGE};
+use crate::fuzz::{io, steps};
+use crate::io::Io;
+use crate::time::Time;
+use crate::wire::trailer::Channel;
+
+/// Arbitrary link packets, also with the ids of a live connection, between sends and timers.
+pub fn link(input: &[u8]) {
+    let (peer, io) = (io(2).me(), &mut io(1));
+    let (mut link, mut unsettled, mut buffer) = (Link::default(), 0, Vec::new());
+    let mut settle = |link: &mut Link, io: &mut Io, sent: usize| {
+        link.handle_timeout(io);
+        link.flush(io);
+        unsettled += sent;
+        while let Some(event) = link.poll() {
+            match event {
+                LinkEvent::Received { data, .. } => assert!(data.len() <= MAX_MESSAGE),
+                LinkEvent::Settled { .. } => unsettled -= 1,
+            }
+        }
+        assert!(link.deadline() > io.now && link.ledger.partial_bytes <= MAX_PARTIAL_PER_PEER);
+        io.transport.outbox.clear();
+        unsettled
+    };
+    for (operation, bytes) in steps(input) {
+        let mut sent = 0;
+        match operation % 8 {
+            0 => {
+                let data = vec![0; bytes.len() * usize::from(operation)];
+                let result = link.send(io, peer, Channel::CALLS, data, Duration::from_secs(1));
+                sent = usize::from(result.is_ok());
+            }
+            1 => io.now = io.now + Duration::from_millis(u64::from(operation).pow(2)),
+            2 => link.handle_datagram(io, peer, bytes),
+            _ => {
+                let hello = Packet { kind: Kind::Hello, from: 1, ..Packet::default() };
+                let offer = link.offers.peek(&(peer.uuid, peer.addr)).copied();
+                let to = link.connections.get(&peer.uuid).map(|known| known.id).or(offer);
+                let packet = Packet::decode(bytes).unwrap_or(hello);
+                Packet { to: to.unwrap_or(0), ..packet }.encode(&mut buffer);
+                link.handle_datagram(io, peer, &buffer);
+            }
+        }
+        settle(&mut link, io, sent);
+    }
+    io.now = io.now + Duration::from_secs(100);
+    assert_eq!(settle(&mut link, io, 0), 0);
+    let held = (link.ledger.partial_bytes, link.ledger.queued_bytes(), link.deadline());
+    assert_eq!(held, (0, 0, Time::NEVER));
+}
