@@ -1,8 +1,8 @@
 //! Cluster membership over one UDP port, compatible with Tarantool's `swim` module.
 
 mod address;
-mod config;
 mod calls;
+mod config;
 mod crypto;
 mod error;
 mod event;
@@ -16,8 +16,8 @@ mod link;
 mod member;
 mod net;
 pub mod node;
-pub mod sim;
 mod request;
+pub mod sim;
 mod stats;
 mod swim;
 mod time;
@@ -26,8 +26,8 @@ mod uuid_map;
 pub mod wire;
 
 pub use address::{Endpoint, parse_uri};
-pub use config::{Config, GcMode};
 pub use calls::{Call, CallId, Service};
+pub use config::{Config, GcMode};
 pub use crypto::{Algo, Codec, Keyring, Mode};
 pub use error::{Error, Result};
 pub use event::{Event, LogLevel, Notice};

@@ -77,7 +77,7 @@ impl Caller {
         self.finish(io, id, Err(error));
     }
 
-    pub fn fail_all(&mut self, io: &mut Io, reason: &'static str) {
+    pub(super) fn fail_all(&mut self, io: &mut Io, reason: &'static str) {
         while let Some(&id) = self.pending.keys().next() {
             self.fail(io, id, Error::Closed(reason));
         }

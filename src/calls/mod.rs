@@ -80,6 +80,12 @@ impl Calls {
         self.server.handle_timeout(io);
     }
 
+    /// Ends every call in either direction.
+    pub fn close(&mut self, io: &mut Io, reason: &'static str) {
+        self.caller.fail_all(io, reason);
+        self.server.clear(io);
+    }
+
     pub fn deadline(&self) -> Time {
         self.caller.deadline().min(self.server.deadline())
     }

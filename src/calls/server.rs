@@ -101,8 +101,7 @@ impl Server {
         }
     }
 
-    /// Forgets every call, as a node that stops or is forked must.
-    pub fn clear(&mut self, io: &mut Io) {
+    pub(super) fn clear(&mut self, io: &mut Io) {
         self.expire(io, Time::NEVER);
     }
 

@@ -13,8 +13,11 @@ pub fn link(input: &[u8]) {
     let (peer, io) = (io(2).me(), &mut io(1));
     let (mut link, mut unsettled, mut buffer) = (Link::default(), 0, Vec::new());
     let mut settle = |link: &mut Link, io: &mut Io, sent: usize| {
-        link.handle_timeout(io);
-        link.flush(io);
+        // An acknowledgement can shorten a timeout into the past, which the second round meets.
+        for _ in 0..2 {
+            link.handle_timeout(io);
+            link.flush(io);
+        }
         unsettled += sent;
         while let Some(event) = link.poll() {
             match event {

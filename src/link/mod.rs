@@ -232,6 +232,15 @@ impl Link {
         self.ledger.events.pop_front()
     }
 
+    pub fn has_events(&self) -> bool {
+        !self.ledger.events.is_empty()
+    }
+
+    /// Forgets every connection and message, with no event, as a new run must.
+    pub fn restart(&mut self) {
+        *self = Link { last_id: self.last_id, ..Link::default() };
+    }
+
     pub fn deadline(&self) -> Time {
         self.timers.first().map_or(Time::NEVER, |&(at, _)| at)
     }

@@ -11,8 +11,10 @@
 //! while let Some(event) = machine.poll_event() { ... }
 //! ```
 
+mod calls;
 mod configure;
 mod membership;
+mod relay;
 mod watchdog;
 
 use std::net::SocketAddrV4;
@@ -23,7 +25,9 @@ use uuid::Uuid;
 pub use crate::transport::Outbox;
 use watchdog::Watchdog;
 
+use crate::calls::Calls;
 use crate::io::Io;
+use crate::link::Link;
 use crate::swim::Swim;
 use crate::transport::{Arrival, DropReason, Packet};
 use crate::wire::trailer::Channel;
@@ -46,6 +50,8 @@ pub struct Start {
 pub struct Machine {
     pub(crate) io: Io,
     pub(crate) swim: Swim,
+    link: Link,
+    calls: Calls,
     watchdog: Watchdog,
     has_quit: bool,
     scratch: Vec<u8>,
@@ -59,7 +65,15 @@ impl Machine {
         let generation = config.generation.unwrap_or(start.unix_time.as_micros() as u64);
         let swim = Swim::new(&mut io, generation, start.unix_time);
         let watchdog = Watchdog::new(start.now);
-        let mut machine = Machine { io, swim, watchdog, has_quit: false, scratch: Vec::new() };
+        let mut machine = Machine {
+            io,
+            swim,
+            link: Link::default(),
+            calls: Calls::default(),
+            watchdog,
+            has_quit: false,
+            scratch: Vec::new(),
+        };
         machine.configure(config, start.addr)?;
         Ok(machine)
     }
@@ -87,7 +101,10 @@ impl Machine {
 
     fn dispatch(&mut self, packet: &Packet) {
         let native = packet.peer().zip(packet.trailer);
-        let Some((_from, trailer)) = native.filter(|(_, trailer)| trailer.channel != Channel::SWIM)
+        if let Some((from, _)) = native {
+            self.link.observe(from);
+        }
+        let Some((from, trailer)) = native.filter(|(_, trailer)| trailer.channel != Channel::SWIM)
         else {
             return self.swim.handle_packet(&mut self.io, packet);
         };
@@ -95,6 +112,7 @@ impl Machine {
         match trailer.channel {
             _ if self.swim.has_yielded() => traffic.count_drop(DropReason::Silenced),
             _ if packet.is_misdirected => traffic.count_drop(DropReason::Misdirected),
+            Channel::LINK => self.link.handle_datagram(&mut self.io, from, trailer.message),
             // A channel of a later release.
             _ => traffic.count_drop(DropReason::Malformed),
         }
@@ -111,10 +129,14 @@ impl Machine {
     /// acks that a timer is about to miss.
     pub fn handle_timeout(&mut self) {
         self.watchdog.check(&mut self.io);
+        self.relay();
+        // Even a stalled node ends its calls in time: another thread may be waiting for one.
+        self.calls.handle_timeout(&mut self.io, &mut self.link);
         if self.has_quit || self.watchdog.is_stalled() {
             return;
         }
         self.swim.handle_timeout(&mut self.io);
+        self.link.handle_timeout(&mut self.io);
     }
 
     /// When [`Machine::handle_timeout`] is due. Any call may change it.
@@ -122,15 +144,17 @@ impl Machine {
         if self.has_quit {
             return Time::NEVER;
         }
-        let watchdog = self.watchdog.deadline();
+        let always = self.watchdog.deadline().min(self.calls.deadline());
         if self.watchdog.is_stalled() {
-            return watchdog;
+            return always;
         }
-        watchdog.min(self.swim.deadline())
+        always.min(self.swim.deadline()).min(self.link.deadline())
     }
 
-    /// The datagrams to send.
+    /// The datagrams to send. It completes the work of the inputs and commands before it, so it
+    /// comes before [`Machine::deadline`] and [`Machine::poll_event`].
     pub fn outbox(&mut self) -> &mut Outbox {
+        self.relay();
         &mut self.io.transport.outbox
     }
 
@@ -168,11 +192,15 @@ impl Machine {
     /// Carries on as a new run with a new boot id, as a forked child does when its parent exits.
     pub fn restart(&mut self, seed: [u8; 32]) {
         self.io.reseed(seed);
+        self.link.restart();
+        self.calls.close(&mut self.io, "the process has forked");
     }
 
     /// Queues the last packets, which tell the cluster that this node leaves.
     pub fn quit(&mut self) {
+        self.relay();
         if !std::mem::replace(&mut self.has_quit, true) {
+            self.calls.close(&mut self.io, "it has quit");
             self.swim.quit(&mut self.io);
         }
     }
@@ -182,6 +210,8 @@ impl Machine {
         let mut stats = Stats::default();
         self.io.transport.report(&mut stats);
         self.swim.report(&mut stats);
+        self.link.report(&mut stats);
+        self.calls.report(&mut stats);
         stats.gauge("queue_depth", self.io.journal.len()).labeled("queue", "events");
         stats
     }

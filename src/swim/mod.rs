@@ -32,7 +32,7 @@ use crate::io::Io;
 use crate::journal::Topic;
 use crate::limits::MAX_MEMBERS;
 use crate::time::Time;
-use crate::{Changes, Error, Incarnation, Kind, MemberStats, Result, Stats, Status};
+use crate::{Changes, Error, Incarnation, Kind, Member, MemberStats, Result, Stats, Status};
 
 /// Whether a change to the table is passed on.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -66,6 +66,8 @@ pub(crate) struct Swim {
     joiner: join::Joiner,
     identity: identity::Identity,
     counters: Counters,
+    /// Every change to the table, unmerged, until the layers above take it.
+    pub changes: Vec<(Member, Changes)>,
 }
 
 impl Swim {
@@ -86,6 +88,7 @@ impl Swim {
             joiner: Default::default(),
             identity: identity::Identity::new(io.now),
             counters: Counters::default(),
+            changes: Vec::new(),
         };
         let mut own = Entry::new(me.uuid, me.addr, Incarnation { generation, version: 0 });
         (own.kind, own.is_current) = (Kind::Native, true);
@@ -216,6 +219,7 @@ impl Swim {
         };
         self.sync.note_change(io.now, self.timing);
         if !changes.is_empty() {
+            self.changes.push((member.clone(), changes));
             io.journal.member(member, changes);
         }
     }
@@ -233,6 +237,7 @@ impl Swim {
     fn drop_entry(&mut self, io: &mut Io, uuid: Uuid) {
         self.news.forget(uuid);
         if let Some(entry) = self.table.remove(uuid) {
+            self.changes.push((entry.member.clone(), Changes::DROP));
             io.journal.member(entry.member, Changes::DROP);
         }
     }

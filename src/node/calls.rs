@@ -1,0 +1,61 @@
+//! A machine's commands for calls and requests. [`crate::Node`] documents what they mean.
+
+use std::time::Duration;
+
+use uuid::Uuid;
+
+use super::Machine;
+use crate::{Answer, CallId, Changes, Error, Kind, Member, RequestId, Result, Service};
+
+impl Machine {
+    /// Starts a call to a member of the table.
+    pub fn start_call(&mut self, uuid: Uuid, data: &[u8], timeout: Duration) -> Result<RequestId> {
+        self.check_can_send()?;
+        let entry = self.swim.table().get(uuid).ok_or(Error::UnknownMember(uuid))?;
+        if !entry.is_live() {
+            return Err(Error::MemberDown(uuid));
+        }
+        if entry.kind == Kind::Stock {
+            return Err(Error::StockMember(uuid));
+        }
+        let to = (uuid, entry.member.addr).into();
+        self.calls.caller.call(&mut self.io, &mut self.link, to, data, timeout)
+    }
+
+    /// Says whether the host answers calls addressed to this member.
+    pub fn accept_calls(&mut self, accepts: bool) {
+        self.calls.server.set_serving(&mut self.io, &mut self.link, Service::Member, accepts);
+    }
+
+    /// Answers a call with a reply or with the handler's error.
+    pub fn reply(&mut self, call: CallId, reply: Result<&[u8], &str>) -> Result<()> {
+        self.calls.server.reply(&mut self.io, &mut self.link, call, reply)
+    }
+
+    /// Takes the result of a request; `None` while it runs.
+    pub fn take_result(&mut self, request: RequestId) -> Option<Result<Answer>> {
+        self.io.journal.requests.take(request)
+    }
+
+    /// Refuses a command whose messages could not leave.
+    pub(super) fn check_can_send(&self) -> Result<()> {
+        if self.has_quit {
+            Err(Error::Closed("it has quit"))
+        } else if self.swim.has_yielded() {
+            Err(Error::Closed("another live process holds its UUID"))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) fn tell_calls(&mut self, member: &Member, changes: Changes) {
+        let (io, link, uuid) = (&mut self.io, &mut self.link, member.uuid);
+        if changes.contains(Changes::STATUS) && !member.status.is_live() {
+            link.doubt(uuid);
+            self.calls.caller.handle_death(io, link, uuid);
+        } else if changes.intersects(Changes::GENERATION | Changes::NEW) {
+            link.doubt(uuid);
+            self.calls.caller.handle_restart(io, link, uuid);
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! Carries news between a machine's layers: from the member table and the link to those above.
+
+use super::Machine;
+use crate::link::LinkEvent;
+use crate::wire::trailer::Channel;
+
+impl Machine {
+    /// Runs the layers until none has anything more for another. The link transmits last, so that
+    /// an answer carries the acknowledgement and a batch of messages shares datagrams.
+    pub(super) fn relay(&mut self) {
+        for (member, changes) in std::mem::take(&mut self.swim.changes) {
+            self.tell_calls(&member, changes);
+        }
+        if self.has_quit || self.watchdog.is_stalled() {
+            return;
+        }
+        loop {
+            while let Some(event) = self.link.poll() {
+                self.handle_link_event(event);
+            }
+            self.link.flush(&mut self.io);
+            if !self.link.has_events() {
+                return;
+            }
+        }
+    }
+
+    fn handle_link_event(&mut self, event: LinkEvent) {
+        let (io, link) = (&mut self.io, &mut self.link);
+        match event {
+            LinkEvent::Received { channel: Channel::CALLS, from, data } => {
+                self.calls.handle_message(io, link, from, &data);
+            }
+            LinkEvent::Settled { channel: Channel::CALLS, id, outcome, .. } => {
+                self.calls.caller.handle_settled(io, link, id, outcome);
+            }
+            // A channel of a later release.
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! Calls and their protection, in the simulator and on real sockets.
+
+mod codecs;
+mod hosts;
+mod simulated;
