@@ -34,8 +34,6 @@ pub(crate) struct Requests {
     states: HashMap<RequestId, State>,
     /// Finished requests that the host has not heard of.
     news: LinkedHashSet<RequestId>,
-    /// How many have finished so far, which tells a driver when to wake those who wait.
-    pub finished: u64,
 }
 
 impl Requests {
@@ -53,10 +51,16 @@ impl Requests {
         let Some(state) = self.states.get_mut(&id) else { return };
         let State::Running { is_announced } = *state else { return };
         *state = State::Done(result);
-        self.finished += 1;
         if is_announced {
             self.news.insert(id);
         }
+    }
+
+    /// Ends every request that still runs, when the node stops.
+    pub fn close(&mut self, reason: &'static str) {
+        let mut ids: Vec<_> = self.states.keys().copied().collect();
+        ids.sort_unstable();
+        ids.into_iter().for_each(|id| self.complete(id, Err(Error::Closed(reason))));
     }
 
     /// Keeps a request out of the events, since a thread waits for it and no other may take it.

@@ -13,9 +13,16 @@ pub(super) fn required<T>(argument: Option<T>, name: &str) -> Result<T> {
 
 /// # Safety
 /// `pointer` is null or a C string that outlives `'a`.
-pub(super) unsafe fn text<'a>(pointer: *const c_char, name: &str) -> Result<&'a str> {
+pub(super) unsafe fn c_text<'a>(pointer: *const c_char, name: &str) -> Result<&'a CStr> {
     // SAFETY: the caller's promise, and the pointer is not null.
-    let text = required((!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }), name)?;
+    required((!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }), name)
+}
+
+/// # Safety
+/// As for [`c_text`].
+pub(super) unsafe fn text<'a>(pointer: *const c_char, name: &str) -> Result<&'a str> {
+    // SAFETY: the caller's promise.
+    let text = unsafe { c_text(pointer, name) }?;
     text.to_str().map_err(|_| Error::invalid(format!("{name} is not UTF-8")))
 }
 

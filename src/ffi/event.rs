@@ -2,7 +2,7 @@
 
 use super::member::swimring_member;
 use super::status::free;
-use crate::{Event, LogLevel, NodeId, Notice};
+use crate::{Event, LogLevel, NodeId, Notice, Service};
 
 /// What an event is about. Ignore the kinds that you do not know: later releases add some.
 #[repr(C)]
@@ -26,6 +26,12 @@ pub enum swimring_event_kind {
     /// The live process at the address in `data` has the node's UUID. If `number` is 1, this node is
     /// the newer one, and stays silent for as long as the other lives.
     SWIMRING_EVENT_DUPLICATE_UUID = 7,
+    /// The request `number` has finished; take its result with `swimring_node_wait`.
+    SWIMRING_EVENT_COMPLETED = 8,
+    /// The member `member.uuid` calls with `data`. Pass `number` to `swimring_node_reply`.
+    SWIMRING_EVENT_CALL = 9,
+    /// The same for a call that was routed by `key`.
+    SWIMRING_EVENT_ROUTED_CALL = 10,
 }
 use swimring_event_kind::*;
 
@@ -68,6 +74,10 @@ pub struct swimring_event {
     pub data: *const u8,
     /// Their size.
     pub data_size: usize,
+    /// The bytes of a key, with no terminator.
+    pub key: *const u8,
+    /// Their size.
+    pub key_size: usize,
 }
 
 /// An event with what it points at. C gets a pointer to the first field.
@@ -78,17 +88,30 @@ pub(super) struct Owned {
     data: Vec<u8>,
 }
 
-pub(super) fn export(node: NodeId, source: Event) -> *mut swimring_event {
+pub(super) fn export(node: NodeId, mut source: Event) -> *mut swimring_event {
     let (mut public, mut data) =
         (swimring_event { node_id: node.0, ..Default::default() }, Vec::new());
-    public.kind = match &source {
+    public.kind = match &mut source {
         Event::Member { member, changes } => {
-            (public.member, public.changes) = (member.into(), changes.bits().into());
+            (public.member, public.changes) = ((&*member).into(), changes.bits().into());
             SWIMRING_EVENT_MEMBER
         }
         Event::Log { level, text } => {
             data.extend(text.as_bytes());
             if *level == LogLevel::Warn { SWIMRING_EVENT_WARNING } else { SWIMRING_EVENT_INFO }
+        }
+        Event::Completed(request) => {
+            public.number = request.0;
+            SWIMRING_EVENT_COMPLETED
+        }
+        Event::Call(call) => {
+            (public.member.uuid, public.number) = (call.from.into_bytes(), call.id.0);
+            (public.key, public.key_size) = (call.key.as_ptr(), call.key.len());
+            data = std::mem::take(&mut call.data);
+            match call.service {
+                Service::Member => SWIMRING_EVENT_CALL,
+                Service::Router => SWIMRING_EVENT_ROUTED_CALL,
+            }
         }
         Event::Notice(Notice::Joined) => SWIMRING_EVENT_JOINED,
         Event::Notice(Notice::DeclaredDead) => SWIMRING_EVENT_DECLARED_DEAD,

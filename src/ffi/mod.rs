@@ -5,6 +5,7 @@
 #![allow(unsafe_code, non_camel_case_types, clippy::missing_safety_doc)]
 
 mod args;
+mod calls;
 mod config;
 mod event;
 mod inbox;
@@ -28,10 +29,13 @@ pub enum swimring_constant {
     SWIMRING_UUID_TEXT_SIZE = 37,
     /// The largest payload, in bytes.
     SWIMRING_MAX_PAYLOAD = 1200,
+    /// The most bytes in a call's data or its reply.
+    SWIMRING_MAX_DATA = 65536,
 }
 
 const _: () =
     assert!(swimring_constant::SWIMRING_MAX_PAYLOAD as usize == crate::limits::MAX_PAYLOAD);
+const _: () = assert!(swimring_constant::SWIMRING_MAX_DATA as usize == crate::limits::MAX_DATA);
 
 /// The `SWIMRING_ABI_VERSION` of the library that is loaded.
 #[unsafe(no_mangle)]

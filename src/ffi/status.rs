@@ -34,6 +34,24 @@ pub enum swimring_status {
     SWIMRING_SYSTEM = 10,
     /// A bug in this library.
     SWIMRING_INTERNAL = 11,
+    /// The data is longer than its limit.
+    SWIMRING_TOO_LARGE = 12,
+    /// The time allowed ran out. The text says whether a call may have run.
+    SWIMRING_TIMEOUT = 13,
+    /// The UUID is not in the member table.
+    SWIMRING_UNKNOWN_MEMBER = 14,
+    /// The member is dead or has left. The call did not run.
+    SWIMRING_MEMBER_DOWN = 15,
+    /// The member runs Tarantool's own module, which takes no calls.
+    SWIMRING_STOCK_MEMBER = 16,
+    /// The member's host accepts no calls. The call did not run.
+    SWIMRING_NO_HANDLER = 17,
+    /// The member holds too many unanswered calls. The call did not run.
+    SWIMRING_BUSY = 18,
+    /// The call ran, and its handler answered with an error.
+    SWIMRING_HANDLER_FAILED = 19,
+    /// The member died, left or restarted before it replied. The call may have run.
+    SWIMRING_INTERRUPTED = 20,
 }
 use swimring_status::*;
 
@@ -50,6 +68,15 @@ impl From<&Error> for swimring_status {
             Error::NotJoined(_) => SWIMRING_NOT_JOINED,
             Error::Closed(_) => SWIMRING_CLOSED,
             Error::System { .. } => SWIMRING_SYSTEM,
+            Error::TooLarge { .. } => SWIMRING_TOO_LARGE,
+            Error::Timeout(_) => SWIMRING_TIMEOUT,
+            Error::UnknownMember(_) => SWIMRING_UNKNOWN_MEMBER,
+            Error::MemberDown(_) => SWIMRING_MEMBER_DOWN,
+            Error::StockMember(_) => SWIMRING_STOCK_MEMBER,
+            Error::NoHandler(_) => SWIMRING_NO_HANDLER,
+            Error::Busy(_) => SWIMRING_BUSY,
+            Error::Handler(_) => SWIMRING_HANDLER_FAILED,
+            Error::Interrupted(_) => SWIMRING_INTERRUPTED,
         }
     }
 }

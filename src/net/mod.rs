@@ -3,6 +3,7 @@
 //! Locks are taken in this order only: the process's, one node's state, then the reactor's
 //! schedule or an inbox's queue. No lock is held while the host's code runs.
 
+mod calls;
 mod clock;
 mod driver;
 mod fork;
