@@ -78,6 +78,42 @@ typedef enum swimring_status {
    * A bug in this library.
    */
   SWIMRING_INTERNAL = 11,
+  /**
+   * The data is longer than its limit.
+   */
+  SWIMRING_TOO_LARGE = 12,
+  /**
+   * The time allowed ran out. The text says whether a call may have run.
+   */
+  SWIMRING_TIMEOUT = 13,
+  /**
+   * The UUID is not in the member table.
+   */
+  SWIMRING_UNKNOWN_MEMBER = 14,
+  /**
+   * The member is dead or has left. The call did not run.
+   */
+  SWIMRING_MEMBER_DOWN = 15,
+  /**
+   * The member runs Tarantool's own module, which takes no calls.
+   */
+  SWIMRING_STOCK_MEMBER = 16,
+  /**
+   * The member's host accepts no calls. The call did not run.
+   */
+  SWIMRING_NO_HANDLER = 17,
+  /**
+   * The member holds too many unanswered calls. The call did not run.
+   */
+  SWIMRING_BUSY = 18,
+  /**
+   * The call ran, and its handler answered with an error.
+   */
+  SWIMRING_HANDLER_FAILED = 19,
+  /**
+   * The member died, left or restarted before it replied. The call may have run.
+   */
+  SWIMRING_INTERRUPTED = 20,
 } swimring_status;
 
 /**
@@ -117,6 +153,18 @@ typedef enum swimring_event_kind {
    * the newer one, and stays silent for as long as the other lives.
    */
   SWIMRING_EVENT_DUPLICATE_UUID = 7,
+  /**
+   * The request `number` has finished; take its result with `swimring_node_wait`.
+   */
+  SWIMRING_EVENT_COMPLETED = 8,
+  /**
+   * The member `member.uuid` calls with `data`. Pass `number` to `swimring_node_reply`.
+   */
+  SWIMRING_EVENT_CALL = 9,
+  /**
+   * The same for a call that was routed by `key`.
+   */
+  SWIMRING_EVENT_ROUTED_CALL = 10,
 } swimring_event_kind;
 
 /**
@@ -179,6 +227,10 @@ typedef enum swimring_constant {
    * The largest payload, in bytes.
    */
   SWIMRING_MAX_PAYLOAD = 1200,
+  /**
+   * The most bytes in a call's data or its reply.
+   */
+  SWIMRING_MAX_DATA = 65536,
 } swimring_constant;
 
 /**
@@ -262,6 +314,24 @@ typedef struct swimring_stats swimring_stats;
 typedef struct swimring_view swimring_view;
 
 /**
+ * What a request yields. The function that started it says what the fields mean.
+ */
+typedef struct swimring_answer {
+  /**
+   * A number.
+   */
+  uint64_t number;
+  /**
+   * Bytes, followed by a zero that `data_size` does not count. They live as long as the answer.
+   */
+  const uint8_t *data;
+  /**
+   * Their size.
+   */
+  size_t data_size;
+} swimring_answer;
+
+/**
  * A member as it was when it was read. Tarantool's wire format fixes these fields.
  */
 typedef struct swimring_member {
@@ -328,6 +398,14 @@ typedef struct swimring_event {
    * Their size.
    */
   size_t data_size;
+  /**
+   * The bytes of a key, with no terminator.
+   */
+  const uint8_t *key;
+  /**
+   * Their size.
+   */
+  size_t key_size;
 } swimring_event;
 
 /**
@@ -391,6 +469,63 @@ uint32_t swimring_abi_version(void);
  * The library's release, such as "0.1.0". The text is static.
  */
 const char *swimring_version(void);
+
+/**
+ * Frees an answer.
+ */
+void swimring_answer_free(struct swimring_answer *answer);
+
+/**
+ * Takes the result of a request: its failure, or an answer to free. It returns at once after
+ * `SWIMRING_EVENT_COMPLETED`; before, it waits in place of that event. Take every request once.
+ */
+enum swimring_status swimring_node_wait(const struct swimring_node *node,
+                                        uint64_t request,
+                                        struct swimring_answer **answer);
+
+/**
+ * Runs a member's handler on up to `SWIMRING_MAX_DATA` bytes, at most once, and waits for its
+ * reply: the `data` of an answer to free.
+ */
+enum swimring_status swimring_node_call(const struct swimring_node *node,
+                                        const uint8_t *uuid,
+                                        const uint8_t *data,
+                                        size_t data_size,
+                                        double timeout_seconds,
+                                        struct swimring_answer **answer);
+
+/**
+ * Starts a `swimring_node_call` and returns at once. `SWIMRING_EVENT_COMPLETED` follows within the
+ * timeout, and `swimring_node_wait` gives the result.
+ */
+enum swimring_status swimring_node_start_call(const struct swimring_node *node,
+                                              const uint8_t *uuid,
+                                              const uint8_t *data,
+                                              size_t data_size,
+                                              double timeout_seconds,
+                                              uint64_t *request);
+
+/**
+ * Says whether the host answers `SWIMRING_EVENT_CALL`. Until it does, callers get
+ * `SWIMRING_NO_HANDLER`.
+ */
+enum swimring_status swimring_node_accept_calls(const struct swimring_node *node, bool accepts);
+
+/**
+ * Answers a call with up to `SWIMRING_MAX_DATA` bytes. It does nothing if the call is answered or
+ * has timed out. If the reply is too large or finds no room, the caller is told that too.
+ */
+enum swimring_status swimring_node_reply(const struct swimring_node *node,
+                                         uint64_t call,
+                                         const uint8_t *data,
+                                         size_t data_size);
+
+/**
+ * Answers a call with an error. Its caller gets `SWIMRING_HANDLER_FAILED` and the start of `text`.
+ */
+enum swimring_status swimring_node_reply_error(const struct swimring_node *node,
+                                               uint64_t call,
+                                               const char *text);
 
 /**
  * Makes a config with no options. A new node needs a UUID and a URI.

@@ -13,6 +13,15 @@ typedef enum swimring_status {
   SWIMRING_CLOSED = 9,
   SWIMRING_SYSTEM = 10,
   SWIMRING_INTERNAL = 11,
+  SWIMRING_TOO_LARGE = 12,
+  SWIMRING_TIMEOUT = 13,
+  SWIMRING_UNKNOWN_MEMBER = 14,
+  SWIMRING_MEMBER_DOWN = 15,
+  SWIMRING_STOCK_MEMBER = 16,
+  SWIMRING_NO_HANDLER = 17,
+  SWIMRING_BUSY = 18,
+  SWIMRING_HANDLER_FAILED = 19,
+  SWIMRING_INTERRUPTED = 20,
 } swimring_status;
 typedef enum swimring_event_kind {
   SWIMRING_EVENT_MEMBER = 0,
@@ -23,6 +32,9 @@ typedef enum swimring_event_kind {
   SWIMRING_EVENT_STALLED = 5,
   SWIMRING_EVENT_RESUMED = 6,
   SWIMRING_EVENT_DUPLICATE_UUID = 7,
+  SWIMRING_EVENT_COMPLETED = 8,
+  SWIMRING_EVENT_CALL = 9,
+  SWIMRING_EVENT_ROUTED_CALL = 10,
 } swimring_event_kind;
 typedef enum swimring_member_status {
   SWIMRING_ALIVE = 0,
@@ -40,6 +52,7 @@ typedef enum swimring_constant {
   SWIMRING_UUID_SIZE = 16,
   SWIMRING_UUID_TEXT_SIZE = 37,
   SWIMRING_MAX_PAYLOAD = 1200,
+  SWIMRING_MAX_DATA = 65536,
 } swimring_constant;
 typedef enum swimring_change {
   SWIMRING_CHANGE_NEW = 1,
@@ -60,6 +73,11 @@ typedef struct swimring_inbox swimring_inbox;
 typedef struct swimring_node swimring_node;
 typedef struct swimring_stats swimring_stats;
 typedef struct swimring_view swimring_view;
+typedef struct swimring_answer {
+  uint64_t number;
+  const uint8_t *data;
+  size_t data_size;
+} swimring_answer;
 typedef struct swimring_member {
   uint8_t uuid[16];
   uint64_t generation;
@@ -77,6 +95,8 @@ typedef struct swimring_event {
   uint64_t number;
   const uint8_t *data;
   size_t data_size;
+  const uint8_t *key;
+  size_t key_size;
 } swimring_event;
 typedef struct swimring_member_stats {
   double round_trip_seconds;
@@ -93,6 +113,30 @@ typedef struct swimring_stat {
 } swimring_stat;
 uint32_t swimring_abi_version(void);
 const char *swimring_version(void);
+void swimring_answer_free(struct swimring_answer *answer);
+enum swimring_status swimring_node_wait(const struct swimring_node *node,
+                                        uint64_t request,
+                                        struct swimring_answer **answer);
+enum swimring_status swimring_node_call(const struct swimring_node *node,
+                                        const uint8_t *uuid,
+                                        const uint8_t *data,
+                                        size_t data_size,
+                                        double timeout_seconds,
+                                        struct swimring_answer **answer);
+enum swimring_status swimring_node_start_call(const struct swimring_node *node,
+                                              const uint8_t *uuid,
+                                              const uint8_t *data,
+                                              size_t data_size,
+                                              double timeout_seconds,
+                                              uint64_t *request);
+enum swimring_status swimring_node_accept_calls(const struct swimring_node *node, bool accepts);
+enum swimring_status swimring_node_reply(const struct swimring_node *node,
+                                         uint64_t call,
+                                         const uint8_t *data,
+                                         size_t data_size);
+enum swimring_status swimring_node_reply_error(const struct swimring_node *node,
+                                               uint64_t call,
+                                               const char *text);
 enum swimring_status swimring_config_new(struct swimring_config **config);
 void swimring_config_free(struct swimring_config *config);
 enum swimring_status swimring_config_set_uuid(struct swimring_config *config, const uint8_t *uuid);

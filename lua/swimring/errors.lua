@@ -11,12 +11,22 @@ local C, host = require('swimring.library'), require('swimring.host')
 
 local errors = {}
 
--- Tarantool's types. Any other status is a SwimError.
+-- Tarantool's types, then ours. Any other status is a SwimError.
 local TYPES = {
     [C.SWIMRING_INVALID_ARGUMENT] = 'IllegalParams',
     [C.SWIMRING_INVALID_URI] = 'SocketError',
     [C.SWIMRING_KEY_SIZE] = 'CryptoError',
     [C.SWIMRING_SYSTEM] = 'SystemError',
+    [C.SWIMRING_TIMEOUT] = 'TimedOut',
+    [C.SWIMRING_FULL] = 'Full',
+    [C.SWIMRING_TOO_LARGE] = 'TooLarge',
+    [C.SWIMRING_UNKNOWN_MEMBER] = 'UnknownMember',
+    [C.SWIMRING_MEMBER_DOWN] = 'MemberDown',
+    [C.SWIMRING_STOCK_MEMBER] = 'StockMember',
+    [C.SWIMRING_NO_HANDLER] = 'NoHandler',
+    [C.SWIMRING_BUSY] = 'Busy',
+    [C.SWIMRING_HANDLER_FAILED] = 'HandlerFailed',
+    [C.SWIMRING_INTERRUPTED] = 'Interrupted',
 }
 
 errors.new = host.error

@@ -5,6 +5,7 @@ local instance = require('swimring.instance')
 -- Each of these adds its methods to the instance.
 require('swimring.membership')
 require('swimring.health')
+require('swimring.calls')
 
 local swimring = {new = instance.new}
 

@@ -29,6 +29,7 @@ function Node.new(generation)
         member_triggers = Triggers.new('SWIM event handler'),
         notice_triggers = Triggers.new('SWIM notice handler'),
         waits = {},
+        request_names = {},
         on_close = {},
     }, Node)
     anchors[self] = {}

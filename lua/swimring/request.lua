@@ -19,14 +19,13 @@ local answer = ffi.new('swimring_answer *[1]')
 function request.wait(node, status, where)
     if status ~= C.SWIMRING_OK then return nil, errors.from_status(status, where) end
     local id = tonumber(request.id[0])
-    node.request_names = node.request_names or {}
     node.request_names[id] = where
     return inbox.wait(node, id, math.huge)
 end
 
 -- The result is taken even if its fiber was cancelled, so that the library can forget it.
 inbox.on(C.SWIMRING_EVENT_COMPLETED, function(node, event)
-    local id, names = tonumber(event.number), node.request_names or {}
+    local id, names = tonumber(event.number), node.request_names
     local status, where = C.swimring_node_wait(node.handle, id, answer), names[id]
     names[id] = nil
     if status ~= C.SWIMRING_OK then

@@ -1,5 +1,5 @@
--- Lua values as the bytes of a call or a reply. A string travels as it is, so that C and Rust members
--- read it; any other value travels as a mark and MessagePack.
+-- Lua values as the bytes of a call or a reply. A string travels as it is, so that C and Rust
+-- members read it; any other value travels as a mark and MessagePack.
 local host = require('swimring.host')
 
 -- No text and no MessagePack starts with this byte.

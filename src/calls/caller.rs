@@ -119,11 +119,11 @@ impl Caller {
         }
     }
 
-    /// Ends the calls to a member that is dead or has left.
-    pub fn handle_death(&mut self, io: &mut Io, link: &mut Link, uuid: Uuid) {
+    /// Ends the calls to a member that cannot answer. `why` is for those that did not run.
+    pub fn give_up(&mut self, io: &mut Io, link: &mut Link, uuid: Uuid, why: fn(Uuid) -> Error) {
         for (id, _) in self.calls_to(uuid) {
             let may_have_run = self.stop_sending(link, id);
-            let error = if may_have_run { Error::Interrupted } else { Error::MemberDown };
+            let error = if may_have_run { Error::Interrupted } else { why };
             self.fail(io, id, error(uuid));
         }
     }

@@ -14,7 +14,7 @@ pub fn calls(input: &[u8]) {
         match operation % 8 {
             0 => requests.extend(calls.caller.call(io, link, peer.into(), bytes, span)),
             1 => calls.server.set_serving(io, link, Service::Member, bytes.is_empty()),
-            2 => calls.caller.handle_death(io, link, peer.uuid),
+            2 => calls.caller.give_up(io, link, peer.uuid, Error::MemberDown),
             3 => io.now = io.now + span,
             4 => {
                 if let Some(Event::Call(call)) = io.journal.pop() {

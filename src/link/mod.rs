@@ -170,6 +170,10 @@ impl Link {
         }
     }
 
+    pub fn is_sending_to(&self, uuid: Uuid) -> bool {
+        self.connections.get(&uuid).is_some_and(|connection| !connection.outbox.is_empty())
+    }
+
     /// The run of a member that the link last talked to.
     pub fn boot_of(&self, uuid: Uuid) -> Option<u64> {
         self.connections.get(&uuid)?.boot()

@@ -45,7 +45,8 @@ impl Node {
     /// Takes the result of a request, waiting for it if need be. Every request must be taken once.
     /// No event announces a request from the moment that it is waited for.
     pub fn wait(&self, request: RequestId) -> Result<Answer> {
-        self.0.request(|_| Ok(request))
+        let finished = self.0.enter().machine.take_result(request);
+        finished.unwrap_or_else(|| self.0.request(|_| Ok(request)))
     }
 
     /// Says whether the host answers [`Event::Call`](crate::Event::Call). Until it does, callers get
@@ -74,7 +75,9 @@ impl Shared {
         })?;
         match early {
             Some(result) => result,
-            None => self.wait(Duration::MAX, |machine| machine.take_result(id))?.expect("it is endless"),
+            None => {
+                self.wait(Duration::MAX, |machine| machine.take_result(id))?.expect("it is endless")
+            }
         }
     }
 }

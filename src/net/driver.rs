@@ -211,8 +211,10 @@ impl Shared {
             for (from, datagram) in std::mem::take(&mut state.early) {
                 state.machine.handle_datagram(from, &datagram);
             }
+            state.machine.relay();
             if state.machine.deadline() <= now {
                 state.machine.handle_timeout();
+                state.machine.relay();
             }
             deadline = state.machine.deadline();
         }
@@ -345,6 +347,7 @@ impl Shared {
             reactor.remove(self.id, state.deadline);
         }
         state.deadline = Time::NEVER;
+        state.machine.io.journal.requests.close(reason);
         self.changed.notify_all();
     }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::Machine;
+use crate::swim::Entry;
 use crate::{Answer, CallId, Changes, Error, Kind, Member, RequestId, Result, Service};
 
 impl Machine {
@@ -48,11 +49,19 @@ impl Machine {
         }
     }
 
+    /// A member can be called before its first packet shows that it is a stock one.
+    pub(super) fn heard_from_stock(&mut self, uuid: Uuid) {
+        let is_stock = |entry: &Entry| entry.kind == Kind::Stock;
+        if self.link.is_sending_to(uuid) && self.swim.table().get(uuid).is_some_and(is_stock) {
+            self.calls.caller.give_up(&mut self.io, &mut self.link, uuid, Error::StockMember);
+        }
+    }
+
     pub(super) fn tell_calls(&mut self, member: &Member, changes: Changes) {
         let (io, link, uuid) = (&mut self.io, &mut self.link, member.uuid);
         if changes.contains(Changes::STATUS) && !member.status.is_live() {
             link.doubt(uuid);
-            self.calls.caller.handle_death(io, link, uuid);
+            self.calls.caller.give_up(io, link, uuid, Error::MemberDown);
         } else if changes.intersects(Changes::GENERATION | Changes::NEW) {
             link.doubt(uuid);
             self.calls.caller.handle_restart(io, link, uuid);

@@ -106,7 +106,11 @@ impl Machine {
         }
         let Some((from, trailer)) = native.filter(|(_, trailer)| trailer.channel != Channel::SWIM)
         else {
-            return self.swim.handle_packet(&mut self.io, packet);
+            self.swim.handle_packet(&mut self.io, packet);
+            if native.is_none() {
+                self.heard_from_stock(packet.body.source);
+            }
+            return;
         };
         let traffic = &mut self.io.transport.traffic;
         match trailer.channel {
@@ -187,13 +191,13 @@ impl Machine {
     pub fn suspend(&mut self) {
         self.io.transport.outbox.clear();
         self.swim.forget_lookups();
+        self.link.restart();
+        self.calls.close(&mut self.io, "the process has forked");
     }
 
     /// Carries on as a new run with a new boot id, as a forked child does when its parent exits.
     pub fn restart(&mut self, seed: [u8; 32]) {
         self.io.reseed(seed);
-        self.link.restart();
-        self.calls.close(&mut self.io, "the process has forked");
     }
 
     /// Queues the last packets, which tell the cluster that this node leaves.

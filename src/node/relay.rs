@@ -7,7 +7,7 @@ use crate::wire::trailer::Channel;
 impl Machine {
     /// Runs the layers until none has anything more for another. The link transmits last, so that
     /// an answer carries the acknowledgement and a batch of messages shares datagrams.
-    pub(super) fn relay(&mut self) {
+    pub(crate) fn relay(&mut self) {
         for (member, changes) in std::mem::take(&mut self.swim.changes) {
             self.tell_calls(&member, changes);
         }

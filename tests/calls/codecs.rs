@@ -200,7 +200,10 @@ fn no_two_gcm_packets_share_a_nonce_across_restarts() {
     for round in 0..30 {
         match round % 2 {
             0 => hosts.restart(1),
-            _ => hosts.cluster.with(1, |node| node.restart([round; 32])),
+            _ => hosts.cluster.with(1, |node| {
+                node.suspend();
+                node.restart([round; 32]);
+            }),
         }
         hosts.run_for(SECOND);
     }
