@@ -41,7 +41,8 @@ impl Swim {
     }
 
     pub(super) fn ping(&self, io: &mut Io, to: Destination, records: &[Record], filling: Filling) {
-        let body = self.probe_body(io, false, records, filling);
+        let with_bait = self.bait(io, to).map(|bait| [records, &[bait]].concat());
+        let body = self.probe_body(io, false, with_bait.as_deref().unwrap_or(records), filling);
         send(io, to, &body, &Note::Digest(self.table.digest(), None));
     }
 

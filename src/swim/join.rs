@@ -13,6 +13,7 @@ use crate::journal::Topic;
 use crate::limits::MAX_MEMBERS;
 use crate::time::{Budget, Time};
 use crate::transport::{Destination, DropReason};
+use crate::wire::Record;
 
 /// Greetings leave in small groups, so that their answers do not overflow our socket.
 const GREETINGS_AT_ONCE: usize = 32;
@@ -82,6 +83,18 @@ impl Swim {
                 self.ping(io, Destination::anyone(addr), &[], Filling::Introduction);
             }
         }
+    }
+
+    /// A stock member that holds our last run at a higher incarnation, or at an equal one and another
+    /// address, never answers us. But it pings any member that it hears of, and adds it only on that
+    /// member's ack. So while nobody answers, we tell of one that does not exist, at our address:
+    /// the ping that this draws shows us what to outbid.
+    pub(super) fn bait(&self, io: &mut Io, to: Destination) -> Option<Record<'static>> {
+        let has_retried = self.joiner.tries > 1 || self.counters.probes > 1;
+        (to.name.is_none() && has_retried && !self.was_ever_acked()).then(|| {
+            let uuid = uuid::Builder::from_random_bytes(io.rng.random()).into_uuid();
+            Record { uuid, ..self.own().bare_record() }
+        })
     }
 
     pub fn set_seeds(&mut self, endpoints: Vec<Endpoint>) {

@@ -147,6 +147,10 @@ impl Swim {
         }
     }
 
+    pub(super) fn was_ever_acked(&self) -> bool {
+        self.prober.last_ack.is_some()
+    }
+
     /// Whether a member's silence says something about that member, and not about us.
     pub(super) fn can_hear(&self, now: Time) -> bool {
         self.bystander_count() == 0
