@@ -6,6 +6,7 @@
 mod check;
 mod compose;
 mod graveyard;
+mod hunt;
 mod identity;
 mod join;
 mod merge;

@@ -111,7 +111,7 @@ impl Swim {
         };
         match contact {
             Contact::Outdated(known) => self.correct(io, back, known),
-            _ if !is_native => self.heard_from_stock(io, packet.body.source, probe.is_ack),
+            _ if !is_native => self.heard_from_stock(io, &packet.body, probe.is_ack),
             _ => {}
         }
         if let Some((digest, cookie)) = theirs.filter(|_| packet.via.is_none()) {

@@ -10,6 +10,7 @@ use hashlink::LinkedHashMap;
 use uuid::Uuid;
 
 use super::compose::{self, Filling};
+use super::hunt::Hunts;
 use super::note::Note;
 use super::{Entry, Swim, Timing};
 use crate::Kind;
@@ -17,6 +18,7 @@ use crate::io::Io;
 use crate::limits::MAX_MEMBERS;
 use crate::time::{Budget, Time};
 use crate::transport::Destination;
+use crate::wire::Body;
 
 /// A stock member answers each unknown record with a ping, so it is fed in small portions.
 const PACKETS_PER_PORTION: usize = 4;
@@ -41,6 +43,7 @@ pub(super) struct Sponsor {
     /// Sponsored members whose payload we lack. Each ack shows a random slice of their table.
     fetches: VecDeque<Uuid>,
     next_portion: Time,
+    pub hunts: Hunts,
 }
 
 impl Sponsor {
@@ -92,11 +95,14 @@ impl Swim {
         }
     }
 
-    pub(super) fn heard_from_stock(&mut self, io: &mut Io, uuid: Uuid, is_ack: bool) {
+    pub(super) fn heard_from_stock(&mut self, io: &mut Io, body: &Body, is_ack: bool) {
         self.note_joined(io);
-        if is_ack
-            && self.sponsors(uuid)
-            && self.sponsor.sweeps.len() < MAX_MEMBERS
+        let uuid = body.source;
+        if !is_ack || !self.sponsors(uuid) {
+            return;
+        }
+        self.hunt_payload(io, uuid, &body.records);
+        if self.sponsor.sweeps.len() < MAX_MEMBERS
             && let Some(entry) = self.table.observations(uuid).filter(|entry| !entry.is_swept)
         {
             entry.is_swept = true;
@@ -131,6 +137,7 @@ impl Swim {
     }
 
     pub(super) fn fetch_stock_payloads(&mut self) {
+        self.sponsor.hunts.forget_finished(&self.table);
         let lacking = self.sponsored_entries().filter(|entry| !entry.is_current || !entry.is_swept);
         self.sponsor.fetches = lacking.map(|entry| entry.member.uuid).collect();
     }
@@ -155,7 +162,8 @@ impl Swim {
             let Some(entry) = entry.filter(|entry| entry.is_live()) else { continue };
             self.ping_member(io, entry, Filling::Nothing);
             // One that does not answer waits for the next heartbeat.
-            if !entry.is_current && io.now - entry.last_contact < self.timing.pace() {
+            let answers = io.now - entry.last_contact < self.timing.pace();
+            if !entry.is_current && answers && self.sponsor.hunts.is_urgent(entry.member.uuid) {
                 self.sponsor.fetches.push_back(entry.member.uuid);
             }
         }
