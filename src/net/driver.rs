@@ -45,7 +45,8 @@ pub(super) enum Readiness {
 pub(super) enum Phase {
     Open(Ports),
     /// Inherited through `fork`, and waiting to bind this address when the parent has gone.
-    Dormant(SocketAddrV4),
+    /// Until the time given, that is expected to happen at any moment.
+    Dormant(SocketAddrV4, Time),
     Closed(&'static str),
 }
 
@@ -77,7 +78,7 @@ impl State {
     pub fn ports(&self) -> Result<&Ports> {
         match &self.phase {
             Phase::Open(ports) => Ok(ports),
-            Phase::Dormant(_) => Err(Error::Closed("it belongs to the parent process")),
+            Phase::Dormant(..) => Err(Error::Closed("it belongs to the parent process")),
             Phase::Closed(reason) => Err(Error::Closed(reason)),
         }
     }
@@ -157,13 +158,35 @@ impl Shared {
         state
     }
 
+    /// Like [`Shared::enter`], for a command. A server that has just gone into the background must
+    /// not find its node dormant only because the parent is slow to exit.
+    pub fn enter_awake(&self) -> MutexGuard<'_, State> {
+        let mut state = self.enter();
+        while let Phase::Dormant(_, until) = state.phase
+            && until > state.machine.io.now
+        {
+            state = self.sleep(state, until);
+        }
+        state
+    }
+
+    /// Waits for a change, or until the given time.
+    fn sleep<'a>(&self, mut state: MutexGuard<'a, State>, until: Time) -> MutexGuard<'a, State> {
+        let timeout = until - state.machine.io.now;
+        state.waiters += 1;
+        state = self.changed.wait_timeout(state, timeout).unwrap_or_else(PoisonError::into_inner).0;
+        state.waiters -= 1;
+        self.catch_up(&mut state);
+        state
+    }
+
     fn catch_up(&self, state: &mut State) {
         state.machine.at(clock::now()).feed_watchdog(self.inbox.0.polled_at());
     }
 
     /// Runs a command, and sends what it queued, on the calling thread.
     pub fn command<T>(&self, command: impl FnOnce(&mut Machine) -> Result<T>) -> Result<T> {
-        self.change(&mut self.enter(), |state| command(&mut state.machine))
+        self.change(&mut self.enter_awake(), |state| command(&mut state.machine))
     }
 
     /// A panic in the machine is our bug, and ends this node but not its host.
@@ -274,7 +297,7 @@ impl Shared {
         timeout: Duration,
         mut poll: impl FnMut(&mut Machine) -> Option<T>,
     ) -> Result<Option<T>> {
-        let mut state = self.enter();
+        let mut state = self.enter_awake();
         let until = state.machine.io.now + timeout;
         if state.deferred_until > Time::ZERO && !timeout.is_zero() {
             self.end_deferral(&mut state);
@@ -296,11 +319,7 @@ impl Shared {
                 self.step(Readiness::Errors);
                 state = self.enter();
             } else {
-                state.waiters += 1;
-                let woken = self.changed.wait_timeout(state, until - now);
-                state = woken.unwrap_or_else(PoisonError::into_inner).0;
-                state.waiters -= 1;
-                self.catch_up(&mut state);
+                state = self.sleep(state, until);
             }
         }
     }

@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 use std::cell::RefCell;
+use std::fs::File;
 use std::mem::{forget, transmute};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::panic::catch_unwind;
@@ -19,10 +20,12 @@ use super::driver::{Phase, Shared, State};
 use super::inbox::{self, Mailbox, Queue};
 use super::ports::Ports;
 use super::process::{Process, process};
-use super::{lock, node, threads};
+use super::{clock, lock, node, threads};
 use crate::journal::Topic;
 use crate::{Result, Time};
 
+/// How long after a fork a command waits for the parent to exit, before it is refused.
+const PARENT_EXITS_WITHIN: Duration = Duration::from_secs(1);
 /// The parent's port may outlast its lifeline by a moment.
 const BIND_TRIES: u32 = 200;
 const BIND_RETRY: Duration = Duration::from_millis(10);
@@ -87,7 +90,7 @@ fn disown(mut frozen: Frozen) {
         state.machine.suspend();
         // Not by `set_phase`, which would take the sockets out of the parent's poller.
         if let Phase::Open(ports) = &state.phase {
-            state.phase = Phase::Dormant(ports.bound);
+            state.phase = Phase::Dormant(ports.bound, clock::now() + PARENT_EXITS_WITHIN);
         }
     }
     let heirs: Vec<_> = frozen.states.iter().map(|(_, node)| Arc::downgrade(node)).collect();
@@ -98,9 +101,17 @@ fn disown(mut frozen: Frozen) {
     _ = threads::spawn("swimring-heir", move || {
         // Each read returns when the last writer has gone.
         if ancestors.iter().all(|lifeline| rustix::io::read(&**lifeline, &mut [0]) == Ok(0)) {
+            occupy_standard_streams();
             heirs.iter().filter_map(|node| node.upgrade()).for_each(|node| inherit(&node));
         }
     });
+}
+
+/// A process that is going into the background closes its standard streams and then redirects them,
+/// which would replace a socket that had been given one of their numbers in between.
+fn occupy_standard_streams() {
+    let open_null = || File::options().read(true).write(true).open("/dev/null").ok();
+    std::iter::from_fn(open_null).take_while(|file| file.as_raw_fd() <= 2).for_each(forget);
 }
 
 /// Keeps the number, which the host's event loop knows.
@@ -127,7 +138,7 @@ fn inherit(node: &Arc<Shared>) {
 fn resume(node: &Arc<Shared>) -> Result<()> {
     let mut process = process();
     let mut state = node.enter();
-    let Phase::Dormant(addr) = state.phase else { return Ok(()) };
+    let Phase::Dormant(addr, _) = state.phase else { return Ok(()) };
     let ports = Ports::bind(addr)?;
     state.machine.restart(node::random_seed()?);
     drop(state);

@@ -76,7 +76,7 @@ impl Node {
             return Err(Error::invalid("generation can be set only for a new node"));
         }
         let advertised = config.advertise_uri.as_ref().map(lookup::advertised).transpose()?;
-        self.0.change(&mut self.0.enter(), |state| {
+        self.0.change(&mut self.0.enter_awake(), |state| {
             let (bound, advertised) = (state.ports()?.bound, advertised.or(state.advertised));
             let is_bound = |uri: &SocketAddrV4| {
                 uri.ip() == bound.ip() && [0, bound.port()].contains(&uri.port())
@@ -158,7 +158,7 @@ impl Node {
 
     /// Pings `port`, or the node's own, on every local network.
     pub fn broadcast(&self, port: Option<u16>) -> Result<()> {
-        self.0.change(&mut self.0.enter(), |state| {
+        self.0.change(&mut self.0.enter_awake(), |state| {
             let bound = state.ports()?.bound;
             let addr = |ip| reachable(SocketAddrV4::new(ip, port.unwrap_or(bound.port())));
             let mut ips = ports::broadcast_addresses(*bound.ip())?.into_iter();
