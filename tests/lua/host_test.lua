@@ -16,7 +16,7 @@ local function only_peer(s)
     end
 end
 
-t.case('a node made before background = true keeps its membership', function()
+local function go_into_the_background()
     local witness, statuses = nodes.quiet({heartbeat_rate = 0.2, ack_timeout = 0.5}), {}
     witness:on_member_event(function(member) statuses[member:status()] = true end)
     local parent = Process.run(script([[
@@ -24,7 +24,7 @@ t.case('a node made before background = true keeps its membership', function()
         s:on_member_event(function(member)
             if member:payload() == 'stop' then s:quit() os.exit(0) end
         end)
-        s:set_payload('daemon')
+        assert(s:set_payload('daemon'))
         require('fiber').sleep(30)
         os.exit(1)
     ]], witness))
@@ -35,7 +35,13 @@ t.case('a node made before background = true keeps its membership', function()
     assert(witness:set_payload('stop'))
     t.wait('the daemon has heard, and quit', function() return statuses.left end)
     t.eq(statuses.dead, nil)
-end)
+end
+
+-- Several times, since the child races both its parent's exit and Tarantool's own setup.
+for run = 1, 6 do
+    t.case(('a node made before background = true keeps its membership (%d)'):format(run),
+           go_into_the_background)
+end
 
 for name, ending in pairs({
     ['os.exit'] = 'os.exit(0)',
@@ -94,6 +100,15 @@ t.case('the module can stand in for the built-in one', function()
     t.eq(process.output, '1')
 end)
 
+t.case('the example in docs/lua.md runs on both hosts', function()
+    local example = assert(io.open('docs/lua.md')):read('*a'):match('```lua\n(.-)```')
+    for _, host in ipairs({'tarantool', 'luajit'}) do
+        local process = Process.run(example .. 'os.exit(0)', host)
+        local _, alive = process.output:gsub('alive', '')
+        t.eq({process.exit_code, alive}, {0, 2}, process:log())
+    end
+end)
+
 t.case('a missing library is named, with the cure', function()
     local process = Process.run("package.cpath = '' require('swimring')", 'luajit')
     t.contains(process:log(), 'libswimring.so is not in package.cpath; run make')
@@ -104,4 +119,4 @@ t.case("a peer's deeply nested bytes do not reach Tarantool's decoder", function
     t.eq({ok, reason}, {false, 'invalid MessagePack: it is nested too deeply'})
 end)
 
-t.run({at_once = 4})
+t.run({at_once = 8})
