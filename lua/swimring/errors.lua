@@ -37,7 +37,8 @@ errors.new = host.error
 ---@return swimring.Error
 function errors.from_status(status, where)
     local message, errno = ffi.string(C.swimring_last_error()), C.swimring_last_errno()
-    local type = message:find('^bind') and 'SocketError' or TYPES[tonumber(status)] or 'SwimError'
+    local type = TYPES[tonumber(status)] or 'SwimError'
+    if type == 'SystemError' and message:find('^bind') then type = 'SocketError' end
     -- Programs match the start of these two, where Tarantool has no prefix.
     if where and type ~= 'SocketError' and type ~= 'CryptoError' then
         message = where .. ': ' .. message

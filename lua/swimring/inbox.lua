@@ -65,6 +65,11 @@ function inbox.remove(node)
     for _, wait in pairs(node.waits) do wait.signal:broadcast() end
 end
 
+---Ends the draining if no node is left. May yield.
+function inbox.rest()
+    if next(nodes) == nil then host.unwatch() end
+end
+
 local function sleep(node, wait, timeout)
     local deadline = host.now() + timeout
     repeat

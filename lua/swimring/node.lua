@@ -94,7 +94,7 @@ function Node:keep_codec(codec)
     self.codec = codec
 end
 
----Frees everything. Yields only if a trigger is asleep, and then last.
+---Frees everything. May yield, but only once the node is gone.
 ---@param says_goodbye boolean
 function Node:close(says_goodbye)
     self.is_deleted = true
@@ -112,6 +112,7 @@ function Node:close(says_goodbye)
     end
     anchors[self] = {}
     Triggers.close(self.member_triggers, self.notice_triggers)
+    inbox.rest()
 end
 
 inbox.on(C.SWIMRING_EVENT_MEMBER, function(node, event)

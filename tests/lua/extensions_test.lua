@@ -185,7 +185,7 @@ t.case('a bad accepted codec is refused like a bad sending one', function()
     local s = nodes.quiet()
     local function accepting(list) return s:set_codec(nodes.merge(NEW, {accept = list})) end
     t.fails('CryptoError', 'key size expected 16, got 1', accepting({{algo = 'aes128', key = 'k'}}))
-    t.fails('SwimError', 'the limit is 4', accepting({OLD, OLD, OLD, OLD, OLD}))
+    t.fails('Full', 'the limit is 4', accepting({OLD, OLD, OLD, OLD, OLD}))
     t.fails('IllegalParams', 'gcm', s:set_codec({algo = 'des', mode = 'gcm', key = ('k'):rep(8)}))
     t.raises('unknown crypto algorithm', accepting, {{algo = 'rot13'}})
     t.raises('accept must be a list', accepting, OLD)
@@ -215,6 +215,15 @@ t.case('a pairs loop that yields meets each lasting member once', function()
         collectgarbage()
     end
     for _, count in pairs(visits) do t.eq(count, 1) end
+end)
+
+t.case('a cancelled fiber can still delete its instance', function()
+    local s, results = nodes.quiet(), fiber.channel(1)
+    fiber.create(function()
+        pcall(fiber.sleep, 100)
+        results:put({pcall(s.delete, s)}, 0)
+    end):cancel()
+    t.eq(results:get(20), {true})
 end)
 
 t.case('poll only sleeps, since fibers drain', function()

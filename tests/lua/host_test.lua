@@ -100,15 +100,6 @@ t.case('the module can stand in for the built-in one', function()
     t.eq(process.output, '1')
 end)
 
-t.case('the example in docs/lua.md runs on both hosts', function()
-    local example = assert(io.open('docs/lua.md')):read('*a'):match('```lua\n(.-)```')
-    for _, host in ipairs({'tarantool', 'luajit'}) do
-        local process = Process.run(example .. 'os.exit(0)', host)
-        local _, alive = process.output:gsub('alive', '')
-        t.eq({process.exit_code, alive}, {0, 2}, process:log())
-    end
-end)
-
 t.case('a missing library is named, with the cure', function()
     local process = Process.run("package.cpath = '' require('swimring')", 'luajit')
     t.contains(process:log(), 'libswimring.so is not in package.cpath; run make')

@@ -12,6 +12,7 @@
 ---@field stall_limit number? the default one
 ---@field resolve fun(uri: string): string?, string? looks a host name up, or leaves it be
 ---@field watch fun(fd: integer, drain: fun(timeout: number): boolean) drains until that is false
+---@field unwatch fun() stops that at once; may yield
 ---@field find_library fun(name: string): string?
 ---@field poll fun(timeout: number) lets events and handlers in
 ---@field signal fun(): {wait: fun(self, timeout: number), broadcast: fun(self)}

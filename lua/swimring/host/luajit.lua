@@ -46,6 +46,8 @@ local tasks, first, last = {}, 1, 0
 
 function host.watch(_, on_ready) drain = on_ready end
 
+function host.unwatch() end
+
 function host.start(_, fn)
     last = last + 1
     tasks[last] = fn

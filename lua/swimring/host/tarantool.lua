@@ -64,8 +64,11 @@ end
 
 function host.stop(task)
     if task:status() ~= 'suspended' then return end
-    task:cancel()
-    repeat fiber.sleep(0.001) until task:status() == 'dead'
+    -- Both calls raise in a fiber that is cancelled itself, and may be cleaning up.
+    pcall(function()
+        task:cancel()
+        repeat fiber.sleep(0.001) until task:status() == 'dead'
+    end)
 end
 
 -- How long the fiber may outlive the last node, which the collector takes without a word.
@@ -77,6 +80,13 @@ function host.watch(fd, drain)
     drainer = host.start('swimring', function()
         while drain(0) do socket.iowait(fd, 'R', LINGER) end
     end)
+end
+
+-- Tarantool exits at the end of a script only if no fiber is waiting for anything.
+function host.unwatch()
+    local last = drainer
+    drainer = nil
+    if last then host.stop(last) end
 end
 
 return host
