@@ -2,12 +2,37 @@
 
 RELEASE := target/release
 
-.PHONY: all bindings
+.PHONY: all demo test lint bench bindings
 
 ## Builds the libraries. Programs look for the shared one under its versioned name.
 all:
 	cargo build --release --locked
 	ln -sf libswimring.so $(RELEASE)/libswimring.so.0
+
+## Shows a small cluster at work.
+demo: all
+	@command -v luajit >/dev/null || command -v tarantool >/dev/null || tests/install-tools luajit
+	@examples/demo/run
+
+## Runs every test, after installing the Debian packages that they need.
+test: all
+	tests/install-tools
+	cargo test --locked
+	tests/c/run
+	tests/lua/run
+	tests/docs/run
+
+lint:
+	cargo fmt --check
+	rustfmt --check --edition 2024 fuzz/fuzz_targets/*.rs
+	cargo check --locked --no-default-features
+	cargo clippy --locked --all-targets -- -D warnings
+	luacheck --quiet .
+
+## Measures swimring beside its peers. docs/benchmarks.md explains the figures.
+bench: all
+	tests/install-tools
+	set -e; for script in $$(find bench -maxdepth 1 -type f -executable | sort); do $$script; done
 
 ## Writes the C header and the Lua declarations from src/ffi.
 bindings:
