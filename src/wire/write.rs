@@ -157,3 +157,47 @@ impl BodyWriter {
         self.writer.0.into_vec()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::wire::Body;
+
+    fn record(
+        (id, ip, port, status, generation, version): (u128, u32, u16, usize, u64, u64),
+    ) -> Record<'static> {
+        Record {
+            uuid: Uuid::from_u128(id),
+            addr: SocketAddrV4::new(ip.into(), port),
+            status: [Status::Alive, Status::Suspected, Status::Dead, Status::Left][status],
+            // Shifted, so that every width of integer occurs.
+            incarnation: Incarnation {
+                generation: generation >> (id % 64),
+                version: version >> (ip % 64),
+            },
+            payload: (port % 2 == 0).then(|| &[7; 1200][..usize::from(port) % 1201]),
+            is_anti_entropy: false,
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_body_stays_within_its_room_and_reads_back(
+            fields in prop::collection::vec((1u128.., 1u32.., 1u16.., 0..4usize, 0u64.., 0u64..), 0..30),
+            room in 100..1400usize,
+        ) {
+            let (source, probe) = (Uuid::max(), Probe { is_ack: true, incarnation: Incarnation::MAX });
+            let mut writer = BodyWriter::new(source, room);
+            let records = fields.into_iter().map(record).filter(|record| writer.record(record)).collect();
+            let bytes = writer.finish_with_probe(probe);
+            let written = Body { source, probe: Some(probe), records, quit: None };
+            prop_assert!(bytes.len() <= room);
+            prop_assert_eq!(Body::read(&bytes), Ok((written, &[][..])));
+        }
+    }
+}
