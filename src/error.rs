@@ -46,6 +46,9 @@ pub enum Error {
     /// The node has quit, or belongs to the process that this one was forked from.
     #[error("the node is not running: {0}")]
     Closed(&'static str),
+    /// Only the leader may make this call.
+    #[error("this member is not the leader")]
+    NotLeader,
     /// The operating system refused.
     #[error("{action}: {source}")]
     System {

@@ -3,12 +3,14 @@
 
 mod address;
 mod crypto;
+mod election;
 mod error;
 mod event;
 mod io;
 mod journal;
 pub mod limits;
 mod member;
+mod safety;
 mod stats;
 mod time;
 mod transport;
@@ -17,6 +19,7 @@ pub mod wire;
 
 pub use address::{Endpoint, parse_uri};
 pub use crypto::{Algo, Codec, Keyring, Mode};
+pub use election::{Algorithm, ElectionOptions, Voters};
 pub use error::{Error, Result};
 pub use event::{Event, LogLevel, Notice};
 pub use member::{Changes, Incarnation, Kind, Member, MemberStats, Payload, Status};

@@ -14,3 +14,21 @@ pub const MAX_ACCEPTED_CODECS: usize = 4;
 pub const MAX_PACKET_SIZE: usize = 1472;
 /// The smallest value of `max_packet_size`.
 pub const MIN_PACKET_SIZE: usize = 512;
+/// The most elections on one node.
+pub const MAX_ELECTIONS: usize = 256;
+/// The longest name of an election, in bytes.
+pub const MAX_ELECTION_NAME: usize = 64;
+/// The most voters in one election.
+pub const MAX_VOTERS: usize = 9;
+/// The most voter changes that one member waits for in one election.
+pub const MAX_VOTER_CHANGES: usize = 16;
+/// The shortest lease.
+pub const MIN_LEASE: std::time::Duration = std::time::Duration::from_millis(50);
+/// The longest lease.
+pub const MAX_LEASE: std::time::Duration = std::time::Duration::from_secs(3600);
+/// The most names in the voters' record.
+pub const MAX_RECORD_KEYS: usize = 4096;
+/// The most bytes under one name in the voters' record, the name included.
+pub const MAX_RECORD_VALUE: usize = 61 << 10;
+/// The most bytes under all names in the voters' record.
+pub const MAX_RECORD_BYTES: usize = 4 << 20;

@@ -1,0 +1,71 @@
+//! How a member without a record gets one.
+//!
+//! It cannot tell a first start from a lost disk, so it assumes that it has made promises and
+//! forgotten them. Once a lease has passed, each of those has lapsed or is known to enough other
+//! voters. Only when no voter has ever seen a term is there nothing to wait for.
+
+use std::collections::BTreeMap;
+
+use uuid::Uuid;
+
+use super::message::{Message, Report};
+use super::record::{Record, Stamp};
+use super::step::Step;
+use super::with_drift;
+use crate::safety::keeps;
+use crate::time::Time;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Learner {
+    started_at: Time,
+    pub poll_at: Time,
+    reports: BTreeMap<Uuid, Report>,
+}
+
+impl Learner {
+    pub fn new(now: Time) -> Learner {
+        Learner { started_at: now, poll_at: now, reports: BTreeMap::new() }
+    }
+
+    pub fn handle_timeout(&mut self, step: &mut Step, record: &Record) {
+        if step.now >= self.poll_at {
+            self.poll_at = step.after(10);
+            self.reports.retain(|&id, report| {
+                record.roster.has(id) && step.now < report.receipt.asked_at() + step.options.lease
+            });
+            let me = step.me.uuid;
+            let others = record.roster.ids.iter().copied().filter(|&id| id != me);
+            step.send_each(others, &Message::Poll(step.receipt()));
+        }
+    }
+
+    pub fn hear(&mut self, from: Uuid, report: &Report) {
+        self.reports.insert(from, report.clone());
+    }
+
+    /// The term to start from, once `record` has all that this member may have promised.
+    pub fn conclusion(&self, step: &Step, record: &Record) -> Option<u64> {
+        let (roster, me) = (&record.roster, step.me.uuid);
+        let others = || roster.ids.iter().filter(|&&id| id != me);
+        let reports = || others().filter_map(|id| self.reports.get(id));
+        let is_unused = |report: &&Report| report.term == 0 && report.roster == *roster;
+        if record.term == 0 && reports().filter(is_unused).count() == others().count() {
+            return roster.has(me).then_some(0);
+        }
+        if !keeps("a blank voter learns the record") {
+            return Some(record.term);
+        }
+        let lease = reports().map(|report| report.lease).fold(step.options.lease, Ord::max);
+        let waited = |report: &&Report| {
+            report.receipt.asked_at() >= self.started_at + with_drift(lease)
+                || !keeps("a blank voter waits out a lease")
+        };
+        // One of two voters need not know that the other has since added a third.
+        let all_suffice = roster.ids.len() > 2 || record.stamp == Stamp::default();
+        let heard_enough = (all_suffice && reports().filter(waited).count() == others().count())
+            || reports().filter(waited).filter(|r| !r.is_blank).count() >= roster.majority();
+        let term = reports().map(|report| report.term).fold(record.term, Ord::max);
+        let has_newest = reports().all(|report| report.stamp <= record.stamp);
+        (heard_enough && has_newest && term > 0).then_some(term)
+    }
+}

@@ -1,0 +1,369 @@
+//! Leader election: at most one leader at a time, and terms that never repeat.
+//!
+//! [`nomination`] picks the voter that should lead, and [`quorum`] gets it a term and a lease from
+//! a majority. The voters also keep a small replicated map for the layers above.
+
+mod learner;
+mod message;
+mod nomination;
+mod options;
+mod petitions;
+mod quorum;
+mod record;
+#[cfg(test)]
+pub(crate) mod sim;
+mod status;
+mod step;
+mod tenure;
+#[cfg(test)]
+mod tests;
+mod transfer;
+mod voted;
+mod voteless;
+mod voter;
+mod watch;
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use rand::rngs::StdRng;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+pub(crate) use self::message::{Message, To};
+pub use self::options::{Algorithm, ElectionOptions, Voters};
+pub(crate) use self::options::{check_name, check_voters};
+pub(crate) use self::petitions::Failure;
+use self::quorum::{Quorum, Role};
+use self::record::Entry;
+pub(crate) use self::record::{Owner, Record, Unreadable};
+use self::step::Step;
+use self::voted::Voted;
+use self::voteless::Voteless;
+use crate::io::Peer;
+use crate::safety::keeps;
+use crate::time::Time;
+use crate::{Error, Result};
+
+/// How long to wait for `lease` to pass on another clock, which may be 1% slower.
+pub(crate) fn with_drift(lease: Duration) -> Duration {
+    if keeps("a grantor allows for drift") { lease + lease / 100 } else { lease }
+}
+
+/// What comes with each input.
+pub(crate) struct Context<'a> {
+    pub now: Time,
+    pub me: Peer,
+    pub rng: &'a mut StdRng,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Leader {
+    pub peer: Peer,
+    pub term: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum VoterChange {
+    Add(Uuid),
+    Remove(Uuid),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Output {
+    Send(To, Message),
+    /// Must be answered with [`Election::handle_saved`]. No other follows until it is.
+    Save(Record),
+    /// The end of a call to [`Election::change_voters`].
+    Changed {
+        id: u64,
+        result: Result<(), Failure>,
+    },
+}
+
+#[derive(Clone, Debug)]
+enum Mode {
+    Voted(Box<Voted>),
+    Voteless(Box<Voteless>),
+}
+
+/// One election on one member.
+#[derive(Clone, Debug)]
+pub(crate) struct Election {
+    options: ElectionOptions,
+    me: Peer,
+    mode: Mode,
+    is_stalled: bool,
+    /// The term that this member resigned. It does not stand until a later one has had a leader.
+    resigned: Option<u64>,
+    out: VecDeque<Output>,
+}
+
+impl Election {
+    /// Takes options that have been checked, and the record if one was saved.
+    pub fn new(cx: &mut Context, options: ElectionOptions, record: Option<Record>) -> Election {
+        let mut out = VecDeque::new();
+        let step = &mut Step::new(cx, &options, true, &mut out);
+        let mode = match &options.voters {
+            Voters::List(ids) => Mode::Voted(Box::new(Voted::new(step, ids, record))),
+            Voters::None => Mode::Voteless(Box::new(Voteless::new(step))),
+        };
+        Election { options, me: cx.me, mode, is_stalled: false, resigned: None, out }
+    }
+
+    pub fn options(&self) -> &ElectionOptions {
+        &self.options
+    }
+
+    pub fn lease(&self) -> Duration {
+        self.options.lease
+    }
+
+    pub fn is_voteless(&self) -> bool {
+        matches!(self.mode, Mode::Voteless(_))
+    }
+
+    pub fn is_stalled(&self) -> bool {
+        self.is_stalled
+    }
+
+    /// The leader as of the last input.
+    pub fn leader(&self) -> Option<Leader> {
+        match &self.mode {
+            Mode::Voted(voted) => voted.leader(self.me),
+            Mode::Voteless(voteless) => voteless.leader(self.me),
+        }
+    }
+
+    /// When this member's lease ends; [`Time::ZERO`] if it has none. Within a term it only rises.
+    pub fn lease_until(&self) -> Time {
+        match &self.mode {
+            Mode::Voted(voted) => {
+                voted.quorum().and_then(Quorum::leading).map_or(Time::ZERO, |t| t.lease_until())
+            }
+            Mode::Voteless(voteless) => voteless.lease_until(),
+        }
+    }
+
+    pub fn voters(&self) -> &[Uuid] {
+        match &self.mode {
+            Mode::Voted(voted) => &voted.roster().ids,
+            Mode::Voteless(_) => &[],
+        }
+    }
+
+    /// Why this member cannot save its record, if it cannot.
+    pub fn save_failure(&self) -> Option<&str> {
+        let Mode::Voted(voted) = &self.mode else { return None };
+        voted.quorum()?.voter.failure()
+    }
+
+    /// Why there is no leader; `None` if there is one.
+    pub fn vacancy(&self, now: Time) -> Option<String> {
+        if self.leader().is_some() {
+            return None;
+        }
+        let obstacle = match &self.mode {
+            _ if self.is_stalled => Some("the host has stopped polling".into()),
+            Mode::Voted(voted) => status::obstacle(voted, self.me.uuid, now),
+            Mode::Voteless(_) => None,
+        };
+        Some(obstacle.unwrap_or_else(|| match self.resigned {
+            Some(_) => "this member has resigned, and no other has taken over".into(),
+            None => "an election is under way".into(),
+        }))
+    }
+
+    fn record(&self) -> Option<&Record> {
+        match &self.mode {
+            Mode::Voted(voted) => voted.quorum().map(|quorum| &quorum.voter.record),
+            Mode::Voteless(voteless) => Some(&voteless.record),
+        }
+    }
+
+    /// Reads the replicated map. On the leader it has every write that was ever reported saved.
+    pub fn read(&self, key: &str) -> Option<&[u8]> {
+        self.record()?.entries.map().get(key).map(|entry| &entry.value[..])
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.record().into_iter().flat_map(|record| record.entries.map().keys()).map(|key| &key[..])
+    }
+
+    /// Writes the replicated map as the leader, and returns the write's version. It is sent at the
+    /// next timeout, which is due at once, so a burst of writes costs one save.
+    pub fn write(&mut self, key: &str, value: Vec<u8>) -> Result<u64> {
+        let term = self.own_term().ok_or(Error::NotLeader)?;
+        let record = match &mut self.mode {
+            Mode::Voted(voted) => {
+                &mut voted.elector.as_mut().expect("it leads").quorum.voter.record
+            }
+            Mode::Voteless(voteless) => &mut voteless.record,
+        };
+        record.entries.check_room(key, value.len())?;
+        let version = record.advance(term);
+        record.entries.insert(key.into(), Entry { version, value });
+        Ok(version)
+    }
+
+    /// On the leader, the newest version that a majority has saved.
+    pub fn saved_version(&self) -> u64 {
+        match &self.mode {
+            Mode::Voted(voted) => voted.quorum().and_then(Quorum::leading).map_or(0, |t| t.saved),
+            Mode::Voteless(voteless) => voteless.record.stamp.version,
+        }
+    }
+
+    fn own_term(&self) -> Option<u64> {
+        self.leader().filter(|leader| leader.peer == self.me).map(|leader| leader.term)
+    }
+
+    pub fn handle_message(&mut self, cx: &mut Context, from: Peer, message: Message) {
+        self.run(cx, |mode, step| mode.handle(step, from, message));
+    }
+
+    pub fn handle_timeout(&mut self, cx: &mut Context) {
+        self.run(cx, |_, _| {});
+    }
+
+    pub fn handle_saved(&mut self, cx: &mut Context, outcome: Result<(), String>) {
+        self.run(cx, |mode, step| {
+            if let Some(quorum) = mode.quorum_mut() {
+                quorum.voter.handle_saved(step, outcome);
+            }
+        });
+    }
+
+    /// A member has become reachable, so waiting for the next retry would waste time.
+    pub fn greet(&mut self, cx: &mut Context, id: Uuid) {
+        self.run(cx, |mode, step| match mode {
+            Mode::Voted(voted) => voted.greet(step, id),
+            Mode::Voteless(voteless) => voteless.greet(step, id),
+        });
+    }
+
+    /// Hands the lead over, and abstains until another member has led.
+    pub fn resign(&mut self, cx: &mut Context) -> Result<()> {
+        let term = self.own_term().filter(|_| cx.now < self.lease_until());
+        let term = term.ok_or(Error::NotLeader)?;
+        if self.voters().len() == 1 {
+            return Err(Error::invalid("the only voter cannot resign: nobody could take over"));
+        }
+        self.resigned = Some(term);
+        self.run(cx, Mode::resign);
+        Ok(())
+    }
+
+    /// Hands over any lead, before the election is dropped.
+    pub fn close(&mut self, cx: &mut Context) {
+        self.is_stalled = true;
+        self.run(cx, Mode::resign);
+    }
+
+    /// A stalled member does not lead or stand. It leaves its lease to run out, since the host may
+    /// have hung in the middle of work that it began as the leader.
+    pub fn set_stalled(&mut self, cx: &mut Context, is_stalled: bool) {
+        self.is_stalled = is_stalled;
+        self.run(cx, |mode, step| match mode.quorum_mut() {
+            _ if !is_stalled => {}
+            Some(quorum) => quorum.role = Role::Idle,
+            None => mode.resign(step),
+        });
+    }
+
+    /// Asks the leader for a change. Unless this fails, one [`Output::Changed`] follows.
+    pub fn change_voters(
+        &mut self,
+        cx: &mut Context,
+        id: u64,
+        change: VoterChange,
+        timeout: Duration,
+    ) -> Result<()> {
+        let (VoterChange::Add(voter) | VoterChange::Remove(voter)) = change;
+        check_voters(&[voter])?;
+        let Mode::Voted(voted) = &mut self.mode else {
+            return Err(Error::invalid("an election with voters = 'none' has no voters to change"));
+        };
+        voted.petitions.add(cx.now, id, change, timeout)
+    }
+
+    /// The calls to [`Election::change_voters`] that have not ended.
+    pub fn pending_changes(&self) -> Vec<u64> {
+        let Mode::Voted(voted) = &self.mode else { return Vec::new() };
+        voted.petitions.ids().collect()
+    }
+
+    pub fn poll_output(&mut self) -> Option<Output> {
+        self.out.pop_front()
+    }
+
+    pub fn deadline(&self) -> Time {
+        match &self.mode {
+            Mode::Voted(voted) => voted.deadline(),
+            Mode::Voteless(voteless) => voteless.deadline,
+        }
+    }
+
+    fn run(&mut self, cx: &mut Context, input: impl FnOnce(&mut Mode, &mut Step)) {
+        self.me = cx.me;
+        let (mode, is_stalled, me) = (&mut self.mode, self.is_stalled, cx.me.uuid);
+        let now = cx.now;
+        let mut is_willing = |mode: &Mode| {
+            self.resigned.take_if(|&mut term| mode.may_stand_after(term, me, now));
+            !is_stalled && self.resigned.is_none()
+        };
+        let step = &mut Step::new(cx, &self.options, is_willing(mode), &mut self.out);
+        mode.expire(step);
+        input(mode, step);
+        step.is_willing = is_willing(mode);
+        mode.settle(step);
+        while let Some(message) = step.local.pop_front() {
+            mode.handle(step, step.me, message);
+            mode.settle(step);
+        }
+    }
+}
+
+impl Mode {
+    fn quorum_mut(&mut self) -> Option<&mut Quorum> {
+        let Mode::Voted(voted) = self else { return None };
+        voted.elector.as_mut().map(|elector| &mut elector.quorum)
+    }
+
+    /// Whether another member has led since this one resigned `term`, or no other ever could.
+    fn may_stand_after(&self, term: u64, me: Uuid, now: Time) -> bool {
+        match self {
+            Mode::Voted(voted) => voted.watch.led_term > term || voted.roster().ids == [me],
+            Mode::Voteless(voteless) => voteless.led_term > term || now >= voteless.abstains_until,
+        }
+    }
+
+    fn expire(&mut self, step: &mut Step) {
+        match self {
+            Mode::Voted(voted) => voted.expire(step.now),
+            Mode::Voteless(voteless) => voteless.expire(step),
+        }
+    }
+
+    fn handle(&mut self, step: &mut Step, from: Peer, message: Message) {
+        match self {
+            _ if message.receipt().is_some_and(|receipt| !step.owns(receipt)) => {}
+            Mode::Voted(voted) => voted.handle(step, from, message),
+            Mode::Voteless(voteless) => voteless.handle(step, from, &message),
+        }
+    }
+
+    fn settle(&mut self, step: &mut Step) {
+        match self {
+            Mode::Voted(voted) => voted.settle(step),
+            Mode::Voteless(voteless) => voteless.settle(step),
+        }
+    }
+
+    fn resign(&mut self, step: &mut Step) {
+        match self {
+            Mode::Voted(voted) => voted.resign(step),
+            Mode::Voteless(voteless) => voteless.resign(step),
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! What a voter must remember across restarts, and its format on disk.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::VoterChange;
+use crate::limits::{MAX_RECORD_BYTES, MAX_RECORD_KEYS, MAX_RECORD_VALUE};
+use crate::{Error, Result};
+
+const MAGIC: &[u8; 8] = b"swimring";
+const FORMAT: u32 = 1;
+/// How far a recovery raises the term, to clear the terms that only the lost voters knew.
+const RECOVERY_JUMP: u64 = 1_000_000;
+
+/// Names one state of the replicated part of the record. A greater stamp has every write that a
+/// majority saved under a lesser one.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub(crate) struct Stamp {
+    /// The term of the leader that wrote it.
+    pub term: u64,
+    /// Counts writes, across terms.
+    pub version: u64,
+}
+
+/// A list of voters.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Roster {
+    /// In ascending order.
+    pub ids: Vec<Uuid>,
+    /// Counts changes of the list.
+    pub edition: u64,
+}
+
+impl Roster {
+    pub fn new(ids: &[Uuid], edition: u64) -> Roster {
+        let mut ids = ids.to_vec();
+        ids.sort();
+        Roster { ids, edition }
+    }
+
+    pub fn has(&self, id: Uuid) -> bool {
+        self.ids.contains(&id)
+    }
+
+    pub fn majority(&self) -> usize {
+        self.ids.len() / 2 + 1
+    }
+
+    /// The greatest value that a majority has reached.
+    pub fn agreed<T: Ord + Copy + Default>(&self, value: impl Fn(Uuid) -> T) -> T {
+        let mut values: Vec<T> = self.ids.iter().map(|&id| value(id)).collect();
+        values.sort_unstable_by(|a, b| b.cmp(a));
+        values.get(self.majority() - 1).copied().unwrap_or_default()
+    }
+
+    pub fn changed(&self, change: VoterChange) -> Roster {
+        let mut ids = self.ids.clone();
+        match change {
+            VoterChange::Add(id) => ids.push(id),
+            VoterChange::Remove(id) => ids.retain(|&other| other != id),
+        }
+        Roster::new(&ids, self.edition.saturating_add(1))
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    /// The write that set it.
+    pub version: u64,
+    #[serde(with = "serde_bytes")]
+    pub value: Vec<u8>,
+}
+
+impl fmt::Debug for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} bytes at version {}", self.value.len(), self.version)
+    }
+}
+
+/// The map that the layers above keep in the record. Clones share it until one is written.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(from = "BTreeMap<String, Entry>", into = "BTreeMap<String, Entry>")]
+pub(crate) struct Entries {
+    map: Arc<BTreeMap<String, Entry>>,
+    bytes: usize,
+}
+
+impl From<BTreeMap<String, Entry>> for Entries {
+    fn from(map: BTreeMap<String, Entry>) -> Entries {
+        let bytes = map.iter().map(|(key, entry)| key.len() + entry.value.len()).sum();
+        Entries { map: Arc::new(map), bytes }
+    }
+}
+
+impl From<Entries> for BTreeMap<String, Entry> {
+    fn from(entries: Entries) -> Self {
+        Arc::unwrap_or_clone(entries.map)
+    }
+}
+
+impl Entries {
+    pub fn map(&self) -> &BTreeMap<String, Entry> {
+        &self.map
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Fails if the map has no room for `size` bytes under `key`.
+    pub fn check_room(&self, key: &str, size: usize) -> Result<()> {
+        let old = self.map.get(key).map(|entry| key.len() + entry.value.len());
+        let size = key.len() + size;
+        let (what, limit) = if size > MAX_RECORD_VALUE {
+            ("an entry of the voters' record", MAX_RECORD_VALUE)
+        } else if old.is_none() && self.map.len() >= MAX_RECORD_KEYS {
+            ("the table of names in the voters' record", MAX_RECORD_KEYS)
+        } else if self.bytes - old.unwrap_or(0) + size > MAX_RECORD_BYTES {
+            ("the voters' record", MAX_RECORD_BYTES)
+        } else {
+            return Ok(());
+        };
+        Err(Error::Full { what, limit })
+    }
+
+    pub fn insert(&mut self, key: String, entry: Entry) {
+        let key_size = key.len();
+        self.bytes += key_size + entry.value.len();
+        if let Some(old) = Arc::make_mut(&mut self.map).insert(key, entry) {
+            self.bytes -= key_size + old.value.len();
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Record {
+    /// The highest term that this voter has voted in or followed.
+    pub term: u64,
+    /// The longest lease of this voter's that may still run.
+    pub lease: Duration,
+    pub stamp: Stamp,
+    /// The state that the leader of `stamp.term` took over.
+    pub parent: Stamp,
+    pub roster: Roster,
+    pub entries: Entries,
+}
+
+/// Whose record a file holds.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Owner {
+    pub uuid: Uuid,
+    pub election: String,
+}
+
+/// Why bytes are not a record.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Unreadable {
+    Damaged,
+    Newer { format: u32 },
+}
+
+impl Record {
+    /// Whether this state came from `stamp` by writes alone.
+    pub fn descends_from(&self, stamp: Stamp) -> bool {
+        [self.stamp, self.parent].iter().any(|own| own.term == stamp.term && *own >= stamp)
+    }
+
+    /// Stamps the next write, as the leader of `term`, and returns its version.
+    pub fn advance(&mut self, term: u64) -> u64 {
+        if term != self.stamp.term {
+            self.parent = self.stamp;
+        }
+        self.stamp = Stamp { term, version: self.stamp.version.saturating_add(1) };
+        self.stamp.version
+    }
+
+    /// Makes this the newest record of a cluster with these voters.
+    pub fn recover(&mut self, voters: &[Uuid]) {
+        self.term = self.term.saturating_add(RECOVERY_JUMP);
+        self.advance(self.term);
+        self.roster = Roster::new(voters, self.roster.edition.saturating_add(1));
+    }
+
+    /// The magic, the format, MessagePack with named fields, and a checksum of all that.
+    pub fn encode(&self, owner: &Owner) -> Vec<u8> {
+        let mut bytes = [&MAGIC[..], &FORMAT.to_be_bytes()].concat();
+        rmp_serde::encode::write_named(&mut bytes, &(owner, self)).expect("a Vec takes any write");
+        bytes.extend(xxh3_64(&bytes).to_be_bytes());
+        bytes
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<(Owner, Record), Unreadable> {
+        let (covered, checksum) = bytes.split_last_chunk().ok_or(Unreadable::Damaged)?;
+        let (format, body) = (covered.strip_prefix(MAGIC))
+            .filter(|_| xxh3_64(covered) == u64::from_be_bytes(*checksum))
+            .and_then(<[u8]>::split_first_chunk)
+            .ok_or(Unreadable::Damaged)?;
+        match u32::from_be_bytes(*format) {
+            FORMAT => rmp_serde::from_slice(body).map_err(|_| Unreadable::Damaged),
+            format => Err(Unreadable::Newer { format }),
+        }
+    }
+}

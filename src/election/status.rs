@@ -1,0 +1,53 @@
+//! Says why there is no leader.
+
+use uuid::Uuid;
+
+use super::message::Report;
+use super::voted::Voted;
+use crate::time::Time;
+
+pub(super) fn list<'a>(ids: impl IntoIterator<Item = &'a Uuid>) -> String {
+    ids.into_iter().map(Uuid::to_string).collect::<Vec<_>>().join(", ")
+}
+
+/// What stands in the way of a leader, as far as this member can see.
+pub(super) fn obstacle(voted: &Voted, me: Uuid, now: Time) -> Option<String> {
+    let (roster, own) = (voted.roster(), voted.quorum().map(|quorum| &quorum.voter));
+    if let Some(failure) = own.and_then(|voter| voter.failure()) {
+        return Some(format!("this voter cannot save its record: {failure}"));
+    }
+    let reports = &voted.watch.reports;
+    let voters = |test: &dyn Fn(Uuid, Option<&Report>) -> bool| -> Vec<Uuid> {
+        roster.ids.iter().copied().filter(|id| test(*id, reports.get(id))).collect()
+    };
+    let missing = voters(&|id, report| report.is_none() && (id != me || own.is_none()));
+    let blank = voters(&|id, report| match own.filter(|_| id == me) {
+        Some(voter) => voter.is_blank(),
+        None => report.is_some_and(|report| report.is_blank),
+    });
+    let differing = voters(&|_, report| report.is_some_and(|r| r.term == 0 && r.roster != *roster));
+    let (count, needed) = (roster.ids.len(), roster.majority());
+    let is_first = voted.watch.led_term == 0;
+    let able = count - missing.len() - blank.len();
+    Some(if is_first && !differing.is_empty() {
+        format!("these voters were given another list of voters: {}", list(&differing))
+    } else if is_first && !blank.is_empty() && !missing.is_empty() {
+        format!("the first term needs every voter, and these do not answer: {}", list(&missing))
+    } else if count - missing.len() < needed {
+        format!(
+            "{needed} of {count} voters are needed, and these do not answer: {}",
+            list(&missing)
+        )
+    } else if able < needed && !missing.is_empty() {
+        let (blank, missing) = (list(&blank), list(&missing));
+        format!("{blank} must learn the record from voters that do not answer: {missing}")
+    } else if able < needed && !is_first && count == 2 {
+        format!("{} has no record, and one of two voters is no majority: recover", list(&blank))
+    } else if able < needed && !is_first {
+        format!("these voters are learning the record, which takes a lease: {}", list(&blank))
+    } else if own.is_some_and(|voter| now < voter.free_at()) {
+        "the last leader's lease has not run out".into()
+    } else {
+        return None;
+    })
+}

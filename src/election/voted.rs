@@ -1,0 +1,215 @@
+//! An election with voters, on one member: joins nomination, the vote, and news of the leader.
+
+use std::time::Duration;
+
+use uuid::Uuid;
+
+use super::Leader;
+use super::message::{Message, To};
+use super::nomination::Nomination;
+use super::petitions::Petitions;
+use super::quorum::Quorum;
+use super::record::{Record, Roster};
+use super::step::Step;
+use super::voter::Voter;
+use super::watch::Watch;
+use crate::io::Peer;
+use crate::time::Time;
+
+/// The part of a member that has a `state_dir`, and so is a voter or may become one.
+#[derive(Clone, Debug)]
+pub(super) struct Elector {
+    pub quorum: Quorum,
+    nomination: Nomination,
+    /// The term and the edition of the list that everyone was last told of.
+    announced: (u64, u64),
+    invite_at: Time,
+    /// A `Release` that waits until the host has had time to notice that it no longer leads.
+    parting: Option<(Time, Vec<Uuid>, Message)>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Voted {
+    pub elector: Option<Elector>,
+    pub watch: Watch,
+    pub petitions: Petitions,
+}
+
+impl Voted {
+    pub fn new(step: &mut Step, voters: &[Uuid], record: Option<Record>) -> Voted {
+        let roster = Roster::new(voters, 0);
+        let elector = step.options.state_dir.is_some().then(|| Elector {
+            quorum: Quorum::new(Voter::new(step.now, roster.clone(), record)),
+            nomination: Nomination::new(step),
+            announced: (0, 0),
+            invite_at: Time::ZERO,
+            parting: None,
+        });
+        let roster = elector.as_ref().map_or(roster, |e| e.quorum.voter.record.roster.clone());
+        Voted { elector, watch: Watch::new(roster), petitions: Petitions::default() }
+    }
+
+    pub fn quorum(&self) -> Option<&Quorum> {
+        self.elector.as_ref().map(|elector| &elector.quorum)
+    }
+
+    pub fn leader(&self, me: Peer) -> Option<Leader> {
+        let tenure = self.quorum().and_then(Quorum::leading);
+        tenure.map(|tenure| Leader { peer: me, term: tenure.term }).or(self.watch.leader())
+    }
+
+    /// The voters. A leader leaves out a change that is under way.
+    pub fn roster(&self) -> &Roster {
+        self.quorum().and_then(Quorum::leading).map_or(&self.watch.roster, |tenure| &tenure.roster)
+    }
+
+    pub fn expire(&mut self, now: Time) {
+        self.watch.expire(now);
+        if let Some(elector) = &mut self.elector {
+            elector.quorum.expire(now);
+        }
+    }
+
+    fn coordinator(&self, step: &Step) -> Option<Message> {
+        let own = self.quorum().and_then(Quorum::leading).map(|tenure| Message::Coordinator {
+            leader: Leader { peer: step.me, term: tenure.term },
+            roster: tenure.roster.clone(),
+            valid_for: step.options.lease,
+        });
+        own.or_else(|| self.watch.hearsay(step.now))
+    }
+
+    /// A member has become reachable.
+    pub fn greet(&self, step: &mut Step, id: Uuid) {
+        if self.leader(step.me).is_none() && self.roster().has(id) {
+            step.send(To::Member(id), Message::Seek(step.receipt()));
+        }
+    }
+
+    pub fn handle(&mut self, step: &mut Step, from: Peer, message: Message) {
+        match message {
+            Message::Seek(receipt) => match (self.coordinator(step), self.quorum()) {
+                (Some(coordinator), _) => step.reply(from, coordinator),
+                (None, Some(quorum)) => quorum.voter.report(step, from, receipt),
+                (None, None) => {}
+            },
+            Message::Coordinator { leader, ref roster, valid_for } => {
+                if self.watch.believe(step, leader, valid_for) {
+                    self.watch.note_roster(leader.term, roster);
+                }
+            }
+            Message::Renew { term, leads: true, .. } => {
+                self.watch.believe(step, Leader { peer: from, term }, step.options.lease);
+            }
+            Message::Release { term, .. } => self.watch.forget(step, term),
+            Message::Report(ref report) => self.watch.hear(from.uuid, report),
+            Message::Changed { id, ref obstacle } => {
+                self.petitions.handle_answer(step, id, obstacle.as_ref());
+            }
+            _ => {}
+        }
+        if let Some(elector) = &mut self.elector {
+            elector.handle(step, from, message, self.watch.leader());
+        }
+    }
+
+    /// Does what is due, at the end of each step.
+    pub fn settle(&mut self, step: &mut Step) {
+        let mut has_news = false;
+        if let Some(elector) = &mut self.elector {
+            has_news = elector.settle(step);
+            let record = &elector.quorum.voter.record;
+            self.watch.note_record(record.stamp, &record.roster);
+        }
+        if let Some(coordinator) = has_news.then(|| self.coordinator(step)).flatten() {
+            step.send(To::Everyone, coordinator);
+        }
+        match self.quorum().and_then(Quorum::leading).map(|tenure| tenure.term) {
+            Some(term) => self.watch.forget(step, term),
+            None => self.watch.seek(step),
+        }
+        if self.quorum().and_then(Quorum::leading).is_some_and(|t| !t.roster.has(step.me.uuid)) {
+            self.resign(step);
+        }
+        let (leader, edition) = (self.leader(step.me), self.roster().edition);
+        self.petitions.settle(step, leader, edition);
+    }
+
+    /// Stops leading or standing, and names the best other voter as the successor.
+    pub fn resign(&mut self, step: &mut Step) {
+        if let Some(Elector { quorum, parting, .. }) = &mut self.elector {
+            let heir = quorum.leading().and_then(|tenure| tenure.heir(step, Duration::ZERO));
+            quorum.release(step, heir.map(|(_, id)| id));
+            if let Some((_, voters, release)) = parting.take() {
+                step.send_each(voters, &release);
+            }
+        }
+    }
+
+    pub fn deadline(&self) -> Time {
+        let leads = self.quorum().and_then(Quorum::leading).is_some();
+        let deadline = if leads { Time::NEVER } else { self.watch.deadline() };
+        let elector = self.elector.as_ref().map_or(Time::NEVER, |elector| {
+            let parting = elector.parting.as_ref().map_or(Time::NEVER, |parting| parting.0);
+            elector.quorum.deadline().min(elector.nomination.deadline).min(parting)
+        });
+        deadline.min(elector).min(self.petitions.deadline())
+    }
+}
+
+impl Elector {
+    fn handle(&mut self, step: &mut Step, from: Peer, message: Message, leader: Option<Leader>) {
+        self.nomination.handle(step, &self.quorum, from, &message);
+        let is_vote = matches!(message, Message::Vote { .. });
+        match message {
+            Message::Report(ref report) => self.nomination.hear(&self.quorum, from.uuid, report),
+            Message::Release { term, successor } if term > self.quorum.voter.freed => {
+                self.nomination.hush(step, if successor.is_some() { 8 } else { 1000 });
+                if successor == Some(step.me.uuid) {
+                    self.quorum.stand(step);
+                }
+            }
+            Message::Invite => {
+                if let Some(leader) = leader.filter(|leader| leader.peer == from) {
+                    self.nomination.preempt(step, from, leader.term);
+                }
+            }
+            Message::Claim { term } if self.challenger(step) == Some((from.uuid, term)) => {
+                let release = Message::Release { term, successor: Some(from.uuid) };
+                let voters = self.quorum.step_down().map(|(_, voters)| voters);
+                self.parting = voters.map(|voters| (step.after(20), voters, release));
+            }
+            _ => {}
+        }
+        match (self.quorum.handle(step, from, message), is_vote) {
+            (true, true) => self.nomination.hush(step, 4),
+            (true, false) => self.nomination.follow(step),
+            (false, _) => {}
+        }
+    }
+
+    /// The voter that this leader should hand over to, and the leader's term.
+    fn challenger(&self, step: &Step) -> Option<(Uuid, u64)> {
+        let tenure = self.quorum.leading()?;
+        let heir = tenure.heir(step, step.options.preempt_after?)?;
+        (heir < step.priority()).then_some((heir.1, tenure.term))
+    }
+
+    /// Returns whether everyone should hear of this member's lead or of its new list.
+    fn settle(&mut self, step: &mut Step) -> bool {
+        if let Some((_, voters, release)) = self.parting.take_if(|parting| step.now >= parting.0) {
+            step.send_each(voters, &release);
+        }
+        self.quorum.settle(step);
+        self.nomination.settle(step, &mut self.quorum);
+        if step.now >= self.invite_at
+            && let Some((challenger, _)) = self.challenger(step)
+        {
+            self.invite_at = step.after(2);
+            step.send(To::Member(challenger), Message::Invite);
+        }
+        let Some(tenure) = self.quorum.leading() else { return false };
+        let news = (tenure.term, tenure.roster.edition);
+        std::mem::replace(&mut self.announced, news) != news
+    }
+}

@@ -1,0 +1,226 @@
+//! The voter: it grants each term once and one lease at a time, and says nothing that it could
+//! forget in a crash.
+
+use std::time::Duration;
+
+use super::learner::Learner;
+use super::message::{Grant, Message, Part, Receipt, Report};
+use super::record::{Record, Roster, Stamp};
+use super::step::Step;
+use super::transfer::Transfer;
+use super::{Output, with_drift};
+use crate::io::Peer;
+use crate::safety::keeps;
+use crate::time::Time;
+
+/// Tells one state of a voter's record from every other.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+struct Mark {
+    term: u64,
+    lease: Duration,
+    stamp: Stamp,
+}
+
+impl From<&Record> for Mark {
+    fn from(record: &Record) -> Mark {
+        Mark { term: record.term, lease: record.lease, stamp: record.stamp }
+    }
+}
+
+/// The newest request that the voter accepted. Its answer may have to wait for the disk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Accepted {
+    from: Peer,
+    receipt: Receipt,
+    term: u64,
+    is_vote: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Voter {
+    pub record: Record,
+    /// Present while the voter is blank.
+    learner: Option<Learner>,
+    transfer: Transfer,
+    accepted: Option<Accepted>,
+    /// When the lease that it granted ends. Its holder's term is at most `leased_term`.
+    leased_until: Time,
+    leased_term: u64,
+    /// When every lease from before the restart has ended.
+    inherited_until: Time,
+    /// The newest term whose leader is known to have stopped leading.
+    pub freed: u64,
+    saved: Mark,
+    saving: Option<Mark>,
+    /// Why the last save failed, and when to try again.
+    failure: Option<(String, Time)>,
+}
+
+impl Voter {
+    pub fn new(now: Time, roster: Roster, record: Option<Record>) -> Voter {
+        let Some(record) = record else {
+            let record = Record { roster, ..Record::default() };
+            return Voter { record, learner: Some(Learner::new(now)), ..Voter::default() };
+        };
+        let inherited_until = now + with_drift(record.lease);
+        Voter {
+            leased_until: if keeps("a lease outlives a restart") { inherited_until } else { now },
+            leased_term: record.term,
+            inherited_until,
+            saved: Mark::from(&record),
+            record,
+            ..Voter::default()
+        }
+    }
+
+    pub fn is_blank(&self) -> bool {
+        self.learner.is_some()
+    }
+
+    pub fn failure(&self) -> Option<&str> {
+        self.failure.as_ref().map(|(text, _)| text.as_str())
+    }
+
+    pub fn can_lead(&self, step: &Step) -> bool {
+        step.is_willing && !self.is_blank() && self.failure.is_none()
+    }
+
+    /// When it may vote again.
+    pub fn free_at(&self) -> Time {
+        let is_bound = self.leased_term > self.freed && keeps("a voter waits out its lease");
+        if is_bound { self.leased_until } else { Time::ZERO }
+    }
+
+    pub fn report(&self, step: &mut Step, to: Peer, receipt: Receipt) {
+        let Record { term, stamp, lease, .. } = self.record;
+        let report = Report {
+            receipt,
+            term,
+            stamp,
+            roster: self.record.roster.clone(),
+            lease: lease.max(step.options.lease),
+            is_blank: self.is_blank(),
+            is_free: !self.is_blank() && self.failure.is_none() && step.now >= self.free_at(),
+        };
+        step.reply(to, Message::Report(report));
+    }
+
+    pub fn hear(&mut self, step: &mut Step, from: Peer, report: &Report) {
+        if let Some(learner) = self.learner.as_mut().filter(|_| self.record.roster.has(from.uuid)) {
+            learner.hear(from.uuid, report);
+        }
+        self.transfer.pull(step, &self.record, from, report.stamp);
+    }
+
+    pub fn receive(&mut self, step: &mut Step, from: Peer, part: Part) {
+        self.transfer.receive(step, &mut self.record, from, part);
+    }
+
+    /// Returns whether the candidate has this voter's vote.
+    pub fn vote(&mut self, step: &mut Step, from: Peer, receipt: Receipt, claim: Claim) -> bool {
+        let Claim { term, stamp } = claim;
+        let is_repeat = self.accepted.is_some_and(|old| (old.from, old.term) == (from, term));
+        let is_taken = term == self.record.term && !is_repeat && keeps("a term is granted once");
+        let is_refused = self.is_blank()
+            || term < self.record.term
+            || is_taken
+            || step.now < self.free_at()
+            || (stamp < self.record.stamp && keeps("a candidate has the newest record"));
+        if is_refused {
+            self.report(step, from, receipt);
+            return false;
+        }
+        self.accept(step, Accepted { from, receipt, term, is_vote: true });
+        true
+    }
+
+    /// Returns whether the leader has this voter's lease.
+    pub fn renew(&mut self, step: &mut Step, from: Peer, receipt: Receipt, claim: Claim) -> bool {
+        let Claim { term, stamp } = claim;
+        self.transfer.pull(step, &self.record, from, stamp);
+        if self.is_blank() || term <= self.freed {
+            return false;
+        }
+        if term < self.record.term && keeps("an older term is refused") {
+            self.report(step, from, receipt);
+            return false;
+        }
+        // A newer term was won from a majority that no lease bound, so the old lease is over.
+        self.leased_term = term;
+        self.leased_until = self.leased_until.max(step.now + with_drift(step.options.lease));
+        self.accept(step, Accepted { from, receipt, term, is_vote: false });
+        true
+    }
+
+    fn accept(&mut self, step: &mut Step, request: Accepted) {
+        self.record.term = self.record.term.max(request.term);
+        // A vote notes the lease too, which spares the first grant a save.
+        if step.now >= self.inherited_until || step.options.lease > self.record.lease {
+            self.record.lease = step.options.lease;
+        }
+        self.accepted = Some(request);
+        self.answer(step);
+    }
+
+    fn answer(&self, step: &mut Step) {
+        let Some(Accepted { from, receipt, term, is_vote }) = self.accepted else { return };
+        let (latest, lease) = (Mark::from(&self.record), step.options.lease);
+        let mut saved = self.saved;
+        if !keeps("a term is saved before the answer") {
+            saved = Mark { stamp: saved.stamp, ..latest };
+        }
+        if !keeps("a write is saved before the answer") {
+            saved.stamp = latest.stamp;
+        }
+        let is_outdated = term < latest.term && keeps("an older term is refused");
+        if is_outdated || saved.term < term || saved.lease < lease {
+            return;
+        }
+        let rank = self.can_lead(step).then_some(step.options.rank);
+        let grant = Grant { receipt, term, lease, saved: saved.stamp, rank };
+        let answer = if is_vote { Message::Voted { receipt, term } } else { Message::Grant(grant) };
+        step.reply(from, answer);
+    }
+
+    pub fn handle_saved(&mut self, step: &mut Step, outcome: Result<(), String>) {
+        let Some(mark) = self.saving.take() else { return };
+        self.failure = outcome.err().map(|text| (text, step.after(2)));
+        if self.failure.is_none() {
+            self.saved = mark;
+            self.answer(step);
+        }
+    }
+
+    /// Does what is due, at the end of each step.
+    pub fn settle(&mut self, step: &mut Step) {
+        if let Some(learner) = &mut self.learner {
+            let Some(term) = learner.conclusion(step, &self.record) else {
+                return learner.handle_timeout(step, &self.record);
+            };
+            (self.record.term, self.learner) = (term, None);
+        }
+        if step.now >= self.save_at() {
+            self.saving = Some(Mark::from(&self.record));
+            step.out.push_back(Output::Save(self.record.clone()));
+        }
+    }
+
+    /// One save runs at a time, and the next takes in all that changed meanwhile.
+    fn save_at(&self) -> Time {
+        if self.saving.is_some() || self.saved == Mark::from(&self.record) {
+            return Time::NEVER;
+        }
+        self.failure.as_ref().map_or(Time::ZERO, |&(_, retry_at)| retry_at)
+    }
+
+    pub fn deadline(&self) -> Time {
+        self.learner.as_ref().map_or_else(|| self.save_at(), |learner| learner.poll_at)
+    }
+}
+
+/// What a candidate or a leader says of itself.
+#[derive(Clone, Copy)]
+pub(super) struct Claim {
+    pub term: u64,
+    pub stamp: Stamp,
+}

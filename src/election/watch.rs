@@ -1,0 +1,133 @@
+//! What a member knows of the leader and the voters. It informs, and no promise rests on it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use rand::seq::IndexedRandom;
+use uuid::Uuid;
+
+use super::Leader;
+use super::message::{Message, Report, To};
+use super::record::{Roster, Stamp};
+use super::step::Step;
+use crate::time::Time;
+
+#[derive(Clone, Debug)]
+pub(super) struct Watch {
+    /// The leader, and until when it is believed.
+    known: Option<(Leader, Time)>,
+    /// News of terms below this is stale, for as long as it could still be passed around.
+    floor: (u64, Time),
+    pub roster: Roster,
+    /// Orders lists: the term that the list came from.
+    roster_term: u64,
+    /// The newest term known to have had a leader.
+    pub led_term: u64,
+    /// The recent reports of voters, while there is no leader.
+    pub reports: BTreeMap<Uuid, Report>,
+    seek_at: Time,
+    has_asked_leader: bool,
+}
+
+impl Watch {
+    pub fn new(roster: Roster) -> Watch {
+        Watch {
+            known: None,
+            floor: (0, Time::ZERO),
+            roster,
+            roster_term: 0,
+            led_term: 0,
+            reports: BTreeMap::new(),
+            seek_at: Time::ZERO,
+            has_asked_leader: false,
+        }
+    }
+
+    pub fn leader(&self) -> Option<Leader> {
+        self.known.map(|(leader, _)| leader)
+    }
+
+    /// Returns whether the news is believed.
+    pub fn believe(&mut self, step: &Step, leader: Leader, valid_for: Duration) -> bool {
+        let (floor, floor_until) = self.floor;
+        if leader.peer.uuid == step.me.uuid || (leader.term < floor && step.now < floor_until) {
+            return false;
+        }
+        let until = step.now + valid_for;
+        if self.known.is_none_or(|(old, old_until)| old != leader || old_until < until) {
+            self.known = Some((leader, until));
+            self.floor = (leader.term, until + step.options.lease);
+            self.seek_at = step.now + (valid_for / 2).max(step.options.lease / 10);
+            self.has_asked_leader = false;
+        }
+        self.led_term = self.led_term.max(leader.term);
+        self.reports.clear();
+        true
+    }
+
+    /// The leaders up to `term` have stopped leading.
+    pub fn forget(&mut self, step: &Step, term: u64) {
+        self.known.take_if(|(leader, _)| leader.term <= term);
+        if term >= self.floor.0 {
+            self.floor = (term.saturating_add(1), step.now + step.options.lease * 2);
+        }
+    }
+
+    pub fn note_roster(&mut self, term: u64, roster: &Roster) {
+        if (term, roster.edition) > (self.roster_term, self.roster.edition) && term > 0 {
+            self.roster_term = term;
+            self.roster.clone_from(roster);
+        }
+    }
+
+    /// Takes the list and the term of a record, this member's own or another's.
+    pub fn note_record(&mut self, stamp: Stamp, roster: &Roster) {
+        self.led_term = self.led_term.max(stamp.term);
+        self.note_roster(stamp.term, roster);
+    }
+
+    pub fn hear(&mut self, from: Uuid, report: &Report) {
+        self.note_record(report.stamp, &report.roster);
+        if self.roster.has(from) {
+            self.reports.insert(from, report.clone());
+        }
+    }
+
+    /// What to tell a member that asks who leads.
+    pub fn hearsay(&self, now: Time) -> Option<Message> {
+        let (leader, until) = self.known?;
+        Some(Message::Coordinator { leader, roster: self.roster.clone(), valid_for: until - now })
+    }
+
+    pub fn expire(&mut self, now: Time) {
+        self.known.take_if(|(_, until)| now >= *until);
+    }
+
+    /// Asks who leads, when that is due.
+    pub fn seek(&mut self, step: &mut Step) {
+        if step.now < self.seek_at {
+            return;
+        }
+        let (seek, me) = (Message::Seek(step.receipt()), step.me.uuid);
+        let others: Vec<Uuid> = self.roster.ids.iter().copied().filter(|&id| id != me).collect();
+        let Some((leader, _)) = self.known else {
+            self.seek_at = step.after(2);
+            let lease = step.options.lease;
+            self.reports.retain(|_, report| step.now < report.receipt.asked_at() + lease * 2);
+            step.send_each(others, &seek);
+            // Every voter that this member knows of may have been replaced.
+            return step.send(To::Anyone, seek);
+        };
+        self.seek_at = step.after(10);
+        if std::mem::replace(&mut self.has_asked_leader, true) {
+            // Perhaps only the link to the leader is cut.
+            let voter = others.choose(step.rng).copied();
+            step.send_each(voter, &seek);
+        }
+        step.reply(leader.peer, seek);
+    }
+
+    pub fn deadline(&self) -> Time {
+        self.known.map_or(Time::NEVER, |(_, until)| until).min(self.seek_at)
+    }
+}
