@@ -5,8 +5,8 @@ use std::time::Duration;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 
-use super::{Conditions, LEASE, Layer, World, uuid_of};
-use crate::election::VoterChange;
+use super::{Conditions, LEASE, Layer, Process, World, uuid_of};
+use crate::election::{Record, VoterChange, Voters};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Fault {
@@ -98,7 +98,13 @@ impl<L: Layer> World<L> {
             Fault::CrashAll => (0..count).for_each(|index| self.bounce(index)),
             Fault::Wipe if self.can_spare_a_disk() => {
                 self.bounce(victim);
-                self.hosts[victim].disk = None;
+                let host = &mut self.hosts[victim];
+                // A blank member that is told it is the only voter founds a new cluster.
+                if let Some(record) = host.disk.take()
+                    && host.options.voters == Voters::List(vec![uuid_of(victim)])
+                {
+                    host.options.voters = Voters::List(record.roster.ids);
+                }
             }
             Fault::Wipe => {}
             Fault::Pause => {
@@ -126,6 +132,7 @@ impl<L: Layer> World<L> {
                 self.act(victim, |process, cx| process.election.close(cx));
                 self.bounce(victim);
             }
+            Fault::ChangeVoters if !self.can_spare_a_voter() => {}
             Fault::ChangeVoters => drop(self.act(victim, |process, cx| {
                 let (election, id) = (&mut process.election, uuid_of(other));
                 let is_voter = election.voters().contains(&id);
@@ -135,15 +142,28 @@ impl<L: Layer> World<L> {
         }
     }
 
-    /// Whether the voters would still have a majority of their disks after losing one more.
+    fn disks(&self) -> impl Iterator<Item = Option<&Record>> {
+        let hosts = self.hosts.iter().filter(|host| host.options.state_dir.is_some());
+        hosts.map(|host| host.disk.as_ref())
+    }
+
+    /// Whether every list of voters has at least `count`, with no change on its way.
+    fn has_steady_voters(&self, count: usize) -> bool {
+        let mut running = self.hosts.iter().filter_map(|host| host.process.as_ref());
+        self.disks().flatten().all(|record| record.roster.ids.len() >= count)
+            && running.all(|Process { election, .. }| {
+                let written = election.record().map_or(count, |record| record.roster.ids.len());
+                election.pending_changes().is_empty() && written >= count
+            })
+    }
+
+    /// The lost disks must stay a minority.
     fn can_spare_a_disk(&self) -> bool {
-        self.hosts.iter().filter(|host| host.options.state_dir.is_some()).all(|host| {
-            let is_changing = host.process.as_ref().is_some_and(|process| {
-                !process.election.pending_changes().is_empty()
-                    || process.election.voters().len() < 3
-            });
-            !is_changing && host.disk.as_ref().is_some_and(|record| record.roster.ids.len() >= 3)
-        })
+        self.disks().all(|disk| disk.is_some()) && self.has_steady_voters(3)
+    }
+
+    fn can_spare_a_voter(&self) -> bool {
+        self.disks().all(|disk| disk.is_some()) || self.has_steady_voters(4)
     }
 
     /// Ends every fault.

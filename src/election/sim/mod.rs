@@ -165,11 +165,15 @@ impl<L: Layer> World<L> {
         self.now = at;
         let host = &mut self.hosts[index];
         match input {
+            Input::Timer if at != host.timer => {}
             _ if at < host.paused_until => {
-                self.schedule(self.hosts[index].paused_until, index, input)
+                let resumes_at = host.paused_until;
+                if matches!(input, Input::Timer) {
+                    host.timer = resumes_at;
+                }
+                self.schedule(resumes_at, index, input);
             }
             Input::Restart => self.start(index),
-            Input::Timer if at != host.timer => {}
             Input::Timer => {
                 host.timer = Time::NEVER;
                 self.act(index, |process, cx| process.handle_timeout(cx));
