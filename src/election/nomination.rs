@@ -89,7 +89,7 @@ impl Nomination {
     }
 
     fn give_way(&mut self, step: &mut Step, fraction: u32) {
-        if self.stops < MAX_STOPS {
+        if self.stops < MAX_STOPS && step.now >= self.wait_until {
             self.stops += 1;
             (self.wait_until, self.jitter) = (step.after(fraction), step.jitter(50));
         }
@@ -115,8 +115,13 @@ impl Nomination {
                 let is_better = quorum.is_eligible(step) && step.priority() < (rank, from.uuid);
                 if is_better || !quorum.is_idle() {
                     step.reply(from, Message::Stop);
-                    (self.wait_until, self.jitter) = (Time::ZERO, Duration::ZERO);
+                    if self.stops == 0 {
+                        // Take over, unless a still better voter is doing so.
+                        (self.wait_until, self.jitter) = (Time::ZERO, Duration::ZERO);
+                    }
                 } else {
+                    self.poll.take_if(|poll| poll.aim == Aim::Challenge);
+                    self.give_way(step, 8);
                     quorum.voter.report(step, from, receipt);
                 }
             }

@@ -223,13 +223,14 @@ impl Tenure {
         step.reply(petition.from, Message::Changed { id: petition.id, obstacle });
     }
 
-    /// The best other voter that has been ready to lead for `span`.
-    pub fn heir(&self, step: &Step, span: Duration) -> Option<Priority> {
+    /// The best other voter that is ready to lead, and since when it has been.
+    pub fn heir(&self, step: &Step) -> Option<(Priority, Time)> {
         let priority = |&id: &Uuid| {
-            let seat = self.seat(step, id).filter(|seat| seat.steady_since + span <= step.now)?;
+            let seat = self.seat(step, id)?;
             // One that missed two renewals has probably crashed.
             let is_recent = seat.until + self.shortest_lease / 2 > self.lease_until;
-            Some((seat.rank.filter(|_| is_recent && id != step.me.uuid)?, id))
+            let rank = seat.rank.filter(|_| is_recent && id != step.me.uuid)?;
+            Some(((rank, id), seat.steady_since))
         };
         self.roster.ids.iter().filter_map(priority).min()
     }

@@ -1,7 +1,5 @@
 //! An election with voters, on one member: joins nomination, the vote, and news of the leader.
 
-use std::time::Duration;
-
 use uuid::Uuid;
 
 use super::Leader;
@@ -138,8 +136,8 @@ impl Voted {
     /// Stops leading or standing, and names the best other voter as the successor.
     pub fn resign(&mut self, step: &mut Step) {
         if let Some(Elector { quorum, parting, .. }) = &mut self.elector {
-            let heir = quorum.leading().and_then(|tenure| tenure.heir(step, Duration::ZERO));
-            quorum.release(step, heir.map(|(_, id)| id));
+            let heir = quorum.leading().and_then(|tenure| tenure.heir(step));
+            quorum.release(step, heir.map(|((_, id), _)| id));
             if let Some((_, voters, release)) = parting.take() {
                 step.send_each(voters, &release);
             }
@@ -191,8 +189,9 @@ impl Elector {
     /// The voter that this leader should hand over to, and the leader's term.
     fn challenger(&self, step: &Step) -> Option<(Uuid, u64)> {
         let tenure = self.quorum.leading()?;
-        let heir = tenure.heir(step, step.options.preempt_after?)?;
-        (heir < step.priority()).then_some((heir.1, tenure.term))
+        let (heir, steady_since) = tenure.heir(step)?;
+        let is_steady = step.now >= steady_since + step.options.preempt_after?;
+        (is_steady && heir < step.priority()).then_some((heir.1, tenure.term))
     }
 
     /// Returns whether everyone should hear of this member's lead or of its new list.

@@ -24,10 +24,12 @@ pub(crate) enum Fault {
     Resign,
     Quit,
     ChangeVoters,
+    /// A voter asks for a term without being nominated.
+    Impatience,
 }
 
 impl Fault {
-    pub const ALL: [Fault; 14] = {
+    pub const ALL: [Fault; 15] = {
         use Fault::*;
         [
             Crash,
@@ -44,6 +46,7 @@ impl Fault {
             Resign,
             Quit,
             ChangeVoters,
+            Impatience,
         ]
     };
 }
@@ -126,6 +129,7 @@ impl<L: Layer> World<L> {
             Fault::Deafen => {
                 self.cuts.extend((0..count).filter(|&i| i != victim).map(|i| (i, victim)));
             }
+            Fault::Impatience => [anyone, other].into_iter().for_each(|index| self.stand(index)),
             Fault::Mend => self.cuts.clear(),
             Fault::Resign => drop(self.act(victim, |process, cx| process.election.resign(cx))),
             Fault::Quit => {
@@ -140,6 +144,17 @@ impl<L: Layer> World<L> {
                 election.change_voters(cx, cx.now.as_nanos(), change, LEASE)
             })),
         }
+    }
+
+    /// Makes a voter ask for a term now, which must be safe at any time.
+    pub fn stand(&mut self, index: usize) {
+        self.act(index, |process, cx| {
+            process.election.run(cx, |mode, step| {
+                if let Some(quorum) = mode.quorum_mut() {
+                    quorum.stand(step);
+                }
+            })
+        });
     }
 
     fn disks(&self) -> impl Iterator<Item = Option<&Record>> {

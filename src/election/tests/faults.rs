@@ -1,20 +1,19 @@
-//! Random faults against every promise, and against the code with one rule removed.
+//! Random faults against every promise.
 
 use std::collections::BTreeMap;
 
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use crate::election::sim::{Chaos, LEASE, World, first_failure, for_each_seed, index_of};
+use crate::election::sim::{Chaos, LEASE, World, for_each_seed, index_of};
 use crate::election::{Algorithm, Election};
-use crate::safety;
 use crate::time::Time;
 
 const KEYS: [&str; 3] = ["a", "b", "c"];
 
 /// Counts in the replicated map, and checks that no count that was reported saved is ever lost.
 #[derive(Default)]
-struct Counters {
+pub(super) struct Counters {
     saved: [u64; KEYS.len()],
     /// The writes that are not yet reported saved: (term, version) to (key, count).
     written: BTreeMap<(u64, u64), (usize, u64)>,
@@ -78,7 +77,7 @@ fn random_world(seed: u64, has_voters: bool) -> World {
     })
 }
 
-fn suffer(seed: u64) -> (World, Counters) {
+pub(super) fn suffer(seed: u64) -> (World, Counters) {
     let mut world = random_world(seed, true);
     let (chaos, mut counters) = (Chaos::new(&mut world), Counters::default());
     while world.now < Time::ZERO + LEASE * 30 {
@@ -129,34 +128,4 @@ fn without_voters_a_healed_cluster_has_one_leader() {
         demand_a_leader(&mut world);
         assert_eq!((0..world.hosts.len()).filter(|&index| world.leads(index)).count(), 1);
     });
-}
-
-pub(super) const RULES: [&str; 14] = [
-    "a term is granted once",
-    "an older term is refused",
-    "a candidate has the newest record",
-    "a voter waits out its lease",
-    "a lease outlives a restart",
-    "a lease counts from the request",
-    "a grantor allows for drift",
-    "a term is saved before the answer",
-    "a write is saved before the answer",
-    "a leader first rewrites the record",
-    "a voter change completes before the next",
-    "a blank voter learns the record",
-    "a blank voter waits out a lease",
-    "",
-];
-
-#[test]
-fn search() {
-    for rule in RULES {
-        let t = std::time::Instant::now();
-        let found = safety::without(rule, || first_failure(0..5000, |seed| drop(suffer(seed))));
-        println!(
-            "RULE {rule}: {:?} {:?}",
-            found.map(|(s, m)| (s, m.chars().take(50).collect::<String>())),
-            t.elapsed()
-        );
-    }
 }

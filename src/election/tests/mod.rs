@@ -1,1 +1,5 @@
 mod faults;
+mod model;
+mod record;
+mod rules;
+mod scenarios;

@@ -1,0 +1,264 @@
+//! Explores every run of the real [`Quorum`] on three voters, within bounds.
+//!
+//! Either of two voters may stand at any moment. Each message and each save happens at once, is
+//! held back for any time, or, for a message, is lost. A held message may also arrive twice. The
+//! voters share a clock that moves in steps of just over half a lease.
+
+use std::collections::VecDeque;
+use std::net::{Ipv4Addr, SocketAddrV4};
+
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+use stateright::{Checker, HasDiscoveries, Model, Property};
+
+use crate::election::quorum::Quorum;
+use crate::election::record::{Roster, Stamp};
+use crate::election::sim::{LEASE, index_of, uuid_of};
+use crate::election::step::Step;
+use crate::election::voter::Voter;
+use crate::election::{Context, ElectionOptions, Leader, Message, Output, Record, To, Voters};
+use crate::io::Peer;
+use crate::safety;
+use crate::time::Time;
+
+/// How many of each may happen in one run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Bounds {
+    candidacies: u8,
+    ticks: u8,
+    holds: u8,
+    /// Crashes, lost disks and resignations.
+    upsets: u8,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Work {
+    Deliver { from: Peer, to: usize, message: Message },
+    Save { by: Peer, record: Record },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Member {
+    me: Peer,
+    quorum: Quorum,
+    disk: Option<Record>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct State {
+    now: Time,
+    members: [Member; 3],
+    queue: VecDeque<Work>,
+    held: Vec<Work>,
+    left: Bounds,
+    /// The latest leader, and what a majority had saved for it.
+    latest: Option<(Leader, Stamp)>,
+    has_succession: bool,
+    is_history_sound: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Action {
+    Do,
+    Lose,
+    Hold,
+    Release { at: usize, keep_copy: bool },
+    Tick,
+    Stand(usize),
+    Resign(usize),
+    Restart { index: usize, wipe: bool },
+}
+
+struct Voting {
+    bounds: Bounds,
+    options: ElectionOptions,
+    removed_rule: &'static str,
+}
+
+fn roster() -> Roster {
+    Roster::new(&[0, 1, 2].map(uuid_of), 0)
+}
+
+fn boot(index: usize, boot: u64, now: Time, disk: Option<Record>) -> Member {
+    let me = Peer { uuid: uuid_of(index), addr: SocketAddrV4::new(Ipv4Addr::LOCALHOST, 1), boot };
+    Member { me, quorum: Quorum::new(Voter::new(now, roster(), disk.clone())), disk }
+}
+
+impl State {
+    fn leaders(&self) -> impl Iterator<Item = &Member> {
+        let leads = |m: &&Member| m.quorum.leading().is_some_and(|t| self.now < t.lease_until());
+        self.members.iter().filter(leads)
+    }
+
+    fn note_leader(&mut self) {
+        let Some(Member { me, quorum, .. }) = self.leaders().next() else { return };
+        let tenure = quorum.leading().expect("it leads");
+        let leader = Leader { peer: *me, term: tenure.term };
+        let (saved, parent) =
+            (Stamp { term: tenure.term, version: tenure.saved }, quorum.voter.record.parent);
+        if let Some((old, old_saved)) = self.latest.filter(|&(old, _)| old != leader) {
+            self.has_succession = true;
+            self.is_history_sound &= old.term < leader.term && old_saved <= parent;
+        }
+        self.latest = Some((leader, saved));
+    }
+}
+
+impl Voting {
+    fn input(&self, state: &mut State, index: usize, input: impl FnOnce(&mut Quorum, &mut Step)) {
+        let Member { me, quorum, .. } = &mut state.members[index];
+        let cx = &mut Context { now: state.now, me: *me, rng: &mut StdRng::from_seed([0; 32]) };
+        let mut out = VecDeque::new();
+        let step = &mut Step::new(cx, &self.options, true, &mut out);
+        input(quorum, step);
+        quorum.settle(step);
+        while let Some(message) = step.local.pop_front() {
+            quorum.handle(step, *me, message);
+            quorum.settle(step);
+        }
+        state.queue.extend(out.into_iter().map(|output| match output {
+            Output::Send(To::Member(uuid) | To::Peer(Peer { uuid, .. }), message) => {
+                Work::Deliver { from: *me, to: index_of(uuid), message }
+            }
+            Output::Save(record) => Work::Save { by: *me, record },
+            other => unreachable!("{other:?}"),
+        }));
+        state.note_leader();
+    }
+
+    fn perform(&self, state: &mut State, work: Work) {
+        match work {
+            Work::Deliver { from, to, message } => self.input(state, to, |quorum, step| {
+                if message.receipt().is_none_or(|receipt| step.owns(receipt)) {
+                    quorum.handle(step, from, message);
+                }
+            }),
+            Work::Save { by, record } => {
+                let index = index_of(by.uuid);
+                if state.members[index].me == by {
+                    state.members[index].disk = Some(record);
+                    self.input(state, index, |quorum, step| {
+                        quorum.voter.handle_saved(step, Ok(()))
+                    });
+                }
+            }
+        }
+    }
+
+    fn apply(&self, mut state: State, action: Action) -> Option<State> {
+        let spend = |left: &mut u8| left.checked_sub(1).map(|rest| *left = rest);
+        match action {
+            Action::Do => state.queue.pop_front().map(|work| self.perform(&mut state, work))?,
+            Action::Lose => drop(state.queue.pop_front_if(|w| matches!(w, Work::Deliver { .. }))?),
+            Action::Hold => {
+                spend(&mut state.left.holds)?;
+                state.held.push(state.queue.pop_front()?);
+            }
+            Action::Release { at, keep_copy } => {
+                let work = state.held.remove(at);
+                if keep_copy && matches!(work, Work::Deliver { .. }) {
+                    spend(&mut state.left.holds)?;
+                    state.held.push(work.clone());
+                }
+                self.perform(&mut state, work);
+            }
+            Action::Tick => {
+                spend(&mut state.left.ticks)?;
+                state.now = state.now + LEASE * 51 / 100;
+                (0..3).for_each(|index| self.input(&mut state, index, |_, _| {}));
+            }
+            Action::Stand(index) => {
+                spend(&mut state.left.candidacies)?;
+                state.members[index].quorum.is_idle().then_some(())?;
+                self.input(&mut state, index, |quorum, step| quorum.stand(step));
+            }
+            Action::Resign(index) => {
+                spend(&mut state.left.upsets)?;
+                state.members[index].quorum.leading()?;
+                self.input(&mut state, index, |quorum, step| quorum.release(step, None));
+            }
+            Action::Restart { index, wipe } => {
+                spend(&mut state.left.upsets)?;
+                let Member { me, disk, .. } = &state.members[index];
+                let may_wipe = state.members.iter().all(|member| member.disk.is_some());
+                let disk = disk.clone().filter(|_| !(wipe && may_wipe));
+                state.members[index] = boot(index, me.boot + 1, state.now, disk);
+            }
+        }
+        Some(state)
+    }
+}
+
+impl Model for Voting {
+    type State = State;
+    type Action = Action;
+
+    fn init_states(&self) -> Vec<State> {
+        let stamp = Stamp { term: 1, version: 1 };
+        let record = Record { term: 1, stamp, roster: roster(), ..Record::default() };
+        let now = Time::ZERO + LEASE;
+        vec![State {
+            now,
+            members: [0, 1, 2].map(|index| boot(index, 0, now, Some(record.clone()))),
+            queue: VecDeque::new(),
+            held: Vec::new(),
+            left: self.bounds,
+            latest: None,
+            has_succession: false,
+            is_history_sound: true,
+        }]
+    }
+
+    fn actions(&self, state: &State, actions: &mut Vec<Action>) {
+        if !state.queue.is_empty() {
+            return actions.extend([Action::Do, Action::Lose, Action::Hold]);
+        }
+        actions.extend([0, 1].into_iter().flat_map(|i| [Action::Stand(i), Action::Resign(i)]));
+        actions.push(Action::Tick);
+        for either in [false, true] {
+            actions
+                .extend((0..state.held.len()).map(|at| Action::Release { at, keep_copy: either }));
+            actions.extend((0..3).map(|index| Action::Restart { index, wipe: either }));
+        }
+    }
+
+    fn next_state(&self, state: &State, action: Action) -> Option<State> {
+        safety::without(self.removed_rule, || self.apply(state.clone(), action))
+    }
+
+    fn properties(&self) -> Vec<Property<Voting>> {
+        vec![
+            Property::always("one lease", |_, state: &State| state.leaders().count() <= 1),
+            Property::always("terms rise, writes last", |_, state: &State| state.is_history_sound),
+            Property::sometimes("a succession", |_, state: &State| state.has_succession),
+        ]
+    }
+}
+
+fn check(bounds: Bounds, removed_rule: &'static str) -> impl Checker<Voting> {
+    let options = ElectionOptions::new(Voters::List(roster().ids));
+    let checker = Voting { bounds, options, removed_rule }.checker();
+    checker.finish_when(HasDiscoveries::AnyFailures).spawn_dfs().join()
+}
+
+/// `BOUNDS=candidacies,ticks,holds,upsets` explores further.
+#[test]
+fn no_run_of_three_voters_has_two_leaders() {
+    let all = std::env::var("BOUNDS").unwrap_or("2,2,0,0 2,0,1,1".into());
+    for text in all.split_whitespace() {
+        let numbers: Vec<u8> = text.split(',').map(|number| number.parse().unwrap()).collect();
+        let [candidacies, ticks, holds, upsets] = numbers[..] else { panic!("four numbers") };
+        let bounds = Bounds { candidacies, ticks, holds, upsets };
+        let checker = check(bounds, "");
+        checker.assert_properties();
+        println!("{bounds:?}: {} states", checker.unique_state_count());
+    }
+}
+
+#[test]
+fn the_model_finds_the_absence_of_a_rule() {
+    let bounds = Bounds { candidacies: 2, ticks: 0, holds: 0, upsets: 1 };
+    for rule in ["a voter waits out its lease", "a lease outlives a restart"] {
+        assert!(check(bounds, rule).discovery("one lease").is_some(), "{rule}");
+    }
+}

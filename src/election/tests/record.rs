@@ -1,0 +1,48 @@
+//! The stored format.
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::election::record::{Entry, Roster, Stamp};
+use crate::election::sim::{LEASE, uuid_of};
+use crate::election::{Owner, Record, Unreadable};
+
+/// Written by the first release. Every later one must read it.
+const FORMAT_1: &[u8] = include_bytes!("../../../tests/data/format-1.election");
+
+fn example() -> (Owner, Record) {
+    let mut record = Record {
+        term: 7,
+        lease: LEASE * 3 / 2,
+        stamp: Stamp { term: 6, version: 42 },
+        parent: Stamp { term: 4, version: 40 },
+        roster: Roster::new(&[0, 1, 2].map(uuid_of), 2),
+        ..Record::default()
+    };
+    record.entries.insert("jobs".into(), Entry { version: 42, value: vec![0, 1, 255] });
+    (Owner { uuid: uuid_of(0), election: "default".into() }, record)
+}
+
+#[test]
+fn the_first_format_is_read_and_written() {
+    let (owner, record) = example();
+
+    assert_eq!(record.encode(&owner), FORMAT_1);
+    assert_eq!(Record::decode(FORMAT_1), Ok((owner, record)));
+}
+
+#[test]
+fn any_flipped_bit_or_lost_tail_is_damage() {
+    for bit in 0..FORMAT_1.len() * 8 {
+        let mut bytes = FORMAT_1.to_vec();
+        bytes[bit / 8] ^= 1 << (bit % 8);
+        assert_eq!(Record::decode(&bytes), Err(Unreadable::Damaged));
+        assert_eq!(Record::decode(&FORMAT_1[..bit / 8]), Err(Unreadable::Damaged));
+    }
+}
+
+#[test]
+fn a_later_format_is_told_from_damage() {
+    let mut bytes = b"swimring\0\0\0\x02anything".to_vec();
+    bytes.extend(xxh3_64(&bytes).to_be_bytes());
+    assert_eq!(Record::decode(&bytes), Err(Unreadable::Newer { format: 2 }));
+}
