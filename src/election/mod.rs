@@ -32,11 +32,11 @@ use uuid::Uuid;
 
 pub(crate) use self::message::{Message, To};
 pub use self::options::{Algorithm, ElectionOptions, Voters};
-pub(crate) use self::options::{check_name, check_voters};
+pub(crate) use self::options::{check_name, check_voters, record_path};
 pub(crate) use self::petitions::Failure;
 use self::quorum::{Quorum, Role};
 use self::record::Entry;
-pub(crate) use self::record::{Owner, Record, Unreadable};
+pub(crate) use self::record::{Owner, Record};
 use self::step::Step;
 use self::voted::Voted;
 use self::voteless::Voteless;
@@ -236,10 +236,7 @@ impl Election {
 
     /// A member has become reachable, so waiting for the next retry would waste time.
     pub fn greet(&mut self, cx: &mut Context, id: Uuid) {
-        self.run(cx, |mode, step| match mode {
-            Mode::Voted(voted) => voted.greet(step, id),
-            Mode::Voteless(voteless) => voteless.greet(step, id),
-        });
+        self.run(cx, |mode, step| if let Mode::Voted(voted) = mode { voted.greet(step, id); });
     }
 
     /// Hands the lead over, and abstains until another member has led.
@@ -256,8 +253,8 @@ impl Election {
 
     /// Hands over any lead, before the election is dropped.
     pub fn close(&mut self, cx: &mut Context) {
-        self.is_stalled = true;
-        self.run(cx, Mode::resign);
+        self.resigned = Some(u64::MAX);
+self.run(cx, Mode::resign);
     }
 
     /// A stalled member does not lead or stand. It leaves its lease to run out, since the host may

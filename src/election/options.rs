@@ -1,6 +1,6 @@
 //! How an election is set up.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -75,7 +75,13 @@ impl ElectionOptions {
         }
     }
 
-    pub(crate) fn check(&self, me: Uuid) -> Result<()> {
+    /// Where the record is kept, if this member keeps one.
+pub(crate) fn record_path(&self) -> Option<PathBuf> {
+let dir = self.state_dir.as_ref().filter(|_| self.voters != Voters::None)?;
+Some(record_path(dir, &self.name))
+}
+
+pub(crate) fn check(&self, me: Uuid) -> Result<()> {
         check_name(&self.name)?;
         if !(MIN_LEASE..=MAX_LEASE).contains(&self.lease) {
             let lease = self.lease;
@@ -99,6 +105,10 @@ impl ElectionOptions {
             Voters::List(ids) => check_voters(ids),
         }
     }
+}
+
+pub(crate) fn record_path(state_dir: &Path, name: &str) -> PathBuf {
+state_dir.join(format!("{name}.election"))
 }
 
 /// Names become file names, hence the small alphabet.

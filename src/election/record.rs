@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -165,6 +166,20 @@ pub(crate) struct Owner {
 pub(crate) enum Unreadable {
     Damaged,
     Newer { format: u32 },
+}
+
+impl Unreadable {
+    pub fn explain(&self, path: &Path) -> Error {
+        Error::Record(match self {
+            Unreadable::Damaged => format!(
+                "{path:?} is damaged: if the other voters have their records, move it away and \
+                 this member will learn the record from them"
+            ),
+            Unreadable::Newer { format } => format!(
+                "{path:?} has format {format}, and this release reads format {FORMAT}: upgrade it"
+            ),
+        })
+    }
 }
 
 impl Record {

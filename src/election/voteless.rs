@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use uuid::Uuid;
+
 
 use super::Leader;
 use super::message::{Message, Priority, To};
@@ -74,9 +74,7 @@ impl Voteless {
         }
     }
 
-    pub fn greet(&self, step: &mut Step, id: Uuid) {
-        self.announce(step, To::Member(id));
-    }
+    
 
     pub fn resign(&mut self, step: &mut Step) {
         if let Role::Leading { term, .. } = self.role {

@@ -137,12 +137,15 @@ impl<L: Layer> World<L> {
                 self.bounce(victim);
             }
             Fault::ChangeVoters if !self.can_spare_a_voter() => {}
-            Fault::ChangeVoters => drop(self.act(victim, |process, cx| {
+            Fault::ChangeVoters => {
+self.petitions_end_at = self.now + LEASE * 6;
+self.act(victim, |process, cx| {
                 let (election, id) = (&mut process.election, uuid_of(other));
                 let is_voter = election.voters().contains(&id);
                 let change = if is_voter { VoterChange::Remove(id) } else { VoterChange::Add(id) };
                 election.change_voters(cx, cx.now.as_nanos(), change, LEASE)
-            })),
+            });
+}
         }
     }
 
@@ -164,8 +167,9 @@ impl<L: Layer> World<L> {
 
     /// Whether every list of voters has at least `count`, with no change on its way.
     fn has_steady_voters(&self, count: usize) -> bool {
-        let mut running = self.hosts.iter().filter_map(|host| host.process.as_ref());
-        self.disks().flatten().all(|record| record.roster.ids.len() >= count)
+        // A request that has timed out may yet arrive.
+let count = count + usize::from(self.now < self.petitions_end_at);
+let mut running = self.hosts.iter().filter_map(|host| host.process.as_ref()); self.disks().flatten().all(|record| record.roster.ids.len() >= count)
             && running.all(|Process { election, .. }| {
                 let written = election.record().map_or(count, |record| record.roster.ids.len());
                 election.pending_changes().is_empty() && written >= count

@@ -101,6 +101,8 @@ pub(crate) struct World<L: Layer = ()> {
     scheduled: u64,
     /// The member that last held a lease.
     holder: Option<usize>,
+/// When no request for a voter change can still be on its way.
+petitions_end_at: Time,
 }
 
 impl<L: Layer> World<L> {
@@ -135,7 +137,7 @@ impl<L: Layer> World<L> {
             filter: Box::new(|_, _, _| true),
             queue: BTreeMap::new(),
             scheduled: 0,
-            holder: None,
+            holder: None, petitions_end_at: Time::ZERO,
         };
         (0..members).for_each(|index| world.restart_after(index, Duration::ZERO));
         world

@@ -70,10 +70,12 @@ fn random_world(seed: u64, has_voters: bool) -> World {
     let members = voters + rng.random_range(0..=2);
     let is_ring = has_voters && rng.random_bool(0.3);
     let preempt_after = [None, Some(LEASE / 2), Some(LEASE * 3)][rng.random_range(0..3)];
-    World::with_options(seed, members, if has_voters { voters } else { 0 }, |index, options| {
+    let is_mixed = rng.random_bool(0.3);
+World::with_options(seed, members, if has_voters { voters } else { 0 }, |index, options| {
         options.algorithm = if is_ring { Algorithm::Ring } else { Algorithm::Bully };
         (options.rank, options.preempt_after) = (rng.random_range(0..3), preempt_after);
-        options.state_dir.take_if(|_| index > voters && rng.random());
+        options.lease = if is_mixed { LEASE / rng.random_range(1..=4) } else { LEASE };
+options.state_dir.take_if(|_| index > voters && rng.random());
     })
 }
 
@@ -82,6 +84,11 @@ pub(super) fn suffer(seed: u64) -> (World, Counters) {
     let (chaos, mut counters) = (Chaos::new(&mut world), Counters::default());
     while world.now < Time::ZERO + LEASE * 30 {
         counters.write(&mut world);
+if world.rng.random_bool(0.02) {
+// It takes effect at the next restart.
+let index = world.rng.random_range(0..world.hosts.len());
+world.hosts[index].options.lease = LEASE / world.rng.random_range(1..=4);
+}
         let span = chaos.strike(&mut world);
         counters.run(&mut world, span);
     }

@@ -2,9 +2,9 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::election::record::{Entry, Roster, Stamp};
+use crate::election::record::{Entry, Roster, Stamp, Unreadable};
 use crate::election::sim::{LEASE, uuid_of};
-use crate::election::{Owner, Record, Unreadable};
+use crate::election::{Owner, Record};
 
 /// Written by the first release. Every later one must read it.
 const FORMAT_1: &[u8] = include_bytes!("../../../tests/data/format-1.election");

@@ -1,0 +1,173 @@
+//! The handle through which a host takes part in one election.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use uuid::Uuid;
+
+use super::driver::Shared;
+use super::process::process;
+use super::store::{self, Store};
+use super::{Node, clock};
+use crate::election::{Record, check_name, check_voters, record_path};
+use crate::node::{ElectionId, LeaseCell};
+use crate::{ElectionOptions, ElectionStatus, Error, Leader, RequestId, Result};
+
+/// One member's part in a leader election. Any thread may use it. Dropping it closes it.
+///
+/// Each change of leader is also an [`Event::Leader`](crate::Event::Leader) of the node.
+///
+/// ```
+/// use std::time::Duration;
+/// use swimring::{Config, ElectionOptions, Node, Uuid, Voters};
+///
+/// let id = Uuid::from_u128(1);
+/// let node = Node::new(&Config::new().uuid(id).uri("127.0.0.1:0".parse().unwrap()))?;
+/// let state_dir = tempfile::tempdir().unwrap();
+/// let mut options = ElectionOptions::new(Voters::List(vec![id]));
+/// options.state_dir = Some(state_dir.path().into());
+/// let election = node.election(&options)?;
+/// let leader = election.wait_leader(Duration::from_secs(10))?;
+/// assert_eq!((leader.member.uuid, leader.term), (id, 1));
+/// # Ok::<(), swimring::Error>(())
+/// ```
+pub struct Election {
+    pub(super) node: Arc<Shared>,
+    pub(super) id: ElectionId,
+    lease: LeaseCell,
+}
+
+impl Node {
+    /// Joins an election, as a voter if the list of voters names this node. With a `state_dir` it
+    /// reads the record, and waits up to half a second if that is locked.
+    pub fn election(&self, options: &ElectionOptions) -> Result<Election> {
+        self.0.command(|machine| machine.check_election(options))?;
+        let mut options = options.clone();
+        // Held from the lock on, so that no fork copies a lock that it would not know to close.
+        let _process = process();
+        let (store, saved) = options.record_path().as_deref().map(Store::open).transpose()?.unzip();
+        if let Some(store) = &store {
+            options.state_dir = store.path.parent().map(Path::to_owned);
+        }
+        self.0.change(&mut self.0.enter(), |state| {
+            let id = state.machine.open_election(&options, saved.flatten().as_deref())?;
+            store.into_iter().for_each(|store| state.records.insert(id, store));
+            Ok(Election { node: self.0.clone(), id, lease: state.machine.lease_cell(id) })
+        })
+    }
+}
+
+impl Election {
+    /// Whether this member holds the lease now. It takes no lock and reads the clock, so it is
+    /// right even just after the process was paused.
+    #[inline]
+    pub fn is_leader(&self) -> bool {
+        // In this order, so that a pause between the two reads cannot give a stale "yes".
+        let until = self.lease.until();
+        clock::now() < until
+    }
+
+    /// The leader that this member knows of.
+    pub fn leader(&self) -> Option<Leader> {
+        self.status().ok()?.leader
+    }
+
+    /// The leader and the voters, or why there is no leader.
+    pub fn status(&self) -> Result<ElectionStatus> {
+        let state = self.node.enter();
+        state.ports()?;
+        state.machine.election_status(self.id)
+    }
+
+    /// Waits until there is a leader, which may be another member. The error says why there is none.
+    pub fn wait_leader(&self, timeout: Duration) -> Result<Leader> {
+        let mut reason = None;
+        let found = self.node.wait(timeout, |machine| {
+            let status = machine.election_status(self.id);
+            let leader = status.map(|status| {
+                reason = status.reason;
+                status.leader
+            });
+            leader.transpose()
+        })?;
+        found.unwrap_or_else(|| Err(Error::NoLeader(reason.unwrap_or_default())))
+    }
+
+    /// Hands the lead to the best other voter. On return [`Election::is_leader`] is false, and
+    /// this member does not stand again until another has led.
+    pub fn resign(&self) -> Result<()> {
+        self.node.command(|machine| machine.resign(self.id))
+    }
+
+    /// Asks the leader to make a member a voter, and waits until a majority of the new list has
+    /// saved that. The member must be running, with this election open and a `state_dir`. Any
+    /// member may ask, and asking for what is so already succeeds.
+    pub fn add_voter(&self, voter: Uuid, timeout: Duration) -> Result<()> {
+        self.node.wait_for_request(self.start_add_voter(voter, timeout)?).map(drop)
+    }
+
+    /// Like [`Election::add_voter`], but removes one, which need not be running. A leader that is
+    /// removed hands over.
+    pub fn remove_voter(&self, voter: Uuid, timeout: Duration) -> Result<()> {
+        self.node.wait_for_request(self.start_remove_voter(voter, timeout)?).map(drop)
+    }
+
+    /// [`Election::add_voter`] without the wait.
+    pub fn start_add_voter(&self, voter: Uuid, timeout: Duration) -> Result<RequestId> {
+        self.node.command(|machine| machine.add_voter(self.id, voter, timeout))
+    }
+
+    /// [`Election::remove_voter`] without the wait.
+    pub fn start_remove_voter(&self, voter: Uuid, timeout: Duration) -> Result<RequestId> {
+        self.node.command(|machine| machine.remove_voter(self.id, voter, timeout))
+    }
+
+    /// Leaves the election, handing over any lead. The member stays on the list of voters.
+    pub fn close(&self) {
+        let mut state = self.node.enter();
+        _ = self.node.change(&mut state, |state| {
+            state.machine.close_election(self.id);
+            Ok(())
+        });
+        // A node that is not running has nothing to hand over.
+        state.machine.forget_election(self.id);
+        state.records.close(|id| id == self.id);
+    }
+
+    /// Rewrites the record of a stopped voter so that `voters`, which must include it, are the
+    /// voters. It is for when a majority is lost for good.
+    ///
+    /// It gives up every promise that rested on the lost voters: if they are in fact running there
+    /// will be two leaders, and what only they had saved is forgotten, so fencing numbers and
+    /// tickets may repeat. Run it on one survivor only.
+    pub fn recover(state_dir: &Path, name: &str, voters: &[Uuid]) -> Result<()> {
+        check_name(name)?;
+        check_voters(voters)?;
+        let path = record_path(state_dir, name);
+        let missing = || Error::Record(format!("there is no record to recover at {path:?}"));
+        let (store, saved) = path.exists().then(|| Store::open(&path)).ok_or_else(missing)??;
+        let saved = saved.ok_or_else(missing)?;
+        let (owner, mut record) = Record::decode(&saved).map_err(|cause| cause.explain(&path))?;
+        if !voters.contains(&owner.uuid) {
+            let owner = owner.uuid;
+            return Err(Error::invalid(format!("voters must include {owner}, whose record this is")));
+        }
+        record.recover(voters);
+        let replaced = store::replace(&store.path, &record.encode(&owner));
+        replaced.map_err(Error::system(format!("write {path:?}")))
+    }
+}
+
+impl Drop for Election {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+impl fmt::Debug for Election {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Election").field(&self.status()).finish()
+    }
+}

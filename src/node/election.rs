@@ -1,0 +1,312 @@
+//! The elections of one node: carries their messages, and tells the host and the driver their news.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::net::SocketAddrV4;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use rand::seq::IndexedRandom;
+use uuid::Uuid;
+
+use crate::election::{self, Context, Election, Failure, Message, Output, Owner, Record, To};
+use crate::io::{Io, Peer};
+use crate::journal::Topic;
+use crate::limits::MAX_ELECTIONS;
+use crate::link::Link;
+use crate::swim::Table;
+use crate::wire::trailer::Channel;
+use crate::{Answer, ElectionOptions, Error, Event, Member, RequestId, Result, Stats, Status, Time};
+
+pub(super) const CHANNEL: Channel = Channel(4);
+
+/// Names an open election of a node. A node never uses a number twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ElectionId(pub u64);
+
+/// A member that leads, or lately did. Only its own `is_leader` is sure.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Leader {
+    /// Its entry. If the table has none, only the UUID and the address are filled in.
+    pub member: Member,
+    /// Higher than that of every earlier leader, so it can fence them off.
+    pub term: u64,
+}
+
+/// When this node's lease ends, readable from any thread without a lock.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct LeaseCell(Arc<AtomicU64>);
+
+impl LeaseCell {
+    #[inline]
+    pub fn until(&self) -> Time {
+        Time::from_nanos(self.0.load(Ordering::SeqCst))
+    }
+
+    fn set(&self, until: Time) {
+        self.0.store(until.as_nanos(), Ordering::SeqCst);
+    }
+}
+
+pub(super) struct Open {
+    pub election: Election,
+    pub lease: LeaseCell,
+    /// Where the voters were last seen. The member table drops those that are cut off.
+    addresses: BTreeMap<Uuid, SocketAddrV4>,
+    /// Voters that were written to before their address was known.
+    unreached: BTreeSet<Uuid>,
+    /// What the host was last told.
+    told: Option<election::Leader>,
+    logged_trouble: Option<String>,
+    /// When a lack of a leader is worth a line in the log.
+    explain_at: Time,
+    changes: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct Elections {
+    pub(super) open: BTreeMap<ElectionId, Open>,
+    pub(super) saves: VecDeque<(ElectionId, Vec<u8>)>,
+    last_id: u64,
+}
+
+pub(crate) fn context(io: &mut Io) -> Context<'_> {
+    Context { now: io.now, me: io.me(), rng: &mut io.rng }
+}
+
+impl Elections {
+    pub fn get(&self, id: ElectionId) -> Result<&Election> {
+        self.open.get(&id).map(|open| &open.election).ok_or(Error::ElectionClosed)
+    }
+
+    pub fn get_mut(&mut self, id: ElectionId) -> Result<&mut Election> {
+        self.open.get_mut(&id).map(|open| &mut open.election).ok_or(Error::ElectionClosed)
+    }
+
+    pub fn id_of(&self, name: &str) -> Option<ElectionId> {
+        self.open.iter().find(|(_, open)| open.election.options().name == name).map(|(&id, _)| id)
+    }
+
+    /// Fails if [`Elections::add`] must not be called with these options.
+    pub(super) fn check(&self, options: &ElectionOptions, me: Uuid) -> Result<()> {
+        options.check(me)?;
+        if self.id_of(&options.name).is_some() {
+            let name = &options.name;
+            return Err(Error::invalid(format!("this node has an election named {name:?} already")));
+        }
+        let full = Error::Full { what: "the table of elections", limit: MAX_ELECTIONS };
+        (self.open.len() < MAX_ELECTIONS).then_some(()).ok_or(full)
+    }
+
+    pub(super) fn add(&mut self, now: Time, election: Election) -> ElectionId {
+        self.last_id += 1;
+        let open = Open {
+            explain_at: now + election.lease() * 3,
+            election,
+            lease: LeaseCell::default(),
+            addresses: BTreeMap::new(),
+            unreached: BTreeSet::new(),
+            told: None,
+            logged_trouble: None,
+            changes: 0,
+        };
+        self.open.insert(ElectionId(self.last_id), open);
+        ElectionId(self.last_id)
+    }
+
+    /// Drops an election without a word to its voters.
+    pub(super) fn remove(&mut self, io: &mut Io, id: ElectionId) {
+        let Some(open) = self.open.remove(&id) else { return };
+        open.lease.set(Time::ZERO);
+        fail_changes(io, &open.election);
+        self.saves.retain(|(of, _)| *of != id);
+        io.journal.withdraw(|event| is_about(event, &open.election.options().name));
+    }
+
+    /// Starts an election afresh, as a new run of the node.
+    pub(super) fn restart(&mut self, io: &mut Io, id: ElectionId, record: Option<Record>) {
+        if let Some(Open { election, .. }) = self.open.get_mut(&id) {
+            fail_changes(io, election);
+            *election = Election::new(&mut context(io), election.options().clone(), record);
+        }
+    }
+
+    /// From now on `is_leader` is false, for a node that will not run again as it is.
+    pub(super) fn suspend(&mut self) {
+        self.open.values().for_each(|open| open.lease.set(Time::ZERO));
+        self.saves.clear();
+    }
+
+    /// Returns whether the bytes were a message.
+    pub(super) fn handle_message(&mut self, io: &mut Io, from: Peer, bytes: &[u8]) -> bool {
+        let Some((name, message)) = Message::decode(bytes) else { return false };
+        let open = self.id_of(name).and_then(|id| self.open.get_mut(&id));
+        // Another process with this node's UUID must not pass for its own voter.
+        if let Some(open) = open.filter(|_| from.uuid != io.me().uuid) {
+            open.election.handle_message(&mut context(io), from, message);
+            if open.election.voters().contains(&from.uuid) {
+                open.remember(from.uuid, from.addr);
+            }
+        }
+        true
+    }
+
+    pub(super) fn handle_timeout(&mut self, io: &mut Io) {
+        for open in self.open.values_mut() {
+            if open.election.deadline() <= io.now {
+                open.election.handle_timeout(&mut context(io));
+                open.log_trouble(io);
+            }
+        }
+    }
+
+    pub(super) fn deadline(&self) -> Time {
+        self.open.values().map(|open| open.election.deadline()).fold(Time::NEVER, Time::min)
+    }
+
+    /// Carries out what the elections want. It follows every input and command.
+    pub fn flush(&mut self, io: &mut Io, link: &mut Link, table: &Table, is_silent: bool) {
+        for (&id, open) in &mut self.open {
+            if open.election.is_stalled() != is_silent {
+                open.election.set_stalled(&mut context(io), is_silent);
+            }
+            for voter in open.unreached.extract_if(.., |&voter| table.get(voter).is_some()) {
+                open.election.greet(&mut context(io), voter);
+            }
+            // First, so that `is_leader` is false before any voter is freed.
+            open.lease.set(open.election.lease_until());
+            open.tell_host(io, table);
+            while let Some(output) = open.election.poll_output() {
+                match output {
+                    Output::Send(..) if is_silent => {}
+                    Output::Send(to, message) => open.send(io, link, table, to, &message),
+                    Output::Save(record) => {
+                        let election = open.election.options().name.clone();
+                        let owner = Owner { uuid: io.me().uuid, election };
+                        self.saves.push_back((id, record.encode(&owner)));
+                    }
+                    Output::Changed { id, result } => {
+                        let result = result.map_err(|failure| match failure {
+                            Failure::Refused(cause) => Error::invalid(cause),
+                            Failure::TimedOut(cause) => Error::ChangeUnconfirmed(cause),
+                        });
+                        let answer = result.map(|()| Answer::default());
+                        io.journal.requests.complete(RequestId(id), answer);
+                    }
+                }
+            }
+        }
+    }
+
+    pub(super) fn report(&self, now: Time, stats: &mut Stats) {
+        let rows: [(_, fn(&Open, Time) -> u64); 3] = [
+            ("election_is_leader", |open, now| (now < open.lease.until()).into()),
+            ("election_term", |open, _| open.told.map_or(0, |leader| leader.term)),
+            ("election_voters", |open, _| open.election.voters().len() as u64),
+        ];
+        for (name, value) in rows {
+            for open in self.open.values() {
+                let election = &open.election.options().name;
+                stats.gauge(name, value(open, now) as usize).labeled("election", election);
+            }
+        }
+        for Open { changes, election, .. } in self.open.values() {
+            stats.counter("election_leaders", *changes).labeled("election", &election.options().name);
+        }
+    }
+}
+
+fn fail_changes(io: &mut Io, election: &Election) {
+    for id in election.pending_changes() {
+        io.journal.requests.complete(RequestId(id), Err(Error::ElectionClosed));
+    }
+}
+
+fn is_about(event: &Event, name: &str) -> bool {
+    matches!(event, Event::Leader { election, .. } if election == name)
+}
+
+pub(super) fn describe(election::Leader { peer, term }: election::Leader, table: &Table) -> Leader {
+    let unlisted = || Member {
+        uuid: peer.uuid,
+        addr: peer.addr,
+        status: Status::Alive,
+        incarnation: Default::default(),
+        payload: Default::default(),
+    };
+    Leader { member: table.get(peer.uuid).map_or_else(unlisted, |entry| entry.member.clone()), term }
+}
+
+impl Open {
+    fn remember(&mut self, voter: Uuid, addr: SocketAddrV4) {
+        if self.addresses.insert(voter, addr).is_none() {
+            self.addresses.retain(|id, _| self.election.voters().contains(id));
+        }
+    }
+
+    fn locate(&mut self, table: &Table, id: Uuid) -> Option<SocketAddrV4> {
+        let entry = table.get(id);
+        if let Some(entry) = entry.filter(|entry| entry.is_live()) {
+            self.remember(id, entry.member.addr);
+        }
+        let addr = self.addresses.get(&id).copied().or(entry.map(|entry| entry.member.addr));
+        if addr.is_none() {
+            self.unreached.insert(id);
+            self.unreached.retain(|id| self.election.voters().contains(id));
+        }
+        addr
+    }
+
+    fn send(&mut self, io: &mut Io, link: &mut Link, table: &Table, to: To, message: &Message) {
+        let listed = |&id: &Uuid| Some((id, table.get(id)?.member.addr));
+        let targets: Vec<(Uuid, SocketAddrV4)> = match to {
+            To::Peer(peer) => vec![(peer.uuid, peer.addr)],
+            To::Member(id) => self.locate(table, id).map(|addr| (id, addr)).into_iter().collect(),
+            To::Anyone => table.natives().choose(&mut io.rng).and_then(listed).into_iter().collect(),
+            To::Everyone => table.natives().iter().filter_map(listed).collect(),
+        };
+        let (bytes, me) = (message.encode(&self.election.options().name), io.me().uuid);
+        for (uuid, addr) in targets.into_iter().filter(|&(uuid, _)| uuid != me) {
+            if bytes.len() <= io.message_room() {
+                io.post(uuid, addr, CHANNEL, &bytes);
+            } else {
+                // A message that the link refuses is lost, which the election expects of any.
+                _ = link.send(io, (uuid, addr), CHANNEL, bytes.clone(), self.election.lease());
+            }
+        }
+    }
+
+    fn tell_host(&mut self, io: &mut Io, table: &Table) {
+        let (new, me) = (self.election.leader(), io.me().uuid);
+        let old = std::mem::replace(&mut self.told, new);
+        let identity = |leader: election::Leader| (leader.peer.uuid, leader.term);
+        if old.map(identity) == new.map(identity) {
+            return;
+        }
+        let name = &self.election.options().name;
+        let event = Event::Leader { election: name.clone(), leader: new.map(|l| describe(l, table)) };
+        io.journal.replace(event, |old| is_about(old, name));
+        if let Some((_, term)) = old.map(identity).filter(|&(uuid, _)| uuid == me) {
+            io.log(Topic::Change, format_args!("election {name}: this member's term {term} is over"));
+        }
+        if let Some((uuid, term)) = new.map(identity) {
+            io.log(Topic::Change, format_args!("election {name}: {uuid} leads in term {term}"));
+            self.changes += 1;
+        }
+        self.explain_at = io.now + self.election.lease() * 2;
+    }
+
+    /// Logs what an operator should act on, once.
+    pub fn log_trouble(&mut self, io: &mut Io) {
+        let trouble = match self.election.save_failure() {
+            Some(failure) => Some(format!("this voter cannot save its record: {failure}")),
+            None if io.now < self.explain_at => return,
+            None => self.election.vacancy(io.now).map(|why| format!("there is no leader: {why}")),
+        };
+        if let Some(text) = trouble.as_ref().filter(|_| trouble != self.logged_trouble) {
+            let name = &self.election.options().name;
+            io.log(Topic::Trouble, format_args!("election {name}: {text}"));
+        }
+        self.logged_trouble = trouble;
+    }
+}

@@ -1,0 +1,144 @@
+//! A machine's commands and queries about elections. [`crate::Election`] documents what they mean.
+
+use std::time::Duration;
+
+use uuid::Uuid;
+
+use super::Machine;
+use super::election::{ElectionId, Leader, LeaseCell, context, describe};
+use crate::election::{Election, Record, VoterChange};
+use crate::{ElectionOptions, Error, RequestId, Result};
+
+/// What one member knows of an election.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ElectionStatus {
+    /// Who leads.
+    pub leader: Option<Leader>,
+    /// Whether this member held the lease, in the term of `leader`, when the status was taken.
+    pub is_leader: bool,
+    /// The voters, in ascending order. There are none with [`Voters::None`](crate::Voters::None).
+    pub voters: Vec<Uuid>,
+    /// Why there is no leader, in words for an operator; `None` if there is one.
+    pub reason: Option<String>,
+}
+
+impl Machine {
+    pub(crate) fn check_election(&self, options: &ElectionOptions) -> Result<()> {
+        self.elections.check(options, self.io.me().uuid)
+    }
+
+    /// Joins an election. `saved` is what [`Machine::poll_save`] last gave for it, in any run.
+    pub fn open_election(
+        &mut self,
+        options: &ElectionOptions,
+        saved: Option<&[u8]>,
+    ) -> Result<ElectionId> {
+        self.check_election(options)?;
+        let record = self.decode_record(options, saved)?;
+        let election = Election::new(&mut context(&mut self.io), options.clone(), record);
+        Ok(self.elections.add(self.io.now, election))
+    }
+
+    /// Must follow [`Machine::restart`] for each election, with what is saved by now.
+    pub fn restart_election(&mut self, id: ElectionId, saved: Option<&[u8]>) -> Result<()> {
+        let record = self.decode_record(self.elections.get(id)?.options(), saved)?;
+        self.elections.restart(&mut self.io, id, record);
+        Ok(())
+    }
+
+    fn decode_record(&self, of: &ElectionOptions, saved: Option<&[u8]>) -> Result<Option<Record>> {
+        let (Some(bytes), Some(path)) = (saved, of.record_path()) else { return Ok(None) };
+        let (owner, record) = Record::decode(bytes).map_err(|cause| cause.explain(&path))?;
+        if (owner.uuid, &owner.election) == (self.io.me().uuid, &of.name) {
+            return Ok(Some(record));
+        }
+        Err(Error::Record(format!(
+            "{path:?} belongs to member {} in election {:?}, and this is member {}: give each \
+             member its own state_dir, and a uuid that stays the same across restarts",
+            owner.uuid,
+            owner.election,
+            self.io.me().uuid
+        )))
+    }
+
+    /// Leaves an election, handing over any lead.
+    pub fn close_election(&mut self, id: ElectionId) {
+        if let Ok(election) = self.elections.get_mut(id) {
+            election.close(&mut context(&mut self.io));
+            self.flush();
+        }
+        self.forget_election(id);
+    }
+
+    pub(crate) fn forget_election(&mut self, id: ElectionId) {
+        self.elections.remove(&mut self.io, id);
+    }
+
+    pub(crate) fn election_ids(&self) -> Vec<ElectionId> {
+        self.elections.open.keys().copied().collect()
+    }
+
+    /// A record that the driver should put on disk, off the machine's thread. No other follows for
+    /// that election until [`Machine::handle_saved`] is called.
+    pub fn poll_save(&mut self) -> Option<(ElectionId, Vec<u8>)> {
+        self.elections.saves.pop_front()
+    }
+
+    /// Takes the news that a record would now survive a power cut, or why it may not.
+    pub fn handle_saved(&mut self, id: ElectionId, outcome: Result<(), String>) {
+        if let Some(open) = self.elections.open.get_mut(&id) {
+            open.election.handle_saved(&mut context(&mut self.io), outcome);
+            open.log_trouble(&mut self.io);
+            self.flush();
+        }
+    }
+
+    pub(crate) fn lease_cell(&self, id: ElectionId) -> LeaseCell {
+        self.elections.open.get(&id).map(|open| open.lease.clone()).unwrap_or_default()
+    }
+
+    /// What this node knows of an election.
+    pub fn election_status(&self, id: ElectionId) -> Result<ElectionStatus> {
+        let (election, now) = (self.elections.get(id)?, self.io.now);
+        let is_leader = now < election.lease_until();
+        // The lease may have run out since the last input.
+        let leader = election.leader().filter(|l| is_leader || l.peer.uuid != self.io.me().uuid);
+        let lapsed = || "this member's lease has run out".into();
+        Ok(ElectionStatus {
+            leader: leader.map(|leader| describe(leader, self.swim.table())),
+            is_leader,
+            voters: election.voters().to_vec(),
+            reason: leader.is_none().then(|| election.vacancy(now).unwrap_or_else(lapsed)),
+        })
+    }
+
+    /// Hands the lead over.
+    pub fn resign(&mut self, id: ElectionId) -> Result<()> {
+        self.elections.get_mut(id)?.resign(&mut context(&mut self.io))?;
+        self.flush();
+        Ok(())
+    }
+
+    /// Asks the leader to add a voter.
+    pub fn add_voter(&mut self, id: ElectionId, voter: Uuid, wait: Duration) -> Result<RequestId> {
+        self.change_voters(id, VoterChange::Add(voter), wait)
+    }
+
+    /// Asks the leader to remove a voter.
+    pub fn remove_voter(&mut self, id: ElectionId, voter: Uuid, wait: Duration) -> Result<RequestId> {
+        self.change_voters(id, VoterChange::Remove(voter), wait)
+    }
+
+    fn change_voters(
+        &mut self,
+        id: ElectionId,
+        change: VoterChange,
+        timeout: Duration,
+    ) -> Result<RequestId> {
+        let election = self.elections.get_mut(id)?;
+        let request = self.io.journal.requests.begin()?;
+        let asked = election.change_voters(&mut context(&mut self.io), request.0, change, timeout);
+        asked.inspect_err(|_| self.io.journal.requests.forget(request)).and(Ok(request))
+    }
+}
