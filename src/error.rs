@@ -2,6 +2,8 @@
 
 use std::io;
 
+use uuid::Uuid;
+
 /// The result of a fallible call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -40,6 +42,40 @@ pub enum Error {
         /// How much it holds.
         limit: usize,
     },
+    /// Data is longer than its limit.
+    #[error("{what} is too large: {size} bytes, and the limit is {limit}")]
+    TooLarge {
+        /// The data.
+        what: &'static str,
+        /// Its size, in bytes.
+        size: usize,
+        /// The most that is accepted.
+        limit: usize,
+    },
+    /// The time allowed ran out; the text says what is known of the operation.
+    #[error("timed out: {0}")]
+    Timeout(&'static str),
+    /// The UUID is not in the member table.
+    #[error("no member has the UUID {0}")]
+    UnknownMember(Uuid),
+    /// The member is dead or has left. The call did not run.
+    #[error("member {0} is dead or has left")]
+    MemberDown(Uuid),
+    /// The member runs Tarantool's own module, which takes no calls.
+    #[error("member {0} runs Tarantool's own swim module, which takes no calls")]
+    StockMember(Uuid),
+    /// The member's host has no handler. The call did not run.
+    #[error("member {0} has no handler for the call")]
+    NoHandler(Uuid),
+    /// The member holds too many unanswered calls. The call did not run.
+    #[error("member {0} is busy: its queue of calls is full")]
+    Busy(Uuid),
+    /// The call ran, and its handler failed with this text, which has no control characters.
+    #[error("the handler failed: {0}")]
+    Handler(String),
+    /// The member died, left or restarted before it replied. The call may have run.
+    #[error("member {0} died, left or restarted during the call, which may have run")]
+    Interrupted(Uuid),
     /// No member answered in time; the text says what was seen instead.
     #[error("could not join: {0}")]
     NotJoined(String),
@@ -49,6 +85,18 @@ pub enum Error {
     /// Only the leader may make this call.
     #[error("this member is not the leader")]
     NotLeader,
+    /// No member led in time; the text says why.
+    #[error("there is no leader: {0}")]
+    NoLeader(String),
+    /// A change of voters timed out, for this reason. It may still take effect.
+    #[error("the change of voters timed out, and may still take effect: {0}")]
+    ChangeUnconfirmed(String),
+    /// The election was closed.
+    #[error("the election is closed")]
+    ElectionClosed,
+    /// A voter's record is locked, damaged, another member's or too new; the text says what to do.
+    #[error("{0}")]
+    Record(String),
     /// The operating system refused.
     #[error("{action}: {source}")]
     System {

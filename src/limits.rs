@@ -29,12 +29,26 @@ pub const MAX_VOTERS: usize = 9;
 /// The most voter changes that one member waits for in one election.
 pub const MAX_VOTER_CHANGES: usize = 16;
 /// The shortest lease.
-pub const MIN_LEASE: std::time::Duration = std::time::Duration::from_millis(50);
+pub const MIN_LEASE: Duration = Duration::from_millis(50);
 /// The longest lease.
-pub const MAX_LEASE: std::time::Duration = std::time::Duration::from_secs(3600);
+pub const MAX_LEASE: Duration = Duration::from_secs(3600);
 /// The most names in the voters' record.
 pub const MAX_RECORD_KEYS: usize = 4096;
 /// The most bytes under one name in the voters' record, the name included.
 pub const MAX_RECORD_VALUE: usize = 61 << 10;
 /// The most bytes under all names in the voters' record.
 pub const MAX_RECORD_BYTES: usize = 4 << 20;
+/// The most bytes in a call's data or its reply.
+pub const MAX_DATA: usize = 64 << 10;
+/// The most bytes that one layer may have on their way to one member.
+pub const MAX_QUEUED_BYTES_PER_MEMBER: usize = 16 << 20;
+/// The most bytes that one layer may have on their way to all members.
+pub const MAX_QUEUED_BYTES: usize = 64 << 20;
+/// The most requests that are running or whose results have not been taken.
+pub const MAX_REQUESTS: usize = 65_536;
+/// The most calls that a node has made and that wait for replies.
+pub const MAX_PENDING_CALLS: usize = 16_384;
+/// The most calls that a node has received and its host has not answered.
+pub const MAX_UNANSWERED_CALLS: usize = 8192;
+/// The most bytes in those calls.
+pub const MAX_UNANSWERED_BYTES: usize = 64 << 20;

@@ -94,6 +94,17 @@ end
 -- The key under which the node keeps an election, and its callers wait for news of it.
 local function key_of(name) return 'election ' .. name end
 
+-- Returns the handle, which the collector frees unless the caller does.
+local function detach(e)
+    for _, hook in pairs(e._on_close) do hook() end
+    local node, detached = e._node, e._handle
+    e._handle, node.elections[e._key], node.on_close[e] = nil, nil, nil
+    node:anchor(e._key, nil)
+    e._triggers:discard()
+    inbox.complete(node, e._key)
+    return detached
+end
+
 ---@class swimring.Instance
 local instance_methods = instance.methods
 
@@ -115,7 +126,9 @@ function instance_methods:election(options)
         _on_close = {},
     }, Election)
     node.elections[e._key] = e
-    node.on_close[e] = function() e:close() end
+    node:anchor(e._key, e._triggers)
+    -- Whether the lead is handed over is then up to `quit` or `delete`.
+    node.on_close[e] = function() detach(e) end
     return e
 end
 
@@ -206,16 +219,14 @@ function methods:resign()
 end
 
 local CHANGE_TIMEOUT = 30
-local request_id = ffi.new('uint64_t[1]')
 
 local function change_voters(e, method, voter, timeout)
     local where = 'election:' .. method
     election.check(e, where)
     voter, timeout = read_uuid(voter, where), args.timeout(timeout or CHANGE_TIMEOUT, where)
     if not e._handle then return closed() end
-    local status = C['swimring_election_' .. method](e._handle, voter, timeout, request_id)
-    if status ~= C.SWIMRING_OK then return nil, errors.from_status(status, 'election.' .. method) end
-    local answer, err = request.wait(e._node, request_id[0], 'election.' .. method)
+    local status = C['swimring_election_' .. method](e._handle, voter, timeout, request.id)
+    local answer, err = request.wait(e._node, status, 'election.' .. method)
     if not answer then return nil, err end
     return true
 end
@@ -239,12 +250,7 @@ end
 function methods:close()
     election.check(self, 'election:close')
     if not self._handle then return end
-    for _, hook in pairs(self._on_close) do hook() end
-    free_election(self._handle)
-    local node = self._node
-    self._handle, node.elections[self._key], node.on_close[self] = nil, nil, nil
-    self._triggers:discard()
-    inbox.complete(node, self._key)
+    free_election(detach(self))
 end
 
 ---Rewrites the record of a stopped voter so that `voters`, which must include it, are the voters.

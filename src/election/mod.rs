@@ -4,6 +4,8 @@
 //! a majority. The voters also keep a small replicated map for the layers above.
 
 mod learner;
+#[cfg_attr(not(test), allow(dead_code, reason = "only the ring uses it"))]
+mod map;
 mod message;
 mod nomination;
 mod options;
@@ -35,7 +37,6 @@ pub use self::options::{Algorithm, ElectionOptions, Voters};
 pub(crate) use self::options::{check_name, check_voters, record_path};
 pub(crate) use self::petitions::Failure;
 use self::quorum::{Quorum, Role};
-use self::record::Entry;
 pub(crate) use self::record::{Owner, Record};
 use self::step::Step;
 use self::voted::Voted;
@@ -119,10 +120,6 @@ impl Election {
         self.options.lease
     }
 
-    pub fn is_voteless(&self) -> bool {
-        matches!(self.mode, Mode::Voteless(_))
-    }
-
     pub fn is_stalled(&self) -> bool {
         self.is_stalled
     }
@@ -174,46 +171,6 @@ impl Election {
         }))
     }
 
-    fn record(&self) -> Option<&Record> {
-        match &self.mode {
-            Mode::Voted(voted) => voted.quorum().map(|quorum| &quorum.voter.record),
-            Mode::Voteless(voteless) => Some(&voteless.record),
-        }
-    }
-
-    /// Reads the replicated map. On the leader it has every write that was ever reported saved.
-    pub fn read(&self, key: &str) -> Option<&[u8]> {
-        self.record()?.entries.map().get(key).map(|entry| &entry.value[..])
-    }
-
-    pub fn keys(&self) -> impl Iterator<Item = &str> {
-        self.record().into_iter().flat_map(|record| record.entries.map().keys()).map(|key| &key[..])
-    }
-
-    /// Writes the replicated map as the leader, and returns the write's version. It is sent at the
-    /// next timeout, which is due at once, so a burst of writes costs one save.
-    pub fn write(&mut self, key: &str, value: Vec<u8>) -> Result<u64> {
-        let term = self.own_term().ok_or(Error::NotLeader)?;
-        let record = match &mut self.mode {
-            Mode::Voted(voted) => {
-                &mut voted.elector.as_mut().expect("it leads").quorum.voter.record
-            }
-            Mode::Voteless(voteless) => &mut voteless.record,
-        };
-        record.entries.check_room(key, value.len())?;
-        let version = record.advance(term);
-        record.entries.insert(key.into(), Entry { version, value });
-        Ok(version)
-    }
-
-    /// On the leader, the newest version that a majority has saved.
-    pub fn saved_version(&self) -> u64 {
-        match &self.mode {
-            Mode::Voted(voted) => voted.quorum().and_then(Quorum::leading).map_or(0, |t| t.saved),
-            Mode::Voteless(voteless) => voteless.record.stamp.version,
-        }
-    }
-
     fn own_term(&self) -> Option<u64> {
         self.leader().filter(|leader| leader.peer == self.me).map(|leader| leader.term)
     }
@@ -236,7 +193,11 @@ impl Election {
 
     /// A member has become reachable, so waiting for the next retry would waste time.
     pub fn greet(&mut self, cx: &mut Context, id: Uuid) {
-        self.run(cx, |mode, step| if let Mode::Voted(voted) = mode { voted.greet(step, id); });
+        self.run(cx, |mode, step| {
+            if let Mode::Voted(voted) = mode {
+                voted.greet(step, id);
+            }
+        });
     }
 
     /// Hands the lead over, and abstains until another member has led.
@@ -254,7 +215,7 @@ impl Election {
     /// Hands over any lead, before the election is dropped.
     pub fn close(&mut self, cx: &mut Context) {
         self.resigned = Some(u64::MAX);
-self.run(cx, Mode::resign);
+        self.run(cx, Mode::resign);
     }
 
     /// A stalled member does not lead or stand. It leaves its lease to run out, since the host may

@@ -76,12 +76,12 @@ impl ElectionOptions {
     }
 
     /// Where the record is kept, if this member keeps one.
-pub(crate) fn record_path(&self) -> Option<PathBuf> {
-let dir = self.state_dir.as_ref().filter(|_| self.voters != Voters::None)?;
-Some(record_path(dir, &self.name))
-}
+    pub(crate) fn record_path(&self) -> Option<PathBuf> {
+        let dir = self.state_dir.as_ref().filter(|_| self.voters != Voters::None)?;
+        Some(record_path(dir, &self.name))
+    }
 
-pub(crate) fn check(&self, me: Uuid) -> Result<()> {
+    pub(crate) fn check(&self, me: Uuid) -> Result<()> {
         check_name(&self.name)?;
         if !(MIN_LEASE..=MAX_LEASE).contains(&self.lease) {
             let lease = self.lease;
@@ -108,7 +108,7 @@ pub(crate) fn check(&self, me: Uuid) -> Result<()> {
 }
 
 pub(crate) fn record_path(state_dir: &Path, name: &str) -> PathBuf {
-state_dir.join(format!("{name}.election"))
+    state_dir.join(format!("{name}.election"))
 }
 
 /// Names become file names, hence the small alphabet.

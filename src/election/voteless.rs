@@ -6,8 +6,6 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-
-
 use super::Leader;
 use super::message::{Message, Priority, To};
 use super::nomination::MAX_STOPS;
@@ -73,8 +71,6 @@ impl Voteless {
             step.send(to, Message::Reign { rank, term, valid_for });
         }
     }
-
-    
 
     pub fn resign(&mut self, step: &mut Step) {
         if let Role::Leading { term, .. } = self.role {

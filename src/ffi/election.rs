@@ -125,7 +125,9 @@ pub extern "C" fn swimring_election_wait_leader(
 
 /// Hands the lead to the best other voter. This member does not stand again until another has led.
 #[unsafe(no_mangle)]
-pub extern "C" fn swimring_election_resign(election: Option<&swimring_election>) -> swimring_status {
+pub extern "C" fn swimring_election_resign(
+    election: Option<&swimring_election>,
+) -> swimring_status {
     with(election, Election::resign)
 }
 

@@ -49,8 +49,10 @@ pub unsafe extern "C" fn swimring_election_config_set_name(
     config: Option<&mut swimring_election_config>,
     name: *const c_char,
 ) -> swimring_status {
-    // SAFETY: the header's convention for text.
-    set(config, |options| unsafe { args::text(name, "name") }.map(|name| options.name = name.into()))
+    set(config, |options| {
+// SAFETY: the header's convention for text.
+unsafe { args::text(name, "name") }.map(|name| options.name = name.into())
+    })
 }
 
 /// Sets the first voters: `count` UUIDs, one after the other. A saved list overrides them.
@@ -60,8 +62,10 @@ pub unsafe extern "C" fn swimring_election_config_set_voters(
     voters: *const u8,
     count: usize,
 ) -> swimring_status {
-    // SAFETY: the caller passes `count` UUIDs.
-    set(config, |options| unsafe { uuids(voters, count) }.map(|ids| options.voters = Voters::List(ids)))
+    set(config, |options| {
+// SAFETY: the caller passes `count` UUIDs.
+        unsafe { uuids(voters, count) }.map(|ids| options.voters = Voters::List(ids))
+    })
 }
 
 /// Does without voters and disk. Each side of a partition then gets its own leader.

@@ -51,11 +51,11 @@ impl Node {
         if let Some(store) = &store {
             options.state_dir = store.path.parent().map(Path::to_owned);
         }
-        self.0.change(&mut self.0.enter(), |state| {
-            let id = state.machine.open_election(&options, saved.flatten().as_deref())?;
+        let (id, lease) = self.0.change(&mut self.0.enter(), |state| { let id = state.machine.open_election(&options, saved.flatten().as_deref())?;
             store.into_iter().for_each(|store| state.records.insert(id, store));
-            Ok(Election { node: self.0.clone(), id, lease: state.machine.lease_cell(id) })
-        })
+            Ok((id, state.machine.lease_cell(id)))
+})?;
+Ok(Election { node: self.0.clone(), id, lease })
     }
 }
 
@@ -105,13 +105,13 @@ impl Election {
     /// saved that. The member must be running, with this election open and a `state_dir`. Any
     /// member may ask, and asking for what is so already succeeds.
     pub fn add_voter(&self, voter: Uuid, timeout: Duration) -> Result<()> {
-        self.node.wait_for_request(self.start_add_voter(voter, timeout)?).map(drop)
+        self.node.request(|machine| machine.add_voter(self.id, voter, timeout)).map(drop)
     }
 
     /// Like [`Election::add_voter`], but removes one, which need not be running. A leader that is
     /// removed hands over.
     pub fn remove_voter(&self, voter: Uuid, timeout: Duration) -> Result<()> {
-        self.node.wait_for_request(self.start_remove_voter(voter, timeout)?).map(drop)
+        self.node.request(|machine| machine.remove_voter(self.id, voter, timeout)).map(drop)
     }
 
     /// [`Election::add_voter`] without the wait.
@@ -152,7 +152,9 @@ impl Election {
         let (owner, mut record) = Record::decode(&saved).map_err(|cause| cause.explain(&path))?;
         if !voters.contains(&owner.uuid) {
             let owner = owner.uuid;
-            return Err(Error::invalid(format!("voters must include {owner}, whose record this is")));
+            return Err(Error::invalid(format!(
+                "voters must include {owner}, whose record this is"
+            )));
         }
         record.recover(voters);
         let replaced = store::replace(&store.path, &record.encode(&owner));

@@ -1,13 +1,13 @@
 //! Keeps the records of a node's elections on disk, without making the node wait for one.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::Weak;
 
 use super::driver::{Shared, State};
 use super::store::{self, Store};
 use super::threads;
-use crate::node::{ElectionId, Machine};
 use crate::Result;
+use crate::node::{ElectionId, Machine};
 
 struct Held {
     store: Store,
@@ -32,10 +32,11 @@ impl Records {
     }
 
     /// Starts the saves that the machine wants, each on a thread of its own.
-    pub fn start_saves(&mut self, machine: &mut Machine, node: &Arc<Shared>) {
+    pub fn start_saves(&mut self, machine: &mut Machine, node: &Weak<Shared>) {
         while let Some((id, bytes)) = machine.poll_save() {
             let held = self.0.get_mut(&id).expect("an election that saves has a store");
-            let (node, path) = (node.clone(), held.store.path.clone());
+            // The thread keeps the node's state, and so the lock, until it is done.
+            let (node, path) = (node.upgrade().expect("it is in use"), held.store.path.clone());
             let save = move || {
                 let saved = store::replace(&path, &bytes);
                 finish(&node, id, saved.map_err(|error| format!("{path:?}: {error}")));

@@ -19,6 +19,9 @@ impl Machine {
         if new_uuid.is_some_and(|uuid| swim.table().get(uuid).is_some()) {
             return Err(Error::MemberExists);
         }
+        if new_uuid.is_some() && !self.elections.open.is_empty() {
+            return Err(Error::invalid("a node must close its elections to change its UUID"));
+        }
         let max_packet_size = config.max_packet_size.unwrap_or(io.transport.max_packet_size());
         let keyring = config.keyring.as_ref().unwrap_or(io.transport.keyring());
         check_payload(swim.own().member.payload.len(), transport::room(max_packet_size, keyring))?;

@@ -14,8 +14,11 @@ use crate::journal::Topic;
 use crate::limits::MAX_ELECTIONS;
 use crate::link::Link;
 use crate::swim::Table;
+use crate::transport::DropReason;
 use crate::wire::trailer::Channel;
-use crate::{Answer, ElectionOptions, Error, Event, Member, RequestId, Result, Stats, Status, Time};
+use crate::{
+    Answer, ElectionOptions, Error, Event, Member, RequestId, Result, Stats, Status, Time,
+};
 
 pub(super) const CHANNEL: Channel = Channel(4);
 
@@ -92,7 +95,9 @@ impl Elections {
         options.check(me)?;
         if self.id_of(&options.name).is_some() {
             let name = &options.name;
-            return Err(Error::invalid(format!("this node has an election named {name:?} already")));
+            return Err(Error::invalid(format!(
+                "this node has an election named {name:?} already"
+            )));
         }
         let full = Error::Full { what: "the table of elections", limit: MAX_ELECTIONS };
         (self.open.len() < MAX_ELECTIONS).then_some(()).ok_or(full)
@@ -132,14 +137,15 @@ impl Elections {
     }
 
     /// From now on `is_leader` is false, for a node that will not run again as it is.
-    pub(super) fn suspend(&mut self) {
+    pub fn suspend(&mut self) {
         self.open.values().for_each(|open| open.lease.set(Time::ZERO));
         self.saves.clear();
     }
 
-    /// Returns whether the bytes were a message.
-    pub(super) fn handle_message(&mut self, io: &mut Io, from: Peer, bytes: &[u8]) -> bool {
-        let Some((name, message)) = Message::decode(bytes) else { return false };
+    pub(super) fn handle_message(&mut self, io: &mut Io, from: Peer, bytes: &[u8]) {
+        let Some((name, message)) = Message::decode(bytes) else {
+            return io.transport.traffic.count_drop(DropReason::Malformed);
+        };
         let open = self.id_of(name).and_then(|id| self.open.get_mut(&id));
         // Another process with this node's UUID must not pass for its own voter.
         if let Some(open) = open.filter(|_| from.uuid != io.me().uuid) {
@@ -148,7 +154,6 @@ impl Elections {
                 open.remember(from.uuid, from.addr);
             }
         }
-        true
     }
 
     pub(super) fn handle_timeout(&mut self, io: &mut Io) {
@@ -165,7 +170,7 @@ impl Elections {
     }
 
     /// Carries out what the elections want. It follows every input and command.
-    pub fn flush(&mut self, io: &mut Io, link: &mut Link, table: &Table, is_silent: bool) {
+    pub(super) fn flush(&mut self, io: &mut Io, link: &mut Link, table: &Table, is_silent: bool) {
         for (&id, open) in &mut self.open {
             if open.election.is_stalled() != is_silent {
                 open.election.set_stalled(&mut context(io), is_silent);
@@ -199,7 +204,8 @@ impl Elections {
     }
 
     pub(super) fn report(&self, now: Time, stats: &mut Stats) {
-        let rows: [(_, fn(&Open, Time) -> u64); 3] = [
+        type Reading = fn(&Open, Time) -> u64;
+let rows: [(_, Reading); 3] = [
             ("election_is_leader", |open, now| (now < open.lease.until()).into()),
             ("election_term", |open, _| open.told.map_or(0, |leader| leader.term)),
             ("election_voters", |open, _| open.election.voters().len() as u64),
@@ -211,7 +217,9 @@ impl Elections {
             }
         }
         for Open { changes, election, .. } in self.open.values() {
-            stats.counter("election_leaders", *changes).labeled("election", &election.options().name);
+            stats
+                .counter("election_leaders", *changes)
+                .labeled("election", &election.options().name);
         }
     }
 }
@@ -234,7 +242,10 @@ pub(super) fn describe(election::Leader { peer, term }: election::Leader, table:
         incarnation: Default::default(),
         payload: Default::default(),
     };
-    Leader { member: table.get(peer.uuid).map_or_else(unlisted, |entry| entry.member.clone()), term }
+    Leader {
+        member: table.get(peer.uuid).map_or_else(unlisted, |entry| entry.member.clone()),
+        term,
+    }
 }
 
 impl Open {
@@ -262,7 +273,9 @@ impl Open {
         let targets: Vec<(Uuid, SocketAddrV4)> = match to {
             To::Peer(peer) => vec![(peer.uuid, peer.addr)],
             To::Member(id) => self.locate(table, id).map(|addr| (id, addr)).into_iter().collect(),
-            To::Anyone => table.natives().choose(&mut io.rng).and_then(listed).into_iter().collect(),
+            To::Anyone => {
+                table.natives().choose(&mut io.rng).and_then(listed).into_iter().collect()
+            }
             To::Everyone => table.natives().iter().filter_map(listed).collect(),
         };
         let (bytes, me) = (message.encode(&self.election.options().name), io.me().uuid);
@@ -284,10 +297,14 @@ impl Open {
             return;
         }
         let name = &self.election.options().name;
-        let event = Event::Leader { election: name.clone(), leader: new.map(|l| describe(l, table)) };
+        let event =
+            Event::Leader { election: name.clone(), leader: new.map(|l| describe(l, table)) };
         io.journal.replace(event, |old| is_about(old, name));
         if let Some((_, term)) = old.map(identity).filter(|&(uuid, _)| uuid == me) {
-            io.log(Topic::Change, format_args!("election {name}: this member's term {term} is over"));
+            io.log(
+                Topic::Change,
+                format_args!("election {name}: this member's term {term} is over"),
+            );
         }
         if let Some((uuid, term)) = new.map(identity) {
             io.log(Topic::Change, format_args!("election {name}: {uuid} leads in term {term}"));

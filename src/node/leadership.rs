@@ -24,6 +24,11 @@ pub struct ElectionStatus {
 }
 
 impl Machine {
+    pub(super) fn flush_elections(&mut self) {
+        let is_silent = self.watchdog.is_stalled() || self.swim.has_yielded();
+        self.elections.flush(&mut self.io, &mut self.link, self.swim.table(), is_silent);
+    }
+
     pub(crate) fn check_election(&self, options: &ElectionOptions) -> Result<()> {
         self.elections.check(options, self.io.me().uuid)
     }
@@ -66,7 +71,7 @@ impl Machine {
     pub fn close_election(&mut self, id: ElectionId) {
         if let Ok(election) = self.elections.get_mut(id) {
             election.close(&mut context(&mut self.io));
-            self.flush();
+            self.relay();
         }
         self.forget_election(id);
     }
@@ -90,7 +95,6 @@ impl Machine {
         if let Some(open) = self.elections.open.get_mut(&id) {
             open.election.handle_saved(&mut context(&mut self.io), outcome);
             open.log_trouble(&mut self.io);
-            self.flush();
         }
     }
 
@@ -115,9 +119,7 @@ impl Machine {
 
     /// Hands the lead over.
     pub fn resign(&mut self, id: ElectionId) -> Result<()> {
-        self.elections.get_mut(id)?.resign(&mut context(&mut self.io))?;
-        self.flush();
-        Ok(())
+        self.elections.get_mut(id)?.resign(&mut context(&mut self.io))
     }
 
     /// Asks the leader to add a voter.
@@ -126,7 +128,12 @@ impl Machine {
     }
 
     /// Asks the leader to remove a voter.
-    pub fn remove_voter(&mut self, id: ElectionId, voter: Uuid, wait: Duration) -> Result<RequestId> {
+    pub fn remove_voter(
+        &mut self,
+        id: ElectionId,
+        voter: Uuid,
+        wait: Duration,
+    ) -> Result<RequestId> {
         self.change_voters(id, VoterChange::Remove(voter), wait)
     }
 

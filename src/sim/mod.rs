@@ -25,8 +25,8 @@ use rand::{RngExt, SeedableRng};
 pub use network::{Datagram, Network, Tally};
 pub use seeds::seeds;
 
-use crate::node::{Machine, Start};
-use crate::{Changes, Config, Event, Time};
+use crate::node::{ElectionId, Machine, Start};
+use crate::{Changes, Config, ElectionOptions, Event, Time};
 
 /// What a paused node's socket holds before it overflows.
 const SOCKET_QUEUE: usize = 256;
@@ -57,6 +57,8 @@ struct Host {
     /// Whether the program has stopped polling its node.
     is_hung: bool,
     events: Vec<Event>,
+    /// The voters' records by election. They outlast the process.
+    disk: HashMap<String, Vec<u8>>,
 }
 
 /// Simulated nodes, named by the order in which they were added.
@@ -136,6 +138,16 @@ impl Cluster {
         result
     }
 
+    /// Opens an election on a node, from the record that it saved in any earlier run.
+    ///
+    /// # Panics
+    /// If the node is not running, or refuses the options.
+    pub fn open_election(&mut self, id: usize, options: &ElectionOptions) -> ElectionId {
+        let saved = self.hosts[id].disk.get(&options.name).cloned();
+        let opened = self.with(id, |machine| machine.open_election(options, saved.as_deref()));
+        opened.expect("the scenario's options are valid")
+    }
+
     /// A node, to read.
     ///
     /// # Panics
@@ -165,6 +177,13 @@ impl Cluster {
             let crate::Endpoint::Name(text, port) = &name else { continue };
             let found = self.names.get(text).map(|&ip| vec![SocketAddrV4::new(ip, *port)]);
             machine.handle_lookup(&name, found.ok_or_else(|| "no such name".into()));
+        }
+        machine.relay();
+        while let Some((election, record)) = machine.poll_save() {
+            let name = &machine.elections.get(election).expect("it is open").options().name;
+            host.disk.insert(name.clone(), record);
+            machine.handle_saved(election, Ok(()));
+            machine.relay();
         }
         for (to, bytes) in machine.outbox().iter() {
             self.network.send(self.now, Datagram { from: host.addr, to, bytes: bytes.to_vec() });

@@ -5,8 +5,8 @@ use std::net::SocketAddrV4;
 use hashlink::LinkedHashSet;
 use rand::RngExt;
 
-use super::Swim;
 use super::compose::Filling;
+use super::{Entry, Swim};
 use crate::Endpoint;
 use crate::io::Io;
 use crate::journal::Topic;
@@ -85,7 +85,11 @@ impl Swim {
     }
 
     pub fn set_seeds(&mut self, endpoints: Vec<Endpoint>) {
+        let mut old = std::mem::take(&mut self.joiner.seeds);
         let seed = |endpoint| {
+            if let Some(kept) = old.iter().position(|seed| seed.endpoint == endpoint) {
+                return old.swap_remove(kept);
+            }
             let addrs = if let Endpoint::Addr(addr) = endpoint { vec![addr] } else { Vec::new() };
             Seed { endpoint, addrs, lookup: Lookup::Idle, failure: None }
         };
@@ -115,7 +119,10 @@ impl Swim {
     fn greet_missing(&mut self, addrs: &[SocketAddrV4]) -> bool {
         // Until we have joined, a seed that answered may still owe us its table.
         let is_there = |addr: &SocketAddrV4| {
-            let mut live = self.table.entries().filter(|entry| entry.is_live());
+            let answers = |entry: &&Entry| {
+                entry.is_live() && !self.prober.watches.contains_key(&entry.member.uuid)
+            };
+            let mut live = self.table.entries().filter(answers);
             *addr == self.own().member.addr
                 || self.has_joined() && live.any(|entry| entry.member.addr == *addr)
         };
@@ -129,6 +136,10 @@ impl Swim {
         let seed = self.joiner.seeds.iter_mut().find(|seed| seed.lookup == Lookup::Wanted)?;
         seed.lookup = Lookup::Running;
         Some(seed.endpoint.clone())
+    }
+
+    pub fn forget_lookups(&mut self) {
+        self.joiner.seeds.iter_mut().for_each(|seed| seed.lookup = Lookup::Idle);
     }
 
     /// A failed lookup keeps the addresses of the last good one.

@@ -14,7 +14,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use uuid::Uuid;
 
-pub(crate) use self::chaos::{Chaos, Fault};
+pub(crate) use self::chaos::Chaos;
 pub(crate) use self::host::{Host, Process, index_of, uuid_of};
 pub(crate) use self::seeds::{first_failure, for_each_seed};
 use super::{Context, Election, ElectionOptions, Leader, Message, Output, Record, To, Voters};
@@ -85,6 +85,10 @@ enum Input<M> {
     Restart,
 }
 
+type Filter = Box<dyn FnMut(usize, usize, &Message) -> bool>;
+/// Inputs and their members, by time and then in the order of scheduling.
+type Queue<M> = BTreeMap<(Time, u64), (usize, Input<M>)>;
+
 pub(crate) struct World<L: Layer = ()> {
     /// True time, which no member sees.
     pub now: Time,
@@ -96,13 +100,13 @@ pub(crate) struct World<L: Layer = ()> {
     /// Every leader so far, oldest first.
     pub leaders: Vec<Leader>,
     /// Shown each election message that is sent; returns whether the network takes it.
-    pub filter: Box<dyn FnMut(usize, usize, &Message) -> bool>,
-    queue: BTreeMap<(Time, u64), (usize, Input<L::Message>)>,
+    pub filter: Filter,
+    queue: Queue<L::Message>,
     scheduled: u64,
     /// The member that last held a lease.
     holder: Option<usize>,
-/// When no request for a voter change can still be on its way.
-petitions_end_at: Time,
+    /// When no request for a voter change can still be on its way.
+    petitions_end_at: Time,
 }
 
 impl<L: Layer> World<L> {
@@ -137,7 +141,8 @@ impl<L: Layer> World<L> {
             filter: Box::new(|_, _, _| true),
             queue: BTreeMap::new(),
             scheduled: 0,
-            holder: None, petitions_end_at: Time::ZERO,
+            holder: None,
+            petitions_end_at: Time::ZERO,
         };
         (0..members).for_each(|index| world.restart_after(index, Duration::ZERO));
         world
