@@ -18,14 +18,16 @@ assert(fio.mktree(dir))
 local uuids, uris = {}, {}
 for i, instance in ipairs(INSTANCES) do uuids[i], uris[i] = instance.uuid, instance.uri end
 
+local function must(result, err) return result or error(err) end
+
 -- swimring takes the UDP port, and Tarantool the TCP port of the same number.
-local swim = assert(swimring.new({uuid = me.uuid, uri = me.uri, seeds = uris}))
-local election = assert(swim:election({voters = uuids, state_dir = dir, preempt_after = false}))
+local swim = must(swimring.new({uuid = me.uuid, uri = me.uri, seeds = uris}))
+local election = must(swim:election({voters = uuids, state_dir = dir, preempt_after = false}))
 rawset(_G, 'swim', swim) -- An instance that nothing refers to is collected.
 
 -- A new replica set needs one writable instance to create it.
 local is_new = #fio.glob(dir .. '/*.snap') == 0
-if is_new then assert(election:wait_leader()) end
+if is_new then must(election:wait_leader()) end
 box.cfg({
     work_dir = dir,
     listen = me.uri,

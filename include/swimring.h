@@ -67,7 +67,8 @@ typedef enum swimring_status {
    */
   SWIMRING_NOT_JOINED = 8,
   /**
-   * The node has quit, or belongs to the process that this one was forked from.
+   * The node has quit or belongs to the process that this one was forked from, or the election
+   * is closed.
    */
   SWIMRING_CLOSED = 9,
   /**
@@ -114,7 +115,37 @@ typedef enum swimring_status {
    * The member died, left or restarted before it replied. The call may have run.
    */
   SWIMRING_INTERRUPTED = 20,
+  /**
+   * Only the leader may make this call.
+   */
+  SWIMRING_NOT_LEADER = 30,
+  /**
+   * A voter's record is locked, damaged, another member's or too new.
+   */
+  SWIMRING_BAD_RECORD = 31,
 } swimring_status;
+
+/**
+ * A member's state.
+ */
+typedef enum swimring_member_status {
+  /**
+   * It answers.
+   */
+  SWIMRING_ALIVE = 0,
+  /**
+   * It has stopped answering, and may still refute that.
+   */
+  SWIMRING_SUSPECTED = 1,
+  /**
+   * It crashed or stayed silent for too long.
+   */
+  SWIMRING_DEAD = 2,
+  /**
+   * It quit, or took another UUID.
+   */
+  SWIMRING_LEFT = 3,
+} swimring_member_status;
 
 /**
  * What an event is about. Ignore the kinds that you do not know: later releases add some.
@@ -165,29 +196,11 @@ typedef enum swimring_event_kind {
    * The same for a call that was routed by `key`.
    */
   SWIMRING_EVENT_ROUTED_CALL = 10,
+  /**
+   * In the election that `data` names, `member` leads in term `number`. If that is 0, nobody does.
+   */
+  SWIMRING_EVENT_LEADER = 20,
 } swimring_event_kind;
-
-/**
- * A member's state.
- */
-typedef enum swimring_member_status {
-  /**
-   * It answers.
-   */
-  SWIMRING_ALIVE = 0,
-  /**
-   * It has stopped answering, and may still refute that.
-   */
-  SWIMRING_SUSPECTED = 1,
-  /**
-   * It crashed or stayed silent for too long.
-   */
-  SWIMRING_DEAD = 2,
-  /**
-   * It quit, or took another UUID.
-   */
-  SWIMRING_LEFT = 3,
-} swimring_member_status;
 
 /**
  * Which implementation a member runs.
@@ -293,6 +306,17 @@ typedef enum swimring_driver {
 typedef struct swimring_config swimring_config;
 
 /**
+ * One member's part in a leader election. Any thread may use it, and it may outlive its node.
+ */
+typedef struct swimring_election swimring_election;
+
+/**
+ * The options of an election. They are checked together, by `swimring_election_new`. One thread
+ * at a time.
+ */
+typedef struct swimring_election_config swimring_election_config;
+
+/**
  * One descriptor, and one stream of events, for any number of nodes. Any thread may use it.
  */
 typedef struct swimring_inbox swimring_inbox;
@@ -364,6 +388,37 @@ typedef struct swimring_member {
    */
   char uri[22];
 } swimring_member;
+
+/**
+ * What one member knew of an election at one moment. The library allocates it, so fields can be
+ * added at the end. What they point at lives as long as the state.
+ */
+typedef struct swimring_election_state {
+  /**
+   * The leader's term, or 0 if there is no leader.
+   */
+  uint64_t term;
+  /**
+   * The leader, if there is one.
+   */
+  struct swimring_member leader;
+  /**
+   * Whether this member held the lease, in that term.
+   */
+  bool is_leader;
+  /**
+   * The voters' UUIDs, one after the other.
+   */
+  const uint8_t *voters;
+  /**
+   * How many there are.
+   */
+  size_t voter_count;
+  /**
+   * Why there is no leader, in words for an operator; null if there is one.
+   */
+  const char *reason;
+} swimring_election_state;
 
 /**
  * Something that happened to a node. Fields that its kind does not name are zero. What they point at
@@ -623,6 +678,140 @@ enum swimring_status swimring_config_accept_codec(struct swimring_config *config
                                                   const char *mode,
                                                   const uint8_t *key,
                                                   size_t key_size);
+
+/**
+ * Joins an election, as a voter if the list of voters names this node. With a state directory it
+ * reads the record, and waits up to half a second if that is locked.
+ */
+enum swimring_status swimring_election_new(const struct swimring_node *node,
+                                           const struct swimring_election_config *config,
+                                           struct swimring_election **election);
+
+/**
+ * Leaves the election, handing over any lead, and ends the waits of other threads.
+ */
+enum swimring_status swimring_election_close(const struct swimring_election *election);
+
+/**
+ * Closes an election and frees its handle.
+ */
+void swimring_election_free(struct swimring_election *election);
+
+/**
+ * Whether this member holds the lease now. It takes no lock and reads the clock, so it is right
+ * even just after the process was paused.
+ */
+bool swimring_election_is_leader(const struct swimring_election *election);
+
+/**
+ * Reads the leader and the voters, or why there is no leader.
+ */
+enum swimring_status swimring_election_state_new(const struct swimring_election *election,
+                                                 struct swimring_election_state **state);
+
+/**
+ * Frees a state.
+ */
+void swimring_election_state_free(struct swimring_election_state *state);
+
+/**
+ * Blocks until there is a leader, which may be another member. After the timeout the status is
+ * `SWIMRING_TIMEOUT`, and the error's text says why there is none.
+ */
+enum swimring_status swimring_election_wait_leader(const struct swimring_election *election,
+                                                   double timeout_seconds);
+
+/**
+ * Hands the lead to the best other voter. This member does not stand again until another has led.
+ */
+enum swimring_status swimring_election_resign(const struct swimring_election *election);
+
+/**
+ * Asks the leader to make a member a voter, and gives a request that ends when a majority of the
+ * new list has saved that. The member must be running, with this election open and a state
+ * directory. Any member may ask, and asking for what is so already succeeds.
+ */
+enum swimring_status swimring_election_add_voter(const struct swimring_election *election,
+                                                 const uint8_t *voter,
+                                                 double timeout_seconds,
+                                                 uint64_t *request);
+
+/**
+ * Like `swimring_election_add_voter`, but removes one, which need not be running.
+ */
+enum swimring_status swimring_election_remove_voter(const struct swimring_election *election,
+                                                    const uint8_t *voter,
+                                                    double timeout_seconds,
+                                                    uint64_t *request);
+
+/**
+ * Rewrites the record of a stopped voter so that these `count` UUIDs, which must include its own,
+ * are the voters. It is for when a majority is lost for good. If the lost voters are in fact
+ * running there will be two leaders, and fencing numbers and tickets may repeat.
+ */
+enum swimring_status swimring_election_recover(const char *state_dir,
+                                               const char *name,
+                                               const uint8_t *voters,
+                                               size_t count);
+
+/**
+ * Makes a config with the defaults. It lacks only the voters and, on a voter, the state directory.
+ */
+enum swimring_status swimring_election_config_new(struct swimring_election_config **config);
+
+/**
+ * Frees a config. Elections made from it keep their own.
+ */
+void swimring_election_config_free(struct swimring_election_config *config);
+
+/**
+ * Sets the name: up to 64 letters, digits, '_', '-' and '.'. The default is "default".
+ */
+enum swimring_status swimring_election_config_set_name(struct swimring_election_config *config,
+                                                       const char *name);
+
+/**
+ * Sets the first voters: `count` UUIDs, one after the other. A saved list overrides them.
+ */
+enum swimring_status swimring_election_config_set_voters(struct swimring_election_config *config,
+                                                         const uint8_t *voters,
+                                                         size_t count);
+
+/**
+ * Does without voters and disk. Each side of a partition then gets its own leader.
+ */
+enum swimring_status swimring_election_config_set_no_voters(struct swimring_election_config *config);
+
+/**
+ * Sets the directory of this member's record, which is made if it is missing.
+ */
+enum swimring_status swimring_election_config_set_state_dir(struct swimring_election_config *config,
+                                                            const char *state_dir);
+
+/**
+ * Sets this member's rank. The live voter with the lowest should lead. The default is 1.
+ */
+enum swimring_status swimring_election_config_set_rank(struct swimring_election_config *config,
+                                                       uint32_t rank);
+
+/**
+ * Sets how long a leader lasts without hearing from its voters. The default is 1.
+ */
+enum swimring_status swimring_election_config_set_lease(struct swimring_election_config *config,
+                                                        double seconds);
+
+/**
+ * Sets how a candidate is nominated: "bully", the default, or "ring".
+ */
+enum swimring_status swimring_election_config_set_algorithm(struct swimring_election_config *config,
+                                                            const char *algorithm);
+
+/**
+ * Sets how long a better voter must have been up before this member hands over to it. With
+ * `INFINITY` it keeps the lead. The default is 10.
+ */
+enum swimring_status swimring_election_config_set_preempt_after(struct swimring_election_config *config,
+                                                                double seconds);
 
 /**
  * Frees an event.

@@ -22,7 +22,15 @@ typedef enum swimring_status {
   SWIMRING_BUSY = 18,
   SWIMRING_HANDLER_FAILED = 19,
   SWIMRING_INTERRUPTED = 20,
+  SWIMRING_NOT_LEADER = 30,
+  SWIMRING_BAD_RECORD = 31,
 } swimring_status;
+typedef enum swimring_member_status {
+  SWIMRING_ALIVE = 0,
+  SWIMRING_SUSPECTED = 1,
+  SWIMRING_DEAD = 2,
+  SWIMRING_LEFT = 3,
+} swimring_member_status;
 typedef enum swimring_event_kind {
   SWIMRING_EVENT_MEMBER = 0,
   SWIMRING_EVENT_WARNING = 1,
@@ -35,13 +43,8 @@ typedef enum swimring_event_kind {
   SWIMRING_EVENT_COMPLETED = 8,
   SWIMRING_EVENT_CALL = 9,
   SWIMRING_EVENT_ROUTED_CALL = 10,
+  SWIMRING_EVENT_LEADER = 20,
 } swimring_event_kind;
-typedef enum swimring_member_status {
-  SWIMRING_ALIVE = 0,
-  SWIMRING_SUSPECTED = 1,
-  SWIMRING_DEAD = 2,
-  SWIMRING_LEFT = 3,
-} swimring_member_status;
 typedef enum swimring_member_kind {
   SWIMRING_KIND_UNKNOWN = 0,
   SWIMRING_KIND_STOCK = 1,
@@ -69,6 +72,8 @@ typedef enum swimring_driver {
   SWIMRING_DRIVER_HOST = 2,
 } swimring_driver;
 typedef struct swimring_config swimring_config;
+typedef struct swimring_election swimring_election;
+typedef struct swimring_election_config swimring_election_config;
 typedef struct swimring_inbox swimring_inbox;
 typedef struct swimring_node swimring_node;
 typedef struct swimring_stats swimring_stats;
@@ -87,6 +92,14 @@ typedef struct swimring_member {
   enum swimring_member_status status;
   char uri[22];
 } swimring_member;
+typedef struct swimring_election_state {
+  uint64_t term;
+  struct swimring_member leader;
+  bool is_leader;
+  const uint8_t *voters;
+  size_t voter_count;
+  const char *reason;
+} swimring_election_state;
 typedef struct swimring_event {
   enum swimring_event_kind kind;
   uint32_t changes;
@@ -168,6 +181,48 @@ enum swimring_status swimring_config_accept_codec(struct swimring_config *config
                                                   const char *mode,
                                                   const uint8_t *key,
                                                   size_t key_size);
+enum swimring_status swimring_election_new(const struct swimring_node *node,
+                                           const struct swimring_election_config *config,
+                                           struct swimring_election **election);
+enum swimring_status swimring_election_close(const struct swimring_election *election);
+void swimring_election_free(struct swimring_election *election);
+bool swimring_election_is_leader(const struct swimring_election *election);
+enum swimring_status swimring_election_state_new(const struct swimring_election *election,
+                                                 struct swimring_election_state **state);
+void swimring_election_state_free(struct swimring_election_state *state);
+enum swimring_status swimring_election_wait_leader(const struct swimring_election *election,
+                                                   double timeout_seconds);
+enum swimring_status swimring_election_resign(const struct swimring_election *election);
+enum swimring_status swimring_election_add_voter(const struct swimring_election *election,
+                                                 const uint8_t *voter,
+                                                 double timeout_seconds,
+                                                 uint64_t *request);
+enum swimring_status swimring_election_remove_voter(const struct swimring_election *election,
+                                                    const uint8_t *voter,
+                                                    double timeout_seconds,
+                                                    uint64_t *request);
+enum swimring_status swimring_election_recover(const char *state_dir,
+                                               const char *name,
+                                               const uint8_t *voters,
+                                               size_t count);
+enum swimring_status swimring_election_config_new(struct swimring_election_config **config);
+void swimring_election_config_free(struct swimring_election_config *config);
+enum swimring_status swimring_election_config_set_name(struct swimring_election_config *config,
+                                                       const char *name);
+enum swimring_status swimring_election_config_set_voters(struct swimring_election_config *config,
+                                                         const uint8_t *voters,
+                                                         size_t count);
+enum swimring_status swimring_election_config_set_no_voters(struct swimring_election_config *config);
+enum swimring_status swimring_election_config_set_state_dir(struct swimring_election_config *config,
+                                                            const char *state_dir);
+enum swimring_status swimring_election_config_set_rank(struct swimring_election_config *config,
+                                                       uint32_t rank);
+enum swimring_status swimring_election_config_set_lease(struct swimring_election_config *config,
+                                                        double seconds);
+enum swimring_status swimring_election_config_set_algorithm(struct swimring_election_config *config,
+                                                            const char *algorithm);
+enum swimring_status swimring_election_config_set_preempt_after(struct swimring_election_config *config,
+                                                                double seconds);
 void swimring_event_free(struct swimring_event *event);
 enum swimring_status swimring_inbox_new(struct swimring_inbox **inbox);
 void swimring_inbox_free(struct swimring_inbox *inbox);

@@ -91,13 +91,14 @@ function Cluster:cut(i, j) return firewall.cut(self.ips[i], self.ips[j]) end
 
 -- Runs `story(cluster, first_term)`. Voter 1 is the best.
 local function case(name, options, story)
+    last_network = last_network + 1
+    local network = last_network
     t.case(name, function()
-        last_network = last_network + 1
         local c = setmetatable({dir = fio.tempdir(), uuids = {}, ips = {}, uris = {}}, Cluster)
         c.options = nodes.merge({preempt_after = false}, options)
         t.defer(function() fio.rmtree(c.dir) end)
         for i = 1, 3 do
-            c.uuids[i], c.ips[i] = nodes.uuid(), ('127.1.%d.%d'):format(last_network, i)
+            c.uuids[i], c.ips[i] = nodes.uuid(), ('127.1.%d.%d'):format(network, i)
             c.uris[i] = c.ips[i] .. ':3301'
         end
         for i = 1, 3 do c:start(i) end
