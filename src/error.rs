@@ -82,6 +82,21 @@ pub enum Error {
     /// The node has quit, or belongs to the process that this one was forked from.
     #[error("the node is not running: {0}")]
     Closed(&'static str),
+    /// Only the leader may make this call.
+    #[error("this member is not the leader")]
+    NotLeader,
+    /// No member led in time; the text says why.
+    #[error("there is no leader: {0}")]
+    NoLeader(String),
+    /// A change of voters timed out, for this reason. It may still take effect.
+    #[error("the change of voters timed out, and may still take effect: {0}")]
+    ChangeUnconfirmed(String),
+    /// The election was closed.
+    #[error("the election is closed")]
+    ElectionClosed,
+    /// A voter's record is locked, damaged, another member's or too new; the text says what to do.
+    #[error("{0}")]
+    Record(String),
     /// The operating system refused.
     #[error("{action}: {source}")]
     System {

@@ -66,8 +66,13 @@ impl Journal {
 
     /// Queues an event in place of the undelivered ones that it outdates.
     pub fn replace(&mut self, event: Event, is_outdated: impl Fn(&Event) -> bool) {
-        self.others.retain(|old| !is_outdated(old));
+        self.withdraw(is_outdated);
         self.push(event);
+    }
+
+    /// Takes back undelivered events.
+    pub fn withdraw(&mut self, is_outdated: impl Fn(&Event) -> bool) {
+        self.others.retain(|old| !is_outdated(old));
     }
 
     /// Queues an event whose number the calling layer bounds.

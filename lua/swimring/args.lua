@@ -27,6 +27,16 @@ function args.integer(value, where, name)
     return value
 end
 
+function args.list(value, where, name, read_item)
+    local items = {}
+    for _ in pairs(args.table(value, where, name)) do
+        local item = value[#items + 1]
+        if item == nil then args.raise(where, '%s must be a list without holes', name) end
+        items[#items + 1] = read_item(item, where)
+    end
+    return items
+end
+
 ---Text for C, where a zero byte would cut it short unnoticed.
 function args.text(value, where, name)
     if type(value) ~= 'string' then args.raise(where, 'expected string %s', name) end

@@ -28,18 +28,8 @@ local config = {}
 local new
 new, config.free = handle.type('swimring_config')
 
-local function read_list(value, where, name, read_item)
-    local items = {}
-    for _ in pairs(args.table(value, where, name)) do
-        local item = value[#items + 1]
-        if item == nil then args.raise(where, '%s must be a list without holes', name) end
-        items[#items + 1] = read_item(item, where)
-    end
-    return items
-end
-
 local function read_seeds(value, where, name)
-    return read_list(type(value) == 'table' and value or {value}, where, name, args.uri)
+    return args.list(type(value) == 'table' and value or {value}, where, name, args.uri)
 end
 
 local function set_seeds(target, seeds)
@@ -111,7 +101,7 @@ function config.from_codec(codec)
     local where = 'swim:set_codec'
     local sending = read_codec(codec, where)
     local accepted = codec.accept == nil and {} or codec.accept
-    local codecs = read_list(accepted, where, 'accept', read_codec)
+    local codecs = args.list(accepted, where, 'accept', read_codec)
     table.insert(codecs, 1, sending)
     local target = handle.expect(new())
     for i, arguments in ipairs(codecs) do

@@ -27,6 +27,8 @@ local TYPES = {
     [C.SWIMRING_BUSY] = 'Busy',
     [C.SWIMRING_HANDLER_FAILED] = 'HandlerFailed',
     [C.SWIMRING_INTERRUPTED] = 'Interrupted',
+    [C.SWIMRING_NOT_LEADER] = 'NotLeader',
+    [C.SWIMRING_BAD_RECORD] = 'BadRecord',
 }
 
 errors.new = host.error

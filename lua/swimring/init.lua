@@ -6,8 +6,9 @@ local instance = require('swimring.instance')
 require('swimring.membership')
 require('swimring.health')
 require('swimring.calls')
+local election = require('swimring.election')
 
-local swimring = {new = instance.new}
+local swimring = {new = instance.new, recover_election = election.recover}
 
 ---Under LuaJIT: waits for news, updates the member tables and runs triggers and handlers.
 ---Under Tarantool, where fibers do that, it only sleeps.

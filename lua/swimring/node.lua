@@ -30,6 +30,7 @@ function Node.new(generation)
         notice_triggers = Triggers.new('SWIM notice handler'),
         waits = {},
         request_names = {},
+        elections = {},
         on_close = {},
     }, Node)
     anchors[self] = {}

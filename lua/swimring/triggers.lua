@@ -94,30 +94,32 @@ local function deliver(self)
         local call = self.calls[self.first]
         self.first = self.first + 1
         if call then
-            self:withdraw(call.subject)
+            self:withdraw(call.key)
             call_all(self, call.subject, call.news)
         end
     end
     self.task = nil
 end
 
----Queues a call. It takes the place of one that waits for the same subject.
-function Triggers:post(subject, news)
+---Queues a call. It takes the place of one that waits for the same subject, or `key`.
+function Triggers:post(subject, news, key)
     if self:is_empty() then return end
-    if not self.places[subject] then
+    key = key or subject
+    if not self.places[key] then
         self.last = self.last + 1
-        self.places[subject] = self.last
+        self.places[key] = self.last
     end
-    self.calls[self.places[subject]] = {subject = subject, news = news}
+    self.calls[self.places[key]] = {subject = subject, news = news, key = key}
     self.task = self.task or host.spawn(self.name, deliver, self)
 end
+
+---Drops the triggers and the queue for good. One that is running goes on.
+function Triggers:discard() self.is_closed, self.list, self.calls, self.places = true, {}, {}, {} end
 
 ---Discards the triggers and the queue of each list given. Then yields, if a trigger is asleep, to
 ---cancel it.
 function Triggers.close(...)
-    for _, self in ipairs({...}) do
-        self.is_closed, self.list, self.calls, self.places = true, {}, {}, {}
-    end
+    for _, self in ipairs({...}) do self:discard() end
     for _, self in ipairs({...}) do
         if self.task then host.stop(self.task) end
     end

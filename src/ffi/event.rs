@@ -32,6 +32,8 @@ pub enum swimring_event_kind {
     SWIMRING_EVENT_CALL = 9,
     /// The same for a call that was routed by `key`.
     SWIMRING_EVENT_ROUTED_CALL = 10,
+    /// In the election that `data` names, `member` leads in term `number`. If that is 0, nobody does.
+    SWIMRING_EVENT_LEADER = 20,
 }
 use swimring_event_kind::*;
 
@@ -112,6 +114,13 @@ pub(super) fn export(node: NodeId, mut source: Event) -> *mut swimring_event {
                 Service::Member => SWIMRING_EVENT_CALL,
                 Service::Router => SWIMRING_EVENT_ROUTED_CALL,
             }
+        }
+        Event::Leader { election, leader } => {
+            data.extend(election.as_bytes());
+            if let Some(leader) = leader {
+                (public.member, public.number) = ((&leader.member).into(), leader.term);
+            }
+            SWIMRING_EVENT_LEADER
         }
         Event::Notice(Notice::Joined) => SWIMRING_EVENT_JOINED,
         Event::Notice(Notice::DeclaredDead) => SWIMRING_EVENT_DECLARED_DEAD,

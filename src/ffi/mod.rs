@@ -7,6 +7,8 @@
 mod args;
 mod calls;
 mod config;
+mod election;
+mod election_config;
 mod event;
 mod inbox;
 mod member;

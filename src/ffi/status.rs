@@ -28,7 +28,8 @@ pub enum swimring_status {
     SWIMRING_FULL = 7,
     /// No member answered in time.
     SWIMRING_NOT_JOINED = 8,
-    /// The node has quit, or belongs to the process that this one was forked from.
+    /// The node has quit or belongs to the process that this one was forked from, or the election
+    /// is closed.
     SWIMRING_CLOSED = 9,
     /// The operating system refused; see `swimring_last_errno`.
     SWIMRING_SYSTEM = 10,
@@ -52,6 +53,10 @@ pub enum swimring_status {
     SWIMRING_HANDLER_FAILED = 19,
     /// The member died, left or restarted before it replied. The call may have run.
     SWIMRING_INTERRUPTED = 20,
+    /// Only the leader may make this call.
+    SWIMRING_NOT_LEADER = 30,
+    /// A voter's record is locked, damaged, another member's or too new.
+    SWIMRING_BAD_RECORD = 31,
 }
 use swimring_status::*;
 
@@ -77,6 +82,10 @@ impl From<&Error> for swimring_status {
             Error::Busy(_) => SWIMRING_BUSY,
             Error::Handler(_) => SWIMRING_HANDLER_FAILED,
             Error::Interrupted(_) => SWIMRING_INTERRUPTED,
+            Error::NotLeader => SWIMRING_NOT_LEADER,
+            Error::NoLeader(_) | Error::ChangeUnconfirmed(_) => SWIMRING_TIMEOUT,
+            Error::ElectionClosed => SWIMRING_CLOSED,
+            Error::Record(_) => SWIMRING_BAD_RECORD,
         }
     }
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use super::poller::{Poller, wait_readable};
 use super::ports::Ports;
 use super::reactor::Reactor;
+use super::records::Records;
 use super::socket::BATCH;
 use super::{Inbox, NodeId, clock, lock, lookup};
 use crate::journal::Topic;
@@ -53,6 +54,7 @@ pub(super) enum Phase {
 pub(super) struct State {
     pub machine: Machine,
     pub phase: Phase,
+    pub records: Records,
     /// `None` if the host drives the node, or nobody does.
     pub reactor: Option<Arc<Reactor>>,
     pub advertised: Option<SocketAddrV4>,
@@ -141,6 +143,7 @@ impl Shared {
             early: Vec::new(),
             machine,
             phase: Phase::Closed("it has not started"),
+            records: Records::default(),
             reactor: None,
             advertised: None,
             deadline: Time::NEVER,
@@ -242,6 +245,7 @@ impl Shared {
             deadline = state.machine.deadline();
         }
         state.send();
+        state.records.start_saves(&mut state.machine, &self.this);
         while let Some(name) = state.machine.poll_lookup() {
             if let Err(error) = lookup::start(self.this.clone(), name.clone()) {
                 state.machine.handle_lookup(&name, Err(error.to_string()));
@@ -367,6 +371,8 @@ impl Shared {
         }
         state.deadline = Time::NEVER;
         state.machine.io.journal.requests.close(reason);
+        state.machine.elections.suspend();
+        state.records.close(|_| true);
         self.changed.notify_all();
     }
 

@@ -21,6 +21,7 @@ use super::inbox::{self, Mailbox, Queue};
 use super::ports::Ports;
 use super::process::{Process, process};
 use super::{clock, lock, node, threads};
+use super::records::{self, Records};
 use crate::journal::Topic;
 use crate::{Result, Time};
 
@@ -88,6 +89,7 @@ fn disown(mut frozen: Frozen) {
     for (state, _) in &mut frozen.states {
         (state.reactor, state.deadline, state.waiters) = (None, Time::NEVER, 0);
         state.machine.suspend();
+        state.records = Records::default();
         // Not by `set_phase`, which would take the sockets out of the parent's poller.
         if let Phase::Open(ports) = &state.phase {
             state.phase = Phase::Dormant(ports.bound, clock::now() + PARENT_EXITS_WITHIN);
@@ -141,6 +143,7 @@ fn resume(node: &Arc<Shared>) -> Result<()> {
     let Phase::Dormant(addr, _) = state.phase else { return Ok(()) };
     let ports = Ports::bind(addr)?;
     state.machine.restart(node::random_seed()?);
+    records::inherit(&mut state)?;
     drop(state);
     process.open(node, ports)
 }

@@ -6,6 +6,7 @@
 mod calls;
 mod clock;
 mod driver;
+mod election;
 mod fork;
 mod inbox;
 mod lookup;
@@ -14,12 +15,15 @@ mod poller;
 mod ports;
 mod process;
 mod reactor;
+mod records;
 mod socket;
+mod store;
 mod threads;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use driver::Driver;
+pub use election::Election;
 pub use inbox::Inbox;
 pub use node::{Node, NodeId};
 

@@ -13,6 +13,8 @@
 
 mod calls;
 mod configure;
+mod election;
+mod leadership;
 mod membership;
 mod relay;
 mod watchdog;
@@ -23,6 +25,9 @@ use std::time::Duration;
 use uuid::Uuid;
 
 pub use crate::transport::Outbox;
+pub use election::{ElectionId, Leader};
+pub(crate) use election::{Elections, LeaseCell};
+pub use leadership::ElectionStatus;
 use watchdog::Watchdog;
 
 use crate::calls::Calls;
@@ -52,6 +57,7 @@ pub struct Machine {
     pub(crate) swim: Swim,
     link: Link,
     calls: Calls,
+    pub(crate) elections: Elections,
     watchdog: Watchdog,
     has_quit: bool,
     scratch: Vec<u8>,
@@ -70,6 +76,7 @@ impl Machine {
             swim,
             link: Link::default(),
             calls: Calls::default(),
+            elections: Elections::default(),
             watchdog,
             has_quit: false,
             scratch: Vec::new(),
@@ -117,6 +124,7 @@ impl Machine {
             _ if self.swim.has_yielded() => traffic.count_drop(DropReason::Silenced),
             _ if packet.is_misdirected => traffic.count_drop(DropReason::Misdirected),
             Channel::LINK => self.link.handle_datagram(&mut self.io, from, trailer.message),
+            election::CHANNEL => self.elections.handle_message(&mut self.io, from, trailer.message),
             // A channel of a later release.
             _ => traffic.count_drop(DropReason::Malformed),
         }
@@ -136,6 +144,7 @@ impl Machine {
         self.relay();
         // Even a stalled node ends its calls in time: another thread may be waiting for one.
         self.calls.handle_timeout(&mut self.io, &mut self.link);
+        self.elections.handle_timeout(&mut self.io);
         if self.has_quit || self.watchdog.is_stalled() {
             return;
         }
@@ -148,7 +157,8 @@ impl Machine {
         if self.has_quit {
             return Time::NEVER;
         }
-        let always = self.watchdog.deadline().min(self.calls.deadline());
+        let always =
+            self.watchdog.deadline().min(self.calls.deadline()).min(self.elections.deadline());
         if self.watchdog.is_stalled() {
             return always;
         }
@@ -192,6 +202,7 @@ impl Machine {
         self.io.transport.outbox.clear();
         self.swim.forget_lookups();
         self.link.restart();
+        self.elections.suspend();
         self.calls.close(&mut self.io, "the process has forked");
     }
 
@@ -202,6 +213,7 @@ impl Machine {
 
     /// Queues the last packets, which tell the cluster that this node leaves.
     pub fn quit(&mut self) {
+        self.election_ids().into_iter().for_each(|id| self.close_election(id));
         self.relay();
         if !std::mem::replace(&mut self.has_quit, true) {
             self.calls.close(&mut self.io, "it has quit");
@@ -216,6 +228,7 @@ impl Machine {
         self.swim.report(&mut stats);
         self.link.report(&mut stats);
         self.calls.report(&mut stats);
+        self.elections.report(self.io.now, &mut stats);
         stats.gauge("queue_depth", self.io.journal.len()).labeled("queue", "events");
         stats
     }

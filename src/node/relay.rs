@@ -1,6 +1,6 @@
 //! Carries news between a machine's layers: from the member table and the link to those above.
 
-use super::Machine;
+use super::{Machine, election};
 use crate::link::LinkEvent;
 use crate::wire::trailer::Channel;
 
@@ -12,12 +12,13 @@ impl Machine {
             self.tell_calls(&member, changes);
         }
         if self.has_quit || self.watchdog.is_stalled() {
-            return;
+            return self.flush_elections();
         }
         loop {
             while let Some(event) = self.link.poll() {
                 self.handle_link_event(event);
             }
+            self.flush_elections();
             self.link.flush(&mut self.io);
             if !self.link.has_events() {
                 return;
@@ -33,6 +34,9 @@ impl Machine {
             }
             LinkEvent::Settled { channel: Channel::CALLS, id, outcome, .. } => {
                 self.calls.caller.handle_settled(io, link, id, outcome);
+            }
+            LinkEvent::Received { channel: election::CHANNEL, from, data } => {
+                self.elections.handle_message(io, from, &data);
             }
             // A channel of a later release.
             _ => {}

@@ -1,6 +1,7 @@
 //! Whole nodes on the simulated network. A failure prints the command that replays it.
 
 mod detection;
+mod election;
 mod healing;
 mod identity;
 mod spreading;
