@@ -46,6 +46,21 @@ pub enum Error {
     /// The node has quit, or belongs to the process that this one was forked from.
     #[error("the node is not running: {0}")]
     Closed(&'static str),
+    /// A call on a ring was not served in time, and took no number. The text says what it awaited.
+    #[error("timed out: {0}")]
+    RingTimeout(&'static str),
+    /// The leader keeps this member out of the ring; the text says why.
+    #[error("{0}")]
+    RingRefused(&'static str),
+    /// The ring, or its election, has been closed.
+    #[error("the ring is closed")]
+    RingClosed,
+    /// The grant with this fencing number was unlocked, has lapsed, or was never this member's.
+    #[error("the lock is not held with fence {0}")]
+    NotHeld(u64),
+    /// Only the leader can do this.
+    #[error("not the leader")]
+    NotLeader,
     /// The operating system refused.
     #[error("{action}: {source}")]
     System {

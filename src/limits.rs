@@ -14,3 +14,21 @@ pub const MAX_ACCEPTED_CODECS: usize = 4;
 pub const MAX_PACKET_SIZE: usize = 1472;
 /// The smallest value of `max_packet_size`.
 pub const MIN_PACKET_SIZE: usize = 512;
+/// The most rings that one election ever has. A name is never forgotten, so numbers never repeat.
+pub const MAX_RINGS: usize = 4000;
+/// The longest name of a ring, in bytes.
+pub const MAX_RING_NAME: usize = 128;
+/// The most members in one ring.
+pub const MAX_RING_MEMBERS: usize = 1000;
+/// The most members in all rings of one election.
+pub const MAX_RING_LEASES: usize = 4096;
+/// The most calls that wait on one ring in one process.
+pub const MAX_RING_WAITERS: usize = 65_536;
+/// The most evictions that an election remembers. The oldest is forgotten first.
+pub const MAX_EVICTED: usize = 1024;
+/// The largest cargo, in bytes.
+pub const MAX_CARGO: usize = 64 * 1024;
+/// The most tickets taken in one call.
+pub const MAX_TICKET_COUNT: u64 = 1 << 32;
+/// Tickets and fencing numbers stay below this, so a double holds them exactly.
+pub const MAX_RING_NUMBER: u64 = 1 << 53;

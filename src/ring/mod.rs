@@ -1,0 +1,277 @@
+//! Token rings: a lock with fencing numbers, tickets without gaps, and cargo.
+//!
+//! Each ring has one token, and only the member that holds it issues numbers. The leader of an
+//! election makes the ring's views and mints a token for each. Every member runs a [`station`] per
+//! ring, under one [`lease`]; the leader also runs an [`office`] with a [`steward`] per ring.
+//!
+//! - A token is never in two places ([`tour`]).
+//! - A new one is minted only when the old one is dead ([`handover`]).
+//! - Numbers stay below ceilings that a majority has saved ([`holder`], [`record`]).
+
+mod commands;
+mod context;
+mod handover;
+mod holder;
+mod lease;
+mod message;
+mod office;
+pub(crate) mod packet;
+mod record;
+mod roster;
+mod rule;
+mod station;
+mod steward;
+#[cfg(test)]
+mod tests;
+mod tour;
+mod types;
+mod waiters;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+pub use commands::RingView;
+use context::Context;
+pub(crate) use context::{Answer, Outcome};
+use lease::Lease;
+pub(crate) use message::Message;
+use message::{Name, Refusal};
+use office::Office;
+pub(crate) use record::Authority;
+use station::Station;
+pub use types::{Epoch, Jump};
+pub(crate) use waiters::Request;
+
+use crate::io::Peer;
+use crate::time::Time;
+
+/// The first ceilings are this far ahead: 50 ms of tickets at the highest rate.
+const HEADROOM: u64 = 1 << 20;
+
+/// All rings of one election on one node.
+///
+/// After any input, call [`Rings::settle`] and then drain the messages and outcomes.
+pub(crate) struct Rings {
+    cx: Context,
+    /// Whether the election has voters, so that its record outlives a leader.
+    durable: bool,
+    stations: Vec<Station>,
+    by_name: BTreeMap<Name, usize>,
+    open_handles: usize,
+    /// No station's timer is due before this.
+    wake_at: Time,
+    office: Option<Office>,
+    /// Whether this node's host decides who is admitted, when it leads.
+    screens: bool,
+    stalled: bool,
+}
+
+impl Rings {
+    /// `run` is random, and `lease` is the election's.
+    pub fn new(me: Peer, run: u64, lease: Duration, durable: bool) -> Rings {
+        let cx = Context {
+            now: Time::ZERO,
+            me,
+            run,
+            leader: None,
+            lease: Lease::new(),
+            evicted: false,
+            period: lease,
+            headroom: HEADROOM,
+            outbox: Vec::new(),
+            loopback: VecDeque::new(),
+            outcomes: VecDeque::new(),
+        };
+        Rings {
+            cx,
+            durable,
+            stations: Vec::new(),
+            by_name: BTreeMap::new(),
+            open_handles: 0,
+            wake_at: Time::NEVER,
+            office: None,
+            screens: false,
+            stalled: false,
+        }
+    }
+
+    pub fn me(&self) -> (Peer, u64) {
+        (self.cx.me, self.cx.run)
+    }
+
+    /// Every input starts here, so that none acts on a lease that has run out.
+    fn set_time(&mut self, now: Time) {
+        self.cx.now = now;
+        if self.cx.lease.has_run_out(now) {
+            self.end_session();
+        }
+    }
+
+    fn end_session(&mut self) {
+        self.cx.lease.end_session();
+        self.each_station(Station::unseat);
+    }
+
+    fn with_station<T>(
+        &mut self,
+        ring: usize,
+        act: impl FnOnce(&mut Station, &mut Context) -> T,
+    ) -> T {
+        let station = &mut self.stations[ring];
+        let result = act(station, &mut self.cx);
+        station.advance(&mut self.cx);
+        self.wake_at = self.wake_at.min(station.deadline());
+        result
+    }
+
+    fn each_station(&mut self, act: impl Fn(&mut Station, &mut Context)) {
+        (0..self.stations.len()).for_each(|ring| self.with_station(ring, &act));
+    }
+
+    /// Follows the election. A leader that is merely missed is still the best one to ask.
+    pub fn follow(&mut self, now: Time, leader: Option<(Peer, u64)>) {
+        self.set_time(now);
+        if leader.is_none() || leader == self.cx.leader {
+            return;
+        }
+        self.cx.leader = leader;
+        if !self.durable {
+            // The new leader has no record of this member's seats, and will not wait for its lock.
+            self.end_session();
+        }
+        self.cx.lease.ask_at = now;
+        self.renew();
+        self.each_station(|station, _| station.reapply());
+    }
+
+    /// A stalled host's lease is left to run out, which frees its locks.
+    pub fn set_stalled(&mut self, stalled: bool) {
+        self.stalled = stalled;
+    }
+
+    /// Takes a new address, or after a fork a new identity, which inherits no seat and no grant.
+    pub fn become_peer(&mut self, now: Time, me: Peer, run: u64) {
+        self.set_time(now);
+        if me.boot != self.cx.me.boot {
+            (self.cx.run, self.cx.evicted, self.office) = (run, false, None);
+        }
+        self.cx.me = me;
+        self.end_session();
+    }
+
+    pub fn handle(
+        &mut self,
+        now: Time,
+        voters: &mut dyn Authority,
+        from: (Peer, u64),
+        message: Message,
+    ) {
+        self.set_time(now);
+        match message {
+            Message::Lease { run, session, asked, duration } => {
+                let is_mine = run == self.cx.run && self.cx.is_leader(from.0) && !self.cx.evicted;
+                if is_mine && self.cx.lease.accept(now, session, Time::from_nanos(asked), duration)
+                {
+                    self.each_station(|station, _| station.reapply());
+                }
+            }
+            Message::Evicted { boot } => {
+                if boot == self.cx.me.boot && self.cx.is_leader(from.0) && !self.cx.evicted {
+                    self.cx.evicted = true;
+                    self.end_session();
+                    self.each_station(|station, cx| {
+                        station.fail_waiters(cx, || Refusal::Evicted.into())
+                    });
+                }
+            }
+            Message::Down(name, message) => {
+                if let Some(&ring) = self.by_name.get(&name) {
+                    self.with_station(ring, |station, cx| station.handle(cx, from.0, message));
+                }
+            }
+            Message::Renew { .. } | Message::Up(..) => {
+                self.keep_office(voters);
+                if let Some(office) = &mut self.office {
+                    office.handle(&mut self.cx, voters, from, message);
+                } else if voters.term_held().is_some() {
+                    // Only an unreadable record keeps such a leader from office.
+                    self.cx.send(from.0, Message::Unreadable);
+                }
+            }
+            Message::Unreadable if self.cx.is_leader(from.0) => {
+                self.each_station(|station, cx| {
+                    station.fail_waiters(cx, || Refusal::Unreadable.into())
+                });
+            }
+            Message::Unreadable => {}
+        }
+    }
+
+    /// Holds office exactly while this node has the leader's lease.
+    fn keep_office(&mut self, voters: &dyn Authority) {
+        let term = voters.term_held();
+        self.office.take_if(|office| Some(office.term) != term);
+        if let Some(term) = term.filter(|_| self.office.is_none()) {
+            self.office = Office::new(&self.cx, voters, term, self.durable);
+        }
+        if let Some(office) = &mut self.office {
+            office.roster.screens = self.screens;
+        }
+    }
+
+    fn needs_lease(&self) -> bool {
+        self.open_handles > 0 && self.cx.leader.is_some() && !self.cx.evicted && !self.stalled
+    }
+
+    fn renew(&mut self) {
+        let (now, retry) = (self.cx.now, self.cx.slow());
+        if self.needs_lease()
+            && let Some((leader, _)) = self.cx.leader
+            && let Some(renewal) = self.cx.lease.renewal(now, retry)
+        {
+            self.cx.send(leader, renewal);
+        }
+    }
+
+    /// Fires the timers that are due, and acts on what the election has saved.
+    pub fn settle(&mut self, now: Time, voters: &mut dyn Authority) {
+        self.set_time(now);
+        self.renew();
+        if self.wake_at <= now {
+            self.wake_at = Time::NEVER;
+            for ring in 0..self.stations.len() {
+                match self.stations[ring].deadline() {
+                    due if due <= now => self.with_station(ring, |_, _| ()),
+                    later => self.wake_at = self.wake_at.min(later),
+                }
+            }
+        }
+        loop {
+            while let Some(message) = self.cx.loopback.pop_front() {
+                self.handle(now, voters, self.me(), message);
+            }
+            self.keep_office(voters);
+            if let Some(office) = &mut self.office {
+                office.advance(&mut self.cx, voters);
+            }
+            if self.cx.loopback.is_empty() {
+                break;
+            }
+        }
+    }
+
+    pub fn deadline(&self) -> Time {
+        let renewal = if self.needs_lease() { self.cx.lease.ask_at } else { Time::NEVER };
+        let expiry = self.cx.lease.until().unwrap_or(Time::NEVER);
+        let office = self.office.as_ref().map_or(Time::NEVER, Office::deadline);
+        self.wake_at.min(renewal).min(expiry).min(office)
+    }
+
+    pub fn outbox(&mut self) -> &mut Vec<(Peer, Message)> {
+        &mut self.cx.outbox
+    }
+
+    pub fn poll(&mut self) -> Option<Outcome> {
+        self.cx.outcomes.pop_front()
+    }
+}

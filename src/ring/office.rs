@@ -1,0 +1,146 @@
+//! All that a node does for the rings during one term as leader.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use uuid::Uuid;
+
+use super::context::Context;
+use super::message::{Message, Name, Refusal, ToMember};
+use super::record::{self, Authority, BYLAWS_KEY};
+use super::roster::Roster;
+use super::steward::{Desk, Steward};
+use super::types::Seat;
+use crate::Result;
+use crate::io::Peer;
+use crate::limits::MAX_RINGS;
+use crate::time::Time;
+
+pub(super) struct Office {
+    pub term: u64,
+    pub roster: Roster,
+    /// One for each ring that a member has spoken of in this term.
+    stewards: BTreeMap<Name, Steward>,
+    /// The rings that have news to act on.
+    stirred: BTreeSet<Name>,
+    /// The rings that wait for the voters, by write.
+    saving: BTreeSet<(u64, Name)>,
+    gather_until: Time,
+    hold_until: Time,
+    /// No steward's timer is due before this.
+    wake_at: Time,
+}
+
+impl Office {
+    pub fn new(cx: &Context, voters: &dyn Authority, term: u64, durable: bool) -> Option<Office> {
+        let roster = Roster::new(cx, record::load(voters, BYLAWS_KEY).ok()?, durable);
+        // With no saved views, only time tells that the last leader's tokens are dead.
+        let hold_until = if durable { Time::ZERO } else { roster.lessees.inherited_until() };
+        // Members need a moment to find a new leader, and would be left out of its first views.
+        let gather_until = cx.now + cx.slow();
+        Some(Office {
+            term,
+            roster,
+            stewards: BTreeMap::new(),
+            stirred: BTreeSet::new(),
+            saving: BTreeSet::new(),
+            gather_until,
+            hold_until,
+            wake_at: Time::NEVER,
+        })
+    }
+
+    pub fn handle(
+        &mut self,
+        cx: &mut Context,
+        voters: &mut dyn Authority,
+        (from, run): (Peer, u64),
+        message: Message,
+    ) {
+        match message {
+            Message::Renew { session, asked } => {
+                self.roster.renew(cx, voters, Seat { peer: from, run, session }, asked);
+            }
+            Message::Up(name, message) => {
+                if let Err(refusal) = self.appoint(voters, &name) {
+                    return cx.tell(from, &name, ToMember::Refused(refusal));
+                }
+                let (mut desk, stewards) = self.desk(cx, voters);
+                let steward = stewards.get_mut(&name).expect("it was just appointed");
+                if steward.handle(&mut desk, from, run, message) {
+                    self.stirred.insert(name);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn appoint(&mut self, voters: &dyn Authority, name: &Name) -> Result<(), Refusal> {
+        if !self.stewards.contains_key(name) {
+            if self.stewards.len() >= MAX_RINGS {
+                return Err(Refusal::RecordFull);
+            }
+            let steward = Steward::new(name.clone(), record::load(voters, name)?);
+            self.stewards.insert(name.clone(), steward);
+            self.stirred.insert(name.clone());
+        }
+        Ok(())
+    }
+
+    fn desk<'a>(
+        &'a mut self,
+        cx: &'a mut Context,
+        voters: &'a mut dyn Authority,
+    ) -> (Desk<'a>, &'a mut BTreeMap<Name, Steward>) {
+        let Office { term, gather_until, hold_until, .. } = *self;
+        let desk = Desk { cx, voters, roster: &mut self.roster, term, gather_until, hold_until };
+        (desk, &mut self.stewards)
+    }
+
+    /// Acts on the messages, saves and expiries since the last call.
+    pub fn advance(&mut self, cx: &mut Context, voters: &mut dyn Authority) {
+        let now = cx.now;
+        if self.roster.sweep(now) {
+            self.stir_all();
+        }
+        if self.wake_at <= now {
+            let due = self.stewards.iter().filter(|(_, steward)| steward.deadline() <= now);
+            self.stirred.extend(due.map(|(name, _)| name.clone()));
+            let later = self.stewards.values().map(Steward::deadline).filter(|&at| now < at);
+            self.wake_at = later.min().unwrap_or(Time::NEVER);
+        }
+        // Writes are saved in order, so the rest wait while the oldest does.
+        while let Some((write, _)) = self.saving.first()
+            && voters.is_saved(*write)
+        {
+            self.stirred.extend(self.saving.pop_first().map(|(_, name)| name));
+        }
+        while let Some(name) = self.stirred.pop_first() {
+            let (mut desk, stewards) = self.desk(cx, voters);
+            let steward = stewards.get_mut(&name).expect("stewards are never removed");
+            steward.advance(&mut desk);
+            let (deadline, writes) = (steward.deadline(), steward.awaited_writes());
+            self.wake_at = self.wake_at.min(deadline);
+            self.saving.extend(writes.into_iter().flatten().map(|write| (write, name.clone())));
+        }
+    }
+
+    pub fn stir_all(&mut self) {
+        self.stirred.extend(self.stewards.keys().cloned());
+    }
+
+    pub fn evict(
+        &mut self,
+        cx: &mut Context,
+        voters: &mut dyn Authority,
+        uuid: Uuid,
+    ) -> Result<()> {
+        let seated = self.stewards.values().flat_map(Steward::members);
+        self.roster.evict(cx, voters, uuid, seated)?;
+        self.stir_all();
+        Ok(())
+    }
+
+    pub fn deadline(&self) -> Time {
+        self.wake_at.min(self.roster.lessees.sweep_at)
+    }
+}
