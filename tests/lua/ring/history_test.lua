@@ -1,0 +1,150 @@
+-- Five processes take locks and tickets while they are killed, paused, cut off and restarted.
+-- RING_SECONDS makes the run last; by default each fault happens once.
+local clock, fiber, fio = require('clock'), require('fiber'), require('fio')
+local firewall, history = require('support.firewall'), require('ring.history')
+local Process, t = require('support.process'), require('support.test')
+
+local LEASE = 0.4
+local SIZE = 5
+
+local function uuid(i) return ('00000000-0000-4000-8000-%012d'):format(i) end
+
+local function work(i, uuids, dir, lease)
+    local now, fibers = require('clock').monotonic, require('fiber')
+    local file = assert(io.open(dir .. '/history', 'a'))
+    file:setvbuf('line')
+    local function write(format, ...) file:write(format:format(...) .. '\n') end
+
+    local s = assert(require('swimring').new({
+        uuid = uuids[i], uri = ('127.0.0.%d:3301'):format(i), heartbeat_rate = 0.1, ack_timeout = 1,
+        seeds = {'127.0.0.1:3301', '127.0.0.2:3301', '127.0.0.3:3301'},
+    }))
+    local e = assert(s:election({
+        voters = {uuids[1], uuids[2], uuids[3]}, state_dir = dir .. '/' .. i, lease = lease,
+    }))
+    local r = assert(e:ring('history'))
+    local counts = {ticket = 0, grant = 0}
+    package.loaded.worker = {s = s, e = e, r = r, counts = counts}
+
+    r:on_jump(function(_, to) write('jump %d', to) end)
+    -- A loaded machine makes leases run out too.
+    r:on_change(function(view)
+        if not view then write('loss %.9f %.9f', now() - lease, now()) end
+    end)
+    math.randomseed(i)
+    local function ticket()
+        local count, called = math.random(3), now()
+        local first = r:ticket(count, math.random() * lease)
+        if not first then return end
+        write('ticket %d %d %.9f %.9f', first, count, called, now())
+        counts.ticket = counts.ticket + 1
+    end
+    local function lock()
+        local called = now()
+        local fence = r:lock(math.random() * lease)
+        if not fence then return end
+        local returned = now()
+        write('grant %d %.9f %.9f %.9f', fence, called, returned, returned + r:held_for(fence))
+        counts.grant = counts.grant + 1
+        fibers.sleep(math.random() * 0.004)
+        write('unlock %d %.9f', fence, now())
+        r:unlock(fence)
+    end
+    for _, step in ipairs({ticket, ticket, lock, lock}) do
+        fibers.new(function()
+            while true do
+                step()
+                fibers.sleep(math.random() * 0.02)
+            end
+        end)
+    end
+end
+
+t.case('histories show no overlap, no repeated or falling number, and no gap without a loss', function()
+    local dir, uuids, workers = fio.tempdir(), {}, {}
+    t.defer(function() fio.rmtree(dir) end)
+    local log = assert(io.open(dir .. '/history', 'a'))
+    log:setvbuf('line')
+    for i = 1, SIZE do uuids[i] = uuid(i) end
+
+    local function start(i)
+        workers[i] = Process.start()
+        workers[i]:call(work, i, uuids, dir, LEASE)
+    end
+    local function kill(i)
+        local from = clock.monotonic()
+        workers[i]:signal('SIGKILL')
+        workers[i].handle:wait()
+        log:write(('kill %.9f %.9f\n'):format(from, clock.monotonic()))
+    end
+    local function while_lost(undo)
+        local from = clock.monotonic()
+        fiber.sleep(LEASE * (0.5 + math.random() * 2.5))
+        undo()
+        log:write(('loss %.9f %.9f\n'):format(from - 0.1, clock.monotonic()))
+    end
+    local function all_make_progress()
+        local function counts() return package.loaded.worker.counts end
+        for i, worker in ipairs(workers) do
+            local before = worker:call(counts)
+            t.wait(('worker %d is served'):format(i), function()
+                local after = worker:call(counts)
+                return after.ticket > before.ticket + 5 and after.grant > before.grant + 5
+            end)
+        end
+    end
+    local function host(i) return '127.0.0.' .. i end
+    local function hosts(...)
+        local list = {...}
+        for i in ipairs(list) do list[i] = host(list[i]) end
+        return '{' .. table.concat(list, ', ') .. '}'
+    end
+
+    local faults = {
+        function(order)
+            kill(order[1])
+            start(order[1])
+        end,
+        function(order)
+            workers[order[1]]:signal('SIGSTOP')
+            while_lost(function() workers[order[1]]:signal('SIGCONT') end)
+        end,
+        function(order) while_lost(firewall.cut(hosts(order[1], order[2]), hosts(unpack(order, 3)))) end,
+        function(order) while_lost(firewall.cut(host(order[1]), host(order[2]))) end,
+        function()
+            for i = 1, SIZE do kill(i) end
+            for i = 1, SIZE do start(i) end
+        end,
+    }
+    for i = 1, SIZE do start(i) end
+    all_make_progress()
+    local finish, rounds = clock.monotonic() + (tonumber(os.getenv('RING_SECONDS')) or 0), 0
+    repeat
+        for _, fault in ipairs(faults) do
+            local order = {}
+            for i = 1, SIZE do table.insert(order, math.random(i), i) end
+            fault(order)
+            all_make_progress()
+        end
+        rounds = rounds + 1
+    until clock.monotonic() > finish
+    for i = 1, SIZE do kill(i) end
+
+    local entries = history.parse(io.lines(dir .. '/history'))
+    local gaps = history.check(entries)
+    assert(gaps >= rounds, 'each full restart must jump')
+    print(('# %d faults, %d grants, %d ticket calls, %d gaps'):format(
+        rounds * #faults, #entries.grant, #entries.ticket, gaps))
+end)
+
+t.case('the checker notices each broken promise', function()
+    local function check(text) return history.check(history.parse(text:gmatch('[^;]+'))) end
+    t.raises('repeated', check, 'ticket 0 2 1 2;ticket 1 1 3 4')
+    t.raises('fell', check, 'ticket 1 1 1 2;ticket 0 1 3 4')
+    t.raises('overlap', check, 'grant 1 1 2 9;unlock 1 5;grant 2 3 4 9')
+    t.raises('without a loss', check, 'ticket 0 1 1 2;ticket 9 1 3 4;loss 5 6')
+    t.raises('not reported', check, 'ticket 0 1 1 2;ticket 9 1 3 4;loss 2 3')
+    t.eq(check('ticket 0 1 1 2;ticket 9 1 3 4;loss 2 3;jump 9'), 1)
+end)
+
+t.run()
