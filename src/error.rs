@@ -58,8 +58,8 @@ pub enum Error {
     /// The grant with this fencing number was unlocked, has lapsed, or was never this member's.
     #[error("the lock is not held with fence {0}")]
     NotHeld(u64),
-    /// Only the leader can do this.
-    #[error("not the leader")]
+    /// Only the leader may make this call.
+    #[error("this member is not the leader")]
     NotLeader,
     /// The operating system refused.
     #[error("{action}: {source}")]

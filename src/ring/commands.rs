@@ -7,7 +7,8 @@ use uuid::Uuid;
 use super::message::{Name, Refusal};
 use super::station::Station;
 use super::types::{Bytes, Cargo, Epoch, Jump, Stamp};
-use super::{Authority, Request, Rings};
+use super::{Request, Rings};
+use crate::election::Election;
 use crate::limits::{MAX_CARGO, MAX_RING_NAME, MAX_RING_WAITERS, MAX_RINGS, MAX_TICKET_COUNT};
 use crate::time::Time;
 use crate::{Error, Result};
@@ -192,9 +193,9 @@ impl Rings {
         }
     }
 
-    pub fn evict(&mut self, now: Time, voters: &mut dyn Authority, uuid: Uuid) -> Result<()> {
+    pub fn evict(&mut self, now: Time, election: &mut Election, uuid: Uuid) -> Result<()> {
         self.set_time(now);
-        self.keep_office(voters);
-        self.office.as_mut().ok_or(Error::NotLeader)?.evict(&mut self.cx, voters, uuid)
+        self.keep_office(election);
+        self.office.as_mut().ok_or(Error::NotLeader)?.evict(&mut self.cx, election, uuid)
     }
 }

@@ -15,10 +15,10 @@ use uuid::Uuid;
 use super::message::Report;
 use super::record::Charter;
 use super::roster::Roster;
-use super::rule::Rule;
 use super::types::{Epoch, Hop, Jump, Numbers, Party, Place, Seat, Stamp, View};
 use crate::io::Peer;
 use crate::limits::MAX_RING_MEMBERS;
+use crate::safety::keeps;
 use crate::time::Time;
 
 /// The latest report of each party since the last view was made.
@@ -76,8 +76,9 @@ impl Handover<'_> {
 
     /// Whether every member has surrendered or has lost its lease.
     pub fn all_are_accounted_for(&self) -> bool {
-        let is_gone =
-            |seat| !Rule::WaitOutLeases.holds() || !self.roster.lessees.is_live(self.now, seat);
+        let is_gone = |seat| {
+            !keeps("silent members are waited out") || !self.roster.lessees.is_live(self.now, seat)
+        };
         self.charter.view.seats.iter().all(|seat| self.surrender(seat).is_some() || is_gone(seat))
     }
 
@@ -113,7 +114,7 @@ impl Handover<'_> {
         let epoch = Epoch { serial: latest.serial.saturating_add(1), ..latest };
 
         let known = reports().fold(old.start, |numbers, report| numbers.max(report.next));
-        let jumps = !self.is_exact() && Rule::JumpAfterALoss.holds();
+        let jumps = !self.is_exact() && keeps("numbers jump after a loss");
         let start = if jumps { known.max(old.ceilings) } else { known };
         let gap = Jump { epoch, from: known.ticket, to: start.ticket };
         let jump = if gap.from < gap.to { Some(gap) } else { old.view.jump };

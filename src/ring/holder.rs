@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::context::{Answer, Context, Outcome};
 use super::message::Token;
-use super::rule::Rule;
 use super::types::{Cargo, Hop, Numbers};
 use super::waiters::{Kind, Request, Waiters};
 use crate::Error;
 use crate::limits::MAX_RING_NUMBER;
+use crate::safety::keeps;
 use crate::time::Time;
 
 /// How long a member that takes tickets in a loop keeps a token that others want.
@@ -139,7 +139,7 @@ impl Visit {
     /// When the token should go to the next member, as things stand.
     pub fn leave_at(&self, store: &Store) -> Time {
         let is_owed = store.waiters.first_for_token().is_some_and(|id| id <= self.admitted);
-        let is_locked = store.grant.is_some() && Rule::PassAfterUnlock.holds();
+        let is_locked = store.grant.is_some() && keeps("a lock holder keeps the token");
         let stays = self.token.wants.is_empty() || is_locked || is_owed;
         if stays { Time::NEVER } else { self.stay_until }
     }
@@ -151,7 +151,7 @@ fn room(end: u64, ceiling: u64) -> Option<Result<(), Error>> {
         let limit = usize::try_from(MAX_RING_NUMBER).unwrap_or(usize::MAX);
         return Some(Err(Error::Full { what: "the ring's range of numbers", limit }));
     }
-    (end <= ceiling || !Rule::StayBelowCeilings.holds()).then_some(Ok(()))
+    (end <= ceiling || !keeps("numbers stay below the ceilings")).then_some(Ok(()))
 }
 
 fn finish(cx: &mut Context, store: &mut Store, id: u64, number: Result<u64, Error>) {

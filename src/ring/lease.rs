@@ -8,10 +8,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::message::Message;
-use super::rule::Rule;
 use super::types::{Party, Seat};
+use crate::election::with_drift;
 use crate::io::Peer;
 use crate::limits::MAX_RING_LEASES;
+use crate::safety::keeps;
 use crate::time::Time;
 
 const RENEWALS_PER_LEASE: u32 = 5;
@@ -48,7 +49,7 @@ impl Lease {
     }
 
     pub fn end_session(&mut self) {
-        let session = self.session + u64::from(Rule::SeatLastsOneSession.holds());
+        let session = self.session + u64::from(keeps("a seat lasts one session"));
         *self = Lease { session, ..Lease::new() };
     }
 
@@ -61,7 +62,8 @@ impl Lease {
 
     /// Takes a lease, and returns whether it began the session.
     pub fn accept(&mut self, now: Time, session: u64, asked: Time, duration: Duration) -> bool {
-        let from = if Rule::CountFromAsking.holds() { asked.min(now) } else { now };
+        let from =
+            if keeps("a member's lease counts from its request") { asked.min(now) } else { now };
         let until = from + duration;
         if session != self.session || until <= now || Some(until) <= self.until {
             return false;
@@ -69,11 +71,6 @@ impl Lease {
         self.ask_at = from + duration / RENEWALS_PER_LEASE;
         self.until.replace(until).is_none()
     }
-}
-
-/// How long a grantor waits for a lease: a holder's clock may run 1% slower than its own.
-pub(super) fn with_drift(lease: Duration) -> Duration {
-    if Rule::AllowForDrift.holds() { lease.saturating_add(lease / 99) } else { lease }
 }
 
 /// The leader's side.
@@ -119,7 +116,7 @@ impl Lessees {
             // Asking in a later session is the holder's own word that this one is over.
             Some(lessee) if lessee.session > seat.session => false,
             Some(lessee) if lessee.session == seat.session && now < lessee.until => true,
-            _ => now < self.inherited_until && Rule::WaitOutEarlierLeaders.holds(),
+            _ => now < self.inherited_until && keeps("earlier leaders' leases are waited out"),
         }
     }
 

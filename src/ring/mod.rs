@@ -18,7 +18,6 @@ mod office;
 pub(crate) mod packet;
 mod record;
 mod roster;
-mod rule;
 mod station;
 mod steward;
 #[cfg(test)]
@@ -28,7 +27,6 @@ mod types;
 mod waiters;
 
 use std::collections::{BTreeMap, VecDeque};
-use std::time::Duration;
 
 pub use commands::RingView;
 use context::Context;
@@ -37,11 +35,11 @@ use lease::Lease;
 pub(crate) use message::Message;
 use message::{Name, Refusal};
 use office::Office;
-pub(crate) use record::Authority;
 use station::Station;
 pub use types::{Epoch, Jump};
 pub(crate) use waiters::Request;
 
+use crate::election::Election;
 use crate::io::Peer;
 use crate::time::Time;
 
@@ -53,8 +51,6 @@ const HEADROOM: u64 = 1 << 20;
 /// After any input, call [`Rings::settle`] and then drain the messages and outcomes.
 pub(crate) struct Rings {
     cx: Context,
-    /// Whether the election has voters, so that its record outlives a leader.
-    durable: bool,
     stations: Vec<Station>,
     by_name: BTreeMap<Name, usize>,
     open_handles: usize,
@@ -63,12 +59,13 @@ pub(crate) struct Rings {
     office: Option<Office>,
     /// Whether this node's host decides who is admitted, when it leads.
     screens: bool,
+    /// A stalled host's lease is left to run out, which frees its locks.
     stalled: bool,
 }
 
 impl Rings {
-    /// `run` is random, and `lease` is the election's.
-    pub fn new(me: Peer, run: u64, lease: Duration, durable: bool) -> Rings {
+    /// `run` is random.
+    pub fn new(me: Peer, run: u64, election: &Election) -> Rings {
         let cx = Context {
             now: Time::ZERO,
             me,
@@ -76,7 +73,7 @@ impl Rings {
             leader: None,
             lease: Lease::new(),
             evicted: false,
-            period: lease,
+            period: election.lease(),
             headroom: HEADROOM,
             outbox: Vec::new(),
             loopback: VecDeque::new(),
@@ -84,7 +81,6 @@ impl Rings {
         };
         Rings {
             cx,
-            durable,
             stations: Vec::new(),
             by_name: BTreeMap::new(),
             open_handles: 0,
@@ -129,24 +125,20 @@ impl Rings {
     }
 
     /// Follows the election. A leader that is merely missed is still the best one to ask.
-    pub fn follow(&mut self, now: Time, leader: Option<(Peer, u64)>) {
-        self.set_time(now);
+    fn follow(&mut self, election: &Election) {
+        self.stalled = election.is_stalled();
+        let leader = election.leader().map(|leader| (leader.peer, leader.term));
         if leader.is_none() || leader == self.cx.leader {
             return;
         }
         self.cx.leader = leader;
-        if !self.durable {
+        if election.is_voteless() {
             // The new leader has no record of this member's seats, and will not wait for its lock.
             self.end_session();
         }
-        self.cx.lease.ask_at = now;
+        self.cx.lease.ask_at = self.cx.now;
         self.renew();
         self.each_station(|station, _| station.reapply());
-    }
-
-    /// A stalled host's lease is left to run out, which frees its locks.
-    pub fn set_stalled(&mut self, stalled: bool) {
-        self.stalled = stalled;
     }
 
     /// Takes a new address, or after a fork a new identity, which inherits no seat and no grant.
@@ -162,7 +154,7 @@ impl Rings {
     pub fn handle(
         &mut self,
         now: Time,
-        voters: &mut dyn Authority,
+        election: &mut Election,
         from: (Peer, u64),
         message: Message,
     ) {
@@ -190,10 +182,10 @@ impl Rings {
                 }
             }
             Message::Renew { .. } | Message::Up(..) => {
-                self.keep_office(voters);
+                self.keep_office(election);
                 if let Some(office) = &mut self.office {
-                    office.handle(&mut self.cx, voters, from, message);
-                } else if voters.term_held().is_some() {
+                    office.handle(&mut self.cx, election, from, message);
+                } else if now < election.lease_until() {
                     // Only an unreadable record keeps such a leader from office.
                     self.cx.send(from.0, Message::Unreadable);
                 }
@@ -208,11 +200,12 @@ impl Rings {
     }
 
     /// Holds office exactly while this node has the leader's lease.
-    fn keep_office(&mut self, voters: &dyn Authority) {
-        let term = voters.term_held();
+    fn keep_office(&mut self, election: &Election) {
+        let leads = self.cx.now < election.lease_until();
+        let term = election.leader().filter(|_| leads).map(|leader| leader.term);
         self.office.take_if(|office| Some(office.term) != term);
         if let Some(term) = term.filter(|_| self.office.is_none()) {
-            self.office = Office::new(&self.cx, voters, term, self.durable);
+            self.office = Office::new(&self.cx, election, term);
         }
         if let Some(office) = &mut self.office {
             office.roster.screens = self.screens;
@@ -234,8 +227,9 @@ impl Rings {
     }
 
     /// Fires the timers that are due, and acts on what the election has saved.
-    pub fn settle(&mut self, now: Time, voters: &mut dyn Authority) {
+    pub fn settle(&mut self, now: Time, election: &mut Election) {
         self.set_time(now);
+        self.follow(election);
         self.renew();
         if self.wake_at <= now {
             self.wake_at = Time::NEVER;
@@ -248,11 +242,11 @@ impl Rings {
         }
         loop {
             while let Some(message) = self.cx.loopback.pop_front() {
-                self.handle(now, voters, self.me(), message);
+                self.handle(now, election, self.me(), message);
             }
-            self.keep_office(voters);
+            self.keep_office(election);
             if let Some(office) = &mut self.office {
-                office.advance(&mut self.cx, voters);
+                office.advance(&mut self.cx, election);
             }
             if self.cx.loopback.is_empty() {
                 break;

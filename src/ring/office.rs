@@ -6,11 +6,12 @@ use uuid::Uuid;
 
 use super::context::Context;
 use super::message::{Message, Name, Refusal, ToMember};
-use super::record::{self, Authority, BYLAWS_KEY};
+use super::record::{self, BYLAWS_KEY};
 use super::roster::Roster;
 use super::steward::{Desk, Steward};
 use super::types::Seat;
 use crate::Result;
+use crate::election::Election;
 use crate::io::Peer;
 use crate::limits::MAX_RINGS;
 use crate::time::Time;
@@ -31,8 +32,9 @@ pub(super) struct Office {
 }
 
 impl Office {
-    pub fn new(cx: &Context, voters: &dyn Authority, term: u64, durable: bool) -> Option<Office> {
-        let roster = Roster::new(cx, record::load(voters, BYLAWS_KEY).ok()?, durable);
+    pub fn new(cx: &Context, election: &Election, term: u64) -> Option<Office> {
+        let durable = !election.is_voteless();
+        let roster = Roster::new(cx, record::load(election, BYLAWS_KEY).ok()?, durable);
         // With no saved views, only time tells that the last leader's tokens are dead.
         let hold_until = if durable { Time::ZERO } else { roster.lessees.inherited_until() };
         // Members need a moment to find a new leader, and would be left out of its first views.
@@ -52,19 +54,19 @@ impl Office {
     pub fn handle(
         &mut self,
         cx: &mut Context,
-        voters: &mut dyn Authority,
+        election: &mut Election,
         (from, run): (Peer, u64),
         message: Message,
     ) {
         match message {
             Message::Renew { session, asked } => {
-                self.roster.renew(cx, voters, Seat { peer: from, run, session }, asked);
+                self.roster.renew(cx, election, Seat { peer: from, run, session }, asked);
             }
             Message::Up(name, message) => {
-                if let Err(refusal) = self.appoint(voters, &name) {
+                if let Err(refusal) = self.appoint(election, &name) {
                     return cx.tell(from, &name, ToMember::Refused(refusal));
                 }
-                let (mut desk, stewards) = self.desk(cx, voters);
+                let (mut desk, stewards) = self.desk(cx, election);
                 let steward = stewards.get_mut(&name).expect("it was just appointed");
                 if steward.handle(&mut desk, from, run, message) {
                     self.stirred.insert(name);
@@ -74,12 +76,12 @@ impl Office {
         }
     }
 
-    fn appoint(&mut self, voters: &dyn Authority, name: &Name) -> Result<(), Refusal> {
+    fn appoint(&mut self, election: &Election, name: &Name) -> Result<(), Refusal> {
         if !self.stewards.contains_key(name) {
             if self.stewards.len() >= MAX_RINGS {
                 return Err(Refusal::RecordFull);
             }
-            let steward = Steward::new(name.clone(), record::load(voters, name)?);
+            let steward = Steward::new(name.clone(), record::load(election, name)?);
             self.stewards.insert(name.clone(), steward);
             self.stirred.insert(name.clone());
         }
@@ -89,15 +91,15 @@ impl Office {
     fn desk<'a>(
         &'a mut self,
         cx: &'a mut Context,
-        voters: &'a mut dyn Authority,
+        election: &'a mut Election,
     ) -> (Desk<'a>, &'a mut BTreeMap<Name, Steward>) {
         let Office { term, gather_until, hold_until, .. } = *self;
-        let desk = Desk { cx, voters, roster: &mut self.roster, term, gather_until, hold_until };
+        let desk = Desk { cx, election, roster: &mut self.roster, term, gather_until, hold_until };
         (desk, &mut self.stewards)
     }
 
     /// Acts on the messages, saves and expiries since the last call.
-    pub fn advance(&mut self, cx: &mut Context, voters: &mut dyn Authority) {
+    pub fn advance(&mut self, cx: &mut Context, election: &mut Election) {
         let now = cx.now;
         if self.roster.sweep(now) {
             self.stir_all();
@@ -110,12 +112,12 @@ impl Office {
         }
         // Writes are saved in order, so the rest wait while the oldest does.
         while let Some((write, _)) = self.saving.first()
-            && voters.is_saved(*write)
+            && *write <= election.saved_version()
         {
             self.stirred.extend(self.saving.pop_first().map(|(_, name)| name));
         }
         while let Some(name) = self.stirred.pop_first() {
-            let (mut desk, stewards) = self.desk(cx, voters);
+            let (mut desk, stewards) = self.desk(cx, election);
             let steward = stewards.get_mut(&name).expect("stewards are never removed");
             steward.advance(&mut desk);
             let (deadline, writes) = (steward.deadline(), steward.awaited_writes());
@@ -128,14 +130,9 @@ impl Office {
         self.stirred.extend(self.stewards.keys().cloned());
     }
 
-    pub fn evict(
-        &mut self,
-        cx: &mut Context,
-        voters: &mut dyn Authority,
-        uuid: Uuid,
-    ) -> Result<()> {
+    pub fn evict(&mut self, cx: &mut Context, election: &mut Election, uuid: Uuid) -> Result<()> {
         let seated = self.stewards.values().flat_map(Steward::members);
-        self.roster.evict(cx, voters, uuid, seated)?;
+        self.roster.evict(cx, election, uuid, seated)?;
         self.stir_all();
         Ok(())
     }

@@ -11,23 +11,11 @@ use uuid::Uuid;
 
 use super::message::Refusal;
 use super::types::{Numbers, View};
+use crate::election::Election;
 
 const VERSION: u8 = 1;
 /// The key of the [`Bylaws`]. No ring can have this name.
 pub(super) const BYLAWS_KEY: &str = "";
-
-/// The election, as the rings need it.
-pub(crate) trait Authority {
-    /// The term in which this node holds the leader's lease at this moment.
-    fn term_held(&self) -> Option<u64>;
-    /// The last value written under a key, by this leader or an earlier one. What earlier
-    /// ones wrote is on a majority of disks.
-    fn read(&self, key: &str) -> Option<&[u8]>;
-    /// Starts to save a value. Returns the write's number, or `None` if the record is full.
-    fn write(&mut self, key: &str, value: Vec<u8>) -> Option<u64>;
-    /// Whether a majority has saved this write.
-    fn is_saved(&self, write: u64) -> bool;
-}
 
 /// One ring's entry. It is saved before its token is minted.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,21 +42,18 @@ pub(super) struct Bylaws {
     pub evicted: Vec<(Uuid, u64)>,
 }
 
-pub(super) fn store(
-    authority: &mut dyn Authority,
-    key: &str,
-    value: &impl Serialize,
-) -> Option<u64> {
-    authority.write(key, encode(value))
+/// Starts to save an entry. Returns the write's version, or `None` if the record is full.
+pub(super) fn store(election: &mut Election, key: &str, value: &impl Serialize) -> Option<u64> {
+    election.write(key, encode(value)).ok()
 }
 
 /// A missing entry is a new one. An unreadable one is an error, since starting afresh would repeat
 /// numbers.
-pub(super) fn load<T>(authority: &dyn Authority, key: &str) -> Result<T, Refusal>
+pub(super) fn load<T>(election: &Election, key: &str) -> Result<T, Refusal>
 where
     T: Default + DeserializeOwned,
 {
-    authority.read(key).map_or_else(|| Ok(T::default()), decode)
+    election.read(key).map_or_else(|| Ok(T::default()), decode)
 }
 
 fn encode(value: &impl Serialize) -> Vec<u8> {

@@ -6,13 +6,14 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::context::{Context, Outcome};
-use super::lease::{Lessees, with_drift};
+use super::lease::Lessees;
 use super::message::{Message, Refusal};
-use super::record::{self, Authority, BYLAWS_KEY, Bylaws};
-use super::rule::Rule;
+use super::record::{self, BYLAWS_KEY, Bylaws};
 use super::types::{Party, Seat};
+use crate::election::{Election, with_drift};
 use crate::io::Peer;
 use crate::limits::MAX_EVICTED;
+use crate::safety::keeps;
 use crate::time::Time;
 use crate::{Error, Result};
 
@@ -50,22 +51,25 @@ impl Roster {
         }
     }
 
-    pub fn renew(&mut self, cx: &mut Context, voters: &mut dyn Authority, seat: Seat, asked: u64) {
+    pub fn renew(&mut self, cx: &mut Context, election: &mut Election, seat: Seat, asked: u64) {
         if self.is_evicted(seat.peer) {
             return cx.send(seat.peer, Message::Evicted { boot: seat.peer.boot });
         }
         let may_shorten = self.lessees.inherited_until() <= cx.now;
         if self.bylaws.lease < cx.period || (self.bylaws.lease > cx.period && may_shorten) {
             let bylaws = Bylaws { lease: cx.period, ..self.bylaws.clone() };
-            if let Some(write) = record::store(voters, BYLAWS_KEY, &bylaws) {
+            if let Some(write) = record::store(election, BYLAWS_KEY, &bylaws) {
                 (self.bylaws, self.covering) = (bylaws, Some(write));
             }
         }
-        if self.covering.take_if(|write| voters.is_saved(*write)).is_some() {
+        if self.covering.take_if(|write| *write <= election.saved_version()).is_some() {
             self.covered = cx.period;
         }
-        let duration =
-            if Rule::SaveLeaseFirst.holds() { self.covered.min(cx.period) } else { cx.period };
+        let duration = if keeps("no lease outlasts the saved one") {
+            self.covered.min(cx.period)
+        } else {
+            cx.period
+        };
         if !duration.is_zero() && self.lessees.grant(cx.now, seat, duration) {
             let Seat { run, session, .. } = seat;
             cx.send(seat.peer, Message::Lease { run, session, asked, duration });
@@ -123,7 +127,7 @@ impl Roster {
     pub fn evict(
         &mut self,
         cx: &mut Context,
-        voters: &mut dyn Authority,
+        election: &mut Election,
         uuid: Uuid,
         seated: impl Iterator<Item = Peer>,
     ) -> Result<()> {
@@ -138,7 +142,7 @@ impl Roster {
         let fresh = runs.iter().filter(|peer| !self.is_evicted(**peer));
         bylaws.evicted.extend(fresh.map(|peer| (peer.uuid, peer.boot)));
         bylaws.evicted.drain(..bylaws.evicted.len().saturating_sub(MAX_EVICTED));
-        record::store(voters, BYLAWS_KEY, &bylaws).ok_or(Refusal::RecordFull)?;
+        record::store(election, BYLAWS_KEY, &bylaws).ok_or(Refusal::RecordFull)?;
         self.bylaws = bylaws;
         runs.into_iter().for_each(|peer| cx.send(peer, Message::Evicted { boot: peer.boot }));
         Ok(())

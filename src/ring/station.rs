@@ -7,12 +7,12 @@ use std::sync::Arc;
 use super::context::{Answer, Context, Outcome, Retry};
 use super::holder::Store;
 use super::message::{Name, Report, ToLeader, ToMember};
-use super::rule::Rule;
 use super::tour::Tour;
 use super::types::{Epoch, View};
 use super::waiters::{Kind, Request};
 use crate::Error;
 use crate::io::Peer;
+use crate::safety::keeps;
 use crate::time::Time;
 
 /// Cargo this small travels in every report, which saves the leader asking for it.
@@ -91,7 +91,7 @@ impl Station {
         let Some((place, seat)) = view.seat_of(cx.party()) else { return };
         let epoch = view.epoch;
         let is_current = self.tour.as_ref().is_some_and(|tour| epoch <= tour.epoch());
-        let is_surrendered = epoch <= self.surrendered && Rule::SurrenderIsFinal.holds();
+        let is_surrendered = epoch <= self.surrendered && keeps("a surrender is final");
         if !is_current {
             if is_surrendered || self.handles == 0 || Some(seat.session) != cx.lease.session() {
                 return self.recall(epoch);
@@ -162,7 +162,7 @@ impl Station {
 
     /// Does whatever has become possible or due. Every input ends here.
     pub fn advance(&mut self, cx: &mut Context) {
-        if self.store.grant.is_none() || !Rule::SurrenderAfterUnlock.holds() {
+        if self.store.grant.is_none() || !keeps("a lock holder does not surrender") {
             self.finish_recall();
         }
         let recalled = self.recalled.is_some();

@@ -6,12 +6,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::context::{Context, Retry};
 use super::handover::{Handover, Reports};
 use super::message::{Name, Refusal, Report, ToLeader, ToMember, Token, Want};
-use super::record::{self, Authority, Charter};
+use super::record::{self, Charter};
 use super::roster::Roster;
-use super::rule::Rule;
 use super::types::{Bytes, Cargo, Hop, Numbers, Party, Place, Stamp};
+use crate::election::Election;
 use crate::io::Peer;
 use crate::limits::{MAX_CARGO, MAX_RING_LEASES, MAX_RING_MEMBERS};
+use crate::safety::keeps;
 use crate::time::Time;
 
 enum Phase {
@@ -30,7 +31,7 @@ enum Phase {
 /// What a steward is lent for one input.
 pub(super) struct Desk<'a> {
     pub cx: &'a mut Context,
-    pub voters: &'a mut dyn Authority,
+    pub election: &'a mut Election,
     pub roster: &'a mut Roster,
     pub term: u64,
     /// No view is made before this unless all members are accounted for.
@@ -194,7 +195,7 @@ impl Steward {
         let ceilings = self.charter.ceilings.max(wanted.plus(Numbers::default()));
         if ceilings != self.charter.ceilings {
             let charter = Charter { ceilings, ..self.charter.clone() };
-            let Some(write) = record::store(desk.voters, &self.name, &charter) else { return };
+            let Some(write) = record::store(desk.election, &self.name, &charter) else { return };
             self.charter = charter;
             self.raising.get_or_insert_default().0 = write;
         }
@@ -208,10 +209,10 @@ impl Steward {
 
     /// Moves through the phases as far as the facts allow, and repeats what is unanswered.
     pub fn advance(&mut self, desk: &mut Desk) {
-        let is_done = |write, rule: Rule| desk.voters.is_saved(write) || !rule.holds();
-        if let Some((_, askers)) =
-            self.raising.take_if(|(write, _)| is_done(*write, Rule::SaveCeilingsFirst))
-        {
+        let is_done = |write| {
+            write <= desk.election.saved_version() || !keeps("a ceiling is saved before it is used")
+        };
+        if let Some((_, askers)) = self.raising.take_if(|(write, _)| is_done(*write)) {
             let answer = ToMember::Ceilings(self.charter.view.epoch, self.charter.ceilings);
             askers.into_iter().for_each(|asker| self.tell(desk.cx, asker, answer.clone()));
         }
@@ -226,7 +227,8 @@ impl Steward {
             self.try_next_view(desk);
         }
         if let Phase::Saving(write, token) = &self.phase
-            && (desk.voters.is_saved(*write) || !Rule::SaveViewFirst.holds())
+            && (*write <= desk.election.saved_version()
+                || !keeps("a view is saved before it is sent"))
         {
             let unseated = (0..).take(self.charter.view.seats.len()).collect();
             self.phase = Phase::Running { unseated, minted: Some(token.clone()) };
@@ -268,7 +270,7 @@ impl Steward {
     }
 
     fn adopt(&mut self, desk: &mut Desk, charter: Charter) {
-        let Some(write) = record::store(desk.voters, &self.name, &charter) else {
+        let Some(write) = record::store(desk.election, &self.name, &charter) else {
             if self.retry.at <= desk.cx.now {
                 for (peer, _) in self.reports.values() {
                     desk.cx.tell(*peer, &self.name, ToMember::Refused(Refusal::RecordFull));

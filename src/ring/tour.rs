@@ -10,10 +10,10 @@ use std::sync::Arc;
 use super::context::{Context, Retry};
 use super::holder::{Store, Visit};
 use super::message::{Name, ToLeader, ToMember, Token, Want};
-use super::rule::Rule;
 use super::types::{Cargo, Epoch, Hop, Numbers, Place, View};
 use crate::io::Peer;
 use crate::limits::{MAX_CARGO, MAX_RING_NUMBER};
+use crate::safety::keeps;
 use crate::time::Time;
 
 const MAX_FORWARDS: u8 = 16;
@@ -24,7 +24,7 @@ pub(super) struct Tour {
     place: Place,
     pub visit: Option<Visit>,
     /// The last hop that this member received, or 0.
-    held: u64,
+    pub held: u64,
     /// The last hop that it made, and when.
     passed: Option<(Hop, Time)>,
     /// That hop's token, until it is known to have arrived.
@@ -78,7 +78,7 @@ impl Tour {
         let epoch = self.epoch();
         match message {
             ToMember::Token(token)
-                if token.hop.epoch == epoch || !Rule::RefuseOldTokens.holds() =>
+                if token.hop.epoch == epoch || !keeps("a token of another epoch is refused") =>
             {
                 self.receive(cx, store, from, token);
             }
@@ -100,7 +100,7 @@ impl Tour {
         if hop.to != self.place || !self.is_sound(&token) {
             return;
         }
-        let is_duplicate = hop.number <= self.held && Rule::DropDuplicates.holds();
+        let is_duplicate = hop.number <= self.held && keeps("a hop is accepted once");
         // A busy token needs no receipts: it is back before its sender would try again.
         let is_busy = self.confirmed_at.is_some_and(|at| cx.now - at < cx.quick());
         if is_duplicate || !is_busy || token.cargo.is_some() {
@@ -197,7 +197,7 @@ impl Tour {
     /// Hands the token to the next member in ring order that wants it.
     fn pass(&mut self, now: Time, store: &mut Store) {
         let Some(Visit { mut token, .. }) = self.visit.take() else { return };
-        let from = if Rule::PassInRingOrder.holds() { self.place } else { 0 };
+        let from = if keeps("the token goes in ring order") { self.place } else { 0 };
         let mut in_ring_order = token.wants.range(from..).chain(&token.wants);
         let (&to, &held) = in_ring_order.next().expect("a token leaves only when it is wanted");
         token.wants.remove(&to);

@@ -1,0 +1,107 @@
+//! The ring's promises, checked for one ring against all that the simulated hosts are told.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::member::Member;
+use crate::election::sim::{World, index_of};
+use crate::ring::types::{Hop, Place, Seat};
+use crate::ring::{Epoch, Jump};
+
+#[derive(Default)]
+pub struct Checker {
+    pub ring: usize,
+    pub next_ticket: u64,
+    last_fence: u64,
+    pub gaps: usize,
+    /// Every grant that may still be valid: the member and the fence.
+    grants: Vec<(usize, u64)>,
+    /// The seats that may have had the token since the last ticket.
+    bearers: Vec<Seat>,
+    /// For each want that the token carries, the hop at which it was first seen.
+    owed: BTreeMap<(Epoch, Place), u64>,
+    /// Each member's requests for the token that have not ended.
+    pub waiting: BTreeMap<usize, BTreeSet<u64>>,
+    /// Those of them that were waiting when the token last came.
+    due: BTreeMap<usize, BTreeSet<u64>>,
+}
+
+/// Whether the seat's process has crashed or its lease has run out.
+pub fn is_lost(world: &World<Member>, seat: &Seat) -> bool {
+    let host = &world.hosts[index_of(seat.peer.uuid)];
+    host.process.as_ref().is_none_or(|process| {
+        process.layer.seat() != *seat
+            || !process.layer.rings.cx.lease.is_valid(host.clock(world.now))
+    })
+}
+
+pub fn holds(world: &World<Member>, member: usize, ring: usize, fence: u64) -> bool {
+    let host = &world.hosts[member];
+    let rings = host.process.as_ref().map(|process| &process.layer.rings);
+    let rings = rings.filter(|rings| ring < rings.stations.len());
+    rings.is_some_and(|rings| rings.held_until(host.clock(world.now), ring, fence).is_some())
+}
+
+impl Checker {
+    /// A grant that is seen to be over is dropped, so if it revived it would not be missed: the
+    /// host's later `unlock` would succeed, which `check_unlock` refuses.
+    pub fn check_grants(&mut self, world: &World<Member>) {
+        self.grants.retain(|&(member, fence)| holds(world, member, self.ring, fence));
+        assert!(self.grants.len() <= 1, "unsafe: two holders, {:?}", self.grants);
+    }
+
+    pub fn check_unlock(&self, member: usize, fence: u64) {
+        assert!(self.grants.contains(&(member, fence)), "unsafe: grant {fence} revived");
+    }
+
+    pub fn granted(&mut self, member: usize, fence: u64) {
+        assert!(fence > self.last_fence, "unsafe: fence {fence} follows {}", self.last_fence);
+        self.last_fence = fence;
+        self.grants.push((member, fence));
+    }
+
+    pub fn issued(
+        &mut self,
+        world: &World<Member>,
+        by: Seat,
+        first: u64,
+        count: u64,
+        jump: Option<Jump>,
+    ) {
+        let expected = self.next_ticket;
+        assert!(first >= expected, "unsafe: ticket {first} follows {}", expected - 1);
+        if first > expected {
+            let any_lost = self.bearers.iter().any(|seat| is_lost(world, seat));
+            assert!(any_lost, "unsafe: tickets skip from {expected} to {first} with no loss");
+            assert_eq!(jump.map(|jump| jump.to), Some(first), "unsafe: a jump was not reported");
+            self.gaps += 1;
+        }
+        self.next_ticket = first + count;
+        self.bearers.clear();
+        self.bearers.push(by);
+    }
+
+    pub fn may_have_token(&mut self, seat: Seat) {
+        if !self.bearers.contains(&seat) {
+            self.bearers.push(seat);
+        }
+    }
+
+    pub fn arrived(&mut self, member: usize) {
+        self.due.insert(member, self.waiting.get(&member).cloned().unwrap_or_default());
+    }
+
+    /// One turn of the ring serves every member that wants the token, and all its waiters.
+    pub fn passed(&mut self, member: usize, hop: Hop, wants: &[Place], size: usize) {
+        if let (Some(due), Some(waiting)) = (self.due.get(&member), self.waiting.get(&member)) {
+            assert!(due.is_disjoint(waiting), "unsafe: the token left {member}'s waiters unserved");
+        }
+        self.owed.remove(&(hop.epoch, hop.to));
+        for &place in wants {
+            self.owed.entry((hop.epoch, place)).or_insert(hop.number);
+        }
+        for (&(_, place), &since) in self.owed.range((hop.epoch, 0)..=(hop.epoch, Place::MAX)) {
+            let hops = hop.number.saturating_sub(since) + 1;
+            assert!(hops < size as u64, "unsafe: {place} was passed over for {hops} hops");
+        }
+    }
+}
