@@ -5,8 +5,8 @@ use std::time::Duration;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 
-use super::{Conditions, LEASE, Layer, World, uuid_of};
-use crate::election::VoterChange;
+use super::{Conditions, LEASE, Layer, Process, World, uuid_of};
+use crate::election::{Record, VoterChange, Voters};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Fault {
@@ -24,10 +24,12 @@ pub(crate) enum Fault {
     Resign,
     Quit,
     ChangeVoters,
+    /// A voter asks for a term without being nominated.
+    Impatience,
 }
 
 impl Fault {
-    pub const ALL: [Fault; 14] = {
+    pub const ALL: [Fault; 15] = {
         use Fault::*;
         [
             Crash,
@@ -44,6 +46,7 @@ impl Fault {
             Resign,
             Quit,
             ChangeVoters,
+            Impatience,
         ]
     };
 }
@@ -98,7 +101,13 @@ impl<L: Layer> World<L> {
             Fault::CrashAll => (0..count).for_each(|index| self.bounce(index)),
             Fault::Wipe if self.can_spare_a_disk() => {
                 self.bounce(victim);
-                self.hosts[victim].disk = None;
+                let host = &mut self.hosts[victim];
+                // A blank member that is told it is the only voter founds a new cluster.
+                if let Some(record) = host.disk.take()
+                    && host.options.voters == Voters::List(vec![uuid_of(victim)])
+                {
+                    host.options.voters = Voters::List(record.roster.ids);
+                }
             }
             Fault::Wipe => {}
             Fault::Pause => {
@@ -120,12 +129,14 @@ impl<L: Layer> World<L> {
             Fault::Deafen => {
                 self.cuts.extend((0..count).filter(|&i| i != victim).map(|i| (i, victim)));
             }
+            Fault::Impatience => [anyone, other].into_iter().for_each(|index| self.stand(index)),
             Fault::Mend => self.cuts.clear(),
             Fault::Resign => drop(self.act(victim, |process, cx| process.election.resign(cx))),
             Fault::Quit => {
                 self.act(victim, |process, cx| process.election.close(cx));
                 self.bounce(victim);
             }
+            Fault::ChangeVoters if !self.can_spare_a_voter() => {}
             Fault::ChangeVoters => drop(self.act(victim, |process, cx| {
                 let (election, id) = (&mut process.election, uuid_of(other));
                 let is_voter = election.voters().contains(&id);
@@ -135,15 +146,39 @@ impl<L: Layer> World<L> {
         }
     }
 
-    /// Whether the voters would still have a majority of their disks after losing one more.
+    /// Makes a voter ask for a term now, which must be safe at any time.
+    pub fn stand(&mut self, index: usize) {
+        self.act(index, |process, cx| {
+            process.election.run(cx, |mode, step| {
+                if let Some(quorum) = mode.quorum_mut() {
+                    quorum.stand(step);
+                }
+            })
+        });
+    }
+
+    fn disks(&self) -> impl Iterator<Item = Option<&Record>> {
+        let hosts = self.hosts.iter().filter(|host| host.options.state_dir.is_some());
+        hosts.map(|host| host.disk.as_ref())
+    }
+
+    /// Whether every list of voters has at least `count`, with no change on its way.
+    fn has_steady_voters(&self, count: usize) -> bool {
+        let mut running = self.hosts.iter().filter_map(|host| host.process.as_ref());
+        self.disks().flatten().all(|record| record.roster.ids.len() >= count)
+            && running.all(|Process { election, .. }| {
+                let written = election.record().map_or(count, |record| record.roster.ids.len());
+                election.pending_changes().is_empty() && written >= count
+            })
+    }
+
+    /// The lost disks must stay a minority.
     fn can_spare_a_disk(&self) -> bool {
-        self.hosts.iter().filter(|host| host.options.state_dir.is_some()).all(|host| {
-            let is_changing = host.process.as_ref().is_some_and(|process| {
-                !process.election.pending_changes().is_empty()
-                    || process.election.voters().len() < 3
-            });
-            !is_changing && host.disk.as_ref().is_some_and(|record| record.roster.ids.len() >= 3)
-        })
+        self.disks().all(|disk| disk.is_some()) && self.has_steady_voters(3)
+    }
+
+    fn can_spare_a_voter(&self) -> bool {
+        self.disks().all(|disk| disk.is_some()) || self.has_steady_voters(4)
     }
 
     /// Ends every fault.
