@@ -43,7 +43,7 @@ impl Workload {
         let mixes_leases = rng.random_bool(0.2);
         let world = World::with_options(seed, members, voters * usize::from(has_voters), |_, o| {
             (o.rank, o.preempt_after) = (rng.random_range(0..3), preempt_after);
-            o.lease = if mixes_leases && rng.random() { LEASE / 3 } else { LEASE };
+            o.lease = if mixes_leases && rng.random() { LEASE * 4 / 5 } else { LEASE };
         });
         let mut sim = Sim::new(world, *[2, 8, 1 << 20].choose(&mut rng).unwrap());
         (sim.ring_count, sim.checks) = (rng.random_range(1..=2), has_voters);

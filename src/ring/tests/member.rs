@@ -75,7 +75,7 @@ impl Member {
         Seat { peer, run, session: self.rings.cx.lease.session().unwrap_or(u64::MAX) }
     }
 
-    fn watch_ring(&mut self, ring: usize, election: &Election) {
+    fn watch_charter(&mut self, ring: usize, election: &Election) {
         let entry = self.rings.office.as_ref().and_then(|_| election.read(NAMES[ring]));
         if let Some(entry) = entry.filter(|entry| self.charters[ring] != *entry) {
             self.charters[ring] = entry.to_vec();
@@ -84,6 +84,9 @@ impl Member {
                 self.note(Sighting::Minted { ring, to });
             }
         }
+    }
+
+    fn watch_arrival(&mut self, ring: usize) {
         let tour = self.rings.stations.get(ring).and_then(|station| station.tour.as_ref());
         if let Some(held) = tour.map(|tour| (tour.epoch(), tour.held)).filter(|held| held.1 > 0)
             && std::mem::replace(&mut self.arrived[ring], held) != held
@@ -138,13 +141,15 @@ impl Layer for Member {
 
     fn after_input(&mut self, cx: &mut Context, election: &mut Election) {
         self.rings.settle(cx.now, election);
-        (0..NAMES.len()).for_each(|ring| self.watch_ring(ring, election));
+        (0..NAMES.len()).for_each(|ring| self.watch_arrival(ring));
         while let Some(outcome) = self.rings.poll() {
             let jump = |ring: usize| self.rings.stations.get(ring)?.view.as_ref()?.jump;
             self.note(Sighting::Outcome(outcome, self.seat(), [jump(0), jump(1)]));
         }
+        (0..NAMES.len()).for_each(|ring| self.watch_charter(ring, election));
         for (to, message) in std::mem::take(self.rings.outbox()) {
             self.watch_message(&message);
+            if std::env::var_os("TRACE").is_some() { println!("   {} -> {} {message:?}", index_of(cx.me.uuid), index_of(to.uuid)); } // TRACE
             self.sent += 1;
             if (self.withhold)(&message) {
                 self.withheld.push((to, message));

@@ -112,6 +112,7 @@ impl Sim {
 
     pub fn observe(&mut self) {
         while let Some((member, sighting)) = SIGHTINGS.with_borrow_mut(|all| all.pop_front()) {
+            if std::env::var_os("TRACE").is_some() { println!("{:?} {member} {sighting:?}", self.world.now); } // TRACE
             match sighting {
                 Sighting::Started => {
                     self.checkers
