@@ -46,9 +46,9 @@ pub enum Error {
     /// The node has quit, or belongs to the process that this one was forked from.
     #[error("the node is not running: {0}")]
     Closed(&'static str),
-    /// A call on a ring was not served in time, and took no number. The text says what it awaited.
-    #[error("timed out: {0}")]
-    RingTimeout(&'static str),
+    /// The request was cancelled before it was served, and took no number.
+    #[error("the request was cancelled")]
+    Cancelled,
     /// The leader keeps this member out of the ring; the text says why.
     #[error("{0}")]
     RingRefused(&'static str),

@@ -48,8 +48,8 @@ impl Rings {
         self.open_handles += 1;
         self.with_station(ring, |station, cx| {
             station.handles += 1;
-            if station.handles == 1 && cx.lease.session().is_some() {
-                station.reapply();
+            if station.handles == 1 {
+                station.reapply(cx);
             }
         });
         Ok(ring)
@@ -82,6 +82,8 @@ impl Rings {
             station.unseat(cx);
             station.abandon_leave(cx);
         });
+        // Its own office must not recall the tokens that it has just passed on.
+        self.cx.loopback.clear();
     }
 
     pub fn name(&self, ring: usize) -> &str {
@@ -103,8 +105,11 @@ impl Rings {
             let rule = format!("count must be from 1 to {MAX_TICKET_COUNT}, not {count}");
             return Err(Error::invalid(rule));
         }
-        if self.cx.evicted && request != Request::Leave {
-            return Err(Refusal::Evicted.into());
+        match request {
+            Request::Leave => {}
+            _ if self.stations[ring].handles == 0 => return Err(Error::RingClosed),
+            _ if self.cx.evicted => return Err(Refusal::Evicted.into()),
+            _ => {}
         }
         if self.stations[ring].store.waiters.len() >= MAX_RING_WAITERS {
             return Err(Error::Full {
@@ -117,11 +122,10 @@ impl Rings {
         Ok(())
     }
 
-    /// Withdraws a request that has not ended, and returns whether there was one.
-    pub fn cancel(&mut self, now: Time, ring: usize, id: u64) -> bool {
-        let was_waiting = self.stations[ring].store.waiters.remove(id).is_some();
+    /// Ends a request that waits, or unlocks if it was granted the lock.
+    pub fn cancel(&mut self, now: Time, ring: usize, id: u64) {
         self.set_time(now);
-        self.with_station(ring, |_, _| was_waiting)
+        self.with_station(ring, |station, cx| station.cancel(cx, id));
     }
 
     /// Issues tickets if that takes no waiting and leaves nothing to settle or drain.
@@ -157,10 +161,7 @@ impl Rings {
 
     pub fn set_cargo(&mut self, now: Time, ring: usize, fence: u64, data: &[u8]) -> Result<()> {
         if data.len() > MAX_CARGO {
-            let size = data.len();
-            return Err(Error::invalid(format!(
-                "cargo holds at most {MAX_CARGO} bytes, not {size}"
-            )));
+            return Err(Error::TooLarge { what: "the cargo", size: data.len(), limit: MAX_CARGO });
         }
         self.check_held(now, ring, fence)?;
         let cargo = &mut self.stations[ring].store.cargo;

@@ -27,6 +27,8 @@ pub(super) struct Store {
     pub held_last: bool,
     /// The fencing number of the local caller that has the lock.
     pub grant: Option<u64>,
+    /// The request that was last granted the lock.
+    pub granted_to: u64,
     pub waiters: Waiters,
     last_ticket_at: Option<Time>,
     /// Whether the latest ticket request came hard on the heels of the ticket before.
@@ -41,6 +43,7 @@ impl Store {
             trail: None,
             held_last: false,
             grant: None,
+            granted_to: 0,
             waiters: Waiters::default(),
             last_ticket_at: None,
             streaming: false,
@@ -115,7 +118,7 @@ impl Visit {
             && let Some(room) = room(store.next.fence + 1, self.token.ceilings.fence)
         {
             let fence = room.map(|()| {
-                store.next.fence += 1;
+                (store.next.fence, store.granted_to) = (store.next.fence + 1, id);
                 *store.grant.insert(store.next.fence - 1)
             });
             finish(cx, store, id, fence);

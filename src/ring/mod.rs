@@ -53,7 +53,9 @@ pub(crate) struct Rings {
     cx: Context,
     stations: Vec<Station>,
     by_name: BTreeMap<Name, usize>,
-    open_handles: usize,
+    pub open_handles: usize,
+    /// How often the lease has run out while a ring was open.
+    pub leases_lost: u64,
     /// No station's timer is due before this.
     wake_at: Time,
     office: Option<Office>,
@@ -84,6 +86,7 @@ impl Rings {
             stations: Vec::new(),
             by_name: BTreeMap::new(),
             open_handles: 0,
+            leases_lost: 0,
             wake_at: Time::NEVER,
             office: None,
             screens: false,
@@ -99,6 +102,7 @@ impl Rings {
     fn set_time(&mut self, now: Time) {
         self.cx.now = now;
         if self.cx.lease.has_run_out(now) {
+            self.leases_lost += u64::from(self.open_handles > 0);
             self.end_session();
         }
     }
@@ -138,13 +142,13 @@ impl Rings {
         }
         self.cx.lease.ask_at = self.cx.now;
         self.renew();
-        self.each_station(|station, _| station.reapply());
+        self.each_station(Station::reapply);
     }
 
     /// Takes a new address, or after a fork a new identity, which inherits no seat and no grant.
     pub fn become_peer(&mut self, now: Time, me: Peer, run: u64) {
         self.set_time(now);
-        if me.boot != self.cx.me.boot {
+        if (me.uuid, me.boot) != (self.cx.me.uuid, self.cx.me.boot) {
             (self.cx.run, self.cx.evicted, self.office) = (run, false, None);
         }
         self.cx.me = me;
@@ -164,7 +168,7 @@ impl Rings {
                 let is_mine = run == self.cx.run && self.cx.is_leader(from.0) && !self.cx.evicted;
                 if is_mine && self.cx.lease.accept(now, session, Time::from_nanos(asked), duration)
                 {
-                    self.each_station(|station, _| station.reapply());
+                    self.each_station(Station::reapply);
                 }
             }
             Message::Evicted { boot } => {

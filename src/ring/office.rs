@@ -13,7 +13,7 @@ use super::types::Seat;
 use crate::Result;
 use crate::election::Election;
 use crate::io::Peer;
-use crate::limits::MAX_RINGS;
+use crate::limits::{MAX_RING_NAME, MAX_RINGS};
 use crate::time::Time;
 
 pub(super) struct Office {
@@ -62,7 +62,7 @@ impl Office {
             Message::Renew { session, asked } => {
                 self.roster.renew(cx, election, Seat { peer: from, run, session }, asked);
             }
-            Message::Up(name, message) => {
+            Message::Up(name, message) if (1..=MAX_RING_NAME).contains(&name.len()) => {
                 if let Err(refusal) = self.appoint(election, &name) {
                     return cx.tell(from, &name, ToMember::Refused(refusal));
                 }

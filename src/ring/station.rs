@@ -122,8 +122,8 @@ impl Station {
     }
 
     /// Reports afresh: to a new leader, or because the ring was opened or a session began.
-    pub fn reapply(&mut self) {
-        if self.handles > 0 || !self.released {
+    pub fn reapply(&mut self, cx: &mut Context) {
+        if (self.handles > 0 && cx.lease.session().is_some()) || !self.released {
             self.recall(self.surrendered);
         }
     }
@@ -145,8 +145,17 @@ impl Station {
         }
     }
 
+    /// Ends a request that waits, or gives back the lock that it was granted.
+    pub fn cancel(&mut self, cx: &mut Context, id: u64) {
+        if self.store.waiters.remove(id).is_some() {
+            cx.outcomes.push_back(Outcome::Done(id, Err(Error::Cancelled)));
+        } else if self.store.granted_to == id {
+            self.store.grant = None;
+        }
+    }
+
     pub fn fail_waiters(&mut self, cx: &mut Context, error: impl Fn() -> Error) {
-        for kind in [Kind::Lock, Kind::Tickets, Kind::Holder] {
+        for kind in [Kind::Lock, Kind::Turn, Kind::Tickets, Kind::Holder] {
             while let Some(id) = self.store.waiters.pop(kind) {
                 cx.outcomes.push_back(Outcome::Done(id, Err(error())));
             }
@@ -165,6 +174,7 @@ impl Station {
         if self.store.grant.is_none() || !keeps("a lock holder does not surrender") {
             self.finish_recall();
         }
+        self.store.waiters.start_turns(cx.now);
         let recalled = self.recalled.is_some();
         match &mut self.tour {
             Some(tour) => tour.advance(cx, &mut self.store, recalled),
@@ -172,7 +182,7 @@ impl Station {
         }
         self.serve_queries(cx);
         while let Some((id, request)) = self.store.waiters.pop_expired(cx.now) {
-            let error = Error::RingTimeout(self.obstacle(cx, request));
+            let error = Error::Timeout(self.obstacle(cx, request));
             cx.outcomes.push_back(Outcome::Done(id, Err(error)));
         }
     }

@@ -12,7 +12,7 @@ use super::holder::{Store, Visit};
 use super::message::{Name, ToLeader, ToMember, Token, Want};
 use super::types::{Cargo, Epoch, Hop, Numbers, Place, View};
 use crate::io::Peer;
-use crate::limits::{MAX_CARGO, MAX_RING_NUMBER};
+use crate::limits::{MAX_CARGO, MAX_PACKET_SIZE, MAX_RING_NUMBER};
 use crate::safety::keeps;
 use crate::time::Time;
 
@@ -118,7 +118,8 @@ impl Tour {
         }
         let sender = self.view.place_of(from.uuid).filter(|_| hop.number > 1);
         for (member, (held, at)) in std::mem::take(&mut self.overheard) {
-            if Some(member) != sender && cx.now - at < cx.quick() {
+            let is_served = Some(member) == sender && held < hop.number - 1;
+            if !is_served && cx.now - at < cx.quick() {
                 token.wants.entry(member).or_insert(held);
             }
         }
@@ -232,7 +233,9 @@ impl Tour {
 
     fn send_token(&mut self, cx: &mut Context) {
         let Some((token, retry)) = &mut self.unconfirmed else { return };
-        let Some(attempt) = retry.fire(cx.now, cx.quick()) else { return };
+        let is_heavy = token.cargo.as_ref().is_some_and(|cargo| cargo.0.len() > MAX_PACKET_SIZE);
+        let interval = if is_heavy { cx.slow() } else { cx.quick() };
+        let Some(attempt) = retry.fire(cx.now, interval) else { return };
         let token = token.clone();
         if attempt >= 2 {
             cx.tell_leader(&self.name, ToLeader::Relay(token.clone()));

@@ -9,6 +9,8 @@ use crate::time::Time;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Request {
     Lock,
+    /// The lock, but asked for only at the deadline, and then with no timeout.
+    Turn,
     /// This many tickets in a row.
     Tickets(u64),
     /// The name of the token's holder.
@@ -21,7 +23,7 @@ pub(crate) enum Request {
 pub(super) struct Waiters {
     all: BTreeMap<u64, (Request, Time)>,
     /// The ids of each kind of request.
-    queues: [BTreeSet<u64>; 4],
+    queues: [BTreeSet<u64>; 5],
     deadlines: BTreeSet<(Time, u64)>,
 }
 
@@ -29,6 +31,7 @@ pub(super) struct Waiters {
 #[derive(Clone, Copy)]
 pub(super) enum Kind {
     Lock,
+    Turn,
     Tickets,
     Holder,
     Leave,
@@ -38,6 +41,7 @@ impl Request {
     fn kind(self) -> Kind {
         match self {
             Request::Lock => Kind::Lock,
+            Request::Turn => Kind::Turn,
             Request::Tickets(_) => Kind::Tickets,
             Request::Holder => Kind::Holder,
             Request::Leave => Kind::Leave,
@@ -89,6 +93,16 @@ impl Waiters {
 
     pub fn deadline(&self) -> Time {
         self.deadlines.first().map_or(Time::NEVER, |(at, _)| *at)
+    }
+
+    /// Makes lock requests of the turns whose pause is over.
+    pub fn start_turns(&mut self, now: Time) {
+        let is_due = |id: &&u64| self.all[id].1 <= now;
+        let due: Vec<u64> = self.queues[Kind::Turn as usize].iter().filter(is_due).copied().collect();
+        for id in due {
+            self.remove(id);
+            self.push(id, Request::Lock, Time::NEVER);
+        }
     }
 
     pub fn pop_expired(&mut self, now: Time) -> Option<(u64, Request)> {

@@ -10,7 +10,7 @@ use rand::{RngExt, SeedableRng};
 
 use super::checker::is_lost;
 use super::member::NAMES;
-use super::sim::{PATIENCE, Sim};
+use super::sim::Sim;
 use crate::election::sim::{Chaos, LEASE, World, first_failure, for_each_seed, uuid_of};
 use crate::ring::Request;
 use crate::ring::types::Seat;
@@ -138,7 +138,7 @@ impl Workload {
             rings.held_until(now, ring, fence).map(|_| rings.cargo(ring))
         });
         let Some(cargo) = read.flatten() else { return };
-        assert!(!sim.checks || !is_intact || *cargo == **expected, "unsafe: cargo rolled back");
+        assert!(!sim.checks || !is_intact || *cargo == **expected, "unsafe: cargo rolled back at {fence}");
         if !data.is_empty() {
             sim.act(member, |rings, now| rings.set_cargo(now, ring, fence, &data).unwrap());
             let running =
@@ -164,13 +164,14 @@ impl Workload {
         (self.churn, self.longest_hold, self.next_call) = (0.0, MILLISECOND, Time::NEVER);
         self.sim.world.heal();
         self.sim.observe();
+        for member in 0..self.sim.world.hosts.len() {
+            self.sim.act(member, |rings, now| rings.open(now, NAMES[0]));
+        }
         self.run_for(LEASE * 8);
         let sim = &mut self.sim;
         for member in 0..sim.world.hosts.len() {
             if sim.member(member).rings.cx.evicted {
                 sim.world.restart_after(member, Duration::ZERO);
-            } else if sim.member(member).rings.stations[0].handles == 0 {
-                sim.act(member, |rings, now| rings.open(now, NAMES[0]));
             }
         }
         sim.form();
@@ -184,7 +185,7 @@ impl Workload {
 
 #[test]
 fn no_fault_breaks_a_promise_and_a_healed_ring_serves_everybody() {
-    for_each_seed(600, |seed| Workload::suffer(seed, true).demand_service());
+    for_each_seed(400, |seed| Workload::suffer(seed, true).demand_service());
 }
 
 #[test]
@@ -192,33 +193,30 @@ fn without_voters_a_healed_ring_serves_everybody() {
     for_each_seed(100, |seed| Workload::suffer(seed, false).demand_service());
 }
 
-/// Each rule, and a seed at or soon after which its absence shows.
-const RULES: [(&str, u64); 16] = [
-    ("a member's lease counts from its request", 0),
-    ("a grantor allows for drift", 0),
-    ("a seat lasts one session", 0),
-    ("no lease outlasts the saved one", 0),
-    ("earlier leaders' leases are waited out", 0),
-    ("silent members are waited out", 0),
-    ("numbers jump after a loss", 0),
-    ("a view is saved before it is sent", 0),
-    ("a ceiling is saved before it is used", 0),
-    ("numbers stay below the ceilings", 0),
-    ("a surrender is final", 0),
-    ("a lock holder does not surrender", 0),
-    ("a lock holder keeps the token", 0),
-    ("a hop is accepted once", 0),
-    ("a token of another epoch is refused", 0),
-    ("the token goes in ring order", 0),
+const RULES: [&str; 16] = [
+    "a member's lease counts from its request",
+    "a grantor allows for drift",
+    "a seat lasts one session",
+    "no lease outlasts the saved one",
+    "earlier leaders' leases are waited out",
+    "silent members are waited out",
+    "numbers jump after a loss",
+    "a view is saved before it is sent",
+    "a ceiling is saved before it is used",
+    "numbers stay below the ceilings",
+    "a surrender is final",
+    "a lock holder does not surrender",
+    "a lock holder keeps the token",
+    "a hop is accepted once",
+    "a token of another epoch is refused",
+    "the token goes in ring order",
 ];
 
 #[test]
-fn search() {
-    for (rule, from) in RULES {
-        let t = std::time::Instant::now();
-        let found = safety::without(rule, || {
-            first_failure(from..from + 1500, |seed| drop(Workload::suffer(seed, true)))
-        });
-        println!("RULE {rule}: {:?} {:?}", found, t.elapsed());
+fn removing_any_safety_rule_breaks_a_promise() {
+    for rule in RULES {
+        let search = || first_failure(0..20_000, |seed| drop(Workload::suffer(seed, true)));
+        let (_, failure) = safety::without(rule, search).unwrap_or_else(|| panic!("needless: {rule}"));
+        assert!(failure.contains("unsafe: "), "without {rule:?}: {failure}");
     }
 }

@@ -98,7 +98,8 @@ impl Member {
     fn watch_message(&mut self, message: &Message) -> Option<()> {
         let Message::Down(name, ToMember::Token(token)) = message else { return None };
         let (ring, hop) = (NAMES.iter().position(|known| **name == **known)?, token.hop);
-        let is_own = self.arrived[ring] == (hop.epoch, hop.number - 1);
+        let store = &self.rings.stations.get(ring)?.store;
+        let is_own = store.trail == Some(hop) && !store.held_last;
         if is_own && self.passed[ring] < (hop.epoch, hop.number) {
             self.passed[ring] = (hop.epoch, hop.number);
             let view = self.rings.stations[ring].view.as_ref()?;
@@ -149,7 +150,6 @@ impl Layer for Member {
         (0..NAMES.len()).for_each(|ring| self.watch_charter(ring, election));
         for (to, message) in std::mem::take(self.rings.outbox()) {
             self.watch_message(&message);
-            if std::env::var_os("TRACE").is_some() { println!("   {} -> {} {message:?}", index_of(cx.me.uuid), index_of(to.uuid)); } // TRACE
             self.sent += 1;
             if (self.withhold)(&message) {
                 self.withheld.push((to, message));

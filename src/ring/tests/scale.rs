@@ -8,7 +8,8 @@ use crate::ring::Request;
 
 impl Sim {
     fn messages_during(&mut self, work: impl FnOnce(&mut Sim)) -> usize {
-        let sent = |sim: &mut Sim| (0..sim.world.hosts.len()).map(|i| sim.member(i).sent).sum::<usize>();
+        let sent =
+            |sim: &mut Sim| (0..sim.world.hosts.len()).map(|i| sim.member(i).sent).sum::<usize>();
         let before = sent(self);
         work(self);
         sent(self) - before
@@ -50,7 +51,8 @@ fn a_thousand_idle_rings_send_no_more_than_one() {
     let one = sim.messages_during(|sim| sim.run_for(LEASE * 10));
     for member in 0..3 {
         sim.act(member, |rings, now| {
-            (1..1000).for_each(|ring| assert_eq!(rings.open(now, &ring.to_string()).unwrap(), ring));
+            (1..1000)
+                .for_each(|ring| assert_eq!(rings.open(now, &ring.to_string()).unwrap(), ring));
         });
     }
     for member in 0..3 {

@@ -105,6 +105,7 @@ fn a_holder_that_restarts_at_once_is_a_loss_and_a_join() {
     assert_fails(sim.try_lock(3, LEASE / 2), "changing its view");
     assert!(sim.lock(3) > fence + 1);
     assert_eq!(sim.ticket(3), sim.view(3).unwrap().last_jump.unwrap().to);
+    sim.run_for(MOMENT);
     assert!(sim.news.iter().any(|(to, news)| *to == 1 && matches!(news, Outcome::Jumped(..))));
 }
 
@@ -248,6 +249,7 @@ fn a_holder_that_leaves_passes_on_its_numbers_and_its_cargo() {
     assert_eq!((sim.ticket(0), sim.read_cargo(0)), (1, vec![7; MAX_CARGO]));
 
     sim.write_cargo(0, b"from the leader");
+    sim.run_for(MOMENT);
     let quit_at = sim.world.now;
     sim.act(0, |rings, now| rings.quit(now));
     sim.run_for(Duration::from_millis(1));
@@ -314,7 +316,8 @@ fn the_leaders_host_decides_who_joins() {
         sim.join(member);
         let id = sim.ask(member, 0, Request::Tickets(1), LEASE);
         sim.run_for(MOMENT);
-        let asked = |news: &Outcome| matches!(news, Outcome::Applicant(id) if *id == uuid_of(member));
+        let asked =
+            |news: &Outcome| matches!(news, Outcome::Applicant(id) if *id == uuid_of(member));
         assert_eq!(sim.news.iter().filter(|(_, news)| asked(news)).count(), 1);
         assert_eq!(sim.view(member), None);
         sim.act(0, |rings, now| rings.admit(now, uuid_of(member), admit));
@@ -325,6 +328,18 @@ fn the_leaders_host_decides_who_joins() {
     }
     sim.act(0, |rings, _| rings.screen_applicants(false));
     sim.form();
+}
+
+#[test]
+fn cancelling_a_lock_withdraws_it_or_unlocks_it() {
+    let mut sim = Sim::formed(1, 3);
+    let [first, second, third] = [0; 3].map(|_| sim.ask(1, 0, Request::Lock, PATIENCE));
+    let fence = sim.number(first);
+    sim.cancel(1, 0, second);
+    assert_fails(sim.wait(second), "cancelled");
+    assert!(sim.holds(1, fence));
+    sim.cancel(1, 0, first);
+    assert_eq!(sim.number(third), fence + 1);
 }
 
 #[test]

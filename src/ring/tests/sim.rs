@@ -112,7 +112,6 @@ impl Sim {
 
     pub fn observe(&mut self) {
         while let Some((member, sighting)) = SIGHTINGS.with_borrow_mut(|all| all.pop_front()) {
-            if std::env::var_os("TRACE").is_some() { println!("{:?} {member} {sighting:?}", self.world.now); } // TRACE
             match sighting {
                 Sighting::Started => {
                     self.checkers
@@ -201,12 +200,7 @@ impl Sim {
     }
 
     pub fn cancel(&mut self, member: usize, ring: usize, id: u64) {
-        let cancelled = self.world.act(member, |p, cx| p.layer.rings.cancel(cx.now, ring, id));
-        if cancelled == Some(true) {
-            self.pending.remove(&id);
-            self.checkers[ring].waiting.entry(member).or_default().remove(&id);
-        }
-        self.observe();
+        self.act(member, |rings, now| rings.cancel(now, ring, id));
     }
 
     /// Takes a ticket by the quick path, if that is open.

@@ -1,0 +1,112 @@
+//! A machine's commands and queries about rings. [`crate::Ring`] documents what they mean.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use uuid::Uuid;
+
+use super::Machine;
+use super::election::ElectionId;
+use super::ring::RingId;
+use crate::ring::{Request, Rings};
+use crate::{RequestId, Result, RingView};
+
+impl Machine {
+    fn rings_of(&mut self, election: ElectionId) -> Result<&mut Rings> {
+        Ok(self.rings.of(&mut self.io, election, self.elections.get(election)?))
+    }
+
+    /// Joins a ring, or counts one more user of it.
+    pub fn open_ring(&mut self, election: ElectionId, name: &str) -> Result<RingId> {
+        let now = self.io.now;
+        Ok(RingId::new(election, self.rings_of(election)?.open(now, name)?))
+    }
+
+    /// Undoes one [`Machine::open_ring`]. The last one leaves the ring.
+    pub fn close_ring(&mut self, ring: RingId) {
+        if let Ok(rings) = self.rings.get_mut(ring) {
+            rings.close(self.io.now, ring.index());
+        }
+    }
+
+    /// Leaves every ring of an election, before that closes.
+    pub(super) fn close_rings(&mut self, id: ElectionId) {
+        if let Ok(election) = self.elections.get(id) {
+            self.rings.close(&mut self.io, &mut self.link, self.swim.table(), id, election);
+        }
+    }
+
+    /// Starts a request. One that needs no waiting has ended on return.
+    pub(crate) fn ask_ring(&mut self, ring: RingId, request: Request, timeout: Duration) -> Result<RequestId> {
+        let (rings, io) = (self.rings.get_mut(ring)?, &mut self.io);
+        let id = io.journal.requests.begin()?;
+        let queued = rings.request(io.now, ring.index(), id.0, request, io.now + timeout);
+        queued.inspect_err(|_| io.journal.requests.forget(id))?;
+        self.rings.flush(io, &mut self.link, self.swim.table(), &mut self.elections);
+        Ok(id)
+    }
+
+    /// Asks for the lock. The answer's number is the fence.
+    pub fn start_lock(&mut self, ring: RingId, timeout: Duration) -> Result<RequestId> {
+        self.ask_ring(ring, Request::Lock, timeout)
+    }
+
+    /// Asks for `count` tickets. The answer's number is the first.
+    pub fn start_ticket(&mut self, ring: RingId, count: u64, timeout: Duration) -> Result<RequestId> {
+        self.ask_ring(ring, Request::Tickets(count), timeout)
+    }
+
+    /// Issues tickets if that leaves nothing to send and moves no deadline.
+    #[inline]
+    pub(crate) fn quick_ticket(&mut self, ring: RingId, count: u64) -> Option<u64> {
+        self.rings.get_mut(ring).ok()?.quick_tickets(self.io.now, ring.index(), count)
+    }
+
+    /// Ends a request that waits, or unlocks if it was granted the lock.
+    pub fn cancel_ring_request(&mut self, ring: RingId, request: RequestId) -> Result<()> {
+        self.rings.get_mut(ring).map(|rings| rings.cancel(self.io.now, ring.index(), request.0))
+    }
+
+    /// Ends a grant.
+    pub fn unlock(&mut self, ring: RingId, fence: u64) -> Result<()> {
+        self.rings.get_mut(ring)?.unlock(self.io.now, ring.index(), fence)
+    }
+
+    /// How long a grant lasts if no renewal comes; `None` if it is not held.
+    pub fn held_for(&self, ring: RingId, fence: u64) -> Option<Duration> {
+        let until = self.rings.get(ring).ok()?.held_until(self.io.now, ring.index(), fence)?;
+        Some(until - self.io.now)
+    }
+
+    /// The cargo at the token's last visit.
+    pub fn cargo(&self, ring: RingId) -> Result<Arc<[u8]>> {
+        Ok(self.rings.get(ring)?.cargo(ring.index()))
+    }
+
+    /// Replaces the cargo, under the lock.
+    pub fn set_cargo(&mut self, ring: RingId, fence: u64, data: &[u8]) -> Result<()> {
+        self.rings.get_mut(ring)?.set_cargo(self.io.now, ring.index(), fence, data)
+    }
+
+    /// The ring's members, if this one has a seat.
+    pub fn ring_view(&self, ring: RingId) -> Option<RingView> {
+        self.rings.get(ring).ok()?.view(self.io.now, ring.index())
+    }
+
+    /// Sets whether the host decides who joins the election's rings.
+    pub fn screen_applicants(&mut self, election: ElectionId, screens: bool) -> Result<()> {
+        self.rings_of(election).map(|rings| rings.screen_applicants(screens))
+    }
+
+    /// Answers an [`Event::Applicant`](crate::Event::Applicant).
+    pub fn admit(&mut self, election: ElectionId, member: Uuid, admit: bool) -> Result<()> {
+        let now = self.io.now;
+        self.rings_of(election).map(|rings| rings.admit(now, member, admit))
+    }
+
+    /// Removes a member from every ring of an election that this one leads.
+    pub fn evict(&mut self, id: ElectionId, member: Uuid) -> Result<()> {
+        let election = self.elections.get_mut(id)?;
+        self.rings.of(&mut self.io, id, election).evict(self.io.now, election, member)
+    }
+}
