@@ -2,7 +2,7 @@
 
 use std::net::SocketAddrV4;
 
-use crate::{Changes, Member};
+use crate::{Call, Changes, Leader, Member, RequestId, RingEvent, RingId};
 
 /// Something that happened to a node.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,6 +17,31 @@ pub enum Event {
     },
     /// News about the node itself.
     Notice(Notice),
+    /// Another member calls this one, and waits for a reply.
+    Call(Call),
+    /// A request has finished, and its result waits to be taken.
+    Completed(RequestId),
+    /// An election has a new leader, or none. Only the latest change of each election is kept.
+    Leader {
+        /// The election's name.
+        election: String,
+        /// Who leads now.
+        leader: Option<Leader>,
+    },
+    /// News of a ring.
+    Ring {
+        /// Its [`Ring::id`](crate::Ring::id).
+        ring: RingId,
+        /// What happened.
+        news: RingEvent,
+    },
+    /// A member asks to join a ring, and waits for [`Election::admit`](crate::Election::admit).
+    Applicant {
+        /// The name of the election, which this node leads.
+        election: String,
+        /// Its entry. If the table has none, only the UUID and the address are filled in.
+        member: Member,
+    },
     /// A line for the host's log. It holds no key and no text from a peer.
     Log {
         /// How much it matters.

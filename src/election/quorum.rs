@@ -31,7 +31,7 @@ pub(super) struct Ballot {
 pub(super) enum Role {
     Idle,
     Standing(Ballot),
-    Elected(Tenure),
+    Elected(Box<Tenure>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -130,7 +130,7 @@ impl Quorum {
                 ballot.votes.extend(record.roster.has(from.uuid).then_some(from.uuid));
                 let has_own = ballot.votes.contains(&step.me.uuid);
                 if has_own && ballot.votes.len() >= record.roster.majority() {
-                    self.role = Role::Elected(Tenure::new(step, record));
+                    self.role = Role::Elected(Box::new(Tenure::new(step, record)));
                 }
             }
             (Message::Grant(grant), Role::Elected(tenure)) => {

@@ -92,7 +92,8 @@ impl Voted {
                 (None, None) => {}
             },
             Message::Coordinator { leader, ref roster, valid_for } => {
-                if self.watch.believe(step, leader, valid_for) {
+                let is_news = self.watch.believe(step, leader, valid_for);
+                if is_news {
                     self.watch.note_roster(leader.term, roster);
                 }
             }

@@ -6,8 +6,6 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use uuid::Uuid;
-
 use super::Leader;
 use super::message::{Message, Priority, To};
 use super::nomination::MAX_STOPS;
@@ -72,10 +70,6 @@ impl Voteless {
             let (rank, valid_for) = (step.options.rank, step.options.lease);
             step.send(to, Message::Reign { rank, term, valid_for });
         }
-    }
-
-    pub fn greet(&self, step: &mut Step, id: Uuid) {
-        self.announce(step, To::Member(id));
     }
 
     pub fn resign(&mut self, step: &mut Step) {

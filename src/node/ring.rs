@@ -12,6 +12,7 @@ use crate::limits::MAX_RING_LEASES;
 use crate::link::Link;
 use crate::ring::{self, Outcome, Rings, packet};
 use crate::swim::Table;
+use crate::transport::DropReason;
 use crate::wire::trailer::Channel;
 use crate::{Answer, Error, Event, Jump, RequestId, Result, Stats, Time};
 
@@ -67,16 +68,24 @@ impl AllRings {
     }
 
     pub fn of(&mut self, io: &mut Io, id: ElectionId, election: &Election) -> &mut Rings {
-        let rings = self.0.entry(id).or_insert_with(|| Rings::new(io.me(), io.rng.random(), election));
+        let rings =
+            self.0.entry(id).or_insert_with(|| Rings::new(io.me(), io.rng.random(), election));
         if rings.me().0 != io.me() {
-            rings.become_peer(io.now, io.me(), io.rng.random());
+            rings.move_to(io.now, io.me());
         }
         rings
     }
 
-    /// Returns whether the bytes were a packet.
-    pub fn handle_message(&mut self, io: &mut Io, elections: &mut Elections, from: Peer, bytes: &[u8]) -> bool {
-        let Some(packet) = packet::unpack(bytes) else { return false };
+    pub fn handle_message(
+        &mut self,
+        io: &mut Io,
+        elections: &mut Elections,
+        from: Peer,
+        bytes: &[u8],
+    ) {
+        let Some(packet) = packet::unpack(bytes) else {
+            return io.transport.traffic.count_drop(DropReason::Malformed);
+        };
         // Another process with this node's UUID must not pass for its own member.
         let id = elections.id_of(&packet.election).filter(|_| from.uuid != io.me().uuid);
         if let Some((id, Ok(election))) = id.map(|id| (id, elections.get_mut(id))) {
@@ -85,11 +94,16 @@ impl AllRings {
                 rings.handle(io.now, election, (from, packet.run), message);
             }
         }
-        true
     }
 
     /// Fires timers and carries out what the rings want. It follows every input and command.
-    pub fn flush(&mut self, io: &mut Io, link: &mut Link, table: &Table, elections: &mut Elections) {
+    pub fn flush(
+        &mut self,
+        io: &mut Io,
+        link: &mut Link,
+        table: &Table,
+        elections: &mut Elections,
+    ) {
         for (&id, open) in &mut elections.open {
             let rings = self.of(io, id, &open.election);
             rings.settle(io.now, &mut open.election);
@@ -98,11 +112,15 @@ impl AllRings {
     }
 
     /// Leaves every ring of an election that is about to close.
-    pub fn close(&mut self, io: &mut Io, link: &mut Link, table: &Table, id: ElectionId, election: &Election) {
+    pub fn close(
+        &mut self,
+        io: &mut Io,
+        link: &mut Link,
+        table: &Table,
+        id: ElectionId,
+        election: &Election,
+    ) {
         let Some(mut rings) = self.0.remove(&id) else { return };
-        if rings.me().0 != io.me() {
-            rings.become_peer(io.now, io.me(), io.rng.random());
-        }
         rings.quit(io.now);
         drain(io, link, table, (id, election), &mut rings);
         io.journal.withdraw(|event| match event {
@@ -110,6 +128,11 @@ impl AllRings {
             Event::Applicant { election: name, .. } => *name == election.options().name,
             _ => false,
         });
+    }
+
+    /// A forked child must never speak for its parent's seats, whose numbers it does not know.
+    pub fn suspend(&mut self, io: &mut Io) {
+        self.0.values_mut().for_each(|rings| rings.disown(io.now, io.rng.random()));
     }
 
     pub fn deadline(&self) -> Time {
@@ -122,7 +145,13 @@ impl AllRings {
     }
 }
 
-fn drain(io: &mut Io, link: &mut Link, table: &Table, (id, election): (ElectionId, &Election), rings: &mut Rings) {
+fn drain(
+    io: &mut Io,
+    link: &mut Link,
+    table: &Table,
+    (id, election): (ElectionId, &Election),
+    rings: &mut Rings,
+) {
     let name = &election.options().name;
     if election.is_stalled() {
         rings.outbox().clear();
@@ -165,10 +194,15 @@ fn tell_host(io: &mut Io, ring: RingId, name: &str, news: RingEvent) {
     match news {
         RingEvent::ViewChanged => {}
         RingEvent::Lapsed { fence } => {
-            io.log(Topic::Trouble, format_args!("ring {name:?}: the lock with fence {fence} lapsed"));
+            io.log(
+                Topic::Trouble,
+                format_args!("ring {name:?}: the lock with fence {fence} lapsed"),
+            );
         }
         RingEvent::Jumped(Jump { from, to, .. }) => {
-            let line = format_args!("ring {name:?}: the token was lost, so tickets jump from {from} to {to}");
+            let line = format_args!(
+                "ring {name:?}: the token was lost, so tickets jump from {from} to {to}"
+            );
             io.log(Topic::Trouble, line);
         }
     }

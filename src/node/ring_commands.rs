@@ -16,6 +16,10 @@ impl Machine {
         Ok(self.rings.of(&mut self.io, election, self.elections.get(election)?))
     }
 
+    pub(super) fn flush_rings(&mut self) {
+        self.rings.flush(&mut self.io, &mut self.link, self.swim.table(), &mut self.elections);
+    }
+
     /// Joins a ring, or counts one more user of it.
     pub fn open_ring(&mut self, election: ElectionId, name: &str) -> Result<RingId> {
         let now = self.io.now;
@@ -37,12 +41,17 @@ impl Machine {
     }
 
     /// Starts a request. One that needs no waiting has ended on return.
-    pub(crate) fn ask_ring(&mut self, ring: RingId, request: Request, timeout: Duration) -> Result<RequestId> {
+    pub(crate) fn ask_ring(
+        &mut self,
+        ring: RingId,
+        request: Request,
+        timeout: Duration,
+    ) -> Result<RequestId> {
         let (rings, io) = (self.rings.get_mut(ring)?, &mut self.io);
         let id = io.journal.requests.begin()?;
         let queued = rings.request(io.now, ring.index(), id.0, request, io.now + timeout);
         queued.inspect_err(|_| io.journal.requests.forget(id))?;
-        self.rings.flush(io, &mut self.link, self.swim.table(), &mut self.elections);
+        self.flush_rings();
         Ok(id)
     }
 
@@ -52,7 +61,12 @@ impl Machine {
     }
 
     /// Asks for `count` tickets. The answer's number is the first.
-    pub fn start_ticket(&mut self, ring: RingId, count: u64, timeout: Duration) -> Result<RequestId> {
+    pub fn start_ticket(
+        &mut self,
+        ring: RingId,
+        count: u64,
+        timeout: Duration,
+    ) -> Result<RequestId> {
         self.ask_ring(ring, Request::Tickets(count), timeout)
     }
 

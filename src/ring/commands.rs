@@ -57,6 +57,9 @@ impl Rings {
 
     /// Drops one handle. With the last, the member unlocks, fails its waiters and leaves.
     pub fn close(&mut self, now: Time, ring: usize) {
+        if self.stations[ring].handles == 0 {
+            return;
+        }
         self.set_time(now);
         self.open_handles -= 1;
         self.with_station(ring, |station, cx| {

@@ -22,7 +22,7 @@ pub(crate) enum Outcome {
     Lapsed(usize, u64),
     Jumped(usize, Jump),
     /// The leader's host must decide whether this member may join.
-    Applicant(Uuid),
+    Applicant(Peer),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -39,6 +39,7 @@ use station::Station;
 pub use types::{Epoch, Jump};
 pub(crate) use waiters::Request;
 
+use crate::Error;
 use crate::election::Election;
 use crate::io::Peer;
 use crate::time::Time;
@@ -145,14 +146,28 @@ impl Rings {
         self.each_station(Station::reapply);
     }
 
-    /// Takes a new address, or after a fork a new identity, which inherits no seat and no grant.
-    pub fn become_peer(&mut self, now: Time, me: Peer, run: u64) {
-        self.set_time(now);
-        if (me.uuid, me.boot) != (self.cx.me.uuid, self.cx.me.boot) {
-            (self.cx.run, self.cx.evicted, self.office) = (run, false, None);
-        }
-        self.cx.me = me;
+    /// Takes a new address or boot id, and applies for seats that name it.
+    pub fn move_to(&mut self, now: Time, me: Peer) {
+        (self.cx.now, self.cx.me) = (now, me);
         self.end_session();
+    }
+
+    /// Becomes another party, with no seat, no grant, no waiter and no leader.
+    pub fn disown(&mut self, now: Time, run: u64) {
+        (self.cx.now, self.cx.run, self.cx.leader, self.cx.evicted) = (now, run, None, false);
+        self.office = None;
+        self.end_session();
+        self.fail_waiters(|| Error::Closed("the process has forked"));
+        self.cx.outbox.clear();
+        self.cx.loopback.clear();
+    }
+
+    fn fail_waiters(&mut self, error: impl Fn() -> Error) {
+        self.each_station(|station, cx| station.fail_waiters(cx, &error));
+    }
+
+    pub fn has(&self, ring: usize) -> bool {
+        ring < self.stations.len()
     }
 
     pub fn handle(
@@ -175,9 +190,7 @@ impl Rings {
                 if boot == self.cx.me.boot && self.cx.is_leader(from.0) && !self.cx.evicted {
                     self.cx.evicted = true;
                     self.end_session();
-                    self.each_station(|station, cx| {
-                        station.fail_waiters(cx, || Refusal::Evicted.into())
-                    });
+                    self.fail_waiters(|| Refusal::Evicted.into());
                 }
             }
             Message::Down(name, message) => {
@@ -195,9 +208,7 @@ impl Rings {
                 }
             }
             Message::Unreadable if self.cx.is_leader(from.0) => {
-                self.each_station(|station, cx| {
-                    station.fail_waiters(cx, || Refusal::Unreadable.into())
-                });
+                self.fail_waiters(|| Refusal::Unreadable.into());
             }
             Message::Unreadable => {}
         }

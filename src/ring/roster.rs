@@ -100,15 +100,15 @@ impl Roster {
 
     /// Asks the host about a newcomer if that is due, and says if the answer was no.
     pub fn screen(&mut self, cx: &mut Context, party: Party) -> Result<(), Refusal> {
-        if self.is_admitted(party) || self.lessees.get(party).is_none() {
+        let Some(lessee) = self.lessees.get(party).filter(|_| !self.is_admitted(party)) else {
             return Ok(());
-        }
+        };
         match self.verdicts.get(&party) {
             Some(Verdict::Refused(at)) if cx.now - *at < cx.period => Err(Refusal::NotAdmitted),
             Some(Verdict::Awaited(at)) if cx.now - *at < cx.period => Ok(()),
             _ => {
                 self.verdicts.insert(party, Verdict::Awaited(cx.now));
-                cx.outcomes.push_back(Outcome::Applicant(party.uuid));
+                cx.outcomes.push_back(Outcome::Applicant(lessee.peer));
                 Ok(())
             }
         }

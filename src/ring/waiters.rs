@@ -98,7 +98,8 @@ impl Waiters {
     /// Makes lock requests of the turns whose pause is over.
     pub fn start_turns(&mut self, now: Time) {
         let is_due = |id: &&u64| self.all[id].1 <= now;
-        let due: Vec<u64> = self.queues[Kind::Turn as usize].iter().filter(is_due).copied().collect();
+        let due: Vec<u64> =
+            self.queues[Kind::Turn as usize].iter().filter(is_due).copied().collect();
         for id in due {
             self.remove(id);
             self.push(id, Request::Lock, Time::NEVER);

@@ -38,6 +38,7 @@ impl Cluster {
             wake_at,
             is_hung: false,
             events: Vec::new(),
+            disk: Default::default(),
         });
         self.boot(id);
         id

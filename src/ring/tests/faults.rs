@@ -138,7 +138,10 @@ impl Workload {
             rings.held_until(now, ring, fence).map(|_| rings.cargo(ring))
         });
         let Some(cargo) = read.flatten() else { return };
-        assert!(!sim.checks || !is_intact || *cargo == **expected, "unsafe: cargo rolled back at {fence}");
+        assert!(
+            !sim.checks || !is_intact || *cargo == **expected,
+            "unsafe: cargo rolled back at {fence}"
+        );
         if !data.is_empty() {
             sim.act(member, |rings, now| rings.set_cargo(now, ring, fence, &data).unwrap());
             let running =
@@ -216,7 +219,8 @@ const RULES: [&str; 16] = [
 fn removing_any_safety_rule_breaks_a_promise() {
     for rule in RULES {
         let search = || first_failure(0..20_000, |seed| drop(Workload::suffer(seed, true)));
-        let (_, failure) = safety::without(rule, search).unwrap_or_else(|| panic!("needless: {rule}"));
+        let (_, failure) =
+            safety::without(rule, search).unwrap_or_else(|| panic!("needless: {rule}"));
         assert!(failure.contains("unsafe: "), "without {rule:?}: {failure}");
     }
 }

@@ -316,8 +316,7 @@ fn the_leaders_host_decides_who_joins() {
         sim.join(member);
         let id = sim.ask(member, 0, Request::Tickets(1), LEASE);
         sim.run_for(MOMENT);
-        let asked =
-            |news: &Outcome| matches!(news, Outcome::Applicant(id) if *id == uuid_of(member));
+        let asked = |news: &Outcome| matches!(news, Outcome::Applicant(peer) if peer.uuid == uuid_of(member));
         assert_eq!(sim.news.iter().filter(|(_, news)| asked(news)).count(), 1);
         assert_eq!(sim.view(member), None);
         sim.act(0, |rings, now| rings.admit(now, uuid_of(member), admit));

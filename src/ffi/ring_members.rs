@@ -1,0 +1,95 @@
+//! Who is in a ring: its view, and the leader's say in it.
+
+use uuid::Uuid;
+
+use super::args::{self, required};
+use super::election::swimring_election;
+use super::ring::swimring_ring;
+use super::status::{free, guard, or, swimring_status};
+
+/// A ring's members at one moment. The library allocates it, so fields can be added at the end.
+#[repr(C)]
+pub struct swimring_ring_view {
+    /// The first half of the epoch: the term of the leader that made the view.
+    pub term: u64,
+    /// The second half, which counts the ring's views in that term.
+    pub serial: u64,
+    /// The members' UUIDs, one after the other, in the order in which the token travels.
+    pub members: *const u8,
+    /// How many there are.
+    pub member_count: usize,
+    /// The member before this one.
+    pub predecessor: [u8; 16],
+    /// The member after this one.
+    pub successor: [u8; 16],
+    /// The first ticket of the ring's latest gap.
+    pub jump_from: u64,
+    /// The first ticket after that gap, or 0 if there has been none.
+    pub jump_to: u64,
+}
+
+/// A view with what it points at. C gets a pointer to the first field.
+#[repr(C)]
+struct OwnedView {
+    public: swimring_ring_view,
+    members: Vec<Uuid>,
+}
+
+/// The ring's view, to free; or null while this member has no seat.
+#[unsafe(no_mangle)]
+pub extern "C" fn swimring_ring_get_view(ring: Option<&swimring_ring>) -> *mut swimring_ring_view {
+    or(std::ptr::null_mut(), || {
+        let view = ring?.0.view()?;
+        let (jump_from, jump_to) = view.last_jump.map_or((0, 0), |jump| (jump.from, jump.to));
+        let public = swimring_ring_view {
+            term: view.epoch.term,
+            serial: view.epoch.serial,
+            members: view.members.as_ptr().cast(),
+            member_count: view.members.len(),
+            predecessor: view.predecessor.into_bytes(),
+            successor: view.successor.into_bytes(),
+            jump_from,
+            jump_to,
+        };
+        Some(Box::into_raw(Box::new(OwnedView { public, members: view.members })).cast())
+    })
+}
+
+/// Frees a view.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn swimring_ring_view_free(view: *mut swimring_ring_view) {
+    // SAFETY: the caller passes a view of ours once, and its pointer was made from this box.
+    free((!view.is_null()).then(|| unsafe { Box::from_raw(view.cast::<OwnedView>()) }));
+}
+
+/// Sets whether, while this member leads, each newcomer to a ring is a `SWIMRING_EVENT_APPLICANT`
+/// that waits for `swimring_election_admit`. By default all are admitted.
+#[unsafe(no_mangle)]
+pub extern "C" fn swimring_election_screen_applicants(
+    election: Option<&swimring_election>,
+    screens: bool,
+) -> swimring_status {
+    guard(|| required(election, "election")?.0.screen_applicants(screens))
+}
+
+/// Answers a `SWIMRING_EVENT_APPLICANT`. After a refusal, or no answer, it comes again after a lease.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn swimring_election_admit(
+    election: Option<&swimring_election>,
+    uuid: *const u8,
+    admit: bool,
+) -> swimring_status {
+    // SAFETY: the header's convention for UUIDs.
+    guard(|| required(election, "election")?.0.admit(unsafe { args::uuid(uuid) }?, admit))
+}
+
+/// On the leader: removes a member from every ring until it restarts. Its grants lapse within a
+/// lease, even if it cannot be told.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn swimring_election_evict(
+    election: Option<&swimring_election>,
+    uuid: *const u8,
+) -> swimring_status {
+    // SAFETY: the header's convention for UUIDs.
+    guard(|| required(election, "election")?.0.evict(unsafe { args::uuid(uuid) }?))
+}

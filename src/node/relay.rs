@@ -1,0 +1,48 @@
+//! Carries news between a machine's layers: from the member table and the link to those above.
+
+use super::{Machine, election, ring};
+use crate::link::LinkEvent;
+use crate::wire::trailer::Channel;
+
+impl Machine {
+    /// Runs the layers until none has anything more for another. The link transmits last, so that
+    /// an answer carries the acknowledgement and a batch of messages shares datagrams.
+    pub(crate) fn relay(&mut self) {
+        for (member, changes) in std::mem::take(&mut self.swim.changes) {
+            self.tell_calls(&member, changes);
+        }
+        if self.has_quit || self.watchdog.is_stalled() {
+            return self.flush_elections();
+        }
+        loop {
+            while let Some(event) = self.link.poll() {
+                self.handle_link_event(event);
+            }
+            self.flush_elections();
+            self.link.flush(&mut self.io);
+            if !self.link.has_events() {
+                return;
+            }
+        }
+    }
+
+    fn handle_link_event(&mut self, event: LinkEvent) {
+        let (io, link) = (&mut self.io, &mut self.link);
+        match event {
+            LinkEvent::Received { channel: Channel::CALLS, from, data } => {
+                self.calls.handle_message(io, link, from, &data);
+            }
+            LinkEvent::Settled { channel: Channel::CALLS, id, outcome, .. } => {
+                self.calls.caller.handle_settled(io, link, id, outcome);
+            }
+            LinkEvent::Received { channel: election::CHANNEL, from, data } => {
+                self.elections.handle_message(io, from, &data);
+            }
+            LinkEvent::Received { channel: ring::CHANNEL, from, data } => {
+                self.rings.handle_message(io, &mut self.elections, from, &data);
+            }
+            // A channel of a later release.
+            _ => {}
+        }
+    }
+}
