@@ -67,7 +67,8 @@ typedef enum swimring_status {
    */
   SWIMRING_NOT_JOINED = 8,
   /**
-   * The node has quit, or belongs to the process that this one was forked from.
+   * The node has quit or belongs to the process that this one was forked from, or the election
+   * is closed.
    */
   SWIMRING_CLOSED = 9,
   /**
@@ -114,7 +115,49 @@ typedef enum swimring_status {
    * The member died, left or restarted before it replied. The call may have run.
    */
   SWIMRING_INTERRUPTED = 20,
+  /**
+   * Only the leader may make this call.
+   */
+  SWIMRING_NOT_LEADER = 30,
+  /**
+   * A voter's record is locked, damaged, another member's or too new.
+   */
+  SWIMRING_BAD_RECORD = 31,
+  /**
+   * The grant was unlocked, has lapsed, or was never this member's.
+   */
+  SWIMRING_NOT_HELD = 40,
+  /**
+   * The leader keeps this member out of the ring.
+   */
+  SWIMRING_REFUSED = 41,
+  /**
+   * The request was cancelled before it was served, and took no number.
+   */
+  SWIMRING_CANCELLED = 42,
 } swimring_status;
+
+/**
+ * A member's state.
+ */
+typedef enum swimring_member_status {
+  /**
+   * It answers.
+   */
+  SWIMRING_ALIVE = 0,
+  /**
+   * It has stopped answering, and may still refute that.
+   */
+  SWIMRING_SUSPECTED = 1,
+  /**
+   * It crashed or stayed silent for too long.
+   */
+  SWIMRING_DEAD = 2,
+  /**
+   * It quit, or took another UUID.
+   */
+  SWIMRING_LEFT = 3,
+} swimring_member_status;
 
 /**
  * What an event is about. Ignore the kinds that you do not know: later releases add some.
@@ -165,29 +208,27 @@ typedef enum swimring_event_kind {
    * The same for a call that was routed by `key`.
    */
   SWIMRING_EVENT_ROUTED_CALL = 10,
+  /**
+   * In the election that `data` names, `member` leads in term `number`. If that is 0, nobody does.
+   */
+  SWIMRING_EVENT_LEADER = 20,
+  /**
+   * The view of the ring `ring_id` changed, or this member lost its seat.
+   */
+  SWIMRING_EVENT_RING_VIEW = 30,
+  /**
+   * The grant of the ring `ring_id` with the fence `number` ended without an unlock.
+   */
+  SWIMRING_EVENT_RING_LAPSE = 31,
+  /**
+   * After a loss, the tickets of the ring `ring_id` jump from `previous` to `number`.
+   */
+  SWIMRING_EVENT_RING_JUMP = 32,
+  /**
+   * `member` asks to join a ring of the election that `data` names. See `swimring_election_admit`.
+   */
+  SWIMRING_EVENT_APPLICANT = 33,
 } swimring_event_kind;
-
-/**
- * A member's state.
- */
-typedef enum swimring_member_status {
-  /**
-   * It answers.
-   */
-  SWIMRING_ALIVE = 0,
-  /**
-   * It has stopped answering, and may still refute that.
-   */
-  SWIMRING_SUSPECTED = 1,
-  /**
-   * It crashed or stayed silent for too long.
-   */
-  SWIMRING_DEAD = 2,
-  /**
-   * It quit, or took another UUID.
-   */
-  SWIMRING_LEFT = 3,
-} swimring_member_status;
 
 /**
  * Which implementation a member runs.
@@ -232,6 +273,16 @@ typedef enum swimring_constant {
    */
   SWIMRING_MAX_DATA = 65536,
 } swimring_constant;
+
+/**
+ * Fixed numbers of rings.
+ */
+typedef enum swimring_ring_constant {
+  /**
+   * The largest cargo, in bytes.
+   */
+  SWIMRING_MAX_CARGO = 65536,
+} swimring_ring_constant;
 
 /**
  * The bits of `swimring_event.changes`. They are Tarantool's.
@@ -293,6 +344,17 @@ typedef enum swimring_driver {
 typedef struct swimring_config swimring_config;
 
 /**
+ * One member's part in a leader election. Any thread may use it, and it may outlive its node.
+ */
+typedef struct swimring_election swimring_election;
+
+/**
+ * The options of an election. They are checked together, by `swimring_election_new`. One thread
+ * at a time.
+ */
+typedef struct swimring_election_config swimring_election_config;
+
+/**
  * One descriptor, and one stream of events, for any number of nodes. Any thread may use it.
  */
 typedef struct swimring_inbox swimring_inbox;
@@ -301,6 +363,11 @@ typedef struct swimring_inbox swimring_inbox;
  * One member of a cluster. Any thread may use it.
  */
 typedef struct swimring_node swimring_node;
+
+/**
+ * One member's part in a ring. Any thread may use it, and it may outlive its election.
+ */
+typedef struct swimring_ring swimring_ring;
 
 /**
  * A node's counters and gauges at one moment.
@@ -366,6 +433,37 @@ typedef struct swimring_member {
 } swimring_member;
 
 /**
+ * What one member knew of an election at one moment. The library allocates it, so fields can be
+ * added at the end. What they point at lives as long as the state.
+ */
+typedef struct swimring_election_state {
+  /**
+   * The leader's term, or 0 if there is no leader.
+   */
+  uint64_t term;
+  /**
+   * The leader, if there is one.
+   */
+  struct swimring_member leader;
+  /**
+   * Whether this member held the lease, in that term.
+   */
+  bool is_leader;
+  /**
+   * The voters' UUIDs, one after the other.
+   */
+  const uint8_t *voters;
+  /**
+   * How many there are.
+   */
+  size_t voter_count;
+  /**
+   * Why there is no leader, in words for an operator; null if there is one.
+   */
+  const char *reason;
+} swimring_election_state;
+
+/**
  * Something that happened to a node. Fields that its kind does not name are zero. What they point at
  * lives as long as the event.
  */
@@ -406,6 +504,14 @@ typedef struct swimring_event {
    * Their size.
    */
   size_t key_size;
+  /**
+   * The `swimring_ring_id` of a ring.
+   */
+  uint64_t ring_id;
+  /**
+   * The number that `number` takes the place of.
+   */
+  uint64_t previous;
 } swimring_event;
 
 /**
@@ -429,6 +535,58 @@ typedef struct swimring_member_stats {
    */
   bool payload_is_current;
 } swimring_member_stats;
+
+/**
+ * How a call that does not wait began.
+ */
+typedef struct swimring_started {
+  /**
+   * If not 0, `SWIMRING_EVENT_COMPLETED` follows, and `swimring_node_wait` gives the number.
+   */
+  uint64_t request;
+  /**
+   * Otherwise the call needed no waiting, and this is its number.
+   */
+  uint64_t number;
+} swimring_started;
+
+/**
+ * A ring's members at one moment. The library allocates it, so fields can be added at the end.
+ */
+typedef struct swimring_ring_view {
+  /**
+   * The first half of the epoch: the term of the leader that made the view.
+   */
+  uint64_t term;
+  /**
+   * The second half, which counts the ring's views in that term.
+   */
+  uint64_t serial;
+  /**
+   * The members' UUIDs, one after the other, in the order in which the token travels.
+   */
+  const uint8_t *members;
+  /**
+   * How many there are.
+   */
+  size_t member_count;
+  /**
+   * The member before this one.
+   */
+  uint8_t predecessor[16];
+  /**
+   * The member after this one.
+   */
+  uint8_t successor[16];
+  /**
+   * The first ticket of the ring's latest gap.
+   */
+  uint64_t jump_from;
+  /**
+   * The first ticket after that gap, or 0 if there has been none.
+   */
+  uint64_t jump_to;
+} swimring_ring_view;
 
 /**
  * One figure. Its text lives as long as the `swimring_stats` that it came from.
@@ -625,6 +783,140 @@ enum swimring_status swimring_config_accept_codec(struct swimring_config *config
                                                   size_t key_size);
 
 /**
+ * Joins an election, as a voter if the list of voters names this node. With a state directory it
+ * reads the record, and waits up to half a second if that is locked.
+ */
+enum swimring_status swimring_election_new(const struct swimring_node *node,
+                                           const struct swimring_election_config *config,
+                                           struct swimring_election **election);
+
+/**
+ * Leaves the election, handing over any lead, and ends the waits of other threads.
+ */
+enum swimring_status swimring_election_close(const struct swimring_election *election);
+
+/**
+ * Closes an election and frees its handle.
+ */
+void swimring_election_free(struct swimring_election *election);
+
+/**
+ * Whether this member holds the lease now. It takes no lock and reads the clock, so it is right
+ * even just after the process was paused.
+ */
+bool swimring_election_is_leader(const struct swimring_election *election);
+
+/**
+ * Reads the leader and the voters, or why there is no leader.
+ */
+enum swimring_status swimring_election_state_new(const struct swimring_election *election,
+                                                 struct swimring_election_state **state);
+
+/**
+ * Frees a state.
+ */
+void swimring_election_state_free(struct swimring_election_state *state);
+
+/**
+ * Blocks until there is a leader, which may be another member. After the timeout the status is
+ * `SWIMRING_TIMEOUT`, and the error's text says why there is none.
+ */
+enum swimring_status swimring_election_wait_leader(const struct swimring_election *election,
+                                                   double timeout_seconds);
+
+/**
+ * Hands the lead to the best other voter. This member does not stand again until another has led.
+ */
+enum swimring_status swimring_election_resign(const struct swimring_election *election);
+
+/**
+ * Asks the leader to make a member a voter, and gives a request that ends when a majority of the
+ * new list has saved that. The member must be running, with this election open and a state
+ * directory. Any member may ask, and asking for what is so already succeeds.
+ */
+enum swimring_status swimring_election_add_voter(const struct swimring_election *election,
+                                                 const uint8_t *voter,
+                                                 double timeout_seconds,
+                                                 uint64_t *request);
+
+/**
+ * Like `swimring_election_add_voter`, but removes one, which need not be running.
+ */
+enum swimring_status swimring_election_remove_voter(const struct swimring_election *election,
+                                                    const uint8_t *voter,
+                                                    double timeout_seconds,
+                                                    uint64_t *request);
+
+/**
+ * Rewrites the record of a stopped voter so that these `count` UUIDs, which must include its own,
+ * are the voters. It is for when a majority is lost for good. If the lost voters are in fact
+ * running there will be two leaders, and fencing numbers and tickets may repeat.
+ */
+enum swimring_status swimring_election_recover(const char *state_dir,
+                                               const char *name,
+                                               const uint8_t *voters,
+                                               size_t count);
+
+/**
+ * Makes a config with the defaults. It lacks only the voters and, on a voter, the state directory.
+ */
+enum swimring_status swimring_election_config_new(struct swimring_election_config **config);
+
+/**
+ * Frees a config. Elections made from it keep their own.
+ */
+void swimring_election_config_free(struct swimring_election_config *config);
+
+/**
+ * Sets the name: up to 64 letters, digits, '_', '-' and '.'. The default is "default".
+ */
+enum swimring_status swimring_election_config_set_name(struct swimring_election_config *config,
+                                                       const char *name);
+
+/**
+ * Sets the first voters: `count` UUIDs, one after the other. A saved list overrides them.
+ */
+enum swimring_status swimring_election_config_set_voters(struct swimring_election_config *config,
+                                                         const uint8_t *voters,
+                                                         size_t count);
+
+/**
+ * Does without voters and disk. Each side of a partition then gets its own leader.
+ */
+enum swimring_status swimring_election_config_set_no_voters(struct swimring_election_config *config);
+
+/**
+ * Sets the directory of this member's record, which is made if it is missing.
+ */
+enum swimring_status swimring_election_config_set_state_dir(struct swimring_election_config *config,
+                                                            const char *state_dir);
+
+/**
+ * Sets this member's rank. The live voter with the lowest should lead. The default is 1.
+ */
+enum swimring_status swimring_election_config_set_rank(struct swimring_election_config *config,
+                                                       uint32_t rank);
+
+/**
+ * Sets how long a leader lasts without hearing from its voters. The default is 1.
+ */
+enum swimring_status swimring_election_config_set_lease(struct swimring_election_config *config,
+                                                        double seconds);
+
+/**
+ * Sets how a candidate is nominated: "bully", the default, or "ring".
+ */
+enum swimring_status swimring_election_config_set_algorithm(struct swimring_election_config *config,
+                                                            const char *algorithm);
+
+/**
+ * Sets how long a better voter must have been up before this member hands over to it. With
+ * `INFINITY` it keeps the lead. The default is 10.
+ */
+enum swimring_status swimring_election_config_set_preempt_after(struct swimring_election_config *config,
+                                                                double seconds);
+
+/**
  * Frees an event.
  */
 void swimring_event_free(struct swimring_event *event);
@@ -785,6 +1077,150 @@ void swimring_node_step(const struct swimring_node *node);
  * an hour, so it fits `poll` as milliseconds.
  */
 double swimring_node_timeout_seconds(const struct swimring_node *node);
+
+/**
+ * Joins a ring, without waiting for a seat. Handles with one name share one membership.
+ */
+enum swimring_status swimring_ring_new(const struct swimring_election *election,
+                                       const char *name,
+                                       struct swimring_ring **ring);
+
+/**
+ * Closes and frees a handle. With the ring's last one the member unlocks, and leaves in the
+ * background.
+ */
+void swimring_ring_free(struct swimring_ring *ring);
+
+/**
+ * Closes a handle, which must still be freed, and waits until the leader has this member's numbers
+ * and cargo. Then the process can exit and leave no gap.
+ */
+enum swimring_status swimring_ring_leave(const struct swimring_ring *ring, double timeout_seconds);
+
+/**
+ * `swimring_ring_leave` without the wait.
+ */
+enum swimring_status swimring_ring_start_leave(const struct swimring_ring *ring,
+                                               double timeout_seconds,
+                                               uint64_t *request);
+
+/**
+ * The `ring_id` of its events, or 0 for null.
+ */
+uint64_t swimring_ring_id(const struct swimring_ring *ring);
+
+/**
+ * Waits for the lock, and gives its fencing number, which is never 0. A call that times out has
+ * taken no number.
+ */
+enum swimring_status swimring_ring_lock(const struct swimring_ring *ring,
+                                        double timeout_seconds,
+                                        uint64_t *fence);
+
+/**
+ * `swimring_ring_lock` without the wait.
+ */
+enum swimring_status swimring_ring_start_lock(const struct swimring_ring *ring,
+                                              double timeout_seconds,
+                                              struct swimring_started *started);
+
+/**
+ * Asks for the lock after a pause, with no timeout. The number of the request's answer is the
+ * fence. Starting a turn after each unlock keeps the token circulating.
+ */
+enum swimring_status swimring_ring_start_turn(const struct swimring_ring *ring,
+                                              double pause_seconds,
+                                              uint64_t *request);
+
+/**
+ * Ends a grant. `SWIMRING_NOT_HELD` says that it had lapsed.
+ */
+enum swimring_status swimring_ring_unlock(const struct swimring_ring *ring, uint64_t fence);
+
+/**
+ * The seconds that a grant lasts if no renewal comes, or 0 if it is not held. It reads the clock,
+ * so it is right even just after the process was paused.
+ */
+double swimring_ring_held_for(const struct swimring_ring *ring, uint64_t fence);
+
+/**
+ * Takes `count` tickets in a row, and gives the first. A call that times out has taken none.
+ */
+enum swimring_status swimring_ring_ticket(const struct swimring_ring *ring,
+                                          uint64_t count,
+                                          double timeout_seconds,
+                                          uint64_t *first);
+
+/**
+ * `swimring_ring_ticket` without the wait.
+ */
+enum swimring_status swimring_ring_start_ticket(const struct swimring_ring *ring,
+                                                uint64_t count,
+                                                double timeout_seconds,
+                                                struct swimring_started *started);
+
+/**
+ * Ends a request that still waits with `SWIMRING_CANCELLED`, or unlocks if it was granted the
+ * lock. Its result must still be taken: it holds any tickets that were issued first.
+ */
+enum swimring_status swimring_ring_cancel(const struct swimring_ring *ring, uint64_t request);
+
+/**
+ * Copies the cargo as of the token's last visit, which is current under the lock, and gives its
+ * size. A buffer of `SWIMRING_MAX_CARGO` bytes always has room.
+ */
+enum swimring_status swimring_ring_cargo(const struct swimring_ring *ring,
+                                         uint8_t *buffer,
+                                         size_t capacity,
+                                         size_t *size);
+
+/**
+ * Replaces the cargo with up to `SWIMRING_MAX_CARGO` bytes, under the lock.
+ */
+enum swimring_status swimring_ring_set_cargo(const struct swimring_ring *ring,
+                                             uint64_t fence,
+                                             const uint8_t *data,
+                                             size_t data_size);
+
+/**
+ * The ring's view, to free; or null while this member has no seat.
+ */
+struct swimring_ring_view *swimring_ring_get_view(const struct swimring_ring *ring);
+
+/**
+ * Frees a view.
+ */
+void swimring_ring_view_free(struct swimring_ring_view *view);
+
+/**
+ * Asks the leader who had a ring's token when it last heard, without joining the ring. The data of
+ * the request's answer is that UUID, or empty if the ring has no members.
+ */
+enum swimring_status swimring_election_start_holder(const struct swimring_election *election,
+                                                    const char *ring,
+                                                    double timeout_seconds,
+                                                    uint64_t *request);
+
+/**
+ * Sets whether, while this member leads, each newcomer to a ring is a `SWIMRING_EVENT_APPLICANT`
+ * that waits for `swimring_election_admit`. By default all are admitted.
+ */
+enum swimring_status swimring_election_screen_applicants(const struct swimring_election *election,
+                                                         bool screens);
+
+/**
+ * Answers a `SWIMRING_EVENT_APPLICANT`. After a refusal, or no answer, it comes again after a lease.
+ */
+enum swimring_status swimring_election_admit(const struct swimring_election *election,
+                                             const uint8_t *uuid,
+                                             bool admit);
+
+/**
+ * On the leader: removes a member from every ring until it restarts. Its grants lapse within a
+ * lease, even if it cannot be told.
+ */
+enum swimring_status swimring_election_evict(const struct swimring_election *election,
+                                             const uint8_t *uuid);
 
 /**
  * Reads a node's figures.

@@ -1,11 +1,28 @@
--- The leader's say in who is in an election's rings. See docs/ring.md.
+-- The leader's knowledge of an election's rings, and its say in who is in them.
+local ffi = require('ffi')
 local C, host = require('swimring.library'), require('swimring.host')
 local args, errors = require('swimring.args'), require('swimring.errors')
 local election, inbox = require('swimring.election'), require('swimring.inbox')
-local ffi = require('ffi')
+local request = require('swimring.request')
 
 ---@class swimring.Election
 local methods = election.methods
+
+---Asks the leader who had a ring's token when it last heard, without joining the ring.
+---@param ring string its name
+---@param timeout? number seconds; for ever by default
+---@return swimring.Uuid? holder nil, and no error, if the ring has no members
+---@return swimring.Error?
+function methods:holder(ring, timeout)
+    local where = 'election:holder'
+    election.check(self, where)
+    ring, timeout = args.text(ring, where, 'name'), args.timeout(timeout, where)
+    if not self._handle then return election.closed() end
+    local status = C.swimring_election_start_holder(self._handle, ring, timeout, request.id)
+    local ok, data = request.wait(self._node, status, 'election.holder')
+    if not ok then return nil, data end
+    return data ~= '' and host.uuid(data) or nil
+end
 
 ---While this member leads, `handler` decides whether each newcomer may join a ring. One that
 ---raises refuses. A refused member is asked about again after a lease. With nil, all are admitted.

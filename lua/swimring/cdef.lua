@@ -22,7 +22,18 @@ typedef enum swimring_status {
   SWIMRING_BUSY = 18,
   SWIMRING_HANDLER_FAILED = 19,
   SWIMRING_INTERRUPTED = 20,
+  SWIMRING_NOT_LEADER = 30,
+  SWIMRING_BAD_RECORD = 31,
+  SWIMRING_NOT_HELD = 40,
+  SWIMRING_REFUSED = 41,
+  SWIMRING_CANCELLED = 42,
 } swimring_status;
+typedef enum swimring_member_status {
+  SWIMRING_ALIVE = 0,
+  SWIMRING_SUSPECTED = 1,
+  SWIMRING_DEAD = 2,
+  SWIMRING_LEFT = 3,
+} swimring_member_status;
 typedef enum swimring_event_kind {
   SWIMRING_EVENT_MEMBER = 0,
   SWIMRING_EVENT_WARNING = 1,
@@ -35,13 +46,12 @@ typedef enum swimring_event_kind {
   SWIMRING_EVENT_COMPLETED = 8,
   SWIMRING_EVENT_CALL = 9,
   SWIMRING_EVENT_ROUTED_CALL = 10,
+  SWIMRING_EVENT_LEADER = 20,
+  SWIMRING_EVENT_RING_VIEW = 30,
+  SWIMRING_EVENT_RING_LAPSE = 31,
+  SWIMRING_EVENT_RING_JUMP = 32,
+  SWIMRING_EVENT_APPLICANT = 33,
 } swimring_event_kind;
-typedef enum swimring_member_status {
-  SWIMRING_ALIVE = 0,
-  SWIMRING_SUSPECTED = 1,
-  SWIMRING_DEAD = 2,
-  SWIMRING_LEFT = 3,
-} swimring_member_status;
 typedef enum swimring_member_kind {
   SWIMRING_KIND_UNKNOWN = 0,
   SWIMRING_KIND_STOCK = 1,
@@ -54,6 +64,9 @@ typedef enum swimring_constant {
   SWIMRING_MAX_PAYLOAD = 1200,
   SWIMRING_MAX_DATA = 65536,
 } swimring_constant;
+typedef enum swimring_ring_constant {
+  SWIMRING_MAX_CARGO = 65536,
+} swimring_ring_constant;
 typedef enum swimring_change {
   SWIMRING_CHANGE_NEW = 1,
   SWIMRING_CHANGE_STATUS = 2,
@@ -69,8 +82,11 @@ typedef enum swimring_driver {
   SWIMRING_DRIVER_HOST = 2,
 } swimring_driver;
 typedef struct swimring_config swimring_config;
+typedef struct swimring_election swimring_election;
+typedef struct swimring_election_config swimring_election_config;
 typedef struct swimring_inbox swimring_inbox;
 typedef struct swimring_node swimring_node;
+typedef struct swimring_ring swimring_ring;
 typedef struct swimring_stats swimring_stats;
 typedef struct swimring_view swimring_view;
 typedef struct swimring_answer {
@@ -87,6 +103,14 @@ typedef struct swimring_member {
   enum swimring_member_status status;
   char uri[22];
 } swimring_member;
+typedef struct swimring_election_state {
+  uint64_t term;
+  struct swimring_member leader;
+  bool is_leader;
+  const uint8_t *voters;
+  size_t voter_count;
+  const char *reason;
+} swimring_election_state;
 typedef struct swimring_event {
   enum swimring_event_kind kind;
   uint32_t changes;
@@ -97,6 +121,8 @@ typedef struct swimring_event {
   size_t data_size;
   const uint8_t *key;
   size_t key_size;
+  uint64_t ring_id;
+  uint64_t previous;
 } swimring_event;
 typedef struct swimring_member_stats {
   double round_trip_seconds;
@@ -104,6 +130,20 @@ typedef struct swimring_member_stats {
   enum swimring_member_kind kind;
   bool payload_is_current;
 } swimring_member_stats;
+typedef struct swimring_started {
+  uint64_t request;
+  uint64_t number;
+} swimring_started;
+typedef struct swimring_ring_view {
+  uint64_t term;
+  uint64_t serial;
+  const uint8_t *members;
+  size_t member_count;
+  uint8_t predecessor[16];
+  uint8_t successor[16];
+  uint64_t jump_from;
+  uint64_t jump_to;
+} swimring_ring_view;
 typedef struct swimring_stat {
   const char *name;
   const char *label_name;
@@ -168,6 +208,48 @@ enum swimring_status swimring_config_accept_codec(struct swimring_config *config
                                                   const char *mode,
                                                   const uint8_t *key,
                                                   size_t key_size);
+enum swimring_status swimring_election_new(const struct swimring_node *node,
+                                           const struct swimring_election_config *config,
+                                           struct swimring_election **election);
+enum swimring_status swimring_election_close(const struct swimring_election *election);
+void swimring_election_free(struct swimring_election *election);
+bool swimring_election_is_leader(const struct swimring_election *election);
+enum swimring_status swimring_election_state_new(const struct swimring_election *election,
+                                                 struct swimring_election_state **state);
+void swimring_election_state_free(struct swimring_election_state *state);
+enum swimring_status swimring_election_wait_leader(const struct swimring_election *election,
+                                                   double timeout_seconds);
+enum swimring_status swimring_election_resign(const struct swimring_election *election);
+enum swimring_status swimring_election_add_voter(const struct swimring_election *election,
+                                                 const uint8_t *voter,
+                                                 double timeout_seconds,
+                                                 uint64_t *request);
+enum swimring_status swimring_election_remove_voter(const struct swimring_election *election,
+                                                    const uint8_t *voter,
+                                                    double timeout_seconds,
+                                                    uint64_t *request);
+enum swimring_status swimring_election_recover(const char *state_dir,
+                                               const char *name,
+                                               const uint8_t *voters,
+                                               size_t count);
+enum swimring_status swimring_election_config_new(struct swimring_election_config **config);
+void swimring_election_config_free(struct swimring_election_config *config);
+enum swimring_status swimring_election_config_set_name(struct swimring_election_config *config,
+                                                       const char *name);
+enum swimring_status swimring_election_config_set_voters(struct swimring_election_config *config,
+                                                         const uint8_t *voters,
+                                                         size_t count);
+enum swimring_status swimring_election_config_set_no_voters(struct swimring_election_config *config);
+enum swimring_status swimring_election_config_set_state_dir(struct swimring_election_config *config,
+                                                            const char *state_dir);
+enum swimring_status swimring_election_config_set_rank(struct swimring_election_config *config,
+                                                       uint32_t rank);
+enum swimring_status swimring_election_config_set_lease(struct swimring_election_config *config,
+                                                        double seconds);
+enum swimring_status swimring_election_config_set_algorithm(struct swimring_election_config *config,
+                                                            const char *algorithm);
+enum swimring_status swimring_election_config_set_preempt_after(struct swimring_election_config *config,
+                                                                double seconds);
 void swimring_event_free(struct swimring_event *event);
 enum swimring_status swimring_inbox_new(struct swimring_inbox **inbox);
 void swimring_inbox_free(struct swimring_inbox *inbox);
@@ -214,6 +296,56 @@ struct swimring_event *swimring_node_take_event_about(const struct swimring_node
                                                       const uint8_t *uuid);
 void swimring_node_step(const struct swimring_node *node);
 double swimring_node_timeout_seconds(const struct swimring_node *node);
+enum swimring_status swimring_ring_new(const struct swimring_election *election,
+                                       const char *name,
+                                       struct swimring_ring **ring);
+void swimring_ring_free(struct swimring_ring *ring);
+enum swimring_status swimring_ring_leave(const struct swimring_ring *ring, double timeout_seconds);
+enum swimring_status swimring_ring_start_leave(const struct swimring_ring *ring,
+                                               double timeout_seconds,
+                                               uint64_t *request);
+uint64_t swimring_ring_id(const struct swimring_ring *ring);
+enum swimring_status swimring_ring_lock(const struct swimring_ring *ring,
+                                        double timeout_seconds,
+                                        uint64_t *fence);
+enum swimring_status swimring_ring_start_lock(const struct swimring_ring *ring,
+                                              double timeout_seconds,
+                                              struct swimring_started *started);
+enum swimring_status swimring_ring_start_turn(const struct swimring_ring *ring,
+                                              double pause_seconds,
+                                              uint64_t *request);
+enum swimring_status swimring_ring_unlock(const struct swimring_ring *ring, uint64_t fence);
+double swimring_ring_held_for(const struct swimring_ring *ring, uint64_t fence);
+enum swimring_status swimring_ring_ticket(const struct swimring_ring *ring,
+                                          uint64_t count,
+                                          double timeout_seconds,
+                                          uint64_t *first);
+enum swimring_status swimring_ring_start_ticket(const struct swimring_ring *ring,
+                                                uint64_t count,
+                                                double timeout_seconds,
+                                                struct swimring_started *started);
+enum swimring_status swimring_ring_cancel(const struct swimring_ring *ring, uint64_t request);
+enum swimring_status swimring_ring_cargo(const struct swimring_ring *ring,
+                                         uint8_t *buffer,
+                                         size_t capacity,
+                                         size_t *size);
+enum swimring_status swimring_ring_set_cargo(const struct swimring_ring *ring,
+                                             uint64_t fence,
+                                             const uint8_t *data,
+                                             size_t data_size);
+struct swimring_ring_view *swimring_ring_get_view(const struct swimring_ring *ring);
+void swimring_ring_view_free(struct swimring_ring_view *view);
+enum swimring_status swimring_election_start_holder(const struct swimring_election *election,
+                                                    const char *ring,
+                                                    double timeout_seconds,
+                                                    uint64_t *request);
+enum swimring_status swimring_election_screen_applicants(const struct swimring_election *election,
+                                                         bool screens);
+enum swimring_status swimring_election_admit(const struct swimring_election *election,
+                                             const uint8_t *uuid,
+                                             bool admit);
+enum swimring_status swimring_election_evict(const struct swimring_election *election,
+                                             const uint8_t *uuid);
 enum swimring_status swimring_stats_new(const struct swimring_node *node,
                                         struct swimring_stats **stats);
 void swimring_stats_free(struct swimring_stats *stats);

@@ -270,8 +270,13 @@ function election.recover(options)
     return errors.result(C.swimring_election_recover(dir, name, voters, #voters / 16), where)
 end
 
+---The open election that an event names.
+function election.named(node, name) return node.elections[key_of(name)] end
+
+election.closed, election.member = closed, leader_from
+
 inbox.on(C.SWIMRING_EVENT_LEADER, function(node, event)
-    local e = node.elections[key_of(ffi.string(event.data))]
+    local e = election.named(node, ffi.string(event.data))
     if not e then return end
     local leader = event.number > 0 and leader_from(node, event.member) or nil
     e._triggers:post(leader, leader and tonumber(event.number), e)

@@ -31,6 +31,7 @@ function Node.new(generation)
         waits = {},
         request_names = {},
         elections = {},
+        rings = {},
         on_close = {},
     }, Node)
     anchors[self] = {}

@@ -7,7 +7,7 @@ local inbox, request = require('swimring.inbox'), require('swimring.request')
 local Triggers = require('swimring.triggers')
 
 local new_ring, free_ring = handle.type('swimring_ring')
-local OK, MAX_CARGO = C.SWIMRING_OK, C.SWIMRING_MAX_DATA
+local OK, MAX_CARGO = C.SWIMRING_OK, C.SWIMRING_MAX_CARGO
 local DEFAULT_PAUSE = 0.01
 
 ---@class swimring.Ring
@@ -248,19 +248,6 @@ function methods:view()
     end
     C.swimring_ring_view_free(raw)
     return view
-end
-
----Asks the leader who had the token when it last heard.
----@param timeout? number seconds; for ever by default
----@return swimring.Uuid?, swimring.Error?
-function methods:holder(timeout)
-    local ring = check(self, 'ring:holder')
-    timeout = args.timeout(timeout, 'ring:holder')
-    if not ring then return closed() end
-    local status = C.swimring_ring_start_holder(ring, timeout, request.id)
-    local ok, data = request.wait(self._node, status, 'ring.holder')
-    if not ok then return nil, data end
-    return host.uuid(data)
 end
 
 local function set_trigger(r, name, ...)

@@ -37,8 +37,18 @@ pub enum swimring_constant {
     SWIMRING_MAX_DATA = 65536,
 }
 
+/// Fixed numbers of rings.
+#[repr(C)]
+#[allow(dead_code, reason = "it is for C and Lua")]
+pub enum swimring_ring_constant {
+    /// The largest cargo, in bytes.
+    SWIMRING_MAX_CARGO = 65536,
+}
+
 const _: () =
     assert!(swimring_constant::SWIMRING_MAX_PAYLOAD as usize == crate::limits::MAX_PAYLOAD);
+const _: () =
+    assert!(swimring_ring_constant::SWIMRING_MAX_CARGO as usize == crate::limits::MAX_CARGO);
 const _: () = assert!(swimring_constant::SWIMRING_MAX_DATA as usize == crate::limits::MAX_DATA);
 
 /// The `SWIMRING_ABI_VERSION` of the library that is loaded.

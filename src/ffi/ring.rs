@@ -220,25 +220,3 @@ pub unsafe extern "C" fn swimring_ring_set_cargo(
     // SAFETY: the header's convention for bytes.
     with(ring, |ring| ring.set_cargo(fence, unsafe { args::bytes(data, data_size, "data") }?))
 }
-
-/// Asks the leader who had the token when it last heard, and writes that UUID's 16 bytes.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn swimring_ring_holder(
-    ring: Option<&swimring_ring>,
-    timeout_seconds: f64,
-    uuid: *mut u8,
-) -> swimring_status {
-    // SAFETY: the caller passes room for 16 bytes; an array of bytes needs no alignment.
-    let uuid = unsafe { uuid.cast::<MaybeUninit<[u8; 16]>>().as_mut() };
-    timed(ring, timeout_seconds, (uuid, "uuid"), |ring, span| Ok(ring.holder(span)?.into_bytes()))
-}
-
-/// `swimring_ring_holder` without the wait. The data of the request's answer is the UUID.
-#[unsafe(no_mangle)]
-pub extern "C" fn swimring_ring_start_holder(
-    ring: Option<&swimring_ring>,
-    timeout_seconds: f64,
-    request: Option<&mut MaybeUninit<u64>>,
-) -> swimring_status {
-    timed(ring, timeout_seconds, (request, "request"), |ring, span| Ok(ring.start_holder(span)?.0))
-}

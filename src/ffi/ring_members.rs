@@ -1,5 +1,8 @@
 //! Who is in a ring: its view, and the leader's say in it.
 
+use std::ffi::c_char;
+use std::mem::MaybeUninit;
+
 use uuid::Uuid;
 
 use super::args::{self, required};
@@ -60,6 +63,24 @@ pub extern "C" fn swimring_ring_get_view(ring: Option<&swimring_ring>) -> *mut s
 pub unsafe extern "C" fn swimring_ring_view_free(view: *mut swimring_ring_view) {
     // SAFETY: the caller passes a view of ours once, and its pointer was made from this box.
     free((!view.is_null()).then(|| unsafe { Box::from_raw(view.cast::<OwnedView>()) }));
+}
+
+/// Asks the leader who had a ring's token when it last heard, without joining the ring. The data of
+/// the request's answer is that UUID, or empty if the ring has no members.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn swimring_election_start_holder(
+    election: Option<&swimring_election>,
+    ring: *const c_char,
+    timeout_seconds: f64,
+    request: Option<&mut MaybeUninit<u64>>,
+) -> swimring_status {
+    guard(|| {
+        // SAFETY: the header's convention for text.
+        let (ring, out) = (unsafe { args::text(ring, "ring") }?, required(request, "request")?);
+        let timeout = args::duration(timeout_seconds, "timeout")?;
+        out.write(required(election, "election")?.0.start_holder(ring, timeout)?.0);
+        Ok(())
+    })
 }
 
 /// Sets whether, while this member leads, each newcomer to a ring is a `SWIMRING_EVENT_APPLICANT`

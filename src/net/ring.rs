@@ -60,6 +60,18 @@ impl Election {
         Ok(Ring { node: self.node.clone(), id, is_closed: AtomicBool::new(false) })
     }
 
+    /// Asks the leader who had a ring's token when it last heard; `None` if the ring has no
+    /// members. It does not join the ring.
+    pub fn holder(&self, ring: &str, timeout: Duration) -> Result<Option<Uuid>> {
+        let answer = self.node.request(|machine| machine.start_holder(self.id, ring, timeout))?;
+        Ok(Uuid::from_slice(&answer.data).ok())
+    }
+
+    /// [`Election::holder`] without the wait. The answer's `data` is the UUID, or empty.
+    pub fn start_holder(&self, ring: &str, timeout: Duration) -> Result<RequestId> {
+        self.node.command(|machine| machine.start_holder(self.id, ring, timeout))
+    }
+
     /// Sets whether, while this member leads, each newcomer to a ring is an
     /// [`Event::Applicant`](crate::Event::Applicant) that waits for [`Election::admit`].
     /// By default all are admitted.
@@ -146,17 +158,6 @@ impl Ring {
     /// The ring's members; `None` while this one has no seat.
     pub fn view(&self) -> Option<RingView> {
         self.read(|machine| Ok(machine.ring_view(self.id))).ok()?
-    }
-
-    /// Asks the leader who had the token when it last heard.
-    pub fn holder(&self, timeout: Duration) -> Result<Uuid> {
-        let answer = self.wait(Request::Holder, timeout)?;
-        Ok(Uuid::from_slice(&answer.data).expect("the answer is a UUID"))
-    }
-
-    /// [`Ring::holder`] without the wait. The answer's `data` is the UUID.
-    pub fn start_holder(&self, timeout: Duration) -> Result<RequestId> {
-        self.node.command(|machine| self.ask(machine, Request::Holder, timeout))
     }
 
     /// Closes this handle. With the ring's last handle the member unlocks, fails the calls that

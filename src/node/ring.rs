@@ -185,7 +185,9 @@ fn drain(
 fn answer(answer: ring::Answer) -> Answer {
     match answer {
         ring::Answer::Number(number) => Answer { number, data: Vec::new() },
-        ring::Answer::Holder(uuid) => Answer { number: 0, data: uuid.as_bytes().to_vec() },
+        ring::Answer::Holder(uuid) => {
+            Answer { number: 0, data: uuid.map(Vec::from).unwrap_or_default() }
+        }
         ring::Answer::Left => Answer::default(),
     }
 }

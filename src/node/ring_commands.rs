@@ -70,6 +70,17 @@ impl Machine {
         self.ask_ring(ring, Request::Tickets(count), timeout)
     }
 
+    /// Asks the leader who has a ring's token. The answer's data is a UUID, or empty.
+    pub fn start_holder(
+        &mut self,
+        election: ElectionId,
+        name: &str,
+        timeout: Duration,
+    ) -> Result<RequestId> {
+        let ring = RingId::new(election, self.rings_of(election)?.index_of(name)?);
+        self.ask_ring(ring, Request::Holder, timeout)
+    }
+
     /// Issues tickets if that leaves nothing to send and moves no deadline.
     #[inline]
     pub(crate) fn quick_ticket(&mut self, ring: RingId, count: u64) -> Option<u64> {

@@ -30,14 +30,13 @@ pub struct RingView {
 }
 
 impl Rings {
-    /// Joins a ring, or counts one more handle to it. Returns its index, which never changes.
-    pub fn open(&mut self, now: Time, name: &str) -> Result<usize> {
+    /// A ring's index, which never changes.
+    pub fn index_of(&mut self, name: &str) -> Result<usize> {
         if !(1..=MAX_RING_NAME).contains(&name.len()) {
             let size = name.len();
             let rule = format!("a ring's name must have 1 to {MAX_RING_NAME} bytes, not {size}");
             return Err(Error::invalid(rule));
         }
-        self.set_time(now);
         let ring = self.by_name.get(name).copied().unwrap_or(self.stations.len());
         if ring == MAX_RINGS {
             return Err(Error::Full { what: "the election's table of rings", limit: MAX_RINGS });
@@ -45,6 +44,13 @@ impl Rings {
             self.by_name.insert(Name::from(name), ring);
             self.stations.push(Station::new(ring, name.into()));
         }
+        Ok(ring)
+    }
+
+    /// Joins a ring, or counts one more handle to it. Returns its index.
+    pub fn open(&mut self, now: Time, name: &str) -> Result<usize> {
+        let ring = self.index_of(name)?;
+        self.set_time(now);
         self.open_handles += 1;
         self.with_station(ring, |station, cx| {
             station.handles += 1;
@@ -83,7 +89,7 @@ impl Rings {
                 tour.bequeath(cx, &mut station.store);
             }
             station.unseat(cx);
-            station.abandon_leave(cx);
+            station.abandon_queries(cx);
         });
         // Its own office must not recall the tokens that it has just passed on.
         self.cx.loopback.clear();
@@ -109,7 +115,7 @@ impl Rings {
             return Err(Error::invalid(rule));
         }
         match request {
-            Request::Leave => {}
+            Request::Leave | Request::Holder => {}
             _ if self.stations[ring].handles == 0 => return Err(Error::RingClosed),
             _ if self.cx.evicted => return Err(Refusal::Evicted.into()),
             _ => {}

@@ -29,7 +29,7 @@ pub(crate) enum Outcome {
 pub(crate) enum Answer {
     /// A fencing number or a first ticket.
     Number(u64),
-    Holder(Uuid),
+    Holder(Option<Uuid>),
     Left,
 }
 

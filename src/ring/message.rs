@@ -75,7 +75,7 @@ pub(crate) enum ToMember {
     Noted(Want),
     /// The token has made this hop, so there is no need to send it again.
     Seen(Hop),
-    Located(Uuid),
+    Located(Option<Uuid>),
 }
 
 /// Why the leader keeps a member out of a ring.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use uuid::Uuid;
 
 use super::context::Context;
-use super::message::{Message, Name, Refusal, ToMember};
+use super::message::{Message, Name, Refusal, ToLeader, ToMember};
 use super::record::{self, BYLAWS_KEY};
 use super::roster::Roster;
 use super::steward::{Desk, Steward};
@@ -61,6 +61,10 @@ impl Office {
         match message {
             Message::Renew { session, asked } => {
                 self.roster.renew(cx, election, Seat { peer: from, run, session }, asked);
+            }
+            Message::Up(name, ToLeader::Locate) => {
+                let holder = self.stewards.get(&name).and_then(Steward::holder);
+                cx.tell(from, &name, ToMember::Located(holder));
             }
             Message::Up(name, message) if (1..=MAX_RING_NAME).contains(&name.len()) => {
                 if let Err(refusal) = self.appoint(election, &name) {

@@ -155,16 +155,17 @@ impl Station {
     }
 
     pub fn fail_waiters(&mut self, cx: &mut Context, error: impl Fn() -> Error) {
-        for kind in [Kind::Lock, Kind::Turn, Kind::Tickets, Kind::Holder] {
+        for kind in [Kind::Lock, Kind::Turn, Kind::Tickets] {
             while let Some(id) = self.store.waiters.pop(kind) {
                 cx.outcomes.push_back(Outcome::Done(id, Err(error())));
             }
         }
     }
 
-    /// Ends the wait for the leader's word on a leave, which would not be heard.
-    pub fn abandon_leave(&mut self, cx: &mut Context) {
-        while let Some(id) = self.store.waiters.pop(Kind::Leave) {
+    /// Ends the waits for the leader's word, which would not be heard.
+    pub fn abandon_queries(&mut self, cx: &mut Context) {
+        let waiters = &mut self.store.waiters;
+        while let Some(id) = waiters.pop(Kind::Leave).or_else(|| waiters.pop(Kind::Holder)) {
             cx.outcomes.push_back(Outcome::Done(id, Err(Error::RingClosed)));
         }
     }
@@ -244,9 +245,9 @@ impl Station {
         match &self.tour {
             _ if cx.leader.is_none() => "the election has no leader",
             _ if request == Request::Leave => "the leader did not confirm that this member left",
+            _ if request == Request::Holder => "the leader did not say who has the token",
             _ if cx.lease.session().is_none() => "this member has no lease from a leader",
             None => "the ring is changing its view, which waits for a lock holder or a lost member",
-            Some(_) if request == Request::Holder => "the leader did not say who has the token",
             Some(_) if self.store.grant.is_some() => "another caller on this member has the lock",
             Some(tour) if tour.is_holding() => "the voters have not saved a higher ceiling",
             Some(_) => "another member has the token",

@@ -3,6 +3,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use uuid::Uuid;
+
 use super::context::{Context, Retry};
 use super::handover::{Handover, Reports};
 use super::message::{Name, Refusal, Report, ToLeader, ToMember, Token, Want};
@@ -79,6 +81,11 @@ impl Steward {
         self.charter.view.seats.iter().map(|seat| seat.peer)
     }
 
+    /// Who had the token when the leader last heard.
+    pub fn holder(&self) -> Option<Uuid> {
+        self.charter.view.seat(self.hint.to).map(|seat| seat.peer.uuid)
+    }
+
     pub fn awaited_writes(&self) -> [Option<u64>; 2] {
         let view = if let Phase::Saving(write, _) = self.phase { Some(write) } else { None };
         [view, self.raising.as_ref().map(|(write, _)| *write)]
@@ -124,11 +131,6 @@ impl Steward {
                     cx.tell(from, &self.name, ToMember::Seen(self.hint));
                 } else {
                     self.tell(cx, token.hop.to, ToMember::Token(token));
-                }
-            }
-            (ToLeader::Locate, _) => {
-                if let Some(seat) = self.charter.view.seat(self.hint.to) {
-                    cx.tell(from, &self.name, ToMember::Located(seat.peer.uuid));
                 }
             }
             _ => {}

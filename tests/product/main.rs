@@ -3,3 +3,4 @@
 mod bindings;
 mod captured_packets;
 mod election;
+mod ring;

@@ -357,7 +357,7 @@ fn the_leader_says_who_has_the_token() {
         sim.ticket(holder);
         sim.run_for(MOMENT);
         let id = sim.ask(1, 0, Request::Holder, LEASE);
-        assert_eq!(sim.wait(id).unwrap(), Answer::Holder(uuid_of(holder)));
+        assert_eq!(sim.wait(id).unwrap(), Answer::Holder(Some(uuid_of(holder))));
     }
 }
 

@@ -28,9 +28,12 @@ local function work(i, uuids, dir, lease)
 
     r:on_jump(function(_, to) write('jump %d', to) end)
     -- A loaded machine makes leases run out too.
-    r:on_change(function(view)
-        if not view then write('loss %.9f %.9f', now() - lease, now()) end
-    end)
+    local lost, checked = 0, now()
+    local function note_losses()
+        local count = s:stats().ring_leases_lost
+        if count > lost then write('loss %.9f %.9f', checked, now()) end
+        lost, checked = count, now()
+    end
     math.randomseed(i)
     local function ticket()
         local count, called = math.random(3), now()
@@ -50,7 +53,7 @@ local function work(i, uuids, dir, lease)
         write('unlock %d %.9f', fence, now())
         r:unlock(fence)
     end
-    for _, step in ipairs({ticket, ticket, lock, lock}) do
+    for _, step in ipairs({ticket, ticket, lock, lock, note_losses}) do
         fibers.new(function()
             while true do
                 step()
