@@ -123,6 +123,18 @@ typedef enum swimring_status {
    * A voter's record is locked, damaged, another member's or too new.
    */
   SWIMRING_BAD_RECORD = 31,
+  /**
+   * The grant was unlocked, has lapsed, or was never this member's.
+   */
+  SWIMRING_NOT_HELD = 40,
+  /**
+   * The leader keeps this member out of the ring.
+   */
+  SWIMRING_REFUSED = 41,
+  /**
+   * The request was cancelled before it was served, and took no number.
+   */
+  SWIMRING_CANCELLED = 42,
 } swimring_status;
 
 /**
@@ -200,6 +212,22 @@ typedef enum swimring_event_kind {
    * In the election that `data` names, `member` leads in term `number`. If that is 0, nobody does.
    */
   SWIMRING_EVENT_LEADER = 20,
+  /**
+   * The view of the ring `ring_id` changed, or this member lost its seat.
+   */
+  SWIMRING_EVENT_RING_VIEW = 30,
+  /**
+   * The grant of the ring `ring_id` with the fence `number` ended without an unlock.
+   */
+  SWIMRING_EVENT_RING_LAPSE = 31,
+  /**
+   * After a loss, the tickets of the ring `ring_id` jump from `previous` to `number`.
+   */
+  SWIMRING_EVENT_RING_JUMP = 32,
+  /**
+   * `member` asks to join a ring of the election that `data` names. See `swimring_election_admit`.
+   */
+  SWIMRING_EVENT_APPLICANT = 33,
 } swimring_event_kind;
 
 /**
@@ -245,6 +273,16 @@ typedef enum swimring_constant {
    */
   SWIMRING_MAX_DATA = 65536,
 } swimring_constant;
+
+/**
+ * Fixed numbers of rings.
+ */
+typedef enum swimring_ring_constant {
+  /**
+   * The largest cargo, in bytes.
+   */
+  SWIMRING_MAX_CARGO = 65536,
+} swimring_ring_constant;
 
 /**
  * The bits of `swimring_event.changes`. They are Tarantool's.
@@ -325,6 +363,11 @@ typedef struct swimring_inbox swimring_inbox;
  * One member of a cluster. Any thread may use it.
  */
 typedef struct swimring_node swimring_node;
+
+/**
+ * One member's part in a ring. Any thread may use it, and it may outlive its election.
+ */
+typedef struct swimring_ring swimring_ring;
 
 /**
  * A node's counters and gauges at one moment.
@@ -461,6 +504,14 @@ typedef struct swimring_event {
    * Their size.
    */
   size_t key_size;
+  /**
+   * The `swimring_ring_id` of a ring.
+   */
+  uint64_t ring_id;
+  /**
+   * The number that `number` takes the place of.
+   */
+  uint64_t previous;
 } swimring_event;
 
 /**
@@ -484,6 +535,58 @@ typedef struct swimring_member_stats {
    */
   bool payload_is_current;
 } swimring_member_stats;
+
+/**
+ * How a call that does not wait began.
+ */
+typedef struct swimring_started {
+  /**
+   * If not 0, `SWIMRING_EVENT_COMPLETED` follows, and `swimring_node_wait` gives the number.
+   */
+  uint64_t request;
+  /**
+   * Otherwise the call needed no waiting, and this is its number.
+   */
+  uint64_t number;
+} swimring_started;
+
+/**
+ * A ring's members at one moment. The library allocates it, so fields can be added at the end.
+ */
+typedef struct swimring_ring_view {
+  /**
+   * The first half of the epoch: the term of the leader that made the view.
+   */
+  uint64_t term;
+  /**
+   * The second half, which counts the ring's views in that term.
+   */
+  uint64_t serial;
+  /**
+   * The members' UUIDs, one after the other, in the order in which the token travels.
+   */
+  const uint8_t *members;
+  /**
+   * How many there are.
+   */
+  size_t member_count;
+  /**
+   * The member before this one.
+   */
+  uint8_t predecessor[16];
+  /**
+   * The member after this one.
+   */
+  uint8_t successor[16];
+  /**
+   * The first ticket of the ring's latest gap.
+   */
+  uint64_t jump_from;
+  /**
+   * The first ticket after that gap, or 0 if there has been none.
+   */
+  uint64_t jump_to;
+} swimring_ring_view;
 
 /**
  * One figure. Its text lives as long as the `swimring_stats` that it came from.
@@ -974,6 +1077,150 @@ void swimring_node_step(const struct swimring_node *node);
  * an hour, so it fits `poll` as milliseconds.
  */
 double swimring_node_timeout_seconds(const struct swimring_node *node);
+
+/**
+ * Joins a ring, without waiting for a seat. Handles with one name share one membership.
+ */
+enum swimring_status swimring_ring_new(const struct swimring_election *election,
+                                       const char *name,
+                                       struct swimring_ring **ring);
+
+/**
+ * Closes and frees a handle. With the ring's last one the member unlocks, and leaves in the
+ * background.
+ */
+void swimring_ring_free(struct swimring_ring *ring);
+
+/**
+ * Closes a handle, which must still be freed, and waits until the leader has this member's numbers
+ * and cargo. Then the process can exit and leave no gap.
+ */
+enum swimring_status swimring_ring_leave(const struct swimring_ring *ring, double timeout_seconds);
+
+/**
+ * `swimring_ring_leave` without the wait.
+ */
+enum swimring_status swimring_ring_start_leave(const struct swimring_ring *ring,
+                                               double timeout_seconds,
+                                               uint64_t *request);
+
+/**
+ * The `ring_id` of its events, or 0 for null.
+ */
+uint64_t swimring_ring_id(const struct swimring_ring *ring);
+
+/**
+ * Waits for the lock, and gives its fencing number, which is never 0. A call that times out has
+ * taken no number.
+ */
+enum swimring_status swimring_ring_lock(const struct swimring_ring *ring,
+                                        double timeout_seconds,
+                                        uint64_t *fence);
+
+/**
+ * `swimring_ring_lock` without the wait.
+ */
+enum swimring_status swimring_ring_start_lock(const struct swimring_ring *ring,
+                                              double timeout_seconds,
+                                              struct swimring_started *started);
+
+/**
+ * Asks for the lock after a pause, with no timeout. The number of the request's answer is the
+ * fence. Starting a turn after each unlock keeps the token circulating.
+ */
+enum swimring_status swimring_ring_start_turn(const struct swimring_ring *ring,
+                                              double pause_seconds,
+                                              uint64_t *request);
+
+/**
+ * Ends a grant. `SWIMRING_NOT_HELD` says that it had lapsed.
+ */
+enum swimring_status swimring_ring_unlock(const struct swimring_ring *ring, uint64_t fence);
+
+/**
+ * The seconds that a grant lasts if no renewal comes, or 0 if it is not held. It reads the clock,
+ * so it is right even just after the process was paused.
+ */
+double swimring_ring_held_for(const struct swimring_ring *ring, uint64_t fence);
+
+/**
+ * Takes `count` tickets in a row, and gives the first. A call that times out has taken none.
+ */
+enum swimring_status swimring_ring_ticket(const struct swimring_ring *ring,
+                                          uint64_t count,
+                                          double timeout_seconds,
+                                          uint64_t *first);
+
+/**
+ * `swimring_ring_ticket` without the wait.
+ */
+enum swimring_status swimring_ring_start_ticket(const struct swimring_ring *ring,
+                                                uint64_t count,
+                                                double timeout_seconds,
+                                                struct swimring_started *started);
+
+/**
+ * Ends a request that still waits with `SWIMRING_CANCELLED`, or unlocks if it was granted the
+ * lock. Its result must still be taken: it holds any tickets that were issued first.
+ */
+enum swimring_status swimring_ring_cancel(const struct swimring_ring *ring, uint64_t request);
+
+/**
+ * Copies the cargo as of the token's last visit, which is current under the lock, and gives its
+ * size. A buffer of `SWIMRING_MAX_CARGO` bytes always has room.
+ */
+enum swimring_status swimring_ring_cargo(const struct swimring_ring *ring,
+                                         uint8_t *buffer,
+                                         size_t capacity,
+                                         size_t *size);
+
+/**
+ * Replaces the cargo with up to `SWIMRING_MAX_CARGO` bytes, under the lock.
+ */
+enum swimring_status swimring_ring_set_cargo(const struct swimring_ring *ring,
+                                             uint64_t fence,
+                                             const uint8_t *data,
+                                             size_t data_size);
+
+/**
+ * The ring's view, to free; or null while this member has no seat.
+ */
+struct swimring_ring_view *swimring_ring_get_view(const struct swimring_ring *ring);
+
+/**
+ * Frees a view.
+ */
+void swimring_ring_view_free(struct swimring_ring_view *view);
+
+/**
+ * Asks the leader who had a ring's token when it last heard, without joining the ring. The data of
+ * the request's answer is that UUID, or empty if the ring has no members.
+ */
+enum swimring_status swimring_election_start_holder(const struct swimring_election *election,
+                                                    const char *ring,
+                                                    double timeout_seconds,
+                                                    uint64_t *request);
+
+/**
+ * Sets whether, while this member leads, each newcomer to a ring is a `SWIMRING_EVENT_APPLICANT`
+ * that waits for `swimring_election_admit`. By default all are admitted.
+ */
+enum swimring_status swimring_election_screen_applicants(const struct swimring_election *election,
+                                                         bool screens);
+
+/**
+ * Answers a `SWIMRING_EVENT_APPLICANT`. After a refusal, or no answer, it comes again after a lease.
+ */
+enum swimring_status swimring_election_admit(const struct swimring_election *election,
+                                             const uint8_t *uuid,
+                                             bool admit);
+
+/**
+ * On the leader: removes a member from every ring until it restarts. Its grants lapse within a
+ * lease, even if it cannot be told.
+ */
+enum swimring_status swimring_election_evict(const struct swimring_election *election,
+                                             const uint8_t *uuid);
 
 /**
  * Reads a node's figures.

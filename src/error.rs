@@ -82,6 +82,18 @@ pub enum Error {
     /// The node has quit, or belongs to the process that this one was forked from.
     #[error("the node is not running: {0}")]
     Closed(&'static str),
+    /// The request was cancelled before it was served, and took no number.
+    #[error("the request was cancelled")]
+    Cancelled,
+    /// The leader keeps this member out of the ring; the text says why.
+    #[error("{0}")]
+    RingRefused(&'static str),
+    /// The ring, or its election, has been closed.
+    #[error("the ring is closed")]
+    RingClosed,
+    /// The grant with this fencing number was unlocked, has lapsed, or was never this member's.
+    #[error("the lock is not held with fence {0}")]
+    NotHeld(u64),
     /// Only the leader may make this call.
     #[error("this member is not the leader")]
     NotLeader,

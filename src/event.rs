@@ -2,7 +2,7 @@
 
 use std::net::SocketAddrV4;
 
-use crate::{Call, Changes, Leader, Member, RequestId};
+use crate::{Call, Changes, Leader, Member, RequestId, RingEvent, RingId};
 
 /// Something that happened to a node.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,6 +27,20 @@ pub enum Event {
         election: String,
         /// Who leads now.
         leader: Option<Leader>,
+    },
+    /// News of a ring.
+    Ring {
+        /// Its [`Ring::id`](crate::Ring::id).
+        ring: RingId,
+        /// What happened.
+        news: RingEvent,
+    },
+    /// A member asks to join a ring, and waits for [`Election::admit`](crate::Election::admit).
+    Applicant {
+        /// The name of the election, which this node leads.
+        election: String,
+        /// Its entry. If the table has none, only the UUID and the address are filled in.
+        member: Member,
     },
     /// A line for the host's log. It holds no key and no text from a peer.
     Log {

@@ -29,6 +29,8 @@ local TYPES = {
     [C.SWIMRING_INTERRUPTED] = 'Interrupted',
     [C.SWIMRING_NOT_LEADER] = 'NotLeader',
     [C.SWIMRING_BAD_RECORD] = 'BadRecord',
+    [C.SWIMRING_NOT_HELD] = 'NotHeld',
+    [C.SWIMRING_REFUSED] = 'Refused',
 }
 
 errors.new = host.error

@@ -58,6 +58,15 @@ function inbox.complete(node, key, ...)
     return true
 end
 
+---Has `inbox.complete` call `on_end` with its results, in place of ending a wait.
+function inbox.watch(node, key, on_end)
+    local wait = {signal = {}}
+    function wait.signal.broadcast()
+        if wait.results then on_end(unpack(wait.results, 1, wait.count)) end
+    end
+    node.waits[key] = wait
+end
+
 local function deleted() return nil, errors.new('SwimError', 'the swim instance is deleted') end
 
 function inbox.remove(node)

@@ -5,6 +5,8 @@ local instance = require('swimring.instance')
 -- Each of these adds its methods to the instance.
 require('swimring.membership')
 require('swimring.health')
+require('swimring.ring')
+require('swimring.admission')
 require('swimring.calls')
 local election = require('swimring.election')
 

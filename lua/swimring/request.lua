@@ -23,6 +23,14 @@ function request.wait(node, status, where)
     return inbox.wait(node, id, math.huge)
 end
 
+---Like `wait` for a request that has started, but returns at once. `on_end` is given the results
+---while the inbox is drained, so it must not yield or call the user's code.
+function request.watch(node, where, on_end)
+    local id = tonumber(request.id[0])
+    node.request_names[id] = where
+    inbox.watch(node, id, on_end)
+end
+
 -- The result is taken even if its fiber was cancelled, so that the library can forget it.
 inbox.on(C.SWIMRING_EVENT_COMPLETED, function(node, event)
     local id, names = tonumber(event.number), node.request_names

@@ -93,7 +93,9 @@ impl Voted {
             },
             Message::Coordinator { leader, ref roster, valid_for } => {
                 let is_news = self.watch.believe(step, leader, valid_for);
-if is_news { self.watch.note_roster(leader.term, roster); }
+                if is_news {
+                    self.watch.note_roster(leader.term, roster);
+                }
             }
             Message::Renew { term, leads: true, .. } => {
                 self.watch.believe(step, Leader { peer: from, term }, step.options.lease);

@@ -50,8 +50,8 @@ pub unsafe extern "C" fn swimring_election_config_set_name(
     name: *const c_char,
 ) -> swimring_status {
     set(config, |options| {
-// SAFETY: the header's convention for text.
-unsafe { args::text(name, "name") }.map(|name| options.name = name.into())
+        // SAFETY: the header's convention for text.
+        unsafe { args::text(name, "name") }.map(|name| options.name = name.into())
     })
 }
 
@@ -63,7 +63,7 @@ pub unsafe extern "C" fn swimring_election_config_set_voters(
     count: usize,
 ) -> swimring_status {
     set(config, |options| {
-// SAFETY: the caller passes `count` UUIDs.
+        // SAFETY: the caller passes `count` UUIDs.
         unsafe { uuids(voters, count) }.map(|ids| options.voters = Voters::List(ids))
     })
 }

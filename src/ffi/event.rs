@@ -2,7 +2,7 @@
 
 use super::member::swimring_member;
 use super::status::free;
-use crate::{Event, LogLevel, NodeId, Notice, Service};
+use crate::{Event, LogLevel, NodeId, Notice, RingEvent, Service};
 
 /// What an event is about. Ignore the kinds that you do not know: later releases add some.
 #[repr(C)]
@@ -34,6 +34,14 @@ pub enum swimring_event_kind {
     SWIMRING_EVENT_ROUTED_CALL = 10,
     /// In the election that `data` names, `member` leads in term `number`. If that is 0, nobody does.
     SWIMRING_EVENT_LEADER = 20,
+    /// The view of the ring `ring_id` changed, or this member lost its seat.
+    SWIMRING_EVENT_RING_VIEW = 30,
+    /// The grant of the ring `ring_id` with the fence `number` ended without an unlock.
+    SWIMRING_EVENT_RING_LAPSE = 31,
+    /// After a loss, the tickets of the ring `ring_id` jump from `previous` to `number`.
+    SWIMRING_EVENT_RING_JUMP = 32,
+    /// `member` asks to join a ring of the election that `data` names. See `swimring_election_admit`.
+    SWIMRING_EVENT_APPLICANT = 33,
 }
 use swimring_event_kind::*;
 
@@ -80,6 +88,10 @@ pub struct swimring_event {
     pub key: *const u8,
     /// Their size.
     pub key_size: usize,
+    /// The `swimring_ring_id` of a ring.
+    pub ring_id: u64,
+    /// The number that `number` takes the place of.
+    pub previous: u64,
 }
 
 /// An event with what it points at. C gets a pointer to the first field.
@@ -121,6 +133,25 @@ pub(super) fn export(node: NodeId, mut source: Event) -> *mut swimring_event {
                 (public.member, public.number) = ((&leader.member).into(), leader.term);
             }
             SWIMRING_EVENT_LEADER
+        }
+        Event::Ring { ring, news } => {
+            public.ring_id = ring.0;
+            match *news {
+                RingEvent::ViewChanged => SWIMRING_EVENT_RING_VIEW,
+                RingEvent::Lapsed { fence } => {
+                    public.number = fence;
+                    SWIMRING_EVENT_RING_LAPSE
+                }
+                RingEvent::Jumped(jump) => {
+                    (public.previous, public.number) = (jump.from, jump.to);
+                    SWIMRING_EVENT_RING_JUMP
+                }
+            }
+        }
+        Event::Applicant { election, member } => {
+            data.extend(election.as_bytes());
+            public.member = (&*member).into();
+            SWIMRING_EVENT_APPLICANT
         }
         Event::Notice(Notice::Joined) => SWIMRING_EVENT_JOINED,
         Event::Notice(Notice::DeclaredDead) => SWIMRING_EVENT_DECLARED_DEAD,

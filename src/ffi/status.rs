@@ -57,6 +57,12 @@ pub enum swimring_status {
     SWIMRING_NOT_LEADER = 30,
     /// A voter's record is locked, damaged, another member's or too new.
     SWIMRING_BAD_RECORD = 31,
+    /// The grant was unlocked, has lapsed, or was never this member's.
+    SWIMRING_NOT_HELD = 40,
+    /// The leader keeps this member out of the ring.
+    SWIMRING_REFUSED = 41,
+    /// The request was cancelled before it was served, and took no number.
+    SWIMRING_CANCELLED = 42,
 }
 use swimring_status::*;
 
@@ -86,6 +92,10 @@ impl From<&Error> for swimring_status {
             Error::NoLeader(_) | Error::ChangeUnconfirmed(_) => SWIMRING_TIMEOUT,
             Error::ElectionClosed => SWIMRING_CLOSED,
             Error::Record(_) => SWIMRING_BAD_RECORD,
+            Error::RingClosed => SWIMRING_CLOSED,
+            Error::NotHeld(_) => SWIMRING_NOT_HELD,
+            Error::RingRefused(_) => SWIMRING_REFUSED,
+            Error::Cancelled => SWIMRING_CANCELLED,
         }
     }
 }

@@ -51,11 +51,12 @@ impl Node {
         if let Some(store) = &store {
             options.state_dir = store.path.parent().map(Path::to_owned);
         }
-        let (id, lease) = self.0.change(&mut self.0.enter(), |state| { let id = state.machine.open_election(&options, saved.flatten().as_deref())?;
+        let (id, lease) = self.0.change(&mut self.0.enter(), |state| {
+            let id = state.machine.open_election(&options, saved.flatten().as_deref())?;
             store.into_iter().for_each(|store| state.records.insert(id, store));
             Ok((id, state.machine.lease_cell(id)))
-})?;
-Ok(Election { node: self.0.clone(), id, lease })
+        })?;
+        Ok(Election { node: self.0.clone(), id, lease })
     }
 }
 

@@ -8,6 +8,7 @@ mod clock;
 mod driver;
 mod election;
 mod fork;
+mod guard;
 mod inbox;
 mod lookup;
 mod node;
@@ -16,6 +17,7 @@ mod ports;
 mod process;
 mod reactor;
 mod records;
+mod ring;
 mod socket;
 mod store;
 mod threads;
@@ -24,8 +26,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use driver::Driver;
 pub use election::Election;
+pub use guard::LockGuard;
 pub use inbox::Inbox;
 pub use node::{Node, NodeId};
+pub use ring::{Ring, Started};
 
 /// A panic closes the node that it hit, so what a poisoned lock guards is still safe to read.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -205,7 +205,7 @@ impl Elections {
 
     pub(super) fn report(&self, now: Time, stats: &mut Stats) {
         type Reading = fn(&Open, Time) -> u64;
-let rows: [(_, Reading); 3] = [
+        let rows: [(_, Reading); 3] = [
             ("election_is_leader", |open, now| (now < open.lease.until()).into()),
             ("election_term", |open, _| open.told.map_or(0, |leader| leader.term)),
             ("election_voters", |open, _| open.election.voters().len() as u64),
@@ -235,6 +235,11 @@ fn is_about(event: &Event, name: &str) -> bool {
 }
 
 pub(super) fn describe(election::Leader { peer, term }: election::Leader, table: &Table) -> Leader {
+    Leader { member: entry_of(peer, table), term }
+}
+
+/// The peer's entry in the member table, or as much of one as is known.
+pub(super) fn entry_of(peer: Peer, table: &Table) -> Member {
     let unlisted = || Member {
         uuid: peer.uuid,
         addr: peer.addr,
@@ -242,10 +247,7 @@ pub(super) fn describe(election::Leader { peer, term }: election::Leader, table:
         incarnation: Default::default(),
         payload: Default::default(),
     };
-    Leader {
-        member: table.get(peer.uuid).map_or_else(unlisted, |entry| entry.member.clone()),
-        term,
-    }
+    table.get(peer.uuid).map_or_else(unlisted, |entry| entry.member.clone())
 }
 
 impl Open {

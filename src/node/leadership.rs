@@ -27,6 +27,7 @@ impl Machine {
     pub(super) fn flush_elections(&mut self) {
         let is_silent = self.watchdog.is_stalled() || self.swim.has_yielded();
         self.elections.flush(&mut self.io, &mut self.link, self.swim.table(), is_silent);
+        self.flush_rings();
     }
 
     pub(crate) fn check_election(&self, options: &ElectionOptions) -> Result<()> {
@@ -69,6 +70,7 @@ impl Machine {
 
     /// Leaves an election, handing over any lead.
     pub fn close_election(&mut self, id: ElectionId) {
+        self.close_rings(id);
         if let Ok(election) = self.elections.get_mut(id) {
             election.close(&mut context(&mut self.io));
             self.relay();
@@ -77,6 +79,7 @@ impl Machine {
     }
 
     pub(crate) fn forget_election(&mut self, id: ElectionId) {
+        self.close_rings(id);
         self.elections.remove(&mut self.io, id);
     }
 

@@ -17,6 +17,8 @@ mod election;
 mod leadership;
 mod membership;
 mod relay;
+mod ring;
+mod ring_commands;
 mod watchdog;
 
 use std::net::SocketAddrV4;
@@ -28,6 +30,8 @@ pub use crate::transport::Outbox;
 pub use election::{ElectionId, Leader};
 pub(crate) use election::{Elections, LeaseCell};
 pub use leadership::ElectionStatus;
+use ring::AllRings;
+pub use ring::{RingEvent, RingId};
 use watchdog::Watchdog;
 
 use crate::calls::Calls;
@@ -58,6 +62,7 @@ pub struct Machine {
     link: Link,
     calls: Calls,
     pub(crate) elections: Elections,
+    rings: AllRings,
     watchdog: Watchdog,
     has_quit: bool,
     scratch: Vec<u8>,
@@ -77,6 +82,7 @@ impl Machine {
             link: Link::default(),
             calls: Calls::default(),
             elections: Elections::default(),
+            rings: AllRings::default(),
             watchdog,
             has_quit: false,
             scratch: Vec::new(),
@@ -125,6 +131,9 @@ impl Machine {
             _ if packet.is_misdirected => traffic.count_drop(DropReason::Misdirected),
             Channel::LINK => self.link.handle_datagram(&mut self.io, from, trailer.message),
             election::CHANNEL => self.elections.handle_message(&mut self.io, from, trailer.message),
+            ring::CHANNEL => {
+                self.rings.handle_message(&mut self.io, &mut self.elections, from, trailer.message)
+            }
             // A channel of a later release.
             _ => traffic.count_drop(DropReason::Malformed),
         }
@@ -159,6 +168,7 @@ impl Machine {
         }
         let always =
             self.watchdog.deadline().min(self.calls.deadline()).min(self.elections.deadline());
+        let always = always.min(self.rings.deadline());
         if self.watchdog.is_stalled() {
             return always;
         }
@@ -203,6 +213,7 @@ impl Machine {
         self.swim.forget_lookups();
         self.link.restart();
         self.elections.suspend();
+        self.rings.suspend(&mut self.io);
         self.calls.close(&mut self.io, "the process has forked");
     }
 
@@ -229,6 +240,7 @@ impl Machine {
         self.link.report(&mut stats);
         self.calls.report(&mut stats);
         self.elections.report(self.io.now, &mut stats);
+        self.rings.report(&mut stats);
         stats.gauge("queue_depth", self.io.journal.len()).labeled("queue", "events");
         stats
     }

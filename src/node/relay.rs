@@ -1,6 +1,6 @@
 //! Carries news between a machine's layers: from the member table and the link to those above.
 
-use super::{Machine, election};
+use super::{Machine, election, ring};
 use crate::link::LinkEvent;
 use crate::wire::trailer::Channel;
 
@@ -37,6 +37,9 @@ impl Machine {
             }
             LinkEvent::Received { channel: election::CHANNEL, from, data } => {
                 self.elections.handle_message(io, from, &data);
+            }
+            LinkEvent::Received { channel: ring::CHANNEL, from, data } => {
+                self.rings.handle_message(io, &mut self.elections, from, &data);
             }
             // A channel of a later release.
             _ => {}

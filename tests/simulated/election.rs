@@ -54,9 +54,7 @@ fn voters_that_the_tables_have_dropped_still_elect() {
         cluster.partition(&[1]);
         cluster.run_for(secs(60));
         assert!(is_buried(&cluster, 0) && cluster.node(1).member(cluster.uuid(2)).is_none());
-        let is_warning = |event: &&Event| {
-            matches!(event, Event::Log { level: LogLevel::Warn, text } if text.contains("2 of 3"))
-        };
+        let is_warning = |event: &&Event| matches!(event, Event::Log { level: LogLevel::Warn, text } if text.contains("2 of 3"));
         assert_eq!(cluster.events(1).iter().filter(is_warning).count(), 1);
         cluster.heal();
         cluster.run_until(secs(1), |cluster| follows(cluster, 1, 1) || follows(cluster, 2, 2));

@@ -1,0 +1,69 @@
+-- The leader's knowledge of an election's rings, and its say in who is in them.
+local ffi = require('ffi')
+local C, host = require('swimring.library'), require('swimring.host')
+local args, errors = require('swimring.args'), require('swimring.errors')
+local election, inbox = require('swimring.election'), require('swimring.inbox')
+local request = require('swimring.request')
+
+---@class swimring.Election
+local methods = election.methods
+
+---Asks the leader who had a ring's token when it last heard, without joining the ring.
+---@param ring string its name
+---@param timeout? number seconds; for ever by default
+---@return swimring.Uuid? holder nil, and no error, if the ring has no members
+---@return swimring.Error?
+function methods:holder(ring, timeout)
+    local where = 'election:holder'
+    election.check(self, where)
+    ring, timeout = args.text(ring, where, 'name'), args.timeout(timeout, where)
+    if not self._handle then return election.closed() end
+    local status = C.swimring_election_start_holder(self._handle, ring, timeout, request.id)
+    local ok, data = request.wait(self._node, status, 'election.holder')
+    if not ok then return nil, data end
+    return data ~= '' and host.uuid(data) or nil
+end
+
+---While this member leads, `handler` decides whether each newcomer may join a ring. One that
+---raises refuses. A refused member is asked about again after a lease. With nil, all are admitted.
+---@param handler? fun(member: swimring.Member): boolean
+---@return true?, swimring.Error?
+function methods:on_admit(handler)
+    election.check(self, 'election:on_admit')
+    if handler ~= nil and type(handler) ~= 'function' then
+        args.raise('election:on_admit', 'expected function handler')
+    end
+    if not self._handle then return election.closed() end
+    local node = self._node
+    self._admit = handler ~= nil and handler or nil
+    node:anchor(self._key, self._admit)
+    self._on_close.on_admit = function() node:anchor(self._key, nil) end
+    local status = C.swimring_election_screen_applicants(self._handle, self._admit ~= nil)
+    return errors.result(status, 'election.on_admit')
+end
+
+---On the leader: removes a member from every ring until it restarts. Its grants lapse within a
+---lease, even if it cannot be told.
+---@param uuid swimring.Uuid
+---@return true?, swimring.Error?
+function methods:evict(uuid)
+    election.check(self, 'election:evict')
+    uuid = args.uuid(uuid, 'election:evict') or args.raise('election:evict', 'expected a UUID')
+    if not self._handle then return election.closed() end
+    return errors.result(C.swimring_election_evict(self._handle, uuid), 'election.evict')
+end
+
+local function decide(e, handler, member, uuid)
+    local ok, verdict = pcall(handler, member)
+    if not ok then host.report('the admission handler', verdict) end
+    -- `box.NULL` equals nil, yet counts as true.
+    local admits = ok and verdict ~= nil and verdict ~= false
+    if e._handle then C.swimring_election_admit(e._handle, uuid, admits) end
+end
+
+inbox.on(C.SWIMRING_EVENT_APPLICANT, function(node, event)
+    local e = election.named(node, ffi.string(event.data))
+    if not (e and e._admit) then return end
+    local member, uuid = election.member(node, event.member), ffi.string(event.member.uuid, 16)
+    host.spawn('swimring admission handler', decide, e, e._admit, member, uuid)
+end)
