@@ -20,6 +20,7 @@ mod request;
 pub mod sim;
 mod stats;
 mod swim;
+mod pastry;
 mod time;
 mod transport;
 mod uuid_map;

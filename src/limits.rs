@@ -34,3 +34,11 @@ pub const MAX_PENDING_CALLS: usize = 16_384;
 pub const MAX_UNANSWERED_CALLS: usize = 8192;
 /// The most bytes in those calls.
 pub const MAX_UNANSWERED_BYTES: usize = 64 << 20;
+/// The most points that one member may hold.
+pub const MAX_POINTS: u16 = 4096;
+/// The longest key of a routed call, in bytes.
+pub const MAX_KEY: usize = 1024;
+/// The most hops that a routed call or a lookup may take.
+pub const MAX_HOPS: u8 = 32;
+/// The most owners of one key that an overlay can name.
+pub const MAX_OVERLAY_OWNERS: usize = 16;

@@ -1,0 +1,182 @@
+//! Pastry (Rowstron and Druschel, 2001) with b = 4, for clusters too large for a member table.
+//!
+//! A node enters another's state only by answering its ping. So every peer has a measured round
+//! trip, and hearsay neither revives a dead node nor removes a live one.
+
+mod join;
+mod liveness;
+mod lookup;
+mod message;
+mod state;
+
+use std::net::SocketAddrV4;
+use std::time::Duration;
+
+use rand::RngExt;
+use rand::rngs::StdRng;
+use uuid::Uuid;
+
+use self::join::Join;
+use self::liveness::Liveness;
+pub(crate) use self::lookup::Found;
+use self::lookup::Lookups;
+pub(crate) use self::message::{Contact, Message};
+use self::message::{MAX_CONTACTS, Part};
+use self::state::State;
+use super::{Id, IdRange};
+use crate::time::Time;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Timing {
+    pub heartbeat: Duration,
+    /// How long to wait for an answer before asking again.
+    pub retry: Duration,
+    /// How long a peer may stay silent.
+    pub patience: Duration,
+}
+
+/// The world during one step of the machine.
+pub(crate) struct Step<'a> {
+    pub now: Time,
+    pub rng: &'a mut StdRng,
+    pub sends: &'a mut Vec<(Contact, Message)>,
+}
+
+impl Step<'_> {
+    fn send(&mut self, to: Contact, message: Message) {
+        self.sends.push((to, message));
+    }
+
+    fn pick<T: Copy>(&mut self, items: &[T]) -> Option<T> {
+        (!items.is_empty()).then(|| items[self.rng.random_range(0..items.len())])
+    }
+}
+
+/// One node. Until it joins, and after it leaves, it owns nothing and looks keys up through seeds.
+pub(crate) struct Overlay {
+    me: Contact,
+    timing: Timing,
+    seeds: Vec<Contact>,
+    is_member: bool,
+    state: State,
+    join: Join,
+    liveness: Liveness,
+    lookups: Lookups,
+}
+
+impl Overlay {
+    pub fn new(me: Contact, timing: Timing) -> Overlay {
+        Overlay {
+            me,
+            timing,
+            seeds: Vec::new(),
+            is_member: false,
+            state: State::new(me.id),
+            join: Join::default(),
+            liveness: Liveness::default(),
+            lookups: Lookups::default(),
+        }
+    }
+
+    pub fn set_timing(&mut self, step: &mut Step, timing: Timing) {
+        if std::mem::replace(&mut self.timing, timing) != timing && self.is_member {
+            self.start_heartbeat(step);
+            self.schedule_request(step);
+        }
+    }
+
+    pub fn set_seeds(&mut self, seeds: impl IntoIterator<Item = SocketAddrV4>) {
+        let others = seeds.into_iter().filter(|&addr| addr != self.me.addr);
+        self.seeds = others.map(|addr| Contact::new(Uuid::nil(), addr)).collect();
+    }
+
+    /// Hands this node's keys to the adjacent nodes and forgets every peer.
+    pub fn leave(&mut self, step: &mut Step) {
+        for peer in self.state.peers() {
+            step.send(peer.contact, Message::Bye);
+        }
+        self.is_member = false;
+        self.state = State::new(self.me.id);
+        self.join = Join::default();
+        self.liveness = Liveness::default();
+    }
+
+    /// Whether the node has found its place, and so may answer for keys.
+    pub fn is_settled(&self) -> bool {
+        self.is_member && self.join.is_settled()
+    }
+
+    pub fn owns(&self, key: Id) -> bool {
+        self.is_settled() && self.state.next_hop(key, None).is_none()
+    }
+
+    /// The ids that this node owns.
+    pub fn ranges(&self) -> Vec<IdRange> {
+        if self.is_settled() { self.state.ranges() } else { Vec::new() }
+    }
+
+    pub fn leaves(&self) -> impl Iterator<Item = Contact> {
+        self.state.leaves().map(|peer| peer.contact)
+    }
+
+    pub fn peer_count(&self) -> usize {
+        self.state.peers().len()
+    }
+
+    pub fn deadline(&self) -> Time {
+        self.join.deadline().min(self.liveness.deadline()).min(self.lookups.deadline())
+    }
+
+    pub fn handle_timeout(&mut self, step: &mut Step) {
+        if self.is_member {
+            self.check_peers(step);
+            self.advance_join(step);
+        }
+        self.retry_lookups(step);
+    }
+
+    pub fn handle_message(&mut self, step: &mut Step, from: Contact, message: Message) {
+        if from.id == self.me.id {
+            return;
+        }
+        if message != Message::Bye {
+            self.heard_from(step.now, from);
+        }
+        match message {
+            Message::Found(serial, hops, next) => self.lookups.answer(serial, hops, from, next),
+            Message::Route(route) => self.handle_route(step, from, route),
+            Message::Bye => self.forget(step, from.id),
+            _ if !self.is_member => step.send(from, Message::Bye),
+            Message::Ping(sent) => self.handle_ping(step, from, sent),
+            Message::Pong { echo, ping } => self.handle_pong(step, from, echo, ping),
+            Message::Silent(id) => self.check_peer(step, id),
+            Message::Ask(part) => {
+                self.tell(step, from, part);
+                self.consider(step, from);
+            }
+            Message::Tell(part, contacts) => self.handle_tell(step, from, part, &contacts),
+            Message::Welcome => self.handle_welcome(step, from),
+        }
+        if self.is_member {
+            self.advance_join(step);
+        }
+    }
+
+    fn tell(&self, step: &mut Step, to: Contact, part: Part) {
+        let contacts = self.state.part(part);
+        // An empty answer still ends the asker's wait.
+        for chunk in contacts.chunks(MAX_CONTACTS).chain(contacts.is_empty().then_some(&[][..])) {
+            step.send(to, Message::Tell(part, chunk.to_vec()));
+        }
+    }
+
+    /// Pings a node that would fill a gap in the state.
+    fn consider(&mut self, step: &mut Step, contact: Contact) {
+        if self.state.lacks(contact.id) {
+            self.probe(step, contact);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;
