@@ -1,0 +1,333 @@
+//! Carries calls to their keys' owners, and answers the host's questions about owners.
+//!
+//! A call is in one member's hands at a time. That member sends it anew only when the link is
+//! certain that it was not delivered, so it runs at most once however often it is forwarded.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::directory::{Directory, Found};
+use super::{CHANNEL, Id, Owner};
+use crate::calls::{Calls, Incoming};
+use crate::io::{Io, Peer};
+use crate::limits::{MAX_DATA, MAX_HOPS, MAX_KEY, MAX_PENDING_CALLS, MAX_QUEUED_BYTES};
+use crate::link::{Link, MessageId, Outcome};
+use crate::time::Time;
+use crate::{Answer, Error, RequestId, Result, Service, Stats};
+
+/// The layers that the carrier works through.
+pub(crate) struct Layers<'a> {
+    pub io: &'a mut Io,
+    pub link: &'a mut Link,
+    pub calls: &'a mut Calls,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Message<'a> {
+    Call {
+        /// Left out on the first hop, where it is the sender.
+        caller: Option<Peer>,
+        id: u64,
+        hops: u8,
+        timeout_millis: u64,
+        #[serde(with = "serde_bytes")]
+        key: &'a [u8],
+        #[serde(with = "serde_bytes")]
+        data: &'a [u8],
+    },
+    /// Tells the caller that a forwarder gave its call up, and that it did not run.
+    Dropped(u64),
+}
+
+struct Parcel {
+    caller: Peer,
+    id: RequestId,
+    key: Vec<u8>,
+    data: Vec<u8>,
+    hops: u8,
+    /// The member that it is being sent to; none while its owner is looked up.
+    sending: Option<(Owner, MessageId)>,
+}
+
+enum Job {
+    Query(RequestId),
+    Parcel(Parcel),
+}
+
+#[derive(Default)]
+pub(crate) struct Carrier {
+    last_serial: u32,
+    jobs: BTreeMap<u32, (Time, Job)>,
+    deadlines: BTreeSet<(Time, u32)>,
+    by_message: HashMap<MessageId, u32>,
+    bytes: usize,
+    forwarded: u64,
+    retried: u64,
+}
+
+impl Carrier {
+    /// Serials start at random, so that the answer to an earlier run's lookup matches none.
+    pub fn new(last_serial: u32) -> Carrier {
+        Carrier { last_serial, ..Carrier::default() }
+    }
+
+    /// Asks for the `count` owners of a key.
+    pub fn query(
+        &mut self,
+        io: &mut Io,
+        directory: &mut Directory,
+        key: Id,
+        count: usize,
+        timeout: Duration,
+    ) -> Result<RequestId> {
+        self.check_room(0)?;
+        let id = io.journal.requests.begin()?;
+        let serial = self.insert(io.now + timeout, Job::Query(id));
+        directory.look_up(io, serial, key, count);
+        Ok(id)
+    }
+
+    pub fn call(
+        &mut self,
+        layers: &mut Layers,
+        directory: &mut Directory,
+        (key, data): (&[u8], &[u8]),
+        timeout: Duration,
+    ) -> Result<RequestId> {
+        self.check_room(key.len() + data.len())?;
+        let (caller, id) = (layers.io.me(), layers.calls.caller.begin(layers.io, timeout)?);
+        let parcel = Parcel { caller, id, key: key.into(), data: data.into(), hops: 0, sending: None };
+        self.route(layers, directory, layers.io.now + timeout, parcel);
+        Ok(id)
+    }
+
+    /// Takes a link message, and returns whether it could be read.
+    pub fn handle_message(
+        &mut self,
+        layers: &mut Layers,
+        directory: &mut Directory,
+        is_open: bool,
+        (from, bytes): (Peer, &[u8]),
+    ) -> bool {
+        match rmp_serde::from_slice(bytes) {
+            Ok(Message::Call { caller, id, hops, timeout_millis, key, data })
+                if key.len() <= MAX_KEY && data.len() <= MAX_DATA =>
+            {
+                let (caller, id) = (caller.unwrap_or(from), RequestId(id));
+                let parcel = Parcel { caller, id, key: key.into(), data: data.into(), hops, sending: None };
+                let deadline = layers.io.now + Duration::from_millis(timeout_millis);
+                let me = layers.io.me();
+                if directory.known_owner(me, Id::of(key)).is_some_and(|owner| owner.uuid == me.uuid) {
+                    accept(layers, deadline, parcel);
+                    return true;
+                }
+                self.forwarded += 1;
+                directory.correct(layers.io, from);
+                match self.check_room(key.len() + data.len()) {
+                    Err(error) => give_up(layers, &parcel, error),
+                    Ok(()) if is_open => self.route(layers, directory, deadline, parcel),
+                    // The sender has just been corrected, and knows the other owners.
+                    Ok(()) => self.send(layers, deadline, parcel, from.into(), 1),
+                }
+            }
+            Ok(Message::Dropped(id)) => {
+                let error = Error::NoOwner("the call was forwarded and given up; it did not run");
+                layers.calls.caller.fail_routed(layers.io, RequestId(id), error);
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    fn route(&mut self, layers: &mut Layers, directory: &mut Directory, deadline: Time, parcel: Parcel) {
+        let (me, key) = (layers.io.me(), Id::of(&parcel.key));
+        match directory.known_owner(me, key) {
+            Some(owner) => self.send(layers, deadline, parcel, owner, (owner.uuid != me.uuid).into()),
+            None => {
+                let serial = self.insert(deadline, Job::Parcel(parcel));
+                directory.look_up(layers.io, serial, key, 1);
+            }
+        }
+    }
+
+    pub fn handle_found(&mut self, layers: &mut Layers, Found { serial, hops, owners }: Found) {
+        let nobody = || Error::NoOwner("no live member has opened a router with points");
+        match (self.remove(serial), owners.first()) {
+            (Some((_, Job::Query(id))), first) => {
+                let answer = Answer { number: hops.into(), data: Owner::pack(&owners) };
+                layers.io.journal.requests.complete(id, first.map(|_| answer).ok_or_else(nobody));
+            }
+            (Some((deadline, Job::Parcel(parcel))), Some(&owner)) => {
+                self.send(layers, deadline, parcel, owner, hops);
+            }
+            (Some((_, Job::Parcel(parcel))), None) => give_up(layers, &parcel, nobody()),
+            (None, _) => {}
+        }
+    }
+
+    /// Hands a parcel to a member `distance` hops away, which may be this one.
+    fn send(&mut self, layers: &mut Layers, deadline: Time, mut parcel: Parcel, to: Owner, distance: u8) {
+        let (me, hops) = (layers.io.me(), parcel.hops.saturating_add(distance));
+        if to.uuid == me.uuid {
+            return accept(layers, deadline, Parcel { hops, ..parcel });
+        }
+        if hops > MAX_HOPS {
+            let error = Error::NoOwner("members disagree on the owner; the call did not run");
+            return give_up(layers, &parcel, error);
+        }
+        let millis = (deadline - layers.io.now).as_nanos().div_ceil(1_000_000);
+        let message = Message::Call {
+            caller: (parcel.caller != me).then_some(parcel.caller),
+            id: parcel.id.0,
+            hops,
+            timeout_millis: millis as u64,
+            key: &parcel.key,
+            data: &parcel.data,
+        };
+        let bytes = encode(&message, parcel.key.len() + parcel.data.len());
+        // The parcel's own deadline cancels the message.
+        match layers.link.send(layers.io, (to.uuid, to.addr), CHANNEL, bytes, Duration::MAX) {
+            Ok(message) => {
+                parcel.sending = Some((to, message));
+                let serial = self.insert(deadline, Job::Parcel(parcel));
+                self.by_message.insert(message, serial);
+            }
+            Err(error) => give_up(layers, &parcel, error),
+        }
+    }
+
+    pub fn handle_settled(
+        &mut self,
+        layers: &mut Layers,
+        directory: &mut Directory,
+        message: MessageId,
+        outcome: Outcome,
+    ) {
+        let job = self.by_message.get(&message).copied().and_then(|serial| self.remove(serial));
+        let Some((deadline, Job::Parcel(mut parcel))) = job else { return };
+        let Some((to, _)) = parcel.sending.take() else { return };
+        let Layers { io, link, calls } = layers;
+        match outcome {
+            Outcome::NotDelivered => {
+                self.retried += 1;
+                self.route(layers, directory, deadline, parcel);
+            }
+            // A forwarder's part ends here: the caller waits for the reply or its timeout.
+            _ if parcel.caller != io.me() => {}
+            Outcome::Delivered => calls.caller.handed_over(link, parcel.id, (to.uuid, to.addr)),
+            Outcome::Unknown => calls.caller.fail(io, parcel.id, Error::Interrupted(to.uuid)),
+        }
+    }
+
+    /// Stops sending to a member that is dead or has left.
+    pub fn handle_death(&mut self, layers: &mut Layers, directory: &mut Directory, uuid: Uuid) {
+        let to_the_dead = |(_, job): &(Time, Job)| match job {
+            Job::Parcel(Parcel { sending: Some((to, message)), .. }) if to.uuid == uuid => Some(*message),
+            _ => None,
+        };
+        for message in Vec::from_iter(self.jobs.values().filter_map(to_the_dead)) {
+            if let Some(outcome) = layers.link.cancel(uuid, message) {
+                self.handle_settled(layers, directory, message, outcome);
+            }
+        }
+    }
+
+    /// Ends the jobs that are due by `until`. `error` is given what is known of each.
+    pub fn expire(
+        &mut self,
+        layers: &mut Layers,
+        directory: &mut Directory,
+        until: Time,
+        error: fn(&'static str) -> Error,
+    ) {
+        while let Some(&(_, serial)) = self.deadlines.first().filter(|(at, _)| *at <= until) {
+            directory.cancel_lookup(serial);
+            let parcel = match self.remove(serial) {
+                Some((_, Job::Parcel(parcel))) => parcel,
+                Some((_, Job::Query(id))) => {
+                    layers.io.journal.requests.complete(id, Err(error("the owner is not known yet")));
+                    continue;
+                }
+                None => continue,
+            };
+            let detail = match parcel.sending.map(|(to, message)| layers.link.cancel(to.uuid, message)) {
+                None => "the owner is not known yet; the call did not run",
+                Some(Some(Outcome::NotDelivered)) => "the owner did not answer; the call did not run",
+                Some(_) => "no reply came; the call may have run",
+            };
+            if parcel.caller == layers.io.me() {
+                layers.calls.caller.fail(layers.io, parcel.id, error(detail));
+            }
+        }
+    }
+
+    pub fn deadline(&self) -> Time {
+        self.deadlines.first().map_or(Time::NEVER, |&(at, _)| at)
+    }
+
+    pub fn report(&self, stats: &mut Stats) {
+        stats.counter("router_calls_forwarded", self.forwarded);
+        stats.counter("router_calls_retried", self.retried);
+        stats.gauge("queue_depth", self.jobs.len()).labeled("queue", "router");
+    }
+
+    fn check_room(&self, size: usize) -> Result<()> {
+        if self.jobs.len() >= MAX_PENDING_CALLS {
+            Err(Error::Full { what: "the router's queue of calls", limit: MAX_PENDING_CALLS })
+        } else if self.bytes + size > MAX_QUEUED_BYTES {
+            Err(Error::Full { what: "the router's queue of bytes", limit: MAX_QUEUED_BYTES })
+        } else {
+            Ok(())
+        }
+    }
+
+    fn insert(&mut self, deadline: Time, job: Job) -> u32 {
+        self.last_serial = self.last_serial.wrapping_add(1);
+        while self.jobs.contains_key(&self.last_serial) {
+            self.last_serial = self.last_serial.wrapping_add(1);
+        }
+        if let Job::Parcel(parcel) = &job {
+            self.bytes += parcel.key.len() + parcel.data.len();
+        }
+        self.jobs.insert(self.last_serial, (deadline, job));
+        self.deadlines.insert((deadline, self.last_serial));
+        self.last_serial
+    }
+
+    fn remove(&mut self, serial: u32) -> Option<(Time, Job)> {
+        let (deadline, job) = self.jobs.remove(&serial)?;
+        self.deadlines.remove(&(deadline, serial));
+        if let Job::Parcel(parcel) = &job {
+            self.bytes -= parcel.key.len() + parcel.data.len();
+            parcel.sending.map(|(_, message)| self.by_message.remove(&message));
+        }
+        Some((deadline, job))
+    }
+}
+
+fn accept(layers: &mut Layers, deadline: Time, Parcel { caller, id, key, data, hops, .. }: Parcel) {
+    let (service, timeout) = (Service::Router, deadline - layers.io.now);
+    let call = Incoming { caller, id, service, key, data, hops: hops.into(), timeout };
+    layers.calls.server.accept(layers.io, layers.link, call);
+}
+
+/// Ends a call that certainly did not run.
+fn give_up(Layers { io, link, calls }: &mut Layers, parcel: &Parcel, error: Error) {
+    if parcel.caller == io.me() {
+        calls.caller.fail(io, parcel.id, error);
+    } else {
+        // With no room even for this, the caller is left to its timeout.
+        let notice = encode(&Message::Dropped(parcel.id.0), 0);
+        let _ = link.send(io, parcel.caller, CHANNEL, notice, Duration::from_secs(5));
+    }
+}
+
+fn encode(message: &Message, size: usize) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(size + 96);
+    rmp_serde::encode::write(&mut bytes, message).expect("writing to memory cannot fail");
+    bytes
+}

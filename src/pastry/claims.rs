@@ -1,0 +1,198 @@
+//! How members learn each other's points, and so keep an [`Ownership`] table.
+//!
+//! A member that has opened a router states its points to each live member until that one answers
+//! with its own. The exchange is direct, so it does not matter who relayed the membership, and it
+//! is repeated only after a change or a restart.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddrV4;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{Owner, Ownership};
+use crate::io::Peer;
+use crate::limits::MAX_POINTS;
+use crate::time::{Budget, Time};
+
+const FIRST_RETRY: Duration = Duration::from_millis(50);
+const LAST_RETRY: Duration = Duration::from_secs(5);
+/// A member that has ignored this many claims (1.5 s) no longer keeps the table from settling.
+const TRIES_TO_SETTLE: u32 = 5;
+/// Claims are paced, so that the answers do not overflow the socket's buffer.
+const CLAIMS_PER_PERIOD: u32 = 64;
+const PACING_PERIOD: Duration = Duration::from_millis(2);
+/// The pause after a rebuild, per point. It holds rebuilding to about a tenth of the time.
+const REST_PER_POINT: Duration = Duration::from_nanos(30);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Claim {
+    /// Counts the sender's changes since its start.
+    version: u64,
+    points: u16,
+    /// The version of the claim that this one answers. Without it, an answer is wanted.
+    answers: Option<u64>,
+}
+
+struct Claimant {
+    addr: SocketAddrV4,
+    /// The boot id and the version of its latest claim.
+    heard: Option<(u64, u64)>,
+    points: u16,
+    /// When to send it our claim, unless it has answered.
+    due: Option<Time>,
+    tries: u32,
+}
+
+impl Claimant {
+    fn is_awaited(&self) -> bool {
+        self.heard.is_none() && self.tries <= TRIES_TO_SETTLE
+    }
+}
+
+pub(crate) struct Claims {
+    me: Owner,
+    mine: Claim,
+    members: BTreeMap<Uuid, Claimant>,
+    queue: BTreeSet<(Time, Uuid)>,
+    pace: Budget<CLAIMS_PER_PERIOD>,
+    awaited: usize,
+    table: Arc<Ownership>,
+    is_stale: bool,
+    rested_at: Time,
+}
+
+impl Claims {
+    pub fn new(me: Owner) -> Claims {
+        Claims {
+            me,
+            mine: Claim::default(),
+            members: BTreeMap::new(),
+            queue: BTreeSet::new(),
+            pace: Budget::default(),
+            awaited: 0,
+            table: Arc::default(),
+            is_stale: false,
+            rested_at: Time::ZERO,
+        }
+    }
+
+    pub fn table(&self) -> &Arc<Ownership> {
+        &self.table
+    }
+
+    /// Whether the table holds the points of every live member that answers.
+    pub fn is_settled(&self) -> bool {
+        self.awaited == 0 && !self.is_stale
+    }
+
+    /// Sets this member's own name and points, and tells everyone.
+    pub fn claim(&mut self, now: Time, me: Owner, points: u16) {
+        self.me = me;
+        self.mine = Claim { version: self.mine.version + 1, points, answers: None };
+        (self.is_stale, self.rested_at) = (true, now);
+        for uuid in Vec::from_iter(self.members.keys().copied()) {
+            self.ask(now, uuid);
+        }
+    }
+
+    /// Takes note of a live member that may own keys.
+    pub fn track(&mut self, now: Time, Owner { uuid, addr }: Owner) {
+        if let Some(member) = self.members.get_mut(&uuid) {
+            self.is_stale |= std::mem::replace(&mut member.addr, addr) != addr && member.points > 0;
+        } else {
+            self.members.insert(uuid, Claimant { addr, heard: None, points: 0, due: None, tries: 0 });
+            self.awaited += 1;
+            self.ask(now, uuid);
+        }
+    }
+
+    /// Takes a member's keys away.
+    pub fn forget(&mut self, uuid: Uuid) {
+        self.edit(uuid, |member| (member.points, member.due, member.tries) = (0, None, u32::MAX));
+        self.members.remove(&uuid);
+    }
+
+    /// Exchanges claims with a member again. It keeps its keys meanwhile.
+    pub fn ask(&mut self, now: Time, uuid: Uuid) {
+        self.edit(uuid, |member| (member.due, member.tries) = (Some(now), 0));
+    }
+
+    /// Asks again if the member's claim came from another run.
+    pub fn saw(&mut self, now: Time, peer: Peer) {
+        let Some(member) = self.members.get(&peer.uuid) else { return };
+        if member.due.is_none() && member.heard.is_some_and(|(boot, _)| boot != peer.boot) {
+            self.ask(now, peer.uuid);
+        }
+    }
+
+    /// This member's claim, for one that seems to have it wrong.
+    pub fn reminder(&self) -> Claim {
+        self.mine
+    }
+
+    /// Returns the answer, if one is wanted.
+    pub fn handle(&mut self, now: Time, from: Peer, claim: Claim) -> Option<Claim> {
+        let is_answer = claim.answers == Some(self.mine.version);
+        self.edit(from.uuid, |member| {
+            // Boot ids have no order, so the claim may be a late one from an earlier run.
+            let needs_check = member.heard.is_some_and(|(boot, _)| boot != from.boot);
+            if needs_check || member.heard < Some((from.boot, claim.version)) {
+                member.heard = Some((from.boot, claim.version));
+                member.points = claim.points.min(MAX_POINTS);
+            }
+            if needs_check {
+                (member.due, member.tries) = (Some(now), 0);
+            } else if is_answer {
+                member.due = None;
+            }
+        });
+        claim.answers.is_none().then_some(Claim { answers: Some(claim.version), ..self.mine })
+    }
+
+    /// Changes a member, keeping the queue, the count and the table in step with it.
+    fn edit(&mut self, uuid: Uuid, change: impl FnOnce(&mut Claimant)) {
+        let Some(member) = self.members.get_mut(&uuid) else { return };
+        if let Some(due) = member.due {
+            self.queue.remove(&(due, uuid));
+        }
+        self.awaited -= usize::from(member.is_awaited());
+        let points = member.points;
+        change(member);
+        self.is_stale |= member.points != points;
+        self.awaited += usize::from(member.is_awaited());
+        self.queue.extend(member.due.map(|due| (due, uuid)));
+    }
+
+    pub fn deadline(&self) -> Time {
+        let send_at = self.queue.first().map_or(Time::NEVER, |&(due, _)| due.max(self.pace.ready_at()));
+        send_at.min(if self.is_stale { self.rested_at } else { Time::NEVER })
+    }
+
+    /// The next claim to send.
+    pub fn poll_send(&mut self, now: Time) -> Option<(Owner, Claim)> {
+        let &(_, uuid) = self.queue.first().filter(|&&(due, _)| due <= now)?;
+        if !self.pace.allows(now, PACING_PERIOD) {
+            return None;
+        }
+        self.edit(uuid, |member| {
+            member.due = Some(now + LAST_RETRY.min(FIRST_RETRY * (1 << member.tries.min(16))));
+            member.tries = member.tries.saturating_add(1);
+        });
+        Some((Owner { uuid, addr: self.members[&uuid].addr }, self.mine))
+    }
+
+    /// Brings the table up to date, unless it was rebuilt a moment ago. Returns whether it did.
+    pub fn rebuild(&mut self, now: Time) -> bool {
+        if !self.is_stale || now < self.rested_at {
+            return false;
+        }
+        let others = self.members.iter().map(|(&uuid, m)| (Owner { uuid, addr: m.addr }, m.points));
+        self.table = Arc::new(self.table.updated(others.chain([(self.me, self.mine.points)])));
+        let points: u32 = self.table.members().iter().map(|&(_, points)| u32::from(points)).sum();
+        (self.is_stale, self.rested_at) = (false, now + REST_PER_POINT * points);
+        true
+    }
+}

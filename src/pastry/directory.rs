@@ -1,0 +1,235 @@
+//! Finds a key's owners, in the ownership table or in the overlay, and speaks for both on the wire.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddrV4;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hashlink::LruCache;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::claims::{Claim, Claims};
+use super::overlay::{self, Contact, Overlay, Step};
+use super::{CHANNEL, Id, IdRange, Owner, Ownership};
+use crate::Stats;
+use crate::io::{Io, Peer};
+use crate::time::Time;
+
+/// How many owners named by the overlay stay callable by their UUIDs.
+const MAX_RECENT_OWNERS: usize = 4096;
+/// How long a new router waits for a seed before it takes itself to be alone.
+const SEED_WAIT: Duration = Duration::from_millis(1500);
+
+#[derive(Serialize, Deserialize)]
+enum Datagram {
+    Claim(Claim),
+    #[serde(rename = "O")]
+    Overlay(overlay::Message),
+}
+
+/// The answer to a lookup: the owner and the next closest, or nobody if no member has points.
+#[derive(Debug)]
+pub(crate) struct Found {
+    pub serial: u32,
+    pub hops: u8,
+    pub owners: Vec<Owner>,
+}
+
+pub(crate) enum Directory {
+    Table(Box<TableDirectory>),
+    Overlay(Box<OverlayDirectory>),
+}
+
+pub(crate) struct TableDirectory {
+    pub claims: Claims,
+    /// Whether the table has been complete once since the router was opened. Until then it would
+    /// give this member every key.
+    is_ready: bool,
+    /// Until when the member table is expected to fill.
+    awaits_seed_until: Option<Time>,
+    lookups: BTreeMap<u32, (Id, usize)>,
+}
+
+pub(crate) struct OverlayDirectory {
+    pub overlay: Overlay,
+    recent: LruCache<Uuid, SocketAddrV4>,
+    sends: Vec<(Contact, overlay::Message)>,
+}
+
+impl TableDirectory {
+    pub fn open(&mut self, io: &Io, points: u16, awaits_seed: bool) {
+        self.is_ready = false;
+        self.awaits_seed_until = awaits_seed.then_some(io.now + SEED_WAIT);
+        self.claims.claim(io.now, Owner::from(io.me()), points);
+    }
+
+    pub fn handle_joined(&mut self) {
+        self.awaits_seed_until = None;
+    }
+
+    /// The table, if it holds all that this member knows.
+    fn current(&self) -> Option<&Ownership> {
+        (self.is_ready && !self.claims.is_stale()).then(|| &**self.claims.table())
+    }
+
+    fn advance(&mut self, io: &mut Io) {
+        while let Some((to, claim)) = self.claims.poll_send(io.now) {
+            post(io, to, &Datagram::Claim(claim));
+        }
+        self.claims.rebuild(io.now);
+        self.awaits_seed_until.take_if(|until| *until <= io.now);
+        self.is_ready |= self.awaits_seed_until.is_none() && self.claims.is_settled();
+    }
+}
+
+impl OverlayDirectory {
+    /// Runs one step of the overlay and sends what it said.
+    pub fn step(&mut self, io: &mut Io, action: impl FnOnce(&mut Overlay, &mut Step)) {
+        action(&mut self.overlay, &mut Step { now: io.now, rng: &mut io.rng, sends: &mut self.sends });
+        for (to, message) in self.sends.drain(..) {
+            post(io, to.into(), &Datagram::Overlay(message));
+        }
+    }
+
+    /// The address of a peer, or of an owner that a recent lookup named.
+    pub fn address_of(&self, uuid: Uuid) -> Option<SocketAddrV4> {
+        self.overlay.address_of(uuid).or_else(|| self.recent.peek(&uuid).copied())
+    }
+}
+
+impl Directory {
+    pub fn new(me: Peer, is_overlay: bool) -> Directory {
+        if is_overlay {
+            let overlay = Overlay::new(Contact::new(me.uuid, me.addr), overlay::Timing::default());
+            let (recent, sends) = (LruCache::new(MAX_RECENT_OWNERS), Vec::new());
+            Directory::Overlay(Box::new(OverlayDirectory { overlay, recent, sends }))
+        } else {
+            let (claims, lookups) = (Claims::new(me.into()), BTreeMap::new());
+            let table = TableDirectory { claims, is_ready: false, awaits_seed_until: None, lookups };
+            Directory::Table(Box::new(table))
+        }
+    }
+
+    /// The ownership table, once it is of use. An overlay has none.
+    pub fn table(&self) -> Option<&Arc<Ownership>> {
+        match self {
+            Directory::Table(table) if table.is_ready => Some(table.claims.table()),
+            _ => None,
+        }
+    }
+
+    /// The owner of `key`, if it is known without a lookup.
+    pub fn known_owner(&self, me: Peer, key: Id) -> Option<Owner> {
+        match self {
+            Directory::Table(table) => table.current()?.owner(key).copied(),
+            Directory::Overlay(node) => node.overlay.owns(key).then(|| me.into()),
+        }
+    }
+
+    /// The ids that this member owns.
+    pub fn ranges(&self, me: Uuid) -> Vec<IdRange> {
+        match self {
+            Directory::Table(_) => self.table().map_or(Vec::new(), |table| table.ranges(me)),
+            Directory::Overlay(node) => node.overlay.ranges(),
+        }
+    }
+
+    /// A number that changes whenever the owners that this member knows do. `None` before it knows.
+    pub fn revision(&self) -> Option<u64> {
+        match self {
+            Directory::Table(table) => table.is_ready.then(|| table.claims.revision()),
+            Directory::Overlay(node) => node.overlay.revision(),
+        }
+    }
+
+    pub fn look_up(&mut self, io: &mut Io, serial: u32, key: Id, count: usize) {
+        match self {
+            Directory::Table(table) => _ = table.lookups.insert(serial, (key, count)),
+            Directory::Overlay(node) => {
+                let count = count.try_into().unwrap_or(u8::MAX);
+                node.step(io, |overlay, step| overlay.look_up(step, serial, key, count));
+            }
+        }
+    }
+
+    pub fn cancel_lookup(&mut self, serial: u32) {
+        match self {
+            Directory::Table(table) => _ = table.lookups.remove(&serial),
+            Directory::Overlay(node) => node.overlay.cancel_lookup(serial),
+        }
+    }
+
+    pub fn poll_found(&mut self, me: Uuid) -> Option<Found> {
+        match self {
+            Directory::Table(table) => {
+                table.current()?;
+                let (serial, (key, count)) = table.lookups.pop_first()?;
+                let owners: Vec<_> = table.claims.table().owners(key).take(count).copied().collect();
+                let hops = owners.first().is_some_and(|owner| owner.uuid != me).into();
+                Some(Found { serial, hops, owners })
+            }
+            Directory::Overlay(node) => {
+                let found = node.overlay.poll_found()?;
+                found.owners.iter().for_each(|owner| _ = node.recent.insert(owner.uuid, owner.addr));
+                Some(found)
+            }
+        }
+    }
+
+    /// Tells a member that sent a call here by mistake what this one owns.
+    pub fn correct(&mut self, io: &mut Io, sender: Peer) {
+        if let Directory::Table(table) = self {
+            post(io, sender.into(), &Datagram::Claim(table.claims.reminder()));
+        }
+    }
+
+    /// Returns whether the datagram could be read, and was meant for this mode.
+    pub fn handle_datagram(&mut self, io: &mut Io, from: Peer, bytes: &[u8]) -> bool {
+        match (self, rmp_serde::from_slice(bytes)) {
+            (Directory::Table(table), Ok(Datagram::Claim(claim))) => {
+                if let Some(answer) = table.claims.handle(io.now, from, claim) {
+                    post(io, from.into(), &Datagram::Claim(answer));
+                }
+            }
+            (Directory::Overlay(node), Ok(Datagram::Overlay(message))) => {
+                let from = Contact::new(from.uuid, from.addr);
+                node.step(io, |overlay, step| overlay.handle_message(step, from, message));
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    /// Does whatever is due.
+    pub fn advance(&mut self, io: &mut Io) {
+        match self {
+            Directory::Table(table) => table.advance(io),
+            Directory::Overlay(node) if node.overlay.deadline() <= io.now => {
+                node.step(io, Overlay::handle_timeout);
+            }
+            Directory::Overlay(_) => {}
+        }
+    }
+
+    pub fn deadline(&self) -> Time {
+        match self {
+            Directory::Table(table) => {
+                table.claims.deadline().min(table.awaits_seed_until.unwrap_or(Time::NEVER))
+            }
+            Directory::Overlay(node) => node.overlay.deadline(),
+        }
+    }
+
+    pub fn report(&self, stats: &mut Stats) {
+        match self {
+            Directory::Table(table) => stats.gauge("router_owners", table.claims.table().members().len()),
+            Directory::Overlay(node) => stats.gauge("overlay_peers", node.overlay.peer_count()),
+        };
+    }
+}
+
+fn post(io: &mut Io, to: Owner, datagram: &Datagram) {
+    let bytes = rmp_serde::to_vec(datagram).expect("writing to memory cannot fail");
+    io.post(to.uuid, to.addr, CHANNEL, &bytes);
+}
