@@ -45,6 +45,7 @@ pub struct Config {
     pub(crate) max_packet_size: Option<usize>,
     pub(crate) stall_limit: Option<Duration>,
     pub(crate) keyring: Option<Keyring>,
+    pub(crate) overlay: Option<bool>,
 }
 
 impl Config {
@@ -113,6 +114,12 @@ impl Config {
     /// How packets are encrypted; not at all by default.
     pub fn codec(self, keyring: impl Into<Keyring>) -> Config {
         Config { keyring: Some(keyring.into()), ..self }
+    }
+
+    /// Whether the node keeps no member table and knows only its Pastry peers, for clusters too
+    /// large for a table. Off by default, and fixed when the node is made.
+    pub fn overlay(self, overlay: bool) -> Config {
+        Config { overlay: Some(overlay), ..self }
     }
 
     /// Checks what can be checked without a node.

@@ -76,6 +76,9 @@ pub enum Error {
     /// The member died, left or restarted before it replied. The call may have run.
     #[error("member {0} died, left or restarted during the call, which may have run")]
     Interrupted(Uuid),
+    /// No member could be found to own a key; the text says why. A call did not run.
+    #[error("the key has no owner: {0}")]
+    NoOwner(&'static str),
     /// No member answered in time; the text says what was seen instead.
     #[error("could not join: {0}")]
     NotJoined(String),

@@ -66,8 +66,15 @@ impl Journal {
 
     /// Queues an event in place of the undelivered ones that it outdates.
     pub fn replace(&mut self, event: Event, is_outdated: impl Fn(&Event) -> bool) {
-        self.others.retain(|old| !is_outdated(old));
+        self.withdraw(is_outdated);
         self.push(event);
+    }
+
+    /// Takes back the chosen events, and returns whether the host had yet to see any.
+    pub fn withdraw(&mut self, is_chosen: impl Fn(&Event) -> bool) -> bool {
+        let before = self.others.len();
+        self.others.retain(|event| !is_chosen(event));
+        self.others.len() < before
     }
 
     /// Queues an event whose number the calling layer bounds.

@@ -18,8 +18,10 @@ use crate::{Answer, Error, RequestId, Result, Stats};
 
 struct Pending {
     deadline: Time,
-    /// `None` for a routed call. It has a boot id once the request has been delivered.
+    /// `None` while the router holds the call. It has a boot id once the request has been delivered.
     target: Option<Target>,
+    /// Whether the target may forward the call, so that any member may reply.
+    is_routed: bool,
     /// The request, or a later check of the target, while the link is sending it.
     message: Option<MessageId>,
 }
@@ -60,7 +62,7 @@ impl Caller {
             });
         }
         let (id, deadline) = (io.journal.requests.begin()?, io.now + timeout);
-        self.pending.insert(id, Pending { deadline, target: None, message: None });
+        self.pending.insert(id, Pending { deadline, target: None, is_routed: true, message: None });
         self.deadlines.insert((deadline, id));
         self.made += 1;
         Ok(id)
@@ -70,6 +72,28 @@ impl Caller {
     pub fn discard(&mut self, io: &mut Io, id: RequestId) {
         io.journal.requests.forget(id);
         self.fail(io, id, Error::Closed("the call was never made"));
+    }
+
+    /// Notes who took a routed call, so that the call ends if that member dies or restarts.
+    pub fn handed_over(&mut self, link: &Link, id: RequestId, to: impl Into<Target>) {
+        if let Some(pending) = self.pending.get_mut(&id) {
+            let to = to.into();
+            pending.target = Some(Target { boot: link.boot_of(to.uuid), ..to });
+        }
+    }
+
+    /// Notes that a routed call has come back, and is with the router again.
+    pub fn taken_back(&mut self, id: RequestId) {
+        if let Some(pending) = self.pending.get_mut(&id).filter(|pending| pending.is_routed) {
+            pending.target = None;
+        }
+    }
+
+    /// Like [`Caller::fail`], on a forwarder's word.
+    pub fn fail_routed(&mut self, io: &mut Io, id: RequestId, error: Error) {
+        if self.pending.get(&id).is_some_and(|pending| pending.is_routed) {
+            self.fail(io, id, error);
+        }
     }
 
     /// Ends a call, unless it has ended.
@@ -86,7 +110,7 @@ impl Caller {
     pub(super) fn handle_reply(&mut self, io: &mut Io, link: &mut Link, from: Peer, frame: &Frame) {
         let id = RequestId(frame.id);
         let Some(pending) = self.pending.get(&id) else { return };
-        if pending.target.is_some_and(|target| target.uuid != from.uuid) {
+        if !pending.is_routed && pending.target.is_some_and(|target| target.uuid != from.uuid) {
             return;
         }
         let result = match frame.kind {
@@ -165,6 +189,7 @@ impl Caller {
         let message = link.send(io, to, Channel::CALLS, frame.encode(), Duration::MAX)?;
         self.by_message.insert(message, id);
         let pending = self.pending.get_mut(&id).expect("the call has begun");
+        pending.is_routed &= frame.kind != Kind::Call;
         (pending.target, pending.message) = (Some(to), Some(message));
         Ok(())
     }

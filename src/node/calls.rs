@@ -12,6 +12,10 @@ impl Machine {
     /// Starts a call to a member of the table.
     pub fn start_call(&mut self, uuid: Uuid, data: &[u8], timeout: Duration) -> Result<RequestId> {
         self.check_can_send()?;
+        if let Some(addr) = self.routing.address_of(uuid) {
+            let to = (uuid, addr).into();
+            return self.calls.caller.call(&mut self.io, &mut self.link, to, data, timeout);
+        }
         let entry = self.swim.table().get(uuid).ok_or(Error::UnknownMember(uuid))?;
         if !entry.is_live() {
             return Err(Error::MemberDown(uuid));

@@ -14,6 +14,9 @@ impl Machine {
     /// driver has dealt with `uri` and `advertise_uri`.
     pub fn configure(&mut self, config: &Config, addr: SocketAddrV4) -> Result<()> {
         config.check()?;
+        if config.overlay.is_some_and(|overlay| overlay != self.is_overlay()) {
+            return Err(Error::invalid("overlay is fixed when the node is made"));
+        }
         let (io, swim) = (&mut self.io, &mut self.swim);
         let new_uuid = config.uuid.filter(|&uuid| uuid != io.me().uuid);
         if new_uuid.is_some_and(|uuid| swim.table().get(uuid).is_some()) {
@@ -49,6 +52,7 @@ impl Machine {
         if addr != io.me().addr {
             swim.set_addr(io, addr);
         }
+        self.routing.configure(io, swim);
         Ok(())
     }
 }

@@ -42,6 +42,7 @@ impl Machine {
 
     /// Adds a member on the host's word.
     pub fn add_member(&mut self, uuid: Uuid, addr: SocketAddrV4) -> Result<()> {
+        self.check_has_table("add_member")?;
         if uuid.is_nil() {
             return Err(Error::invalid("the nil UUID names no member"));
         }
@@ -55,7 +56,11 @@ impl Machine {
 
     /// Pings an address.
     pub fn probe_member(&mut self, addr: SocketAddrV4) -> Result<()> {
-        reachable(addr).map(|addr| self.swim.greet(addr))
+        match self.is_overlay() {
+            true => self.routing.join_through(&mut self.io, reachable(addr)?),
+            false => self.swim.greet(reachable(addr)?),
+        }
+        Ok(())
     }
 
     /// Sets the node's payload.
@@ -73,10 +78,16 @@ impl Machine {
     /// Takes the addresses of a name from [`Machine::poll_lookup`], or why there are none.
     pub fn handle_lookup(&mut self, name: &Endpoint, found: Result<Vec<SocketAddrV4>, String>) {
         self.swim.handle_lookup(&mut self.io, name, found);
+        self.routing.configure(&mut self.io, &self.swim);
     }
 
     /// The error for a host that has waited in vain for the join.
     pub fn join_failure(&self) -> Error {
+        if self.routing.overlay().is_some_and(|overlay| !overlay.is_member()) {
+            return Error::NotJoined(
+                "an overlay node joins when it opens a router with points".into(),
+            );
+        }
         Error::NotJoined(self.swim.explain_solitude(&self.io))
     }
 }

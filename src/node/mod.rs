@@ -15,6 +15,7 @@ mod calls;
 mod configure;
 mod membership;
 mod relay;
+mod router;
 mod watchdog;
 
 use std::net::SocketAddrV4;
@@ -28,6 +29,7 @@ use watchdog::Watchdog;
 use crate::calls::Calls;
 use crate::io::Io;
 use crate::link::Link;
+use crate::pastry::{self, Routing};
 use crate::swim::Swim;
 use crate::transport::{Arrival, DropReason, Packet};
 use crate::wire::trailer::Channel;
@@ -52,6 +54,7 @@ pub struct Machine {
     pub(crate) swim: Swim,
     link: Link,
     calls: Calls,
+    routing: Routing,
     watchdog: Watchdog,
     has_quit: bool,
     scratch: Vec<u8>,
@@ -65,11 +68,13 @@ impl Machine {
         let generation = config.generation.unwrap_or(start.unix_time.as_micros() as u64);
         let swim = Swim::new(&mut io, generation, start.unix_time);
         let watchdog = Watchdog::new(start.now);
+        let routing = Routing::new(&mut io, config.overlay.unwrap_or(false));
         let mut machine = Machine {
             io,
             swim,
             link: Link::default(),
             calls: Calls::default(),
+            routing,
             watchdog,
             has_quit: false,
             scratch: Vec::new(),
@@ -93,6 +98,7 @@ impl Machine {
         let (mut scratch, io) = (std::mem::take(&mut self.scratch), &mut self.io);
         match io.transport.receive(io.now, sender, datagram, &mut scratch, &mut io.journal) {
             Some(Arrival::Packet(packet)) => self.dispatch(&packet),
+            Some(Arrival::Knock(_)) if self.routing.overlay().is_some() => {}
             Some(Arrival::Knock(from)) => self.swim.handle_knock(io, from),
             None => {}
         }
@@ -103,9 +109,13 @@ impl Machine {
         let native = packet.peer().zip(packet.trailer);
         if let Some((from, _)) = native {
             self.link.observe(from);
+            self.routing.observe(self.io.now, from);
         }
         let Some((from, trailer)) = native.filter(|(_, trailer)| trailer.channel != Channel::SWIM)
         else {
+            if self.is_overlay() {
+                return self.io.transport.traffic.count_drop(DropReason::OtherCluster);
+            }
             self.swim.handle_packet(&mut self.io, packet);
             if native.is_none() {
                 self.heard_from_stock(packet.body.source);
@@ -117,6 +127,7 @@ impl Machine {
             _ if self.swim.has_yielded() => traffic.count_drop(DropReason::Silenced),
             _ if packet.is_misdirected => traffic.count_drop(DropReason::Misdirected),
             Channel::LINK => self.link.handle_datagram(&mut self.io, from, trailer.message),
+            pastry::CHANNEL => self.routing.handle_datagram(&mut self.io, from, trailer.message),
             // A channel of a later release.
             _ => traffic.count_drop(DropReason::Malformed),
         }
@@ -126,6 +137,7 @@ impl Machine {
     pub fn handle_unreachable(&mut self, addr: SocketAddrV4) {
         if !self.has_quit && !self.watchdog.is_stalled() {
             self.swim.handle_unreachable(&mut self.io, addr);
+            self.routing.handle_unreachable(&mut self.io, addr);
         }
     }
 
@@ -135,11 +147,14 @@ impl Machine {
         self.watchdog.check(&mut self.io);
         self.relay();
         // Even a stalled node ends its calls in time: another thread may be waiting for one.
+        self.with_routing(|routing, layers, _| routing.expire(layers));
         self.calls.handle_timeout(&mut self.io, &mut self.link);
         if self.has_quit || self.watchdog.is_stalled() {
             return;
         }
-        self.swim.handle_timeout(&mut self.io);
+        if !self.is_overlay() {
+            self.swim.handle_timeout(&mut self.io);
+        }
         self.link.handle_timeout(&mut self.io);
     }
 
@@ -148,11 +163,13 @@ impl Machine {
         if self.has_quit {
             return Time::NEVER;
         }
-        let always = self.watchdog.deadline().min(self.calls.deadline());
+        let always = self.watchdog.deadline().min(self.calls.deadline()).min(self.routing.expiry());
         if self.watchdog.is_stalled() {
             return always;
         }
-        always.min(self.swim.deadline()).min(self.link.deadline())
+        let swim = if self.is_overlay() { Time::NEVER } else { self.swim.deadline() };
+        let routing = if self.swim.has_yielded() { Time::NEVER } else { self.routing.deadline() };
+        always.min(swim).min(routing).min(self.link.deadline())
     }
 
     /// The datagrams to send. It completes the work of the inputs and commands before it, so it
@@ -191,6 +208,7 @@ impl Machine {
     pub fn suspend(&mut self) {
         self.io.transport.outbox.clear();
         self.swim.forget_lookups();
+        self.with_routing(|routing, layers, _| routing.abandon_calls(layers));
         self.link.restart();
         self.calls.close(&mut self.io, "the process has forked");
     }
@@ -204,6 +222,8 @@ impl Machine {
     pub fn quit(&mut self) {
         self.relay();
         if !std::mem::replace(&mut self.has_quit, true) {
+            self.with_routing(|routing, layers, _| routing.abandon_calls(layers));
+            self.close_router();
             self.calls.close(&mut self.io, "it has quit");
             self.swim.quit(&mut self.io);
         }
@@ -216,6 +236,7 @@ impl Machine {
         self.swim.report(&mut stats);
         self.link.report(&mut stats);
         self.calls.report(&mut stats);
+        self.routing.report(&mut stats);
         stats.gauge("queue_depth", self.io.journal.len()).labeled("queue", "events");
         stats
     }

@@ -2,6 +2,7 @@
 
 use super::Machine;
 use crate::link::LinkEvent;
+use crate::pastry;
 use crate::wire::trailer::Channel;
 
 impl Machine {
@@ -10,6 +11,9 @@ impl Machine {
     pub(crate) fn relay(&mut self) {
         for (member, changes) in std::mem::take(&mut self.swim.changes) {
             self.tell_calls(&member, changes);
+            self.with_routing(|routing, layers, swim| {
+                routing.handle_member(layers, swim, &member, changes)
+            });
         }
         if self.has_quit || self.watchdog.is_stalled() {
             return;
@@ -17,6 +21,10 @@ impl Machine {
         loop {
             while let Some(event) = self.link.poll() {
                 self.handle_link_event(event);
+            }
+            if !self.swim.has_yielded() {
+                self.with_routing(|routing, layers, swim| routing.advance(layers, swim));
+                self.tend_overlay();
             }
             self.link.flush(&mut self.io);
             if !self.link.has_events() {
@@ -33,6 +41,12 @@ impl Machine {
             }
             LinkEvent::Settled { channel: Channel::CALLS, id, outcome, .. } => {
                 self.calls.caller.handle_settled(io, link, id, outcome);
+            }
+            LinkEvent::Received { channel: pastry::CHANNEL, from, data } => {
+                self.with_routing(|routing, layers, _| routing.handle_message(layers, from, &data));
+            }
+            LinkEvent::Settled { channel: pastry::CHANNEL, id, outcome, .. } => {
+                self.with_routing(|routing, layers, _| routing.handle_settled(layers, id, outcome));
             }
             // A channel of a later release.
             _ => {}

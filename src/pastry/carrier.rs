@@ -10,8 +10,8 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::directory::{Directory, Found};
-use super::{CHANNEL, Id, Owner};
+use super::directory::Directory;
+use super::{CHANNEL, Found, Id, Owner};
 use crate::calls::{Calls, Incoming};
 use crate::io::{Io, Peer};
 use crate::limits::{MAX_DATA, MAX_HOPS, MAX_KEY, MAX_PENDING_CALLS, MAX_QUEUED_BYTES};
@@ -100,7 +100,8 @@ impl Carrier {
     ) -> Result<RequestId> {
         self.check_room(key.len() + data.len())?;
         let (caller, id) = (layers.io.me(), layers.calls.caller.begin(layers.io, timeout)?);
-        let parcel = Parcel { caller, id, key: key.into(), data: data.into(), hops: 0, sending: None };
+        let parcel =
+            Parcel { caller, id, key: key.into(), data: data.into(), hops: 0, sending: None };
         self.route(layers, directory, layers.io.now + timeout, parcel);
         Ok(id)
     }
@@ -118,10 +119,15 @@ impl Carrier {
                 if key.len() <= MAX_KEY && data.len() <= MAX_DATA =>
             {
                 let (caller, id) = (caller.unwrap_or(from), RequestId(id));
-                let parcel = Parcel { caller, id, key: key.into(), data: data.into(), hops, sending: None };
+                let parcel =
+                    Parcel { caller, id, key: key.into(), data: data.into(), hops, sending: None };
                 let deadline = layers.io.now + Duration::from_millis(timeout_millis);
                 let me = layers.io.me();
-                if directory.known_owner(me, Id::of(key)).is_some_and(|owner| owner.uuid == me.uuid) {
+                if caller == me {
+                    layers.calls.caller.taken_back(id);
+                }
+                if directory.known_owner(me, Id::of(key)).is_some_and(|owner| owner.uuid == me.uuid)
+                {
                     accept(layers, deadline, parcel);
                     return true;
                 }
@@ -143,10 +149,18 @@ impl Carrier {
         true
     }
 
-    fn route(&mut self, layers: &mut Layers, directory: &mut Directory, deadline: Time, parcel: Parcel) {
+    fn route(
+        &mut self,
+        layers: &mut Layers,
+        directory: &mut Directory,
+        deadline: Time,
+        parcel: Parcel,
+    ) {
         let (me, key) = (layers.io.me(), Id::of(&parcel.key));
         match directory.known_owner(me, key) {
-            Some(owner) => self.send(layers, deadline, parcel, owner, (owner.uuid != me.uuid).into()),
+            Some(owner) => {
+                self.send(layers, deadline, parcel, owner, (owner.uuid != me.uuid).into())
+            }
             None => {
                 let serial = self.insert(deadline, Job::Parcel(parcel));
                 directory.look_up(layers.io, serial, key, 1);
@@ -154,7 +168,11 @@ impl Carrier {
         }
     }
 
-    pub fn handle_found(&mut self, layers: &mut Layers, Found { serial, hops, owners }: Found) {
+    pub(super) fn handle_found(
+        &mut self,
+        layers: &mut Layers,
+        Found { serial, hops, owners }: Found,
+    ) {
         let nobody = || Error::NoOwner("no live member has opened a router with points");
         match (self.remove(serial), owners.first()) {
             (Some((_, Job::Query(id))), first) => {
@@ -170,7 +188,14 @@ impl Carrier {
     }
 
     /// Hands a parcel to a member `distance` hops away, which may be this one.
-    fn send(&mut self, layers: &mut Layers, deadline: Time, mut parcel: Parcel, to: Owner, distance: u8) {
+    fn send(
+        &mut self,
+        layers: &mut Layers,
+        deadline: Time,
+        mut parcel: Parcel,
+        to: Owner,
+        distance: u8,
+    ) {
         let (me, hops) = (layers.io.me(), parcel.hops.saturating_add(distance));
         if to.uuid == me.uuid {
             return accept(layers, deadline, Parcel { hops, ..parcel });
@@ -226,7 +251,9 @@ impl Carrier {
     /// Stops sending to a member that is dead or has left.
     pub fn handle_death(&mut self, layers: &mut Layers, directory: &mut Directory, uuid: Uuid) {
         let to_the_dead = |(_, job): &(Time, Job)| match job {
-            Job::Parcel(Parcel { sending: Some((to, message)), .. }) if to.uuid == uuid => Some(*message),
+            Job::Parcel(Parcel { sending: Some((to, message)), .. }) if to.uuid == uuid => {
+                Some(*message)
+            }
             _ => None,
         };
         for message in Vec::from_iter(self.jobs.values().filter_map(to_the_dead)) {
@@ -249,16 +276,23 @@ impl Carrier {
             let parcel = match self.remove(serial) {
                 Some((_, Job::Parcel(parcel))) => parcel,
                 Some((_, Job::Query(id))) => {
-                    layers.io.journal.requests.complete(id, Err(error("the owner is not known yet")));
+                    layers
+                        .io
+                        .journal
+                        .requests
+                        .complete(id, Err(error("the owner is not known yet")));
                     continue;
                 }
                 None => continue,
             };
-            let detail = match parcel.sending.map(|(to, message)| layers.link.cancel(to.uuid, message)) {
-                None => "the owner is not known yet; the call did not run",
-                Some(Some(Outcome::NotDelivered)) => "the owner did not answer; the call did not run",
-                Some(_) => "no reply came; the call may have run",
-            };
+            let detail =
+                match parcel.sending.map(|(to, message)| layers.link.cancel(to.uuid, message)) {
+                    None => "the owner is not known yet; the call did not run",
+                    Some(Some(Outcome::NotDelivered)) => {
+                        "the owner did not answer; the call did not run"
+                    }
+                    Some(_) => "no reply came; the call may have run",
+                };
             if parcel.caller == layers.io.me() {
                 layers.calls.caller.fail(layers.io, parcel.id, error(detail));
             }

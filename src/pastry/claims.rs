@@ -62,6 +62,7 @@ pub(crate) struct Claims {
     table: Arc<Ownership>,
     is_stale: bool,
     rested_at: Time,
+    revision: u64,
 }
 
 impl Claims {
@@ -76,11 +77,26 @@ impl Claims {
             table: Arc::default(),
             is_stale: false,
             rested_at: Time::ZERO,
+            revision: 0,
         }
     }
 
     pub fn table(&self) -> &Arc<Ownership> {
         &self.table
+    }
+
+    pub fn me(&self) -> Owner {
+        self.me
+    }
+
+    /// How often the table has been rebuilt.
+    pub fn revision(&self) -> u64 {
+        self.revision
+    }
+
+    /// Whether a change waits for the next rebuild.
+    pub fn is_stale(&self) -> bool {
+        self.is_stale
     }
 
     /// Whether the table holds the points of every live member that answers.
@@ -103,7 +119,8 @@ impl Claims {
         if let Some(member) = self.members.get_mut(&uuid) {
             self.is_stale |= std::mem::replace(&mut member.addr, addr) != addr && member.points > 0;
         } else {
-            self.members.insert(uuid, Claimant { addr, heard: None, points: 0, due: None, tries: 0 });
+            self.members
+                .insert(uuid, Claimant { addr, heard: None, points: 0, due: None, tries: 0 });
             self.awaited += 1;
             self.ask(now, uuid);
         }
@@ -167,7 +184,8 @@ impl Claims {
     }
 
     pub fn deadline(&self) -> Time {
-        let send_at = self.queue.first().map_or(Time::NEVER, |&(due, _)| due.max(self.pace.ready_at()));
+        let send_at =
+            self.queue.first().map_or(Time::NEVER, |&(due, _)| due.max(self.pace.ready_at()));
         send_at.min(if self.is_stale { self.rested_at } else { Time::NEVER })
     }
 
@@ -184,15 +202,15 @@ impl Claims {
         Some((Owner { uuid, addr: self.members[&uuid].addr }, self.mine))
     }
 
-    /// Brings the table up to date, unless it was rebuilt a moment ago. Returns whether it did.
-    pub fn rebuild(&mut self, now: Time) -> bool {
+    /// Brings the table up to date, unless it was rebuilt a moment ago.
+    pub fn rebuild(&mut self, now: Time) {
         if !self.is_stale || now < self.rested_at {
-            return false;
+            return;
         }
         let others = self.members.iter().map(|(&uuid, m)| (Owner { uuid, addr: m.addr }, m.points));
         self.table = Arc::new(self.table.updated(others.chain([(self.me, self.mine.points)])));
         let points: u32 = self.table.members().iter().map(|&(_, points)| u32::from(points)).sum();
         (self.is_stale, self.rested_at) = (false, now + REST_PER_POINT * points);
-        true
+        self.revision += 1;
     }
 }

@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use super::claims::{Claim, Claims};
 use super::overlay::{self, Contact, Overlay, Step};
-use super::{CHANNEL, Id, IdRange, Owner, Ownership};
+use super::{CHANNEL, Found, Id, IdRange, Owner, Ownership};
 use crate::Stats;
 use crate::io::{Io, Peer};
 use crate::time::Time;
@@ -26,14 +26,6 @@ enum Datagram {
     Claim(Claim),
     #[serde(rename = "O")]
     Overlay(overlay::Message),
-}
-
-/// The answer to a lookup: the owner and the next closest, or nobody if no member has points.
-#[derive(Debug)]
-pub(crate) struct Found {
-    pub serial: u32,
-    pub hops: u8,
-    pub owners: Vec<Owner>,
 }
 
 pub(crate) enum Directory {
@@ -86,7 +78,10 @@ impl TableDirectory {
 impl OverlayDirectory {
     /// Runs one step of the overlay and sends what it said.
     pub fn step(&mut self, io: &mut Io, action: impl FnOnce(&mut Overlay, &mut Step)) {
-        action(&mut self.overlay, &mut Step { now: io.now, rng: &mut io.rng, sends: &mut self.sends });
+        action(
+            &mut self.overlay,
+            &mut Step { now: io.now, rng: &mut io.rng, sends: &mut self.sends },
+        );
         for (to, message) in self.sends.drain(..) {
             post(io, to.into(), &Datagram::Overlay(message));
         }
@@ -101,12 +96,16 @@ impl OverlayDirectory {
 impl Directory {
     pub fn new(me: Peer, is_overlay: bool) -> Directory {
         if is_overlay {
-            let overlay = Overlay::new(Contact::new(me.uuid, me.addr), overlay::Timing::default());
+            let overlay = Overlay::new(
+                Contact::new(me.uuid, me.addr),
+                overlay::Timing::new(Duration::ZERO, Duration::ZERO),
+            );
             let (recent, sends) = (LruCache::new(MAX_RECENT_OWNERS), Vec::new());
             Directory::Overlay(Box::new(OverlayDirectory { overlay, recent, sends }))
         } else {
             let (claims, lookups) = (Claims::new(me.into()), BTreeMap::new());
-            let table = TableDirectory { claims, is_ready: false, awaits_seed_until: None, lookups };
+            let table =
+                TableDirectory { claims, is_ready: false, awaits_seed_until: None, lookups };
             Directory::Table(Box::new(table))
         }
     }
@@ -160,18 +159,22 @@ impl Directory {
         }
     }
 
-    pub fn poll_found(&mut self, me: Uuid) -> Option<Found> {
+    pub(super) fn poll_found(&mut self, me: Uuid) -> Option<Found> {
         match self {
             Directory::Table(table) => {
                 table.current()?;
                 let (serial, (key, count)) = table.lookups.pop_first()?;
-                let owners: Vec<_> = table.claims.table().owners(key).take(count).copied().collect();
+                let owners: Vec<_> =
+                    table.claims.table().owners(key).take(count).copied().collect();
                 let hops = owners.first().is_some_and(|owner| owner.uuid != me).into();
                 Some(Found { serial, hops, owners })
             }
             Directory::Overlay(node) => {
                 let found = node.overlay.poll_found()?;
-                found.owners.iter().for_each(|owner| _ = node.recent.insert(owner.uuid, owner.addr));
+                found
+                    .owners
+                    .iter()
+                    .for_each(|owner| _ = node.recent.insert(owner.uuid, owner.addr));
                 Some(found)
             }
         }
@@ -223,7 +226,9 @@ impl Directory {
 
     pub fn report(&self, stats: &mut Stats) {
         match self {
-            Directory::Table(table) => stats.gauge("router_owners", table.claims.table().members().len()),
+            Directory::Table(table) => {
+                stats.gauge("router_owners", table.claims.table().members().len())
+            }
             Directory::Overlay(node) => stats.gauge("overlay_peers", node.overlay.peer_count()),
         };
     }
@@ -232,4 +237,25 @@ impl Directory {
 fn post(io: &mut Io, to: Owner, datagram: &Datagram) {
     let bytes = rmp_serde::to_vec(datagram).expect("writing to memory cannot fail");
     io.post(to.uuid, to.addr, CHANNEL, &bytes);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::limits::MIN_PACKET_SIZE;
+    use crate::{Algo, Codec, Mode};
+
+    #[test]
+    fn the_longest_messages_fit_the_smallest_packet() {
+        let addr = "10.1.2.3:65000".parse().unwrap();
+        let mut io = Io::new(Time::ZERO, [0; 32], Uuid::max(), addr);
+        io.transport.set_max_packet_size(MIN_PACKET_SIZE);
+        for mode in [Mode::Cbc, Mode::Gcm] {
+            io.transport.set_keyring(Codec::new(Algo::Aes128, mode, &[1; 16]).unwrap().into());
+            for message in overlay::Message::longest(Contact::new(Uuid::max(), addr)) {
+                let size = rmp_serde::to_vec(&Datagram::Overlay(message)).unwrap().len();
+                assert!(size <= io.message_room(), "{size} bytes");
+            }
+        }
+    }
 }

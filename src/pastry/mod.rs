@@ -2,11 +2,32 @@
 //!
 //! A key belongs to the member with the numerically closest [`Id`]. By default every member knows
 //! every other, and [`Ownership`] answers at once. In an [`overlay`] each node knows about a
-//! hundred others, and a lookup takes a few hops.
+//! hundred others, and a lookup takes a few hops. The [`directory`] hides the difference from the
+//! [`carrier`], which takes calls to their owners.
 
+mod carrier;
+mod claims;
+mod directory;
 mod id;
-pub(crate) mod overlay;
+mod overlay;
 mod ownership;
+mod routing;
 
+pub(crate) use carrier::Layers;
 pub use id::{Id, IdRange, Moves};
 pub use ownership::{Owner, Ownership};
+pub(crate) use routing::Routing;
+
+use crate::wire::trailer::Channel;
+
+/// Carries claims and overlay messages as datagrams, and calls as link messages.
+pub(crate) const CHANNEL: Channel = Channel(6);
+
+/// The answer to a lookup.
+#[derive(Debug)]
+struct Found {
+    serial: u32,
+    hops: u8,
+    /// The owner, then the next closest. Empty if no member has points.
+    owners: Vec<Owner>,
+}

@@ -144,6 +144,33 @@ impl Swim {
         !missing.is_empty()
     }
 
+    /// The seeds' addresses, as far as they are known, except our own.
+    pub fn seed_addrs(&self) -> impl Iterator<Item = SocketAddrV4> {
+        let addrs = self.joiner.seeds.iter().flat_map(|seed| &seed.addrs).copied();
+        addrs.filter(|&addr| addr != self.own().member.addr)
+    }
+
+    pub fn has_unresolved_seeds(&self) -> bool {
+        self.joiner.seeds.iter().any(|seed| seed.addrs.is_empty())
+    }
+
+    /// Whether a seed may yet bring this node into a cluster.
+    pub fn awaits_seed(&self) -> bool {
+        !self.has_joined() && (self.has_unresolved_seeds() || self.seed_addrs().next().is_some())
+    }
+
+    /// Has the seeds' names looked up now and then. It is for an overlay, which greets nobody.
+    pub fn refresh_seed_names(&mut self, now: Time, has_peers: bool) {
+        if self.joiner.retry_at <= now {
+            self.joiner.retry_at = now + self.timing.pace() * if has_peers { 60 } else { 1 };
+            for seed in &mut self.joiner.seeds {
+                if matches!(seed.endpoint, Endpoint::Name(..)) && seed.lookup == Lookup::Idle {
+                    seed.lookup = Lookup::Wanted;
+                }
+            }
+        }
+    }
+
     /// A seed's name that the driver should look up, and answer with [`Swim::handle_lookup`].
     pub fn poll_lookup(&mut self) -> Option<Endpoint> {
         let seed = self.joiner.seeds.iter_mut().find(|seed| seed.lookup == Lookup::Wanted)?;

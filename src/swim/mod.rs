@@ -213,14 +213,17 @@ impl Swim {
         if kind == Kind::Stock && old.as_ref().is_none_or(|old| old.kind != kind) {
             self.meet_stock(uuid, addr);
         }
+        let is_new_kind = old.as_ref().is_some_and(|old| old.kind != kind);
         let changes = match old {
             Some(old) => Changes::between(&old.member, &member),
             None if member.payload.is_empty() => Changes::NEW,
             None => Changes::NEW | Changes::PAYLOAD,
         };
         self.sync.note_change(io.now, self.timing);
-        if !changes.is_empty() {
+        if !changes.is_empty() || is_new_kind {
             self.changes.push((member.clone(), changes));
+        }
+        if !changes.is_empty() {
             io.journal.member(member, changes);
         }
     }

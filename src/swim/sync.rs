@@ -91,7 +91,13 @@ impl Swim {
     }
 
     pub(super) fn note_joined(&mut self, io: &mut Io) {
-        if self.sync.joined_at.is_none() && self.table.len() > 1 {
+        if self.table.len() > 1 {
+            self.mark_joined(io);
+        }
+    }
+
+    pub fn mark_joined(&mut self, io: &mut Io) {
+        if self.sync.joined_at.is_none() {
             self.sync.joined_at = Some(io.now);
             (self.sync.burst, self.sync.burst_ends) = (BURST, io.now + self.timing.pace() / 8);
             io.journal.notice(Notice::Joined);

@@ -167,7 +167,8 @@ impl Transport {
         let trailer = Trailer {
             boot: self.me.boot,
             cluster: self.cluster,
-            target: to.name.map(name_hash),
+            // The nil UUID addresses whichever native member is there.
+            target: to.name.filter(|name| !name.is_nil()).map(name_hash),
             stamp: fresh.stamp,
             offer: fresh.offer,
             has_mac,

@@ -28,7 +28,7 @@ const REPEATS_PER_BEAT: u128 = 100;
 pub(super) struct Join {
     is_settled: bool,
     unanswered: u8,
-    request_at: Time,
+    pub request_at: Time,
     search: Option<Box<Search>>,
 }
 
@@ -75,7 +75,7 @@ impl Overlay {
     /// Becomes a member, through the seeds.
     pub fn join(&mut self, step: &mut Step) {
         if !std::mem::replace(&mut self.is_member, true) {
-            self.join.is_settled = self.seeds.is_empty();
+            self.join.is_settled = self.seeds.is_empty() && !self.has_unresolved_seeds;
             self.start_heartbeat(step);
             self.request_place(step);
         }

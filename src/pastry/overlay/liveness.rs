@@ -112,6 +112,7 @@ impl Overlay {
         self.liveness.lost.retain(|lost| lost.id != from.id);
         let round_trip = (step.now - Time::from_nanos(echo)).as_micros();
         if self.state.measured(from, round_trip.try_into().unwrap_or(u32::MAX), step.now) {
+            self.revision += 1;
             // A new leaf may know others. This mends what concurrent joins missed, and zips two
             // overlays together from wherever they touch.
             step.send(from, Message::Ask(Part::Leaves));
@@ -220,6 +221,7 @@ impl Overlay {
         if self.state.remove(id).is_none() {
             return;
         }
+        self.revision += u64::from(was_leaf);
         for leaf in outer.into_iter().flatten().flatten() {
             step.send(leaf, Message::Ask(Part::Leaves));
         }

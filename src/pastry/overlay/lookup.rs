@@ -8,19 +8,10 @@ use std::collections::BTreeMap;
 use super::message::{Contact, MAX_CONTACTS, Message, Purpose, Route};
 use super::{Overlay, Step};
 use crate::limits::{MAX_HOPS, MAX_OVERLAY_OWNERS};
-use crate::pastry::Id;
+use crate::pastry::{Found, Id, Owner};
 use crate::time::Time;
 
 const _: () = assert!(MAX_OVERLAY_OWNERS <= MAX_CONTACTS + 1);
-
-/// The answer to a lookup.
-#[derive(Debug)]
-pub(crate) struct Found {
-    pub serial: u32,
-    pub hops: u8,
-    /// The owner, then the next closest nodes.
-    pub owners: Vec<Contact>,
-}
 
 #[derive(Default)]
 pub(super) struct Lookups {
@@ -43,7 +34,12 @@ impl Lookups {
 
     pub fn answer(&mut self, serial: u32, hops: u8, owner: Contact, next: Vec<Contact>) {
         if let Some(lookup) = self.pending.remove(&serial) {
-            let owners = [owner].into_iter().chain(next).take(lookup.count.into()).collect();
+            let owners = [owner]
+                .into_iter()
+                .chain(next)
+                .take(lookup.count.into())
+                .map(Owner::from)
+                .collect();
             self.found.push(Found { serial, hops, owners });
         }
     }
@@ -64,7 +60,7 @@ impl Overlay {
         self.lookups.pending.remove(&serial);
     }
 
-    pub fn poll_found(&mut self) -> Option<Found> {
+    pub(in crate::pastry) fn poll_found(&mut self) -> Option<Found> {
         self.lookups.found.pop()
     }
 

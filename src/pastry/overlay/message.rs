@@ -1,6 +1,6 @@
 //! What overlay nodes say to each other. Every message fits the smallest datagram.
 
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::SocketAddrV4;
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteArray;
@@ -10,12 +10,13 @@ use crate::pastry::{Id, Owner};
 
 /// The most contacts in one message: a row of the routing table.
 pub(super) const MAX_CONTACTS: usize = 15;
-/// A UUID, an IPv4 address and a port. The id is computed from the UUID.
-const CONTACT_SIZE: usize = 22;
+
+/// A contact on the wire. Its id is computed from its UUID.
+type Packed = ByteArray<{ Owner::SIZE }>;
 
 /// A node and the way to reach it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "ByteArray<CONTACT_SIZE>", into = "ByteArray<CONTACT_SIZE>")]
+#[serde(from = "Packed", into = "Packed")]
 pub(crate) struct Contact {
     pub id: Id,
     /// Nil for a seed, of which only the address is known.
@@ -35,21 +36,16 @@ impl From<Contact> for Owner {
     }
 }
 
-impl From<Contact> for ByteArray<CONTACT_SIZE> {
+impl From<Contact> for Packed {
     fn from(contact: Contact) -> Self {
-        let mut bytes = [0; CONTACT_SIZE];
-        bytes[..16].copy_from_slice(contact.uuid.as_bytes());
-        bytes[16..20].copy_from_slice(&contact.addr.ip().octets());
-        bytes[20..].copy_from_slice(&contact.addr.port().to_be_bytes());
-        bytes.into()
+        Owner::from(contact).to_bytes().into()
     }
 }
 
-impl From<ByteArray<CONTACT_SIZE>> for Contact {
-    fn from(bytes: ByteArray<CONTACT_SIZE>) -> Contact {
-        let [uuid @ .., a, b, c, d, high, low] = bytes.into_array();
-        let addr = SocketAddrV4::new(Ipv4Addr::new(a, b, c, d), u16::from_be_bytes([high, low]));
-        Contact::new(Uuid::from_bytes(uuid), addr)
+impl From<Packed> for Contact {
+    fn from(bytes: Packed) -> Contact {
+        let Owner { uuid, addr } = Owner::from_bytes(bytes.into_array());
+        Contact::new(uuid, addr)
     }
 }
 
@@ -105,17 +101,12 @@ pub(crate) enum Message {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_longest_messages_fit_the_smallest_datagram() {
-        let contact = Contact::new(Uuid::max(), "10.1.2.3:65000".parse().unwrap());
-        let tell = Message::Tell(Part::Row(31), vec![contact; MAX_CONTACTS]);
-        for message in [tell, Message::Found(u32::MAX, u8::MAX, vec![contact; MAX_CONTACTS])] {
-            let bytes = rmp_serde::to_vec(&message).unwrap();
-            assert!(bytes.len() <= 380, "{}", bytes.len());
-            assert_eq!(rmp_serde::from_slice::<Message>(&bytes).unwrap(), message);
-        }
+impl Message {
+    pub fn longest(contact: Contact) -> [Message; 2] {
+        let contacts = vec![contact; MAX_CONTACTS];
+        [
+            Message::Tell(Part::Row(31), contacts.clone()),
+            Message::Found(u32::MAX, u8::MAX, contacts),
+        ]
     }
 }

@@ -18,7 +18,6 @@ use uuid::Uuid;
 
 use self::join::Join;
 use self::liveness::Liveness;
-pub(crate) use self::lookup::Found;
 use self::lookup::Lookups;
 pub(crate) use self::message::{Contact, Message};
 use self::message::{MAX_CONTACTS, Part};
@@ -33,6 +32,13 @@ pub(crate) struct Timing {
     pub retry: Duration,
     /// How long a peer may stay silent.
     pub patience: Duration,
+}
+
+impl Timing {
+    pub fn new(heartbeat: Duration, patience: Duration) -> Timing {
+        let retry = (heartbeat / 2).clamp(Duration::from_millis(50), Duration::from_millis(500));
+        Timing { heartbeat, retry, patience }
+    }
 }
 
 /// The world during one step of the machine.
@@ -57,11 +63,15 @@ pub(crate) struct Overlay {
     me: Contact,
     timing: Timing,
     seeds: Vec<Contact>,
+    /// Whether a seed has a name that has yet to be looked up.
+    has_unresolved_seeds: bool,
     is_member: bool,
     state: State,
     join: Join,
     liveness: Liveness,
     lookups: Lookups,
+    /// Counts the changes to the leaf set.
+    revision: u64,
 }
 
 impl Overlay {
@@ -70,11 +80,13 @@ impl Overlay {
             me,
             timing,
             seeds: Vec::new(),
+            has_unresolved_seeds: false,
             is_member: false,
             state: State::new(me.id),
             join: Join::default(),
             liveness: Liveness::default(),
             lookups: Lookups::default(),
+            revision: 0,
         }
     }
 
@@ -85,9 +97,32 @@ impl Overlay {
         }
     }
 
-    pub fn set_seeds(&mut self, seeds: impl IntoIterator<Item = SocketAddrV4>) {
-        let others = seeds.into_iter().filter(|&addr| addr != self.me.addr);
-        self.seeds = others.map(|addr| Contact::new(Uuid::nil(), addr)).collect();
+    pub fn set_seeds(
+        &mut self,
+        now: Time,
+        addrs: impl IntoIterator<Item = SocketAddrV4>,
+        has_unresolved: bool,
+    ) {
+        let seeds: Vec<_> = addrs.into_iter().map(|addr| Contact::new(Uuid::nil(), addr)).collect();
+        if self.is_member && seeds.iter().any(|seed| !self.seeds.contains(seed)) {
+            self.join.request_at = now;
+        }
+        (self.seeds, self.has_unresolved_seeds) = (seeds, has_unresolved);
+    }
+
+    /// Leaves under the old name and joins under the new, through the old peers too.
+    pub fn rename(&mut self, step: &mut Step, me: Contact) {
+        if me == self.me {
+            return;
+        }
+        let (was_member, adjacent) = (self.is_member, self.state.adjacent());
+        self.me = me;
+        // No `Bye`, which would go out under the new name. The old one answers no more pings.
+        self.reset();
+        if was_member {
+            self.join(step);
+            adjacent.into_iter().flatten().for_each(|contact| self.join_through(step, contact));
+        }
     }
 
     /// Hands this node's keys to the adjacent nodes and forgets every peer.
@@ -95,10 +130,28 @@ impl Overlay {
         for peer in self.state.peers() {
             step.send(peer.contact, Message::Bye);
         }
+        self.reset();
+    }
+
+    fn reset(&mut self) {
         self.is_member = false;
+        self.revision += 1;
         self.state = State::new(self.me.id);
         self.join = Join::default();
         self.liveness = Liveness::default();
+    }
+
+    pub fn is_member(&self) -> bool {
+        self.is_member
+    }
+
+    /// A number that changes with the leaf set, once the node has found its place.
+    pub fn revision(&self) -> Option<u64> {
+        self.is_settled().then_some(self.revision)
+    }
+
+    pub fn address_of(&self, uuid: Uuid) -> Option<SocketAddrV4> {
+        self.state.get(Id::of_member(uuid)).map(|peer| peer.contact.addr)
     }
 
     /// Whether the node has found its place, and so may answer for keys.

@@ -76,7 +76,6 @@ fn node_at(addr: SocketAddrV4) -> usize {
 
 impl Network {
     pub fn new(seed: u64, heartbeat: Duration) -> Network {
-        let retry = Duration::from_millis(500);
         Network {
             rng: StdRng::seed_from_u64(seed),
             nodes: Vec::new(),
@@ -85,7 +84,7 @@ impl Network {
             loss: 0.0,
             refuses: false,
             sent: 0,
-            timing: Timing { heartbeat, retry, patience: retry * 10 },
+            timing: Timing::new(heartbeat, Duration::from_secs(5)),
             queue: BinaryHeap::new(),
             wakes: BinaryHeap::new(),
             events: Vec::new(),
@@ -99,7 +98,7 @@ impl Network {
     pub fn add(&mut self, uuid: Uuid, seed: Option<usize>) -> usize {
         let node = self.nodes.len();
         let mut overlay = Overlay::new(Contact::new(uuid, address(node)), self.timing);
-        overlay.set_seeds(seed.map(address));
+        overlay.set_seeds(self.now, seed.map(address), false);
         self.nodes.push(Node { overlay, wake_at: Time::NEVER });
         self.sites.push(Site { position: self.rng.random(), is_up: true, side: 0 });
         node
@@ -163,7 +162,7 @@ impl Network {
         self.act(node, |overlay, step| overlay.look_up(step, serial, key, count));
         loop {
             if let Some(found) = self.nodes[node].overlay.poll_found() {
-                let owners = found.owners.iter().map(|owner| owner.id).collect();
+                let owners = found.owners.iter().map(|owner| Id::of_member(owner.uuid)).collect();
                 let direct = self.delay(node, node_at(found.owners[0].addr));
                 return Trip { owners, hops: found.hops, travelled: self.routed, direct };
             }

@@ -1,0 +1,280 @@
+//! The routing layer of one node: what it takes from the layers below, and what it tells its host.
+
+use std::net::SocketAddrV4;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rand::RngExt;
+use uuid::Uuid;
+
+use super::carrier::{Carrier, Layers};
+use super::directory::Directory;
+use super::overlay::{self, Contact, Overlay};
+use super::{Id, IdRange, Moves, Owner, Ownership};
+use crate::calls::check_size;
+use crate::io::{Io, Peer};
+use crate::limits::{MAX_KEY, MAX_OVERLAY_OWNERS, MAX_POINTS};
+use crate::link::{MessageId, Outcome};
+use crate::swim::Swim;
+use crate::time::Time;
+use crate::transport::DropReason;
+use crate::{Changes, Error, Event, Kind, Member, RequestId, Result, Service, Stats};
+
+pub(crate) struct Routing {
+    directory: Directory,
+    carrier: Carrier,
+    /// The points of the open router.
+    points: Option<u16>,
+    /// A node that has never opened a router follows no member, and only answers claims.
+    has_opened: bool,
+    news: News,
+}
+
+/// What the host has been told of this member's share.
+#[derive(Default)]
+struct News {
+    revision: Option<u64>,
+    /// The share in the latest event, and the one that its moves start from.
+    latest: Vec<IdRange>,
+    baseline: Vec<IdRange>,
+}
+
+impl Routing {
+    pub fn new(io: &mut Io, is_overlay: bool) -> Routing {
+        Routing {
+            directory: Directory::new(io.me(), is_overlay),
+            carrier: Carrier::new(io.rng.random()),
+            points: None,
+            has_opened: false,
+            news: News::default(),
+        }
+    }
+
+    pub fn overlay(&self) -> Option<&Overlay> {
+        match &self.directory {
+            Directory::Overlay(node) => Some(&node.overlay),
+            Directory::Table(_) => None,
+        }
+    }
+
+    pub fn open(&mut self, io: &mut Io, swim: &Swim, points: u16) -> Result<()> {
+        if points > MAX_POINTS {
+            return Err(Error::invalid(format!("points must be from 0 to {MAX_POINTS}")));
+        }
+        if self.points.is_some() {
+            return Err(Error::invalid("the node already has an open router; close it first"));
+        }
+        self.points = Some(points);
+        match &mut self.directory {
+            Directory::Table(table) => table.open(io, points, swim.awaits_seed()),
+            Directory::Overlay(node) if points > 0 => node.step(io, Overlay::join),
+            Directory::Overlay(_) => {}
+        }
+        if !std::mem::replace(&mut self.has_opened, true) {
+            swim.table().entries().for_each(|entry| self.follow(io, swim, entry.member.uuid));
+        }
+        Ok(())
+    }
+
+    /// Gives up this member's keys. Calls that are under way go on.
+    pub fn close(&mut self, Layers { io, link, calls }: &mut Layers) {
+        if self.points.take().is_none() {
+            return;
+        }
+        calls.server.set_serving(io, link, Service::Router, false);
+        io.journal.withdraw(|event| matches!(event, Event::Ownership { .. }));
+        self.news = News::default();
+        match &mut self.directory {
+            Directory::Table(table) => table.claims.claim(io.now, io.me().into(), 0),
+            Directory::Overlay(node) => node.step(io, Overlay::leave),
+        }
+    }
+
+    /// Ends every call and question, as a node that quits or is forked must.
+    pub fn abandon_calls(&mut self, layers: &mut Layers) {
+        self.carrier.expire(layers, &mut self.directory, Time::NEVER, Error::Closed);
+        self.carrier = Carrier::new(layers.io.rng.random());
+    }
+
+    pub fn check_open(&self) -> Result<()> {
+        self.points.map(drop).ok_or(Error::Closed("its router is closed"))
+    }
+
+    pub fn ownership(&self) -> Option<Arc<Ownership>> {
+        self.points.and(self.directory.table().cloned())
+    }
+
+    pub fn ranges(&self) -> &[IdRange] {
+        &self.news.latest
+    }
+
+    /// Where the overlay has seen a node lately.
+    pub fn address_of(&self, uuid: Uuid) -> Option<SocketAddrV4> {
+        match &self.directory {
+            Directory::Overlay(node) => node.address_of(uuid),
+            Directory::Table(_) => None,
+        }
+    }
+
+    pub fn query(
+        &mut self,
+        io: &mut Io,
+        key: &[u8],
+        count: usize,
+        timeout: Duration,
+    ) -> Result<RequestId> {
+        self.check_open()?;
+        if count == 0 {
+            return Err(Error::invalid("the number of owners must be at least 1"));
+        }
+        if count > MAX_OVERLAY_OWNERS && self.overlay().is_some() {
+            return Err(Error::invalid(format!(
+                "an overlay names at most {MAX_OVERLAY_OWNERS} owners"
+            )));
+        }
+        self.carrier.query(io, &mut self.directory, Id::of(key), count, timeout)
+    }
+
+    pub fn call(
+        &mut self,
+        layers: &mut Layers,
+        key: &[u8],
+        data: &[u8],
+        timeout: Duration,
+    ) -> Result<RequestId> {
+        self.check_open()?;
+        if key.len() > MAX_KEY {
+            return Err(Error::TooLarge { what: "the key", size: key.len(), limit: MAX_KEY });
+        }
+        check_size("the call's data", data)?;
+        self.carrier.call(layers, &mut self.directory, (key, data), timeout)
+    }
+
+    /// Takes up the node's present name, address, timers and seeds.
+    pub fn configure(&mut self, io: &mut Io, swim: &Swim) {
+        let me = Owner::from(io.me());
+        match &mut self.directory {
+            Directory::Table(table) if table.claims.me() == me => {}
+            Directory::Table(table) => table.claims.claim(io.now, me, self.points.unwrap_or(0)),
+            Directory::Overlay(node) => node.step(io, |overlay, step| {
+                let timing = swim.timing();
+                overlay.set_timing(step, overlay::Timing::new(timing.heartbeat, timing.pause()));
+                overlay.set_seeds(step.now, swim.seed_addrs(), swim.has_unresolved_seeds());
+                overlay.rename(step, Contact::new(me.uuid, me.addr));
+            }),
+        }
+    }
+
+    /// Asks the overlay node at `addr` for a place.
+    pub fn join_through(&mut self, io: &mut Io, addr: SocketAddrV4) {
+        if let Directory::Overlay(node) = &mut self.directory {
+            node.step(io, |overlay, step| {
+                overlay.join_through(step, Contact::new(Uuid::nil(), addr))
+            });
+        }
+    }
+
+    pub fn handle_member(
+        &mut self,
+        layers: &mut Layers,
+        swim: &Swim,
+        member: &Member,
+        changes: Changes,
+    ) {
+        self.follow(layers.io, swim, member.uuid);
+        if !member.status.is_live() || changes.contains(Changes::DROP) {
+            self.carrier.handle_death(layers, &mut self.directory, member.uuid);
+        } else if let Directory::Table(table) = &mut self.directory
+            && changes.contains(Changes::GENERATION)
+        {
+            table.claims.ask(layers.io.now, member.uuid);
+        }
+    }
+
+    /// Tracks a member for as long as it is live and may be native.
+    fn follow(&mut self, io: &Io, swim: &Swim, uuid: Uuid) {
+        let Directory::Table(table) = &mut self.directory else { return };
+        let is_followed = self.has_opened && uuid != io.me().uuid;
+        match swim.table().get(uuid).filter(|e| is_followed && e.is_live() && e.kind != Kind::Stock)
+        {
+            Some(entry) => table.claims.track(io.now, Owner { uuid, addr: entry.member.addr }),
+            None => table.claims.forget(uuid),
+        }
+    }
+
+    /// Notes the sender of a packet on any channel, which may reveal a restart.
+    pub fn observe(&mut self, now: Time, peer: Peer) {
+        if let Directory::Table(table) = &mut self.directory {
+            table.claims.saw(now, peer);
+        }
+    }
+
+    pub fn handle_datagram(&mut self, io: &mut Io, from: Peer, bytes: &[u8]) {
+        if !self.directory.handle_datagram(io, from, bytes) {
+            io.transport.traffic.count_drop(DropReason::Malformed);
+        }
+    }
+
+    pub fn handle_unreachable(&mut self, io: &mut Io, addr: SocketAddrV4) {
+        if let Directory::Overlay(node) = &mut self.directory {
+            node.step(io, |overlay, step| overlay.handle_unreachable(step, addr));
+        }
+    }
+
+    pub fn handle_message(&mut self, layers: &mut Layers, from: Peer, bytes: &[u8]) {
+        let is_open = self.points.is_some();
+        if !self.carrier.handle_message(layers, &mut self.directory, is_open, (from, bytes)) {
+            layers.io.transport.traffic.count_drop(DropReason::Malformed);
+        }
+    }
+
+    pub fn handle_settled(&mut self, layers: &mut Layers, message: MessageId, outcome: Outcome) {
+        self.carrier.handle_settled(layers, &mut self.directory, message, outcome);
+    }
+
+    /// Ends the calls and questions whose time is up. Even a stalled node does this.
+    pub fn expire(&mut self, layers: &mut Layers) {
+        self.carrier.expire(layers, &mut self.directory, layers.io.now, Error::Timeout);
+    }
+
+    pub fn expiry(&self) -> Time {
+        self.carrier.deadline()
+    }
+
+    /// Does what is due, and what the inputs since the last call have made possible.
+    pub fn advance(&mut self, layers: &mut Layers, swim: &Swim) {
+        if let (Directory::Table(table), true) = (&mut self.directory, swim.has_joined()) {
+            table.handle_joined();
+        }
+        self.directory.advance(layers.io);
+        self.tell_host(layers.io);
+        while let Some(found) = self.directory.poll_found(layers.io.me().uuid) {
+            self.carrier.handle_found(layers, found);
+        }
+    }
+
+    pub fn deadline(&self) -> Time {
+        self.directory.deadline()
+    }
+
+    fn tell_host(&mut self, io: &mut Io) {
+        let revision = self.directory.revision();
+        if self.points.is_none() || revision.is_none() || revision == self.news.revision {
+            return;
+        }
+        let previous =
+            std::mem::replace(&mut self.news.latest, self.directory.ranges(io.me().uuid));
+        // An event that the host has not seen is replaced by one that covers both changes.
+        if !io.journal.withdraw(|event| matches!(event, Event::Ownership { .. })) {
+            self.news.baseline = previous;
+        }
+        self.news.revision = revision;
+        let moves = Moves::between(&self.news.baseline, &self.news.latest);
+        io.journal.push(Event::Ownership { table: self.ownership(), moves });
+    }
+
+    pub fn report(&self, stats: &mut Stats) {
+        self.directory.report(stats);
+        self.carrier.report(stats);
+    }
+}
