@@ -1,9 +1,8 @@
 //! What a node tells its host.
 
 use std::net::SocketAddrV4;
-use std::sync::Arc;
 
-use crate::{Call, Changes, Member, Moves, Ownership, RequestId};
+use crate::{Call, Changes, Member, RequestId};
 
 /// Something that happened to a node.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,13 +21,9 @@ pub enum Event {
     Call(Call),
     /// A request has finished, and its result waits to be taken.
     Completed(RequestId),
-    /// The owners of keys changed. All changes since the last such event are merged.
-    Ownership {
-        /// The new table. An overlay has none.
-        table: Option<Arc<Ownership>>,
-        /// What this member gained and lost; nothing if only other members' keys moved.
-        moves: Moves,
-    },
+    /// The owners of keys changed, once or more. [`Router::take_moves`](crate::Router::take_moves)
+    /// tells what this member gained and lost.
+    OwnersChanged,
     /// A line for the host's log. It holds no key and no text from a peer.
     Log {
         /// How much it matters.

@@ -33,7 +33,7 @@ pub use crypto::{Algo, Codec, Keyring, Mode};
 pub use error::{Error, Result};
 pub use event::{Event, LogLevel, Notice};
 pub use member::{Changes, Incarnation, Kind, Member, MemberStats, Payload, Status};
-pub use net::{Driver, Inbox, Node, NodeId};
+pub use net::{Driver, Inbox, Node, NodeId, Router};
 pub use pastry::{Id, IdRange, Moves, Owner, Ownership};
 pub use request::{Answer, RequestId};
 pub use stats::{Stat, Stats};

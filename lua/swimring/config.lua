@@ -15,6 +15,7 @@ local handle = require('swimring.handle')
 ---@field cluster? string native members of different names never mix
 ---@field stall_limit? number seconds that the host may hang; 30 under Tarantool, else no limit
 ---@field max_packet_size? integer from 512 to 1472, the default
+---@field overlay? boolean keep no member table, and know only Pastry peers; at first only
 ---@field generation? integer|ffi.cdata* for `swimring.new` only
 
 ---@class swimring.Codec
@@ -51,6 +52,11 @@ local function read_gc_mode(value, where)
     return value == 'on'
 end
 
+local function read_boolean(value, where, name)
+    if type(value) ~= 'boolean' then args.raise(where, 'expected boolean %s', name) end
+    return value
+end
+
 -- For each option, what checks its Lua type and what sets it.
 local OPTIONS = {
     uri = {args.uri, C.swimring_config_set_uri},
@@ -63,6 +69,7 @@ local OPTIONS = {
     cluster = {args.text, C.swimring_config_set_cluster},
     stall_limit = {args.number, C.swimring_config_set_stall_limit},
     max_packet_size = {args.integer, C.swimring_config_set_max_packet_size},
+    overlay = {read_boolean, C.swimring_config_set_overlay},
 }
 
 local function refuse(target, status, where)

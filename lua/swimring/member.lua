@@ -111,6 +111,9 @@ function member.new(home, entry)
     return m
 end
 
+---A member that is in no table, and so counts as dropped.
+function member.alone(entry) return member.new(NO_HOME, entry) end
+
 function member.drop(m) m[HOME] = NO_HOME end
 
 function member.is_held(m) return m[HOME] ~= NO_HOME end

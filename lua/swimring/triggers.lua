@@ -9,10 +9,12 @@ local Triggers = {}
 Triggers.__index = Triggers
 
 ---@param name string of the fiber that runs them
+---@param prepare? fun(subject, news): any, any makes a call's arguments when its turn comes
 ---@return swimring.Triggers
-function Triggers.new(name)
-    return setmetatable({name = name, list = {}, calls = {}, places = {}, first = 1, last = 0},
-                        Triggers)
+function Triggers.new(name, prepare)
+    return setmetatable({
+        name = name, prepare = prepare, list = {}, calls = {}, places = {}, first = 1, last = 0,
+    }, Triggers)
 end
 
 local function is_callable(value)
@@ -78,6 +80,7 @@ function Triggers:withdraw(subject)
 end
 
 local function call_all(self, subject, news)
+    if self.prepare then subject, news = self.prepare(subject, news) end
     -- A copy, since triggers may change the list.
     local list = {unpack(self.list)}
     for i = #list, 1, -1 do
@@ -112,12 +115,13 @@ function Triggers:post(subject, news)
     self.task = self.task or host.spawn(self.name, deliver, self)
 end
 
+---Discards the triggers and the queue. One that is running finishes.
+function Triggers:discard() self.is_closed, self.list, self.calls, self.places = true, {}, {}, {} end
+
 ---Discards the triggers and the queue of each list given. Then yields, if a trigger is asleep, to
 ---cancel it.
 function Triggers.close(...)
-    for _, self in ipairs({...}) do
-        self.is_closed, self.list, self.calls, self.places = true, {}, {}, {}
-    end
+    for _, self in ipairs({...}) do self:discard() end
     for _, self in ipairs({...}) do
         if self.task then host.stop(self.task) end
     end

@@ -54,9 +54,14 @@ impl Server {
     pub fn set_serving(&mut self, io: &mut Io, link: &mut Link, service: Service, on: bool) {
         self.is_serving[service as usize] = on;
         for id in io.journal.withdraw_calls(|call| !on && call.service == service) {
-            if let Some(call) = self.remove(id) {
-                self.refuse(io, link, call, Kind::NoHandler);
-            }
+            self.decline(io, link, id);
+        }
+    }
+
+    /// Tells a caller that no handler ran its call.
+    pub fn decline(&mut self, io: &mut Io, link: &mut Link, id: CallId) {
+        if let Some(call) = self.remove(id) {
+            self.refuse(io, link, call, Kind::NoHandler);
         }
     }
 

@@ -144,6 +144,12 @@ pub extern "C" fn swimring_config_set_gc_mode(
     set(config, |config| Ok(config.gc_mode(if is_on { GcMode::On } else { GcMode::Off })))
 }
 
+/// Sets whether a new node keeps no member table and knows only its Pastry peers; off by default.
+#[unsafe(no_mangle)]
+pub extern "C" fn swimring_config_set_overlay(config: Option<&mut swimring_config>, is_on: bool) -> swimring_status {
+    set(config, |config| Ok(config.overlay(is_on)))
+}
+
 /// Sets the largest datagram to send, from 512 to the default of 1472.
 #[unsafe(no_mangle)]
 pub extern "C" fn swimring_config_set_max_packet_size(

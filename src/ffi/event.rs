@@ -32,6 +32,8 @@ pub enum swimring_event_kind {
     SWIMRING_EVENT_CALL = 9,
     /// The same for a call that was routed by `key`.
     SWIMRING_EVENT_ROUTED_CALL = 10,
+    /// The owners of keys changed; see `swimring_ownership_new` and `swimring_router_take_moves`.
+    SWIMRING_EVENT_OWNERS_CHANGED = 11,
 }
 use swimring_event_kind::*;
 
@@ -113,6 +115,7 @@ pub(super) fn export(node: NodeId, mut source: Event) -> *mut swimring_event {
                 Service::Router => SWIMRING_EVENT_ROUTED_CALL,
             }
         }
+        Event::OwnersChanged => SWIMRING_EVENT_OWNERS_CHANGED,
         Event::Notice(Notice::Joined) => SWIMRING_EVENT_JOINED,
         Event::Notice(Notice::DeclaredDead) => SWIMRING_EVENT_DECLARED_DEAD,
         Event::Notice(Notice::Stalled) => SWIMRING_EVENT_STALLED,

@@ -11,6 +11,7 @@ mod event;
 mod inbox;
 mod member;
 mod node;
+mod router;
 mod stats;
 mod status;
 mod view;
@@ -29,6 +30,10 @@ pub enum swimring_constant {
     SWIMRING_UUID_TEXT_SIZE = 37,
     /// The largest payload, in bytes.
     SWIMRING_MAX_PAYLOAD = 1200,
+    /// The usual number of points for a router.
+    SWIMRING_DEFAULT_POINTS = 128,
+    /// The longest key of a routed call, in bytes.
+    SWIMRING_MAX_KEY = 1024,
     /// The most bytes in a call's data or its reply.
     SWIMRING_MAX_DATA = 65536,
 }
@@ -36,6 +41,9 @@ pub enum swimring_constant {
 const _: () =
     assert!(swimring_constant::SWIMRING_MAX_PAYLOAD as usize == crate::limits::MAX_PAYLOAD);
 const _: () = assert!(swimring_constant::SWIMRING_MAX_DATA as usize == crate::limits::MAX_DATA);
+
+const _: () = assert!(swimring_constant::SWIMRING_MAX_KEY as usize == crate::limits::MAX_KEY);
+const _: () = assert!(swimring_constant::SWIMRING_DEFAULT_POINTS as u16 == crate::Router::DEFAULT_POINTS);
 
 /// The `SWIMRING_ABI_VERSION` of the library that is loaded.
 #[unsafe(no_mangle)]

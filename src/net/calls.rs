@@ -63,6 +63,15 @@ impl Node {
     pub fn reply(&self, call: CallId, reply: Result<&[u8], &str>) -> Result<()> {
         self.0.command(|machine| machine.reply(call, reply))
     }
+
+    /// Turns a call down without running it. Its caller gets
+    /// [`Error::NoHandler`](crate::Error::NoHandler).
+    pub fn decline(&self, call: CallId) -> Result<()> {
+        self.0.command(|machine| {
+            machine.decline(call);
+            Ok(())
+        })
+    }
 }
 
 impl Shared {

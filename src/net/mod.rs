@@ -14,6 +14,7 @@ mod poller;
 mod ports;
 mod process;
 mod reactor;
+mod router;
 mod socket;
 mod threads;
 
@@ -22,6 +23,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use driver::Driver;
 pub use inbox::Inbox;
 pub use node::{Node, NodeId};
+pub use router::Router;
 
 /// A panic closes the node that it hit, so what a poisoned lock guards is still safe to read.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

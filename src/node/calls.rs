@@ -37,6 +37,11 @@ impl Machine {
         self.calls.server.reply(&mut self.io, &mut self.link, call, reply)
     }
 
+    /// Turns a call down without running it.
+    pub fn decline(&mut self, call: CallId) {
+        self.calls.server.decline(&mut self.io, &mut self.link, call);
+    }
+
     /// Takes the result of a request; `None` while it runs.
     pub fn take_result(&mut self, request: RequestId) -> Option<Result<Answer>> {
         self.io.journal.requests.take(request)

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Machine;
 use crate::pastry::{Layers, Routing};
 use crate::swim::Swim;
-use crate::{Error, IdRange, Ownership, RequestId, Result, Service};
+use crate::{Error, IdRange, Moves, Ownership, RequestId, Result, Service};
 
 impl Machine {
     /// Starts owning keys, in proportion to `points`.
@@ -31,6 +31,11 @@ impl Machine {
     /// The ids that this member owns.
     pub fn owned_ranges(&self) -> &[IdRange] {
         self.routing.ranges()
+    }
+
+    /// What this member has gained and lost since the last call.
+    pub fn take_moves(&mut self) -> Moves {
+        self.routing.take_moves()
     }
 
     /// Starts looking for a key's owners. [`Owner::unpack`](crate::Owner::unpack) reads the answer.

@@ -27,16 +27,17 @@ pub(crate) struct Routing {
     points: Option<u16>,
     /// A node that has never opened a router follows no member, and only answers claims.
     has_opened: bool,
-    news: News,
+    share: Share,
 }
 
-/// What the host has been told of this member's share.
+/// The ids that this member owns.
 #[derive(Default)]
-struct News {
+struct Share {
+    /// The directory's revision that `ranges` come from.
     revision: Option<u64>,
-    /// The share in the latest event, and the one that its moves start from.
-    latest: Vec<IdRange>,
-    baseline: Vec<IdRange>,
+    ranges: Vec<IdRange>,
+    /// The ranges when the host last took the moves.
+    taken: Vec<IdRange>,
 }
 
 impl Routing {
@@ -46,7 +47,7 @@ impl Routing {
             carrier: Carrier::new(io.rng.random()),
             points: None,
             has_opened: false,
-            news: News::default(),
+            share: Share::default(),
         }
     }
 
@@ -82,8 +83,7 @@ impl Routing {
             return;
         }
         calls.server.set_serving(io, link, Service::Router, false);
-        io.journal.withdraw(|event| matches!(event, Event::Ownership { .. }));
-        self.news = News::default();
+        self.share = Share::default();
         match &mut self.directory {
             Directory::Table(table) => table.claims.claim(io.now, io.me().into(), 0),
             Directory::Overlay(node) => node.step(io, Overlay::leave),
@@ -105,7 +105,12 @@ impl Routing {
     }
 
     pub fn ranges(&self) -> &[IdRange] {
-        &self.news.latest
+        &self.share.ranges
+    }
+
+    pub fn take_moves(&mut self) -> Moves {
+        let old = std::mem::replace(&mut self.share.taken, self.share.ranges.clone());
+        Moves::between(&old, &self.share.ranges)
     }
 
     /// Where the overlay has seen a node lately.
@@ -259,18 +264,11 @@ impl Routing {
 
     fn tell_host(&mut self, io: &mut Io) {
         let revision = self.directory.revision();
-        if self.points.is_none() || revision.is_none() || revision == self.news.revision {
+        if self.points.is_none() || revision.is_none() || revision == self.share.revision {
             return;
         }
-        let previous =
-            std::mem::replace(&mut self.news.latest, self.directory.ranges(io.me().uuid));
-        // An event that the host has not seen is replaced by one that covers both changes.
-        if !io.journal.withdraw(|event| matches!(event, Event::Ownership { .. })) {
-            self.news.baseline = previous;
-        }
-        self.news.revision = revision;
-        let moves = Moves::between(&self.news.baseline, &self.news.latest);
-        io.journal.push(Event::Ownership { table: self.ownership(), moves });
+        (self.share.revision, self.share.ranges) = (revision, self.directory.ranges(io.me().uuid));
+        io.journal.replace(Event::OwnersChanged, |event| *event == Event::OwnersChanged);
     }
 
     pub fn report(&self, stats: &mut Stats) {

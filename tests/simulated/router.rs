@@ -247,17 +247,13 @@ fn the_moves_that_a_slow_host_sees_add_up_to_its_share() {
             routers.cluster.quit(if round % 2 == 0 { goes } else { stays - 1 });
             routers.cluster.run_for(SECOND);
             routers.cluster.set_hung(0, false);
-            let events = routers.cluster.take_events(0).into_iter();
-            let moves = events.filter_map(|event| match event {
-                Event::Ownership { moves, .. } => Some(moves),
-                _ => None,
-            });
-            let count = moves.map(|moves| {
-                share = Moves::between(&moves.lost, &share).gained;
-                share.extend(moves.gained);
-                share.sort_by_key(|range| *range.start());
-            }).count();
+            let events = routers.cluster.take_events(0);
+            let count = events.iter().filter(|&event| *event == Event::OwnersChanged).count();
             assert!(count == 1 || round == 0, "{count} events");
+            let moves = routers.cluster.with(0, |node| node.take_moves());
+            share = Moves::between(&moves.lost, &share).gained;
+            share.extend(moves.gained);
+            share.sort_by_key(|range| *range.start());
             assert_eq!(Moves::between(&share, routers.cluster.node(0).owned_ranges()), Moves::default());
             routers.cluster.restart(if round % 2 == 0 { goes } else { stays - 1 });
         }

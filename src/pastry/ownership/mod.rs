@@ -80,6 +80,10 @@ impl Ownership {
     /// Every owner once, from the closest to `id` to the farthest. Each would own `id` if those
     /// before it were gone, which makes the first few the place for replicas.
     pub fn owners(&self, id: Id) -> impl Iterator<Item = &Owner> {
+        self.places_of_owners(id).map(|place| &self.owners[place].0)
+    }
+
+    pub(crate) fn places_of_owners(&self, id: Id) -> impl Iterator<Item = usize> {
         let count = self.points.len();
         let mut above = if count == 0 { 0 } else { self.points_below(id) };
         let mut below = above + count;
@@ -98,7 +102,7 @@ impl Ownership {
             let (word, bit) = (&mut seen[place / 64], 1 << (place % 64));
             std::mem::replace(word, *word | bit) & bit == 0
         };
-        outward.filter(is_new).take(self.owners.len()).map(|place| &self.owners[place].0)
+        outward.filter(is_new).take(self.owners.len())
     }
 
     /// Every owner and its number of points, in UUID order.
