@@ -114,6 +114,10 @@ typedef enum swimring_status {
    * The member died, left or restarted before it replied. The call may have run.
    */
   SWIMRING_INTERRUPTED = 20,
+  /**
+   * No member could be found to own the key. A call did not run.
+   */
+  SWIMRING_NO_OWNER = 21,
 } swimring_status;
 
 /**
@@ -165,6 +169,10 @@ typedef enum swimring_event_kind {
    * The same for a call that was routed by `key`.
    */
   SWIMRING_EVENT_ROUTED_CALL = 10,
+  /**
+   * The owners of keys changed; see `swimring_ownership_new` and `swimring_router_take_moves`.
+   */
+  SWIMRING_EVENT_OWNERS_CHANGED = 11,
 } swimring_event_kind;
 
 /**
@@ -227,6 +235,14 @@ typedef enum swimring_constant {
    * The largest payload, in bytes.
    */
   SWIMRING_MAX_PAYLOAD = 1200,
+  /**
+   * The usual number of points for a router.
+   */
+  SWIMRING_DEFAULT_POINTS = 128,
+  /**
+   * The longest key of a routed call, in bytes.
+   */
+  SWIMRING_MAX_KEY = 1024,
   /**
    * The most bytes in a call's data or its reply.
    */
@@ -301,6 +317,16 @@ typedef struct swimring_inbox swimring_inbox;
  * One member of a cluster. Any thread may use it.
  */
 typedef struct swimring_node swimring_node;
+
+/**
+ * The owner of every key at one moment. It never changes, and any thread may read it.
+ */
+typedef struct swimring_ownership swimring_ownership;
+
+/**
+ * A member's part in key routing. It owns keys until this is freed, before or after its node.
+ */
+typedef struct swimring_router swimring_router;
 
 /**
  * A node's counters and gauges at one moment.
@@ -456,6 +482,20 @@ typedef struct swimring_stat {
   bool is_counter;
 } swimring_stat;
 
+/**
+ * Consecutive ids, both ends included. Ids are big-endian, so `memcmp` orders them.
+ */
+typedef struct swimring_id_range {
+  /**
+   * The lowest.
+   */
+  uint8_t first[16];
+  /**
+   * The highest.
+   */
+  uint8_t last[16];
+} swimring_id_range;
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -528,6 +568,11 @@ enum swimring_status swimring_node_reply_error(const struct swimring_node *node,
                                                const char *text);
 
 /**
+ * Turns a call down without running it. Its caller gets `SWIMRING_NO_HANDLER`.
+ */
+enum swimring_status swimring_node_decline(const struct swimring_node *node, uint64_t call);
+
+/**
  * Makes a config with no options. A new node needs a UUID and a URI.
  */
 enum swimring_status swimring_config_new(struct swimring_config **config);
@@ -596,6 +641,11 @@ enum swimring_status swimring_config_set_stall_limit(struct swimring_config *con
  * Sets whether dead members are dropped from the table; they are by default.
  */
 enum swimring_status swimring_config_set_gc_mode(struct swimring_config *config, bool is_on);
+
+/**
+ * Sets whether a new node keeps no member table and knows only its Pastry peers; off by default.
+ */
+enum swimring_status swimring_config_set_overlay(struct swimring_config *config, bool is_on);
 
 /**
  * Sets the largest datagram to send, from 512 to the default of 1472.
@@ -785,6 +835,139 @@ void swimring_node_step(const struct swimring_node *node);
  * an hour, so it fits `poll` as milliseconds.
  */
 double swimring_node_timeout_seconds(const struct swimring_node *node);
+
+/**
+ * Writes the 16 bytes of a key's id: its XXH3-128, big-endian.
+ */
+enum swimring_status swimring_key_id(const uint8_t *key, size_t key_size, uint8_t *id);
+
+/**
+ * Opens a node's one router. Its share of the keys is in proportion to `points`, usually
+ * `SWIMRING_DEFAULT_POINTS`; with 0 it only asks and calls. From now on the host must answer
+ * `SWIMRING_EVENT_ROUTED_CALL`.
+ */
+enum swimring_status swimring_router_new(const struct swimring_node *node,
+                                         int64_t points,
+                                         struct swimring_router **router);
+
+/**
+ * Hands the member's keys to the others, and frees the router.
+ */
+void swimring_router_free(struct swimring_router *router);
+
+/**
+ * Finds a key's owner and the members next in line: `count` distinct ones, or all if there are
+ * fewer. It waits only in an overlay, and while a new router is hearing from the other members.
+ * Read the answer with `swimring_owners_at`, and free it.
+ */
+enum swimring_status swimring_router_owners(const struct swimring_router *router,
+                                            const uint8_t *key,
+                                            size_t key_size,
+                                            size_t count,
+                                            double timeout_seconds,
+                                            struct swimring_answer **answer);
+
+/**
+ * Starts a `swimring_router_owners` and returns at once, as `swimring_node_start_call` does.
+ */
+enum swimring_status swimring_router_start_owners(const struct swimring_router *router,
+                                                  const uint8_t *key,
+                                                  size_t key_size,
+                                                  size_t count,
+                                                  double timeout_seconds,
+                                                  uint64_t *request);
+
+/**
+ * Reads the `uuid` and the `uri` of one owner from the data of an answer, and returns whether
+ * there are that many.
+ */
+bool swimring_owners_at(const uint8_t *data,
+                        size_t data_size,
+                        size_t index,
+                        struct swimring_member *member);
+
+/**
+ * Runs the handler of a key's owner, at most once, and waits for an answer to free: its `data` is
+ * the reply, and its `number` the count of hops. The key holds up to `SWIMRING_MAX_KEY` bytes.
+ */
+enum swimring_status swimring_router_call(const struct swimring_router *router,
+                                          const uint8_t *key,
+                                          size_t key_size,
+                                          const uint8_t *data,
+                                          size_t data_size,
+                                          double timeout_seconds,
+                                          struct swimring_answer **answer);
+
+/**
+ * Starts a `swimring_router_call` and returns at once, as `swimring_node_start_call` does.
+ */
+enum swimring_status swimring_router_start_call(const struct swimring_router *router,
+                                                const uint8_t *key,
+                                                size_t key_size,
+                                                const uint8_t *data,
+                                                size_t data_size,
+                                                double timeout_seconds,
+                                                uint64_t *request);
+
+/**
+ * The ids that this member owns, as an answer to free: its `data` is `number` of
+ * `swimring_id_range`, in order.
+ */
+enum swimring_status swimring_router_ranges(const struct swimring_router *router,
+                                            struct swimring_answer **answer);
+
+/**
+ * What this member has gained and lost since the last call, as an answer to free: its `data` is
+ * an array of `swimring_id_range`, of which the first `number` are gained and the rest lost.
+ */
+enum swimring_status swimring_router_take_moves(const struct swimring_router *router,
+                                                struct swimring_answer **answer);
+
+/**
+ * Takes the present table, without copying it. Take a new one after each
+ * `SWIMRING_EVENT_OWNERS_CHANGED`. It is empty before the first, and always in an overlay.
+ */
+enum swimring_status swimring_ownership_new(const struct swimring_router *router,
+                                            struct swimring_ownership **ownership);
+
+/**
+ * Frees a table.
+ */
+void swimring_ownership_free(struct swimring_ownership *ownership);
+
+/**
+ * The number of members that own keys. They are numbered from 0, in UUID order.
+ */
+uint32_t swimring_ownership_size(const struct swimring_ownership *ownership);
+
+/**
+ * The number of the member that owns a key, or -1 if the table is empty.
+ */
+int32_t swimring_ownership_owner(const struct swimring_ownership *ownership,
+                                 const uint8_t *key,
+                                 size_t key_size);
+
+/**
+ * Writes the numbers of a key's owner and of the members next in line, up to `count`, and returns
+ * how many it wrote.
+ */
+uint32_t swimring_ownership_owners(const struct swimring_ownership *ownership,
+                                   const uint8_t *key,
+                                   size_t key_size,
+                                   uint32_t count,
+                                   int32_t *numbers);
+
+/**
+ * The UUID of the member with this number, or null. It lives as long as the table.
+ */
+const uint8_t *swimring_ownership_uuid(const struct swimring_ownership *ownership, int32_t number);
+
+/**
+ * Reads the `uuid` and the `uri` of the member with this number, and returns whether there is one.
+ */
+bool swimring_ownership_at(const struct swimring_ownership *ownership,
+                           int32_t number,
+                           struct swimring_member *member);
 
 /**
  * Reads a node's figures.

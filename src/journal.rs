@@ -8,8 +8,9 @@ use std::time::Duration;
 use hashlink::LinkedHashMap;
 use uuid::Uuid;
 
+use crate::request::Requests;
 use crate::time::{Budget, Time};
-use crate::{Changes, Event, LogLevel, Member, Notice};
+use crate::{Call, CallId, Changes, Event, LogLevel, Member, Notice};
 
 const MAX_LOG_LINES: usize = 256;
 
@@ -35,6 +36,7 @@ pub(crate) struct Journal {
     /// Keyed also by "was dropped", since a member that is dropped and added again is two members.
     members: LinkedHashMap<(Uuid, bool), (Member, Changes)>,
     others: VecDeque<Event>,
+    pub requests: Requests,
     logs: VecDeque<Event>,
     throttles: [Throttle; 3],
 }
@@ -73,6 +75,19 @@ impl Journal {
         self.others.push_back(event);
     }
 
+    /// Takes back the chosen calls among those that the host has not seen.
+    pub fn withdraw_calls(&mut self, is_chosen: impl Fn(&Call) -> bool) -> Vec<CallId> {
+        let mut withdrawn = Vec::new();
+        self.others.retain(|event| match event {
+            Event::Call(call) if is_chosen(call) => {
+                withdrawn.push(call.id);
+                false
+            }
+            _ => true,
+        });
+        withdrawn
+    }
+
     /// Queues a log line. It is formatted only if its topic's rate allows it.
     pub fn log(&mut self, now: Time, topic: Topic, line: fmt::Arguments) {
         let (level, seconds_per_burst) = match topic {
@@ -96,7 +111,10 @@ impl Journal {
     /// Member events come first, so that the host knows the members that the others name.
     pub fn pop(&mut self) -> Option<Event> {
         let member = self.members.pop_front().map(|(_, pending)| member_event(pending));
-        member.or_else(|| self.others.pop_front()).or_else(|| self.logs.pop_front())
+        member
+            .or_else(|| self.others.pop_front())
+            .or_else(|| self.requests.pop_news().map(Event::Completed))
+            .or_else(|| self.logs.pop_front())
     }
 
     pub fn pop_about(&mut self, uuid: Uuid) -> Option<Event> {
@@ -105,7 +123,7 @@ impl Journal {
     }
 
     pub fn len(&self) -> usize {
-        self.members.len() + self.others.len() + self.logs.len()
+        self.members.len() + self.others.len() + self.requests.news_len() + self.logs.len()
     }
 }
 

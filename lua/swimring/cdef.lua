@@ -22,6 +22,7 @@ typedef enum swimring_status {
   SWIMRING_BUSY = 18,
   SWIMRING_HANDLER_FAILED = 19,
   SWIMRING_INTERRUPTED = 20,
+  SWIMRING_NO_OWNER = 21,
 } swimring_status;
 typedef enum swimring_event_kind {
   SWIMRING_EVENT_MEMBER = 0,
@@ -35,6 +36,7 @@ typedef enum swimring_event_kind {
   SWIMRING_EVENT_COMPLETED = 8,
   SWIMRING_EVENT_CALL = 9,
   SWIMRING_EVENT_ROUTED_CALL = 10,
+  SWIMRING_EVENT_OWNERS_CHANGED = 11,
 } swimring_event_kind;
 typedef enum swimring_member_status {
   SWIMRING_ALIVE = 0,
@@ -52,6 +54,8 @@ typedef enum swimring_constant {
   SWIMRING_UUID_SIZE = 16,
   SWIMRING_UUID_TEXT_SIZE = 37,
   SWIMRING_MAX_PAYLOAD = 1200,
+  SWIMRING_DEFAULT_POINTS = 128,
+  SWIMRING_MAX_KEY = 1024,
   SWIMRING_MAX_DATA = 65536,
 } swimring_constant;
 typedef enum swimring_change {
@@ -71,6 +75,8 @@ typedef enum swimring_driver {
 typedef struct swimring_config swimring_config;
 typedef struct swimring_inbox swimring_inbox;
 typedef struct swimring_node swimring_node;
+typedef struct swimring_ownership swimring_ownership;
+typedef struct swimring_router swimring_router;
 typedef struct swimring_stats swimring_stats;
 typedef struct swimring_view swimring_view;
 typedef struct swimring_answer {
@@ -111,6 +117,10 @@ typedef struct swimring_stat {
   uint64_t value;
   bool is_counter;
 } swimring_stat;
+typedef struct swimring_id_range {
+  uint8_t first[16];
+  uint8_t last[16];
+} swimring_id_range;
 uint32_t swimring_abi_version(void);
 const char *swimring_version(void);
 void swimring_answer_free(struct swimring_answer *answer);
@@ -137,6 +147,7 @@ enum swimring_status swimring_node_reply(const struct swimring_node *node,
 enum swimring_status swimring_node_reply_error(const struct swimring_node *node,
                                                uint64_t call,
                                                const char *text);
+enum swimring_status swimring_node_decline(const struct swimring_node *node, uint64_t call);
 enum swimring_status swimring_config_new(struct swimring_config **config);
 void swimring_config_free(struct swimring_config *config);
 enum swimring_status swimring_config_set_uuid(struct swimring_config *config, const uint8_t *uuid);
@@ -156,6 +167,7 @@ enum swimring_status swimring_config_set_ack_timeout(struct swimring_config *con
 enum swimring_status swimring_config_set_stall_limit(struct swimring_config *config,
                                                      double seconds);
 enum swimring_status swimring_config_set_gc_mode(struct swimring_config *config, bool is_on);
+enum swimring_status swimring_config_set_overlay(struct swimring_config *config, bool is_on);
 enum swimring_status swimring_config_set_max_packet_size(struct swimring_config *config,
                                                          size_t bytes);
 enum swimring_status swimring_config_set_codec(struct swimring_config *config,
@@ -214,6 +226,61 @@ struct swimring_event *swimring_node_take_event_about(const struct swimring_node
                                                       const uint8_t *uuid);
 void swimring_node_step(const struct swimring_node *node);
 double swimring_node_timeout_seconds(const struct swimring_node *node);
+enum swimring_status swimring_key_id(const uint8_t *key, size_t key_size, uint8_t *id);
+enum swimring_status swimring_router_new(const struct swimring_node *node,
+                                         int64_t points,
+                                         struct swimring_router **router);
+void swimring_router_free(struct swimring_router *router);
+enum swimring_status swimring_router_owners(const struct swimring_router *router,
+                                            const uint8_t *key,
+                                            size_t key_size,
+                                            size_t count,
+                                            double timeout_seconds,
+                                            struct swimring_answer **answer);
+enum swimring_status swimring_router_start_owners(const struct swimring_router *router,
+                                                  const uint8_t *key,
+                                                  size_t key_size,
+                                                  size_t count,
+                                                  double timeout_seconds,
+                                                  uint64_t *request);
+bool swimring_owners_at(const uint8_t *data,
+                        size_t data_size,
+                        size_t index,
+                        struct swimring_member *member);
+enum swimring_status swimring_router_call(const struct swimring_router *router,
+                                          const uint8_t *key,
+                                          size_t key_size,
+                                          const uint8_t *data,
+                                          size_t data_size,
+                                          double timeout_seconds,
+                                          struct swimring_answer **answer);
+enum swimring_status swimring_router_start_call(const struct swimring_router *router,
+                                                const uint8_t *key,
+                                                size_t key_size,
+                                                const uint8_t *data,
+                                                size_t data_size,
+                                                double timeout_seconds,
+                                                uint64_t *request);
+enum swimring_status swimring_router_ranges(const struct swimring_router *router,
+                                            struct swimring_answer **answer);
+enum swimring_status swimring_router_take_moves(const struct swimring_router *router,
+                                                struct swimring_answer **answer);
+enum swimring_status swimring_ownership_new(const struct swimring_router *router,
+                                            struct swimring_ownership **ownership);
+void swimring_ownership_free(struct swimring_ownership *ownership);
+uint32_t swimring_ownership_size(const struct swimring_ownership *ownership);
+int32_t swimring_ownership_owner(const struct swimring_ownership *ownership,
+                                 const uint8_t *key,
+                                 size_t key_size);
+uint32_t swimring_ownership_owners(const struct swimring_ownership *ownership,
+                                   const uint8_t *key,
+                                   size_t key_size,
+                                   uint32_t count,
+                                   int32_t *numbers);
+const uint8_t *swimring_ownership_uuid(const struct swimring_ownership *ownership, int32_t number);
+bool swimring_ownership_at(const struct swimring_ownership *ownership,
+                           int32_t number,
+                           struct swimring_member *member);
 enum swimring_status swimring_stats_new(const struct swimring_node *node,
                                         struct swimring_stats **stats);
 void swimring_stats_free(struct swimring_stats *stats);

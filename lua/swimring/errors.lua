@@ -27,6 +27,7 @@ local TYPES = {
     [C.SWIMRING_BUSY] = 'Busy',
     [C.SWIMRING_HANDLER_FAILED] = 'HandlerFailed',
     [C.SWIMRING_INTERRUPTED] = 'Interrupted',
+    [C.SWIMRING_NO_OWNER] = 'NoOwner',
 }
 
 errors.new = host.error

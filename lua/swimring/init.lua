@@ -6,6 +6,7 @@ local instance = require('swimring.instance')
 require('swimring.membership')
 require('swimring.health')
 require('swimring.calls')
+require('swimring.router')
 
 local swimring = {new = instance.new}
 

@@ -211,8 +211,8 @@ function instance.methods:router(options)
     local opened, status = new_router(node.handle, math.max(-1, math.min(points, 2 ^ 31)))
     if not opened then return nil, errors.from_status(status, 'swim.router') end
     local triggers = Triggers.new('swimring router', take_moves)
-    local p = setmetatable({node = node, handle = opened, points = points, triggers = triggers}, Router)
-    refresh(p)
+    local p = {node = node, handle = opened, points = points, triggers = triggers}
+    refresh(setmetatable(p, Router))
     node.router, node.on_close.router = p, function() release(p) end
     node:anchor('router triggers', triggers.list)
     return p
@@ -221,11 +221,10 @@ end
 inbox.on(C.SWIMRING_EVENT_OWNERS_CHANGED, function(node)
     local p = node.router
     if not p then return end
+    -- A trigger that is set later hears only of later moves.
     if p.triggers:is_empty() then
-        -- A trigger that is set later hears only of later moves.
-        if C.swimring_router_take_moves(p.handle, answer) == C.SWIMRING_OK then
-            C.swimring_answer_free(answer[0])
-        end
+        assert(C.swimring_router_take_moves(p.handle, answer) == C.SWIMRING_OK)
+        C.swimring_answer_free(answer[0])
     end
     refresh(p)
     p.triggers:post(p)

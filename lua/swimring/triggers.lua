@@ -116,7 +116,9 @@ function Triggers:post(subject, news)
 end
 
 ---Discards the triggers and the queue. One that is running finishes.
-function Triggers:discard() self.is_closed, self.list, self.calls, self.places = true, {}, {}, {} end
+function Triggers:discard()
+    self.is_closed, self.list, self.calls, self.places = true, {}, {}, {}
+end
 
 ---Discards the triggers and the queue of each list given. Then yields, if a trigger is asleep, to
 ---cancel it.

@@ -136,6 +136,9 @@ pub unsafe extern "C" fn swimring_node_reply_error(
 
 /// Turns a call down without running it. Its caller gets `SWIMRING_NO_HANDLER`.
 #[unsafe(no_mangle)]
-pub extern "C" fn swimring_node_decline(node: Option<&swimring_node>, call: u64) -> swimring_status {
+pub extern "C" fn swimring_node_decline(
+    node: Option<&swimring_node>,
+    call: u64,
+) -> swimring_status {
     with(node, |node| node.decline(CallId(call)))
 }

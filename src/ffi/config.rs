@@ -146,7 +146,10 @@ pub extern "C" fn swimring_config_set_gc_mode(
 
 /// Sets whether a new node keeps no member table and knows only its Pastry peers; off by default.
 #[unsafe(no_mangle)]
-pub extern "C" fn swimring_config_set_overlay(config: Option<&mut swimring_config>, is_on: bool) -> swimring_status {
+pub extern "C" fn swimring_config_set_overlay(
+    config: Option<&mut swimring_config>,
+    is_on: bool,
+) -> swimring_status {
     set(config, |config| Ok(config.overlay(is_on)))
 }
 

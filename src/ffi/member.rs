@@ -117,7 +117,11 @@ pub extern "C" fn swimring_member_status_name(status: u32) -> *const c_char {
 
 /// # Safety
 /// `out` is null or has room for `N` bytes.
-pub(super) unsafe fn put<const N: usize>(out: *mut u8, name: &str, bytes: [u8; N]) -> crate::Result<()> {
+pub(super) unsafe fn put<const N: usize>(
+    out: *mut u8,
+    name: &str,
+    bytes: [u8; N],
+) -> crate::Result<()> {
     // SAFETY: the caller's promise; an array of bytes needs no alignment.
     required((!out.is_null()).then(|| unsafe { out.cast::<[u8; N]>().write(bytes) }), name)
 }

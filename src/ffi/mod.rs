@@ -43,7 +43,8 @@ const _: () =
 const _: () = assert!(swimring_constant::SWIMRING_MAX_DATA as usize == crate::limits::MAX_DATA);
 
 const _: () = assert!(swimring_constant::SWIMRING_MAX_KEY as usize == crate::limits::MAX_KEY);
-const _: () = assert!(swimring_constant::SWIMRING_DEFAULT_POINTS as u16 == crate::Router::DEFAULT_POINTS);
+const _: () =
+    assert!(swimring_constant::SWIMRING_DEFAULT_POINTS as u16 == crate::Router::DEFAULT_POINTS);
 
 /// The `SWIMRING_ABI_VERSION` of the library that is loaded.
 #[unsafe(no_mangle)]

@@ -53,7 +53,11 @@ impl From<Owner> for swimring_member {
 
 /// Writes the 16 bytes of a key's id: its XXH3-128, big-endian.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn swimring_key_id(key: *const u8, key_size: usize, id: *mut u8) -> swimring_status {
+pub unsafe extern "C" fn swimring_key_id(
+    key: *const u8,
+    key_size: usize,
+    id: *mut u8,
+) -> swimring_status {
     // SAFETY: the header's convention for bytes, and the caller gives room for 16.
     guard(|| unsafe {
         super::member::put(id, "id", Id::of(args::bytes(key, key_size, "key")?).0.to_be_bytes())
@@ -97,7 +101,9 @@ pub unsafe extern "C" fn swimring_router_owners(
     fill(router, (answer, "answer"), |router| {
         // SAFETY: the header's convention for bytes.
         let key = unsafe { args::bytes(key, key_size, "key") }?;
-        router.find_owners(key, count, args::duration(timeout_seconds, "timeout")?).map(export_answer)
+        router
+            .find_owners(key, count, args::duration(timeout_seconds, "timeout")?)
+            .map(export_answer)
     })
 }
 
@@ -149,7 +155,8 @@ pub unsafe extern "C" fn swimring_router_call(
 ) -> swimring_status {
     fill(router, (answer, "answer"), |router| {
         // SAFETY: the header's convention for bytes.
-        let (key, data) = unsafe { (args::bytes(key, key_size, "key")?, args::bytes(data, data_size, "data")?) };
+        let (key, data) =
+            unsafe { (args::bytes(key, key_size, "key")?, args::bytes(data, data_size, "data")?) };
         router.call(key, data, args::duration(timeout_seconds, "timeout")?).map(export_answer)
     })
 }
@@ -167,7 +174,8 @@ pub unsafe extern "C" fn swimring_router_start_call(
 ) -> swimring_status {
     fill(router, (request, "request"), |router| {
         // SAFETY: the header's convention for bytes.
-        let (key, data) = unsafe { (args::bytes(key, key_size, "key")?, args::bytes(data, data_size, "data")?) };
+        let (key, data) =
+            unsafe { (args::bytes(key, key_size, "key")?, args::bytes(data, data_size, "data")?) };
         Ok(router.start_call(key, data, args::duration(timeout_seconds, "timeout")?)?.0)
     })
 }
@@ -245,7 +253,8 @@ pub unsafe extern "C" fn swimring_ownership_owners(
 ) -> u32 {
     or(0, || {
         // SAFETY: the header's convention for bytes.
-        let key = unsafe { args::bytes(key, key_size, "key") }.ok().filter(|_| !numbers.is_null())?;
+        let key =
+            unsafe { args::bytes(key, key_size, "key") }.ok().filter(|_| !numbers.is_null())?;
         let places = (0..count as usize).zip(ownership?.0.places_of_owners(Id::of(key)));
         // SAFETY: the caller gives room for `count` numbers, and the pointer is not null.
         let written = places.map(|(at, place)| unsafe { numbers.add(at).write(place as i32) });
@@ -255,7 +264,10 @@ pub unsafe extern "C" fn swimring_ownership_owners(
 
 /// The UUID of the member with this number, or null. It lives as long as the table.
 #[unsafe(no_mangle)]
-pub extern "C" fn swimring_ownership_uuid(ownership: Option<&swimring_ownership>, number: i32) -> *const u8 {
+pub extern "C" fn swimring_ownership_uuid(
+    ownership: Option<&swimring_ownership>,
+    number: i32,
+) -> *const u8 {
     let owner = ownership.and_then(|table| table.0.members().get(number as usize));
     owner.map_or(std::ptr::null(), |(owner, _)| owner.uuid.as_bytes().as_ptr())
 }

@@ -52,6 +52,8 @@ pub enum swimring_status {
     SWIMRING_HANDLER_FAILED = 19,
     /// The member died, left or restarted before it replied. The call may have run.
     SWIMRING_INTERRUPTED = 20,
+    /// No member could be found to own the key. A call did not run.
+    SWIMRING_NO_OWNER = 21,
 }
 use swimring_status::*;
 
@@ -77,6 +79,7 @@ impl From<&Error> for swimring_status {
             Error::Busy(_) => SWIMRING_BUSY,
             Error::Handler(_) => SWIMRING_HANDLER_FAILED,
             Error::Interrupted(_) => SWIMRING_INTERRUPTED,
+            Error::NoOwner(_) => SWIMRING_NO_OWNER,
         }
     }
 }

@@ -66,7 +66,12 @@ impl Router {
         Ok(Owner::unpack(&self.find_owners(key, count, timeout)?.data))
     }
 
-    pub(crate) fn find_owners(&self, key: &[u8], count: usize, timeout: Duration) -> Result<Answer> {
+    pub(crate) fn find_owners(
+        &self,
+        key: &[u8],
+        count: usize,
+        timeout: Duration,
+    ) -> Result<Answer> {
         self.0.request(|machine| machine.start_owners(key, count, timeout))
     }
 

@@ -23,6 +23,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 pub use network::{Datagram, Network, Tally};
+pub(crate) use seeds::print_replay_if_failing;
 pub use seeds::seeds;
 
 use crate::node::{Machine, Start};
@@ -259,6 +260,6 @@ impl Cluster {
 
 impl Drop for Cluster {
     fn drop(&mut self) {
-        seeds::print_replay_if_failing(self.seed);
+        print_replay_if_failing(self.seed);
     }
 }

@@ -2,3 +2,4 @@
 
 mod bindings;
 mod captured_packets;
+mod router;

@@ -3,6 +3,7 @@
 mod detection;
 mod healing;
 mod identity;
+mod router;
 mod spreading;
 mod storm;
 

@@ -148,7 +148,8 @@ fn the_next_owner_takes_over_and_can_be_called_by_name() {
         let owners = routers.owners(1, &key, 16).unwrap();
         assert_eq!(BTreeSet::from_iter(&owners).len(), 6);
         assert_eq!(owners[0], routers.cluster.uuid(3));
-        let direct = routers.cluster.with(1, |node| node.start_call(owners[0], b"", SECOND)).unwrap();
+        let direct =
+            routers.cluster.with(1, |node| node.start_call(owners[0], b"", SECOND)).unwrap();
         assert!(matches!(routers.finish(1, direct), Err(Error::NoHandler(_))));
 
         routers.cluster.quit(3);
@@ -254,7 +255,10 @@ fn the_moves_that_a_slow_host_sees_add_up_to_its_share() {
             share = Moves::between(&moves.lost, &share).gained;
             share.extend(moves.gained);
             share.sort_by_key(|range| *range.start());
-            assert_eq!(Moves::between(&share, routers.cluster.node(0).owned_ranges()), Moves::default());
+            assert_eq!(
+                Moves::between(&share, routers.cluster.node(0).owned_ranges()),
+                Moves::default()
+            );
             routers.cluster.restart(if round % 2 == 0 { goes } else { stays - 1 });
         }
     }
@@ -264,17 +268,17 @@ fn the_moves_that_a_slow_host_sees_add_up_to_its_share() {
 fn no_call_runs_twice_while_members_come_and_go_on_a_bad_network() {
     for (seed, config) in seeds(6).flat_map(|seed| both_modes().map(|config| (seed, config))) {
         let mut routers = Routers::new(6, seed, config);
-        let network = &mut routers.cluster.network;
-        (network.loss, network.duplication, network.delay) = (0.2, 0.2, MS..=MS * 30);
         let mut calls = Vec::new();
         for step in 0..400u32 {
+            let network = &mut routers.cluster.network;
+            (network.loss, network.duplication, network.delay) = (0.2, 0.2, MS..=MS * 30);
             calls.push(routers.start(0, &step.to_be_bytes(), SECOND * 3));
             let id = 1 + routers.cluster.random_below(5);
             match routers.cluster.random_below(60) {
                 0 => routers.cluster.restart(id),
                 1 => routers.cluster.with(id, |node| node.close_router()),
                 2 => routers.cluster.partition(&[id]),
-                3..6 => routers.cluster.network.cuts.clear(),
+                3..6 => routers.cluster.heal(),
                 6..16 => _ = routers.cluster.with(id, |node| node.open_router(step as u16 % 50)),
                 _ => {}
             }
@@ -300,9 +304,13 @@ fn misuse_is_refused_with_its_cause() {
     let mut routers = Routers::new(1, 9, Config::new());
     let refusal = |result: Result<RequestId>| result.unwrap_err().to_string();
     routers.cluster.with(0, |node| {
-        assert!(node.open_router(1).unwrap_err().to_string().contains("already has an open router"));
+        assert!(
+            node.open_router(1).unwrap_err().to_string().contains("already has an open router")
+        );
         assert!(refusal(node.start_owners(b"k", 0, SECOND)).contains("at least 1"));
-        assert!(refusal(node.start_routed_call(&[0; MAX_KEY + 1], b"", SECOND)).contains("the key"));
+        assert!(
+            refusal(node.start_routed_call(&[0; MAX_KEY + 1], b"", SECOND)).contains("the key")
+        );
         assert!(refusal(node.start_routed_call(b"k", &[0; MAX_DATA + 1], SECOND)).contains("data"));
         assert!(node.configure(&overlay(), Cluster::addr(0)).is_err());
         node.close_router();

@@ -8,6 +8,7 @@ use uuid::Uuid;
 use self::network::{Network, Trip};
 use super::Overlay;
 use crate::pastry::Id;
+use crate::sim::seeds;
 
 const BEAT: Duration = Duration::from_secs(1);
 /// A heartbeat that never comes within a test, so that only joins shape the state.
@@ -19,10 +20,7 @@ fn setting(name: &str, default: u64) -> u64 {
 
 /// Runs a scenario on a fresh overlay for each seed.
 fn for_seeds(size: usize, scenario: impl Fn(&mut Network)) {
-    let first = setting("SWIMRING_SEED", 0);
-    for seed in first..first + setting("SWIMRING_SEEDS", 1) {
-        let test = std::thread::current().name().unwrap_or_default().to_owned();
-        println!("replay: SWIMRING_SEED={seed} cargo test --lib {test}");
+    for seed in seeds(2) {
         let mut network = Network::new(seed, NO_BEAT);
         network.grow(size);
         network.set_heartbeat(BEAT);

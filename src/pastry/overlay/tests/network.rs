@@ -48,6 +48,7 @@ pub struct Trip {
 }
 
 pub struct Network {
+    seed: u64,
     pub rng: StdRng,
     pub nodes: Vec<Node>,
     pub sites: Vec<Site>,
@@ -74,9 +75,16 @@ fn node_at(addr: SocketAddrV4) -> usize {
     addr.ip().to_bits() as usize
 }
 
+impl Drop for Network {
+    fn drop(&mut self) {
+        crate::sim::print_replay_if_failing(self.seed);
+    }
+}
+
 impl Network {
     pub fn new(seed: u64, heartbeat: Duration) -> Network {
         Network {
+            seed,
             rng: StdRng::seed_from_u64(seed),
             nodes: Vec::new(),
             sites: Vec::new(),
