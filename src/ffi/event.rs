@@ -33,7 +33,7 @@ pub enum swimring_event_kind {
     /// The same for a call that was routed by `key`.
     SWIMRING_EVENT_ROUTED_CALL = 10,
     /// The owners of keys changed; see `swimring_ownership_new` and `swimring_router_take_moves`.
-    SWIMRING_EVENT_OWNERS_CHANGED = 11,
+    SWIMRING_EVENT_OWNERS_CHANGED = 40,
 }
 use swimring_event_kind::*;
 

@@ -53,7 +53,7 @@ pub enum swimring_status {
     /// The member died, left or restarted before it replied. The call may have run.
     SWIMRING_INTERRUPTED = 20,
     /// No member could be found to own the key. A call did not run.
-    SWIMRING_NO_OWNER = 21,
+    SWIMRING_NO_OWNER = 50,
 }
 use swimring_status::*;
 

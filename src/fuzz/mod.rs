@@ -1,11 +1,13 @@
 //! The bodies of the fuzz targets in `fuzz/`. They live here to reach private decoders.
 
 mod calls;
+mod router;
 mod transport;
 
 use std::net::{Ipv4Addr, SocketAddrV4};
 
 pub use self::calls::calls;
+pub use self::router::router;
 pub use self::transport::transport;
 use crate::Uuid;
 use crate::io::Io;
@@ -36,7 +38,7 @@ mod tests {
     #[test]
     fn the_targets_hold_their_invariants_on_random_input() {
         let (mut rng, mut input) = (StdRng::seed_from_u64(1), [0; 2000]);
-        for target in [super::link, super::calls, super::transport] {
+        for target in [super::link, super::calls, super::router, super::transport] {
             for _ in 0..200 {
                 rng.fill_bytes(&mut input);
                 target(&input);

@@ -47,6 +47,7 @@ impl Machine {
             self.watchdog.set_limit(io.now, limit.max(MIN_TIMER));
         }
         if let Some(uuid) = new_uuid {
+            self.routing.retire_uuid(io);
             swim.set_uuid(io, uuid);
         }
         if addr != io.me().addr {

@@ -155,6 +155,13 @@ impl Routing {
         self.carrier.call(layers, &mut self.directory, (key, data), timeout)
     }
 
+    /// Withdraws the node's present UUID from the overlay, while packets still carry it.
+    pub fn retire_uuid(&mut self, io: &mut Io) {
+        if let Directory::Overlay(node) = &mut self.directory {
+            node.step(io, Overlay::say_goodbye);
+        }
+    }
+
     /// Takes up the node's present name, address, timers and seeds.
     pub fn configure(&mut self, io: &mut Io, swim: &Swim) {
         let me = Owner::from(io.me());

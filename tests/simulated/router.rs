@@ -231,7 +231,7 @@ fn shares_follow_a_close_a_restart_and_a_change_of_name() {
 
         let renamed = Config::new().uuid(Uuid::max());
         routers.cluster.with(4, |node| node.configure(&renamed, Cluster::addr(4))).unwrap();
-        routers.settle(SECOND * 15);
+        routers.settle(SECOND);
         assert_eq!(routers.call(0, &routers.key_of(4)).unwrap().0, Uuid::max());
     }
 }

@@ -110,14 +110,13 @@ impl Overlay {
         (self.seeds, self.has_unresolved_seeds) = (seeds, has_unresolved);
     }
 
-    /// Leaves under the old name and joins under the new, through the old peers too.
+    /// Joins under a new name, through the old peers too. [`Overlay::say_goodbye`] comes first.
     pub fn rename(&mut self, step: &mut Step, me: Contact) {
         if me == self.me {
             return;
         }
         let (was_member, adjacent) = (self.is_member, self.state.adjacent());
         self.me = me;
-        // No `Bye`, which would go out under the new name. The old one answers no more pings.
         self.reset();
         if was_member {
             self.join(step);
@@ -127,10 +126,14 @@ impl Overlay {
 
     /// Hands this node's keys to the adjacent nodes and forgets every peer.
     pub fn leave(&mut self, step: &mut Step) {
+        self.say_goodbye(step);
+        self.reset();
+    }
+
+    pub fn say_goodbye(&mut self, step: &mut Step) {
         for peer in self.state.peers() {
             step.send(peer.contact, Message::Bye);
         }
-        self.reset();
     }
 
     fn reset(&mut self) {

@@ -8,6 +8,7 @@ use uuid::Uuid;
 
 use super::id::{Id, IdRange, WHOLE_CIRCLE};
 use crate::io::Peer;
+use crate::limits::MAX_POINTS;
 
 /// A point is one word: the first 48 bits of its id, then its owner's place in `owners`.
 const OWNER_MASK: u64 = 0xffff;
@@ -27,6 +28,11 @@ pub struct Owner {
 impl Owner {
     /// The bytes of a UUID, an IPv4 address and a port, all in network order.
     pub(crate) const SIZE: usize = 22;
+
+    /// An owner for [`Ownership::updated`].
+    pub fn new(uuid: Uuid, addr: SocketAddrV4) -> Owner {
+        Owner { uuid, addr }
+    }
 
     /// Reads the data of the answer to a request for owners.
     pub fn unpack(data: &[u8]) -> Vec<Owner> {
@@ -156,10 +162,18 @@ impl Ownership {
         count + self.points[count..].partition_point(|&point| point <= bound)
     }
 
-    /// The table for `owners`, which have distinct UUIDs. Only new points are hashed and sorted.
-    pub(crate) fn updated(&self, owners: impl IntoIterator<Item = (Owner, u16)>) -> Ownership {
+    /// The table for these members and their points, such as to see what a change would move.
+    /// Only the points that this table lacks are hashed and sorted. A UUID counts once.
+    ///
+    /// # Panics
+    /// If there are more than 65,536 owners, or one has more points than [`MAX_POINTS`].
+    #[must_use]
+    pub fn updated(&self, owners: impl IntoIterator<Item = (Owner, u16)>) -> Ownership {
         let mut owners: Vec<_> = owners.into_iter().filter(|&(_, points)| points > 0).collect();
         owners.sort_unstable_by_key(|(owner, _)| owner.uuid);
+        owners.dedup_by_key(|(owner, _)| owner.uuid);
+        assert!(owners.len() <= 1 << 16, "too many owners");
+        assert!(owners.iter().all(|&(_, points)| points <= MAX_POINTS), "too many points");
         let mut new_places = vec![None; self.owners.len()];
         let mut added = Vec::new();
         for (place, &(owner, points)) in owners.iter().enumerate() {

@@ -76,13 +76,19 @@ fn the_busiest_of_100_members_owns_at_most_a_quarter_more_than_the_mean() {
     for load in sequential.map(busiest) {
         assert!((1.0..=1.25).contains(&load), "{load}");
     }
-    // Points fall at random, so the bound is a likelihood.
-    let mut rng = StdRng::seed_from_u64(2);
-    let mut loads: Vec<_> =
-        (0..200).map(|_| busiest(table((0..100).map(|_| rng.random())))).collect();
-    loads.sort_by(f64::total_cmp);
-    println!("busiest: median {:.3}, 98% {:.3}, worst {:.3}", loads[99], loads[195], loads[199]);
-    assert!(loads[195] <= 1.25);
+    // Points fall at random, so at 128 the bound is a likelihood. Twice as many leave a wide margin.
+    for (points, tolerated_percent) in [(128, 3), (256, 0)] {
+        let load = |seed| {
+            let mut rng = StdRng::seed_from_u64(seed);
+            busiest(Ownership::default().updated((0..100).map(|_| member(rng.random(), points))))
+        };
+        let mut loads: Vec<_> = crate::sim::seeds(200).map(load).collect();
+        loads.sort_by(f64::total_cmp);
+        let (count, over) = (loads.len(), loads.iter().filter(|&&load| load > 1.25).count());
+        let (median, worst) = (loads[count / 2], loads[count - 1]);
+        println!("{points} points: median {median:.3}, worst {worst:.3}, {over} of {count} over");
+        assert!(over * 100 <= count * tolerated_percent);
+    }
 }
 
 #[test]
