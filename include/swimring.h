@@ -117,7 +117,7 @@ typedef enum swimring_status {
   /**
    * No member could be found to own the key. A call did not run.
    */
-  SWIMRING_NO_OWNER = 21,
+  SWIMRING_NO_OWNER = 50,
 } swimring_status;
 
 /**
@@ -172,7 +172,7 @@ typedef enum swimring_event_kind {
   /**
    * The owners of keys changed; see `swimring_ownership_new` and `swimring_router_take_moves`.
    */
-  SWIMRING_EVENT_OWNERS_CHANGED = 11,
+  SWIMRING_EVENT_OWNERS_CHANGED = 40,
 } swimring_event_kind;
 
 /**

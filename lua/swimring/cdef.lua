@@ -22,7 +22,7 @@ typedef enum swimring_status {
   SWIMRING_BUSY = 18,
   SWIMRING_HANDLER_FAILED = 19,
   SWIMRING_INTERRUPTED = 20,
-  SWIMRING_NO_OWNER = 21,
+  SWIMRING_NO_OWNER = 50,
 } swimring_status;
 typedef enum swimring_event_kind {
   SWIMRING_EVENT_MEMBER = 0,
@@ -36,7 +36,7 @@ typedef enum swimring_event_kind {
   SWIMRING_EVENT_COMPLETED = 8,
   SWIMRING_EVENT_CALL = 9,
   SWIMRING_EVENT_ROUTED_CALL = 10,
-  SWIMRING_EVENT_OWNERS_CHANGED = 11,
+  SWIMRING_EVENT_OWNERS_CHANGED = 40,
 } swimring_event_kind;
 typedef enum swimring_member_status {
   SWIMRING_ALIVE = 0,
