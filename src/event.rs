@@ -42,6 +42,9 @@ pub enum Event {
         /// Its entry. If the table has none, only the UUID and the address are filled in.
         member: Member,
     },
+    /// The owners of keys changed, once or more. [`Router::take_moves`](crate::Router::take_moves)
+    /// tells what this member gained and lost.
+    OwnersChanged,
     /// A line for the host's log. It holds no key and no text from a peer.
     Log {
         /// How much it matters.

@@ -31,6 +31,7 @@ local TYPES = {
     [C.SWIMRING_BAD_RECORD] = 'BadRecord',
     [C.SWIMRING_NOT_HELD] = 'NotHeld',
     [C.SWIMRING_REFUSED] = 'Refused',
+    [C.SWIMRING_NO_OWNER] = 'NoOwner',
 }
 
 errors.new = host.error

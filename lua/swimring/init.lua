@@ -8,6 +8,7 @@ require('swimring.health')
 require('swimring.ring')
 require('swimring.admission')
 require('swimring.calls')
+require('swimring.router')
 local election = require('swimring.election')
 
 local swimring = {new = instance.new, recover_election = election.recover}

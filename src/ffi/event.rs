@@ -42,6 +42,8 @@ pub enum swimring_event_kind {
     SWIMRING_EVENT_RING_JUMP = 32,
     /// `member` asks to join a ring of the election that `data` names. See `swimring_election_admit`.
     SWIMRING_EVENT_APPLICANT = 33,
+    /// The owners of keys changed; see `swimring_ownership_new` and `swimring_router_take_moves`.
+    SWIMRING_EVENT_OWNERS_CHANGED = 40,
 }
 use swimring_event_kind::*;
 
@@ -153,6 +155,7 @@ pub(super) fn export(node: NodeId, mut source: Event) -> *mut swimring_event {
             public.member = (&*member).into();
             SWIMRING_EVENT_APPLICANT
         }
+        Event::OwnersChanged => SWIMRING_EVENT_OWNERS_CHANGED,
         Event::Notice(Notice::Joined) => SWIMRING_EVENT_JOINED,
         Event::Notice(Notice::DeclaredDead) => SWIMRING_EVENT_DECLARED_DEAD,
         Event::Notice(Notice::Stalled) => SWIMRING_EVENT_STALLED,

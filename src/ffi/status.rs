@@ -63,6 +63,8 @@ pub enum swimring_status {
     SWIMRING_REFUSED = 41,
     /// The request was cancelled before it was served, and took no number.
     SWIMRING_CANCELLED = 42,
+    /// No member could be found to own the key. A call did not run.
+    SWIMRING_NO_OWNER = 50,
 }
 use swimring_status::*;
 
@@ -96,6 +98,7 @@ impl From<&Error> for swimring_status {
             Error::NotHeld(_) => SWIMRING_NOT_HELD,
             Error::RingRefused(_) => SWIMRING_REFUSED,
             Error::Cancelled => SWIMRING_CANCELLED,
+            Error::NoOwner(_) => SWIMRING_NO_OWNER,
         }
     }
 }

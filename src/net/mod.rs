@@ -18,6 +18,7 @@ mod process;
 mod reactor;
 mod records;
 mod ring;
+mod router;
 mod socket;
 mod store;
 mod threads;
@@ -30,6 +31,7 @@ pub use guard::LockGuard;
 pub use inbox::Inbox;
 pub use node::{Node, NodeId};
 pub use ring::{Ring, Started};
+pub use router::Router;
 
 /// A panic closes the node that it hit, so what a poisoned lock guards is still safe to read.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

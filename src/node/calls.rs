@@ -12,6 +12,10 @@ impl Machine {
     /// Starts a call to a member of the table.
     pub fn start_call(&mut self, uuid: Uuid, data: &[u8], timeout: Duration) -> Result<RequestId> {
         self.check_can_send()?;
+        if let Some(addr) = self.routing.address_of(uuid) {
+            let to = (uuid, addr).into();
+            return self.calls.caller.call(&mut self.io, &mut self.link, to, data, timeout);
+        }
         let entry = self.swim.table().get(uuid).ok_or(Error::UnknownMember(uuid))?;
         if !entry.is_live() {
             return Err(Error::MemberDown(uuid));
@@ -31,6 +35,11 @@ impl Machine {
     /// Answers a call with a reply or with the handler's error.
     pub fn reply(&mut self, call: CallId, reply: Result<&[u8], &str>) -> Result<()> {
         self.calls.server.reply(&mut self.io, &mut self.link, call, reply)
+    }
+
+    /// Turns a call down without running it.
+    pub fn decline(&mut self, call: CallId) {
+        self.calls.server.decline(&mut self.io, &mut self.link, call);
     }
 
     /// Takes the result of a request; `None` while it runs.

@@ -19,6 +19,7 @@ mod membership;
 mod relay;
 mod ring;
 mod ring_commands;
+mod router;
 mod watchdog;
 
 use std::net::SocketAddrV4;
@@ -37,6 +38,7 @@ use watchdog::Watchdog;
 use crate::calls::Calls;
 use crate::io::Io;
 use crate::link::Link;
+use crate::pastry::{self, Routing};
 use crate::swim::Swim;
 use crate::transport::{Arrival, DropReason, Packet};
 use crate::wire::trailer::Channel;
@@ -63,6 +65,7 @@ pub struct Machine {
     calls: Calls,
     pub(crate) elections: Elections,
     rings: AllRings,
+    routing: Routing,
     watchdog: Watchdog,
     has_quit: bool,
     scratch: Vec<u8>,
@@ -76,6 +79,7 @@ impl Machine {
         let generation = config.generation.unwrap_or(start.unix_time.as_micros() as u64);
         let swim = Swim::new(&mut io, generation, start.unix_time);
         let watchdog = Watchdog::new(start.now);
+        let routing = Routing::new(&mut io, config.overlay.unwrap_or(false));
         let mut machine = Machine {
             io,
             swim,
@@ -83,6 +87,7 @@ impl Machine {
             calls: Calls::default(),
             elections: Elections::default(),
             rings: AllRings::default(),
+            routing,
             watchdog,
             has_quit: false,
             scratch: Vec::new(),
@@ -106,6 +111,7 @@ impl Machine {
         let (mut scratch, io) = (std::mem::take(&mut self.scratch), &mut self.io);
         match io.transport.receive(io.now, sender, datagram, &mut scratch, &mut io.journal) {
             Some(Arrival::Packet(packet)) => self.dispatch(&packet),
+            Some(Arrival::Knock(_)) if self.routing.overlay().is_some() => {}
             Some(Arrival::Knock(from)) => self.swim.handle_knock(io, from),
             None => {}
         }
@@ -116,9 +122,13 @@ impl Machine {
         let native = packet.peer().zip(packet.trailer);
         if let Some((from, _)) = native {
             self.link.observe(from);
+            self.routing.observe(self.io.now, from);
         }
         let Some((from, trailer)) = native.filter(|(_, trailer)| trailer.channel != Channel::SWIM)
         else {
+            if self.is_overlay() {
+                return self.io.transport.traffic.count_drop(DropReason::OtherCluster);
+            }
             self.swim.handle_packet(&mut self.io, packet);
             if native.is_none() {
                 self.heard_from_stock(packet.body.source);
@@ -134,6 +144,7 @@ impl Machine {
             ring::CHANNEL => {
                 self.rings.handle_message(&mut self.io, &mut self.elections, from, trailer.message)
             }
+            pastry::CHANNEL => self.routing.handle_datagram(&mut self.io, from, trailer.message),
             // A channel of a later release.
             _ => traffic.count_drop(DropReason::Malformed),
         }
@@ -143,6 +154,7 @@ impl Machine {
     pub fn handle_unreachable(&mut self, addr: SocketAddrV4) {
         if !self.has_quit && !self.watchdog.is_stalled() {
             self.swim.handle_unreachable(&mut self.io, addr);
+            self.routing.handle_unreachable(&mut self.io, addr);
         }
     }
 
@@ -152,12 +164,15 @@ impl Machine {
         self.watchdog.check(&mut self.io);
         self.relay();
         // Even a stalled node ends its calls in time: another thread may be waiting for one.
+        self.with_routing(|routing, layers, _| routing.expire(layers));
         self.calls.handle_timeout(&mut self.io, &mut self.link);
         self.elections.handle_timeout(&mut self.io);
         if self.has_quit || self.watchdog.is_stalled() {
             return;
         }
-        self.swim.handle_timeout(&mut self.io);
+        if !self.is_overlay() {
+            self.swim.handle_timeout(&mut self.io);
+        }
         self.link.handle_timeout(&mut self.io);
     }
 
@@ -168,11 +183,13 @@ impl Machine {
         }
         let always =
             self.watchdog.deadline().min(self.calls.deadline()).min(self.elections.deadline());
-        let always = always.min(self.rings.deadline());
+        let always = always.min(self.rings.deadline()).min(self.routing.expiry());
         if self.watchdog.is_stalled() {
             return always;
         }
-        always.min(self.swim.deadline()).min(self.link.deadline())
+        let swim = if self.is_overlay() { Time::NEVER } else { self.swim.deadline() };
+        let routing = if self.swim.has_yielded() { Time::NEVER } else { self.routing.deadline() };
+        always.min(swim).min(routing).min(self.link.deadline())
     }
 
     /// The datagrams to send. It completes the work of the inputs and commands before it, so it
@@ -211,6 +228,7 @@ impl Machine {
     pub fn suspend(&mut self) {
         self.io.transport.outbox.clear();
         self.swim.forget_lookups();
+        self.with_routing(|routing, layers, _| routing.abandon_calls(layers));
         self.link.restart();
         self.elections.suspend();
         self.rings.suspend(&mut self.io);
@@ -227,6 +245,8 @@ impl Machine {
         self.election_ids().into_iter().for_each(|id| self.close_election(id));
         self.relay();
         if !std::mem::replace(&mut self.has_quit, true) {
+            self.with_routing(|routing, layers, _| routing.abandon_calls(layers));
+            self.close_router();
             self.calls.close(&mut self.io, "it has quit");
             self.swim.quit(&mut self.io);
         }
@@ -241,6 +261,7 @@ impl Machine {
         self.calls.report(&mut stats);
         self.elections.report(self.io.now, &mut stats);
         self.rings.report(&mut stats);
+        self.routing.report(&mut stats);
         stats.gauge("queue_depth", self.io.journal.len()).labeled("queue", "events");
         stats
     }

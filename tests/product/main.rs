@@ -4,3 +4,4 @@ mod bindings;
 mod captured_packets;
 mod election;
 mod ring;
+mod router;

@@ -5,6 +5,7 @@ mod election;
 mod healing;
 mod identity;
 mod ring;
+mod router;
 mod spreading;
 mod storm;
 
