@@ -1,6 +1,6 @@
 # The build and its checks. Cargo and the scripts under tests/ do the work.
 
-RELEASE := target/release
+RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
 
 .PHONY: all bindings
 
@@ -12,3 +12,5 @@ all:
 ## Writes the C header and the Lua declarations from src/ffi.
 bindings:
 	SWIMRING_BLESS=1 cargo test --test product bindings
+
+include packaging/install.mk

@@ -9,24 +9,34 @@ local methods = instance.methods
 
 local new_stats, free_stats = handle.type('swimring_stats')
 
+local health = {}
+
+---Calls `visit` with each `swimring_stat` of a running node. The row lasts only for that call.
+---@param node swimring.Node
+---@param visit fun(name: string, value: number, row: ffi.cdata*)
+function health.each_stat(node, visit)
+    local rows, index = handle.expect(new_stats(node.handle)), 0
+    local row = C.swimring_stats_at(rows, index)
+    while row ~= nil do
+        visit(ffi.string(row.name), tonumber(row.value), row)
+        index = index + 1
+        row = C.swimring_stats_at(rows, index)
+    end
+    free_stats(rows)
+end
+
 ---The node's counters and gauges. A figure with labels is a table: `stats.drops.malformed`.
 ---@return table<string, number|table<string, number>>
 function methods:stats()
-    local rows = handle.expect(new_stats(instance.check(self, 'swim:stats').handle))
-    local stats, index = {}, 0
-    local row = C.swimring_stats_at(rows, index)
-    while row ~= nil do
-        local name, value = ffi.string(row.name), tonumber(row.value)
+    local stats = {}
+    health.each_stat(instance.check(self, 'swim:stats'), function(name, value, row)
         if row.label == nil then
             stats[name] = value
         else
             stats[name] = stats[name] or {}
             stats[name][ffi.string(row.label)] = value
         end
-        index = index + 1
-        row = C.swimring_stats_at(rows, index)
-    end
-    free_stats(rows)
+    end)
     return stats
 end
 
@@ -65,3 +75,5 @@ inbox.on(C.SWIMRING_EVENT_RESUMED, function(node) notify(node, 'resumed') end)
 inbox.on(C.SWIMRING_EVENT_DUPLICATE_UUID, function(node, event)
     notify(node, 'duplicate_uuid', {uri = ffi.string(event.data), yielded = event.number == 1})
 end)
+
+return health
