@@ -1,0 +1,149 @@
+-- The role, under a mock of what Tarantool 3 documents: `config:instances()`, `config:get()`,
+-- `box.info`, and the order in which a role's functions are called. The nodes are real.
+local fio = require('fio')
+local scrape = require('support.metrics')
+local nodes, t = require('support.nodes'), require('support.test')
+local role = require('swimring.role')
+
+local NAME, KEY = 'swimring.role', ('k'):rep(32)
+local instances
+
+package.loaded.config = {
+    instances = function()
+        local all = {}
+        for name in pairs(instances) do all[name] = {instance_name = name} end
+        return all
+    end,
+    get = function(_, path, options)
+        local value = instances[options.instance]
+        for field in path:gmatch('[^.]+') do value = value and value[field] end
+        return value
+    end,
+}
+
+-- Makes this process the instance `me` of a cluster, and returns its iproto address.
+local function boot(others, listen)
+    rawset(box, 'info', {name = 'me', uuid = nodes.uuid(), listen = listen or nodes.uri()})
+    instances = nodes.merge({me = {roles = {NAME}}}, others)
+    t.defer(role.stop)
+    return box.info.listen
+end
+
+local function reload(role_config)
+    role.validate(role_config)
+    role.apply(role_config)
+    return role.instance()
+end
+
+local function key_file(text)
+    local path = fio.tempdir() .. '/key'
+    local file = assert(io.open(path, 'w'))
+    file:write(text)
+    file:close()
+    return path
+end
+
+local function wait_for_status(s, uuid, status)
+    t.wait('a member is ' .. status, function()
+        local member = s:member_by_uuid(uuid)
+        return member and member:status() == status
+    end)
+end
+
+t.case('with no options, the node takes the identity of the instance and finds the rest', function()
+    local peer = nodes.lively()
+    local listen = {{uri = 'unix/:/run/a.sock'}, {uri = peer:self():uri()}}
+    local uri = boot({peer = {roles = {'other', NAME}, iproto = {listen = listen}}})
+    local s = reload(nil)
+    t.eq({s:self():uri(), tostring(s:self():uuid())}, {uri, box.info.uuid})
+    wait_for_status(peer, box.info.uuid, 'alive')
+    t.eq(scrape()['swimring_members{node="role",status="alive"}'], 2)
+    role.stop()
+    t.eq(role.instance(), nil)
+    wait_for_status(peer, box.info.uuid, 'left')
+end)
+
+t.case('the seeds are the addresses that instances with the role advertise', function()
+    local iproto = {listen = {{uri = '0.0.0.0:1'}}, advertise = {peer = {uri = '127.0.0.1:2'}}}
+    boot({
+        a = {roles = {NAME}, iproto = iproto},
+        b = {roles = {NAME}, iproto = iproto, roles_cfg = {[NAME] = {uri = '127.0.0.1:3'}}},
+        c = {roles = {'other'}, iproto = iproto},
+        d = {iproto = iproto},
+        e = {roles = {NAME}, iproto = {listen = {{uri = '[::1]:4'}}}},
+    })
+    t.eq(reload({}).cfg.seeds, {'127.0.0.1:2', '127.0.0.1:3'})
+    for i = 1, 100 do instances[('f%03d'):format(i)] = instances.a end
+    t.eq(#reload({}).cfg.seeds, 64)
+    t.eq(reload({seeds = {}}).cfg.seeds, {})
+end)
+
+t.case('an instance that listens everywhere advertises its peer address', function()
+    local port = nodes.port()
+    local iproto = {advertise = {peer = {uri = '127.0.0.2:' .. port}}}
+    boot({me = {iproto = iproto}}, {'unix/:/run/a.sock', '0.0.0.0:' .. port})
+    t.eq(reload({}):self():uri(), '127.0.0.2:' .. port)
+    local uri = nodes.uri()
+    t.eq(reload({uri = uri}):self():uri(), uri)
+end)
+
+t.case('a reload keeps the node, and an option that is taken out loses its effect', function()
+    boot()
+    local s = reload({cluster = 'a', heartbeat_rate = 0.02, advertise_uri = '127.0.0.9:9'})
+    t.eq(s:self():uri(), '127.0.0.9:9')
+    assert(reload({ack_timeout = box.NULL}) == s)
+    t.eq({s:self():uri(), s.cfg.heartbeat_rate}, {box.info.listen, 1})
+    nodes.join(s, nodes.quiet({cluster = 'b'}))
+end)
+
+t.case('keys come from files, which a reload reads again', function()
+    boot()
+    local peer = nodes.lively()
+    local other = {algo = 'aes256', mode = 'gcm', key = ('\0'):rep(32)}
+    assert(peer:set_codec(nodes.merge(other, {key = KEY, accept = {other}})))
+    local right = {algo = 'aes256', mode = 'gcm',
+                   key_file = key_file('\xef\xbb\xbf ' .. KEY:hex():upper() .. '\r\n')}
+    local wrong = nodes.merge(right, {key_file = key_file(other.key:hex())})
+    local s = reload({codec = wrong})
+    assert(peer:probe_member(s:self():uri()))
+    t.wait('the ping is refused', function() return next(s:stats().packets_unreadable or {}) end)
+    reload({codec = nodes.merge(wrong, {accept = {right}})})
+    assert(peer:probe_member(s:self():uri()))
+    wait_for_status(s, peer:self():uuid(), 'alive')
+    assert(fio.rename(right.key_file, wrong.key_file))
+    local newcomer = nodes.quiet()
+    assert(newcomer:set_codec(nodes.merge(other, {key = KEY})))
+    nodes.join(reload({codec = wrong}), newcomer)
+end)
+
+t.case('validate names what is wrong, and starts nothing', function()
+    boot()
+    local function aes(fields) return {codec = nodes.merge({algo = 'aes256'}, fields)} end
+    for part, role_config in pairs({
+        ['expected table in roles_cfg'] = 'yes',
+        ['unknown option hartbeat'] = {hartbeat = 1},
+        ['heartbeat_rate'] = {heartbeat_rate = -1},
+        ['invalid uri'] = {uri = '127.0.0.1:70000'},
+        ['unknown option codec.key;'] = aes({key = KEY}),
+        ['/absent: No such file'] = aes({key_file = '/absent'}),
+        ['Is a directory'] = aes({key_file = fio.tempdir()}),
+        ['key: expected one key, in hexadecimal'] = aes({key_file = key_file('secret')}),
+        ['key size'] = aes({key_file = key_file('abcd')}),
+    }) do
+        t.raises(part, role.validate, role_config)
+        t.eq(role.instance(), nil)
+    end
+end)
+
+t.case('an apply that fails changes nothing', function()
+    boot(nil, 'unix/:/run/a.sock')
+    t.raises('set uri', reload, {})
+    local taken, uri = nodes.quiet():self():uri(), nodes.uri()
+    t.raises('bind', reload, {uri = taken})
+    t.eq(role.instance(), nil)
+    local s = reload({uri = uri, heartbeat_rate = 5})
+    t.raises('bind', reload, {uri = taken})
+    t.eq({s:self():uri(), s.cfg.heartbeat_rate}, {uri, 5})
+end)
+
+t.run()
