@@ -13,4 +13,9 @@ all:
 bindings:
 	SWIMRING_BLESS=1 cargo test --test product bindings
 
+## Keeps a mixed cluster busy for MINUTES (30), and fails if its members grow.
+.PHONY: soak
+soak: all
+	LIBRARY_DIR=$(RELEASE) tests/soak/run $(MINUTES)
+
 include packaging/install.mk

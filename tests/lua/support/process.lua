@@ -19,11 +19,14 @@ local function spawn(host, script)
     local command = ('cd %s && exec %s main.lua 2>>log'):format(self.dir, host)
     self.handle = assert(popen.shell(command, 'rw'))
     self.pid = self.handle.pid
-    t.defer(function()
-        self.handle:close()
-        fio.rmtree(self.dir)
-    end)
+    t.defer(function() self:close() end)
     return self
+end
+
+-- Kills the process, if it still runs.
+function Process:close()
+    self.handle:close()
+    fio.rmtree(self.dir)
 end
 
 -- Runs a script to its end; returns the process, with `exit_code` and `output`.

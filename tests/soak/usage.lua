@@ -1,0 +1,63 @@
+-- What a process uses, and whether that stayed flat over a run.
+local ffi, fiber, fio = require('ffi'), require('fiber'), require('fio')
+
+ffi.cdef([[
+    struct mallinfo2 { size_t arena, ordblks, smblks, hblks, hblkhd, usmblks, fsmblks, uordblks,
+                              fordblks, keepcost; };
+    struct mallinfo2 mallinfo2(void);
+]])
+
+local usage = {}
+
+-- Each figure, and how far its median may rise. The heaps are exact, so they get little room; the
+-- resident size also holds pages that the allocators have not given back.
+usage.FIGURES = {
+    {name = 'malloc KiB', slack = 128},
+    {name = 'Lua KiB', slack = 128},
+    {name = 'resident KiB', slack = 2048},
+    {name = 'descriptors', slack = 0},
+    {name = 'threads', slack = 0},
+    {name = 'fibers', slack = 2},
+}
+
+local function resident_kib()
+    local file = assert(io.open('/proc/self/status'))
+    local status = file:read('*a')
+    file:close()
+    return tonumber(status:match('RssAnon:%s*(%d+)'))
+end
+
+-- Measures this process, in the order of `FIGURES`.
+function usage.measure()
+    -- Compiled traces are a cache, and the second pass frees what finalizers let go of.
+    jit.flush()
+    collectgarbage()
+    collectgarbage()
+    local lua_kib, heap, fibers = collectgarbage('count'), ffi.C.mallinfo2(), 0
+    for _ in pairs(fiber.info({backtrace = false})) do fibers = fibers + 1 end
+    return {
+        math.floor(tonumber(heap.uordblks + heap.hblkhd) / 1024), math.floor(lua_kib),
+        resident_kib(), #fio.listdir('/proc/self/fd'), #fio.listdir('/proc/self/task'), fibers,
+    }
+end
+
+local function median_of_quarter(samples, figure, quarter)
+    local values, length = {}, math.floor(#samples / 4)
+    for i = 1, length do values[i] = samples[(quarter - 1) * length + i][figure] end
+    table.sort(values)
+    return values[math.ceil(length / 2)]
+end
+
+-- Compares the last quarter of a member's samples with the second; in the first, caches fill.
+-- Returns a cell of text for each figure, and the names of those that grew.
+function usage.judge(samples)
+    local cells, grown = {}, {}
+    for i, figure in ipairs(usage.FIGURES) do
+        local before, after = median_of_quarter(samples, i, 2), median_of_quarter(samples, i, 4)
+        cells[i] = ('%d -> %d'):format(before, after)
+        if after > before + figure.slack then table.insert(grown, figure.name) end
+    end
+    return cells, grown
+end
+
+return usage
