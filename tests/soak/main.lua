@@ -71,9 +71,7 @@ local function disturb()
 end
 
 local function measure(member)
-    table.insert(member.samples, member.process:call(function()
-        return require('soak.usage').measure()
-    end))
+    table.insert(member.samples, usage.measure(member.process))
     member.done = tell(member, 'progress')
 end
 

@@ -20,25 +20,27 @@ usage.FIGURES = {
     {name = 'fibers', slack = 2},
 }
 
-local function resident_kib()
-    local file = assert(io.open('/proc/self/status'))
-    local status = file:read('*a')
-    file:close()
-    return tonumber(status:match('RssAnon:%s*(%d+)'))
-end
-
--- Measures this process, in the order of `FIGURES`.
-function usage.measure()
+-- Runs in the measured process.
+function usage.measure_inside()
     -- Compiled traces are a cache, and the second pass frees what finalizers let go of.
     jit.flush()
     collectgarbage()
     collectgarbage()
     local lua_kib, heap, fibers = collectgarbage('count'), ffi.C.mallinfo2(), 0
     for _ in pairs(fiber.info({backtrace = false})) do fibers = fibers + 1 end
-    return {
-        math.floor(tonumber(heap.uordblks + heap.hblkhd) / 1024), math.floor(lua_kib),
-        resident_kib(), #fio.listdir('/proc/self/fd'), #fio.listdir('/proc/self/task'), fibers,
-    }
+    return {malloc = math.floor(tonumber(heap.uordblks + heap.hblkhd) / 1024),
+            lua = math.floor(lua_kib), fibers = fibers}
+end
+
+-- Measures a child process, in the order of `FIGURES`.
+function usage.measure(process)
+    local inside = process:call(function() return require('soak.usage').measure_inside() end)
+    local proc = '/proc/' .. process.pid
+    local file = assert(io.open(proc .. '/status'))
+    local resident = tonumber(file:read('*a'):match('RssAnon:%s*(%d+)'))
+    file:close()
+    return {inside.malloc, inside.lua, resident, #fio.listdir(proc .. '/fd'),
+            #fio.listdir(proc .. '/task'), inside.fibers}
 end
 
 local function median_of_quarter(samples, figure, quarter)
