@@ -20,15 +20,31 @@ step() {
 # Runs the main job under HOST, from the present directory, with the swimring found in DIRECTORY.
 lua_job() { timeout -s KILL 120 "$1" "$checkout/tests/packages/job.lua" "$2"; }
 
-# The same, with the module that is installed under PREFIX.
-lua_job_in_prefix() {
-  LUA_PATH="$2/share/lua/5.1/?.lua;$2/share/lua/5.1/?/init.lua" LUA_CPATH="$2/lib/lua/5.1/?.so" \
-    lua_job "$1" "$2"
+# Prints the shell sample of docs/install.md that starts with these words.
+sample() {
+  sed -n "/^\`\`\`sh/,/^\`\`\`\$/p" "$checkout/docs/install.md" | sed -n "/^$1/,/^\`/p" | grep '^[^`]'
 }
 
-# Builds the C example with the flags of pkg-config, as a makefile's recipe would, and runs it.
-c_job_by_pkg_config() {
-  eval "cc \"\$checkout/examples/c/hello.c\" -o hello \
-    $(PKG_CONFIG_PATH=$1/lib/pkgconfig pkg-config --cflags --libs swimring)"
-  LD_LIBRARY_PATH=$1/lib timeout -s KILL 120 ./hello
+# Sets the environment for PREFIX, as the manual says.
+use_prefix() {
+  local PREFIX=$1
+  sample 'export PATH' >"$work/environment"
+  source "$work/environment"
+}
+
+# The main job under HOST, with the module that is installed under PREFIX.
+lua_job_in_prefix() {
+  use_prefix "$2"
+  lua_job "$1" "$2"
+}
+
+# Builds the C example against PREFIX by the manual's command that starts with WORDS, passed through
+# a sed SCRIPT, and runs the PROGRAM that it makes.
+c_job() {
+  local prefix=$1 words=$2 program=$3 script=${4:-}
+  use_prefix "$prefix"
+  cd "$(mktemp -d -p "$work")"
+  cp -R "$checkout/examples" .
+  sample "$words" | sed "$script" | sh -e
+  timeout -s KILL 120 "./$program"
 }
