@@ -1,6 +1,6 @@
 # The build and its checks. Cargo and the scripts under tests/ do the work.
 
-RELEASE := target/release
+RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
 
 .PHONY: all demo test lint bench bindings
 
@@ -37,3 +37,10 @@ bench: all
 ## Writes the C header and the Lua declarations from src/ffi.
 bindings:
 	SWIMRING_BLESS=1 cargo test --test product bindings
+
+## Keeps a mixed cluster busy for MINUTES (30), and fails if its members grow.
+.PHONY: soak
+soak: all
+	LIBRARY_DIR=$(RELEASE) tests/soak/run $(MINUTES)
+
+include packaging/install.mk
