@@ -45,6 +45,7 @@ pub struct Config {
     pub(crate) max_packet_size: Option<usize>,
     pub(crate) stall_limit: Option<Duration>,
     pub(crate) keyring: Option<Keyring>,
+    pub(crate) trusts_gossip: Option<bool>,
 }
 
 impl Config {
@@ -113,6 +114,12 @@ impl Config {
     /// How packets are encrypted; not at all by default.
     pub fn codec(self, keyring: impl Into<Keyring>) -> Config {
         Config { keyring: Some(keyring.into()), ..self }
+    }
+
+    /// Whether to list the members that others speak of, dead ones too, before they have answered.
+    /// It is for tools that inspect a cluster: a lasting member would keep stale entries in play.
+    pub fn trust_gossip(self, trusts: bool) -> Config {
+        Config { trusts_gossip: Some(trusts), ..self }
     }
 
     /// Checks what can be checked without a node.

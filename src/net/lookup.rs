@@ -9,29 +9,31 @@ use super::threads;
 use crate::address::reachable;
 use crate::{Endpoint, Error, Result};
 
-/// Blocks for as long as the resolver takes. The list is never empty.
-fn resolve(endpoint: &Endpoint) -> io::Result<Vec<SocketAddrV4>> {
-    let ipv4 = |addr| match addr {
-        SocketAddr::V4(addr) => reachable(addr).ok(),
-        SocketAddr::V6(_) => None,
-    };
-    let addrs: Vec<_> = endpoint.to_string().to_socket_addrs()?.filter_map(ipv4).collect();
-    if addrs.is_empty() {
-        Err(io::Error::other("it has no usable IPv4 address"))
-    } else {
-        Ok(addrs)
+impl Endpoint {
+    /// Its IPv4 addresses, of which there is at least one. It blocks for as long as the resolver takes.
+    pub fn resolve(&self) -> io::Result<Vec<SocketAddrV4>> {
+        let ipv4 = |addr| match addr {
+            SocketAddr::V4(addr) => reachable(addr).ok(),
+            SocketAddr::V6(_) => None,
+        };
+        let addrs: Vec<_> = self.to_string().to_socket_addrs()?.filter_map(ipv4).collect();
+        if addrs.is_empty() {
+            Err(io::Error::other("it has no usable IPv4 address"))
+        } else {
+            Ok(addrs)
+        }
     }
 }
 
 pub(super) fn advertised(endpoint: &Endpoint) -> Result<SocketAddrV4> {
     let failure = Error::system(format!("look up advertise_uri {endpoint}"));
-    resolve(endpoint).map(|addrs| addrs[0]).map_err(failure)
+    endpoint.resolve().map(|addrs| addrs[0]).map_err(failure)
 }
 
 /// Looks a seed up on a thread of its own, so that a resolver that hangs holds up nothing else.
 pub(super) fn start(node: Weak<Shared>, name: Endpoint) -> io::Result<()> {
     let work = move || {
-        let found = resolve(&name).map_err(|error| error.to_string());
+        let found = name.resolve().map_err(|error| error.to_string());
         if let Some(node) = node.upgrade() {
             _ = node.command(|machine| {
                 machine.handle_lookup(&name, found);

@@ -156,6 +156,11 @@ impl Node {
         self.0.command(|machine| machine.probe_member(addr))
     }
 
+    /// Pings a live member out of turn. Its ack updates [`Node::member_stats`].
+    pub fn ping(&self, uuid: Uuid) -> Result<()> {
+        self.0.command(|machine| machine.ping(uuid))
+    }
+
     /// Pings `port`, or the node's own, on every local network.
     pub fn broadcast(&self, port: Option<u16>) -> Result<()> {
         self.0.change(&mut self.0.enter_awake(), |state| {

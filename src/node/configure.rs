@@ -37,6 +37,7 @@ impl Machine {
         if let Some(mode) = config.gc_mode {
             swim.set_collects_dead(mode == GcMode::On);
         }
+        swim.trusts_gossip = config.trusts_gossip.unwrap_or(swim.trusts_gossip);
         if let Some(seeds) = &config.seeds {
             swim.set_seeds(seeds.clone());
         }

@@ -58,6 +58,13 @@ impl Machine {
         reachable(addr).map(|addr| self.swim.greet(addr))
     }
 
+    /// Pings a live member, to measure its round trip.
+    pub fn ping(&mut self, uuid: Uuid) -> Result<()> {
+        self.member(uuid).ok_or(Error::UnknownMember(uuid))?;
+        self.swim.measure(&mut self.io, uuid);
+        Ok(())
+    }
+
     /// Sets the node's payload.
     pub fn set_payload(&mut self, payload: &[u8]) -> Result<()> {
         check_payload(payload.len(), self.io.transport.room())?;

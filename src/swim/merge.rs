@@ -89,6 +89,7 @@ impl Swim {
                 }
                 is_fresh
             }
+            (None, Status::Alive | Status::Suspected | Status::Dead) if self.trusts_gossip => true,
             (None, Status::Alive | Status::Suspected) => is_fresh || is_joining,
             (Some(known), _) if record.incarnation < known.incarnation => return,
             (None, Status::Dead) if !self.graveyard.collects() => true,

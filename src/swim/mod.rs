@@ -67,6 +67,8 @@ pub(crate) struct Swim {
     joiner: join::Joiner,
     identity: identity::Identity,
     counters: Counters,
+    /// Whether hearsay is enough to add a member.
+    pub trusts_gossip: bool,
     /// Every change to the table, unmerged, until the layers above take it.
     pub changes: Vec<(Member, Changes)>,
 }
@@ -89,6 +91,7 @@ impl Swim {
             joiner: Default::default(),
             identity: identity::Identity::new(io.now),
             counters: Counters::default(),
+            trusts_gossip: false,
             changes: Vec::new(),
         };
         let mut own = Entry::new(me.uuid, me.addr, Incarnation { generation, version: 0 });

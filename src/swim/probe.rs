@@ -132,6 +132,14 @@ impl Swim {
         }
     }
 
+    /// A probe whose round trip counts from now, even if an earlier one is unanswered.
+    pub fn measure(&mut self, io: &mut Io, uuid: Uuid) {
+        self.probe(io, uuid);
+        if let Some(watch) = self.prober.watches.get_mut(&uuid) {
+            watch.sent_at = io.now;
+        }
+    }
+
     pub(super) fn handle_ack(&mut self, io: &mut Io, uuid: Uuid, is_direct: bool) {
         (self.prober.last_ack, self.prober.deaf_retries) = (Some((io.now, uuid)), 0);
         self.refusals.forget(uuid);

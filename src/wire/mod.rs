@@ -2,6 +2,7 @@
 //!
 //! Reading is all or nothing: it yields a whole packet or an error, and changes no state.
 
+mod dissect;
 mod read;
 pub(crate) mod trailer;
 mod write;
@@ -10,6 +11,7 @@ use std::net::SocketAddrV4;
 
 use uuid::Uuid;
 
+pub use dissect::{Dissection, Extension};
 pub use read::Malformed;
 pub(crate) use write::{BodyWriter, MAX_META_SIZE, MAX_OVERHEAD_OF_PAYLOAD, SOURCE_SIZE};
 

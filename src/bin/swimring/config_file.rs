@@ -1,0 +1,110 @@
+//! The TOML file. Its keys are the agent's flags, and its values become those flags' defaults, so
+//! each option is declared and parsed in one place.
+
+use std::error::Error;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use clap::{Arg, ArgAction, Command, ValueHint};
+use toml::de::{DeTable, DeValue};
+
+use crate::text;
+
+/// An option's id, and its values as they would be typed.
+type Settings = Vec<(String, Vec<String>)>;
+
+/// Gives every command the defaults from the file that the command line names, if it names one.
+pub fn with_defaults(program: Command) -> Result<Command> {
+    let Some(path) = find_path(&program) else { return Ok(program) };
+    let agent = program.find_subcommand("agent").expect("there is an agent command");
+    let settings = read(&path, agent).with_context(|| format!("config file {}", path.display()))?;
+    Ok(apply(program, &settings))
+}
+
+fn find_path(program: &Command) -> Option<PathBuf> {
+    let matches = program.clone().try_get_matches().ok()?;
+    let mut levels = std::iter::successors(Some(&matches), |level| Some(level.subcommand()?.1));
+    levels.find_map(|level| level.try_get_one("config").ok()?.cloned())
+}
+
+fn apply(command: Command, settings: &Settings) -> Command {
+    let with_default = |arg: Arg| match settings.iter().find(|(id, _)| arg.get_id() == id) {
+        Some((_, values)) if !arg.is_positional() => arg.default_values(values),
+        _ => arg,
+    };
+    command.mut_args(with_default).mut_subcommands(|command| apply(command, settings))
+}
+
+fn read(path: &Path, agent: &Command) -> Result<Settings> {
+    let text = text::read_file(path)?;
+    let line_at = |offset: usize| text[..offset].matches('\n').count() + 1;
+    // The parser's own report would quote the line, which may hold a misplaced key.
+    let table = DeTable::parse(&text).map_err(|error| {
+        let line = line_at(error.span().map_or(0, |span| text.floor_char_boundary(span.start)));
+        anyhow!("line {line}: {}", error.message())
+    })?;
+    let mut settings = Settings::new();
+    for (key, value) in table.get_ref() {
+        let mut add = || {
+            let arg = find_option(agent, key.get_ref())?;
+            let id = arg.get_id().to_string();
+            ensure!(settings.iter().all(|(other, _)| *other != id), "{id} is set twice");
+            let values = values_of(arg, value.get_ref(), path).context(id.clone())?;
+            settings.push((id, values));
+            Ok(())
+        };
+        add().with_context(|| format!("line {}", line_at(key.span().start)))?;
+    }
+    Ok(settings)
+}
+
+fn find_option<'a>(agent: &'a Command, key: &str) -> Result<&'a Arg> {
+    let options = || agent.get_arguments().filter(|arg| arg.get_id() != "config");
+    let flag = key.trim().to_lowercase().replace('_', "-");
+    let is_meant = |arg: &&Arg| {
+        arg.get_long() == Some(&flag) || arg.get_all_aliases().is_some_and(|all| all.contains(&&*flag))
+    };
+    options().find(is_meant).with_context(|| {
+        let ids: Vec<_> = options().map(|arg| arg.get_id().as_str()).collect();
+        format!("unknown option {key:?}; the options are {}", ids.join(", "))
+    })
+}
+
+fn values_of(arg: &Arg, value: &DeValue, file: &Path) -> Result<Vec<String>> {
+    let takes_many = matches!(arg.get_action(), ArgAction::Append);
+    let values: Result<Vec<_>> = match value {
+        DeValue::Array(items) if takes_many => items.iter().map(|one| word(one.get_ref())).collect(),
+        DeValue::Table(pairs) if takes_many => {
+            pairs.iter().map(|(key, one)| Ok(format!("{key}={}", word(one.get_ref())?))).collect()
+        }
+        _ => word(value).map(|one| vec![one]),
+    };
+    let is_path = [ValueHint::AnyPath, ValueHint::DirPath].contains(&arg.get_value_hint());
+    let finish = |value: String| {
+        check(arg, &value)?;
+        // Relative to the file, so that a voter finds its record from any working directory.
+        Ok(if is_path { file.with_file_name("").join(value).display().to_string() } else { value })
+    };
+    values?.into_iter().map(finish).collect()
+}
+
+fn word(value: &DeValue) -> Result<String> {
+    Ok(match value {
+        DeValue::String(text) => text.trim().to_owned(),
+        DeValue::Integer(number) => i64::from_str_radix(number.as_str(), number.radix())?.to_string(),
+        DeValue::Float(number) => number.as_str().to_owned(),
+        DeValue::Boolean(flag) => flag.to_string(),
+        DeValue::Datetime(time) => time.to_string(),
+        DeValue::Array(_) | DeValue::Table(_) => bail!("expected one value, not a list or a table"),
+    })
+}
+
+/// Parses a value now, while its line is known.
+fn check(arg: &Arg, value: &str) -> Result<()> {
+    let alone = Arg::new("value").value_parser(arg.get_value_parser().clone());
+    let alone = Command::new("").arg(alone.value_delimiter(arg.get_value_delimiter()));
+    alone.try_get_matches_from(["", "--", value]).map(drop).map_err(|error| {
+        let cause = error.source().map_or_else(|| "it must not be empty".into(), ToString::to_string);
+        anyhow!("invalid value {value:?}: {cause}")
+    })
+}

@@ -1,0 +1,67 @@
+//! The options that several commands share, and the parsers of their values.
+
+use std::net::SocketAddrV4;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use swimring::limits::MAX_TIMER;
+use swimring::{Codec, Config, Endpoint};
+
+use crate::keys;
+
+/// Where an agent listens, and where the other commands look for one, unless told otherwise.
+pub const DEFAULT_ADDRESS: &str = "127.0.0.1:3301";
+
+/// What every member of one cluster agrees on.
+#[derive(Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct Cluster {
+    /// TOML file of an agent's options; flags and the environment override it
+    #[arg(short, long, env = "SWIMRING_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Members to find the cluster through, as HOST:PORT
+    #[arg(short, long, alias = "seeds", env = "SWIMRING_JOIN", value_name = "ADDR,...")]
+    #[arg(value_delimiter = ',')]
+    pub join: Vec<Endpoint>,
+    #[command(flatten)]
+    pub keys: keys::Source,
+    /// The cluster's name; members with different names never mix
+    #[arg(long, env = "SWIMRING_CLUSTER", value_name = "NAME")]
+    cluster: Option<String>,
+    /// The largest datagram to send [default: 1472]
+    #[arg(long, value_name = "BYTES")]
+    max_packet_size: Option<usize>,
+}
+
+impl Cluster {
+    pub fn config(&self, codecs: &[Codec]) -> Result<Config> {
+        let config = Config::new().codec(keys::keyring(codecs)?);
+        let config = set(config, self.cluster.as_deref(), Config::cluster);
+        Ok(set(config, self.max_packet_size, Config::max_packet_size))
+    }
+}
+
+/// Applies an option if it was given, so that defaults stay the library's.
+pub fn set<T>(config: Config, value: Option<T>, setter: fn(Config, T) -> Config) -> Config {
+    value.into_iter().fold(config, setter)
+}
+
+/// A bare number is seconds, as in Lua.
+pub fn duration(text: &str) -> Result<Duration> {
+    let text = text.trim();
+    let span = match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(&text.to_lowercase()).ok(),
+    };
+    let span = span.context("expected seconds, or a time with a unit: 0.5, 500ms, 30s, 2m")?;
+    ensure!(span <= MAX_TIMER, "it is longer than a year");
+    Ok(span)
+}
+
+/// An address to listen on. A bare port is on 127.0.0.1.
+pub fn local_address(text: &str) -> Result<SocketAddrV4> {
+    let parsed = swimring::parse_uri(&text.trim().to_lowercase()).ok();
+    parsed.context("expected a port, or an IPv4 address and a port, such as 10.0.0.1:3301")
+}

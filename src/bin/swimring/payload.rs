@@ -1,0 +1,102 @@
+//! Payloads as MessagePack, which is how Tarantool programs write them.
+//!
+//! An agent's is a map of its name and tags. That of a passing command is `{visitor: COMMAND}`.
+
+use rmpv::{Value as Packed, decode};
+use serde_json::{Map, Value, json};
+use swimring::{Member, Uuid};
+
+use crate::text::printable;
+
+pub const NAME: &str = "name";
+pub const VISITOR: &str = "visitor";
+/// The decoder counts two levels for each level of nesting.
+const MAX_DEPTH: usize = 64;
+/// Tarantool's extension type.
+const UUID_EXTENSION: i8 = 2;
+
+/// A map of strings; nothing if there are no fields.
+pub fn encode<'a>(fields: impl IntoIterator<Item = (&'a str, &'a str)>) -> Vec<u8> {
+    let fields: Vec<_> = fields.into_iter().map(|(key, text)| (key.into(), text.into())).collect();
+    let mut bytes = Vec::new();
+    if !fields.is_empty() {
+        rmpv::encode::write_value(&mut bytes, &Packed::Map(fields)).expect("a Vec takes any write");
+    }
+    bytes
+}
+
+/// Null if it is empty. What is not one MessagePack value is shown as text or as hex.
+pub fn decode(bytes: &[u8]) -> Value {
+    let mut rest = bytes;
+    match decode::read_value_with_max_depth(&mut rest, MAX_DEPTH) {
+        _ if bytes.is_empty() => Value::Null,
+        Ok(value) if rest.is_empty() => to_json(&value),
+        _ => raw(bytes),
+    }
+}
+
+fn raw(bytes: &[u8]) -> Value {
+    str::from_utf8(bytes).map_or_else(|_| json!({ "hex": hex::encode(bytes) }), Value::from)
+}
+
+fn to_json(value: &Packed) -> Value {
+    match value {
+        Packed::Nil => Value::Null,
+        Packed::Boolean(flag) => json!(flag),
+        Packed::Integer(n) => n.as_u64().map_or_else(|| json!(n.as_i64()), Value::from),
+        Packed::F32(number) => json!(number),
+        Packed::F64(number) => json!(number),
+        Packed::String(text) => raw(text.as_bytes()),
+        Packed::Binary(bytes) => raw(bytes),
+        Packed::Array(items) => items.iter().map(to_json).collect(),
+        Packed::Map(pairs) => pairs.iter().map(|(key, item)| (to_key(key), to_json(item))).collect(),
+        Packed::Ext(kind, bytes) => match Uuid::from_slice(bytes) {
+            Ok(uuid) if *kind == UUID_EXTENSION => json!(uuid),
+            _ => json!({ "extension": kind, "hex": hex::encode(bytes) }),
+        },
+    }
+}
+
+/// A container is not quoted as JSON, since keys within keys would double their escapes each time.
+fn to_key(key: &Packed) -> String {
+    match key {
+        Packed::Array(_) | Packed::Map(_) => key.to_string(),
+        _ => plain(&to_json(key)),
+    }
+}
+
+/// JSON, but a string has no quotes.
+pub fn plain(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+fn field(member: &Member, key: &str) -> Option<String> {
+    decode(&member.payload).get(key)?.as_str().map(printable)
+}
+
+pub fn name(member: &Member) -> Option<String> {
+    field(member, NAME)
+}
+
+/// The command that a passing member runs.
+pub fn visitor(member: &Member) -> Option<String> {
+    field(member, VISITOR)
+}
+
+/// Its name, or else its UUID.
+pub fn label(member: &Member) -> String {
+    name(member).unwrap_or_else(|| member.uuid.to_string())
+}
+
+/// One line: `key=value` for a map, without the name, and JSON for the rest.
+pub fn summary(bytes: &[u8]) -> String {
+    let pairs = |fields: &Map<String, Value>| {
+        let shown = fields.iter().filter(|(key, value)| !(*key == NAME && value.is_string()));
+        shown.map(|(key, value)| format!("{key}={}", plain(value))).collect::<Vec<_>>().join(" ")
+    };
+    printable(&match decode(bytes) {
+        Value::Null => String::new(),
+        Value::Object(fields) => pairs(&fields),
+        other => other.to_string(),
+    })
+}

@@ -1,0 +1,65 @@
+//! Pings every member, to learn its kind and round trip and to complete the table.
+
+use std::collections::HashSet;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use swimring::{Kind, Node, Uuid};
+
+/// The acks to so many pings fit a default socket buffer.
+const PINGS_IN_FLIGHT: usize = 48;
+/// How long an ack may take. A member that misses two is listed without a round trip.
+const PATIENCE: Duration = Duration::from_millis(400);
+const POLL: Duration = Duration::from_micros(200);
+/// A stock member cannot be asked for its table, but each ack shows a random slice of it. After so
+/// many rounds with nothing new, the chance of a miss is 1 in 3,000 even at one record a slice.
+const QUIET_ROUNDS_OF_STOCK: u32 = 8;
+
+/// Returns when there is no more to learn, or after `limit`.
+pub fn complete(node: &Node, limit: Duration) {
+    let (me, deadline) = (node.me().uuid, Instant::now() + limit);
+    let (mut missed_once, mut silent) = (HashSet::new(), HashSet::from([me]));
+    let (mut known, mut quiet_rounds) = ((0, 0), 0);
+    loop {
+        let members = node.members();
+        let live = members.iter().filter(|member| member.status.is_live());
+        let asked: Vec<_> = live.map(|one| one.uuid).filter(|id| !silent.contains(id)).collect();
+        let stats: Vec<_> = asked.iter().filter_map(|&uuid| node.member_stats(uuid)).collect();
+        let payloads = stats.iter().filter(|stats| stats.payload_is_current).count();
+        let now_known = (members.len(), payloads);
+        quiet_rounds = if now_known == known { quiet_rounds + 1 } else { 0 };
+        known = now_known;
+        // A native member hands over its whole table.
+        let has_native = stats.iter().any(|stats| stats.kind == Kind::Native);
+        let is_measured = stats.iter().all(|stats| stats.round_trip.is_some());
+        let is_whole = has_native && is_measured && payloads == stats.len();
+        if is_whole || quiet_rounds >= QUIET_ROUNDS_OF_STOCK || Instant::now() >= deadline {
+            return;
+        }
+        let missed = ping_all(node, asked, deadline);
+        silent.extend(missed.into_iter().filter(|&uuid| !missed_once.insert(uuid)));
+    }
+}
+
+/// Returns those that did not answer.
+fn ping_all(node: &Node, mut waiting: Vec<Uuid>, deadline: Instant) -> Vec<Uuid> {
+    let (mut in_flight, mut missed) = (Vec::new(), Vec::new());
+    while !(waiting.is_empty() && in_flight.is_empty()) && Instant::now() < deadline {
+        while in_flight.len() < PINGS_IN_FLIGHT
+            && let Some(uuid) = waiting.pop()
+        {
+            in_flight.push((uuid, Instant::now()));
+            // It may have been dropped since, and then counts as silent.
+            _ = node.ping(uuid);
+        }
+        sleep(POLL);
+        in_flight.retain(|&(uuid, sent)| {
+            let waited = sent.elapsed();
+            let silence = node.member_stats(uuid).and_then(|stats| stats.since_contact);
+            let is_unanswered = silence.is_none_or(|silence| silence > waited);
+            missed.extend((is_unanswered && waited >= PATIENCE).then_some(uuid));
+            is_unanswered && waited < PATIENCE
+        });
+    }
+    missed
+}

@@ -1,0 +1,183 @@
+//! A command's stay in a cluster. It joins as a member of its own and always says goodbye, even on a
+//! signal, so that nobody has to find out that it is gone.
+
+use std::ffi::c_int;
+use std::io::ErrorKind;
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, UdpSocket};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use clap::Args;
+use swimring::{Codec, Config, Endpoint, Member, Node, Uuid};
+
+use crate::options::{self, DEFAULT_ADDRESS};
+use crate::{payload, signals};
+
+/// A member that is restarting has this long to open its port.
+const CLOSED_PORT_PATIENCE: Duration = Duration::from_secs(1);
+const REFUSAL_WAIT: Duration = Duration::from_millis(200);
+
+#[derive(Args)]
+#[group(skip)]
+pub struct Options {
+    #[command(flatten)]
+    cluster: options::Cluster,
+    /// How long to wait for an answer
+    #[arg(short, long, default_value = "5s", value_name = "TIME", value_parser = options::duration)]
+    pub timeout: Duration,
+    /// Where members reach this command [default: a free port, on the route to them]
+    #[arg(long, value_name = "ADDR", value_parser = options::local_address)]
+    local_addr: Option<SocketAddrV4>,
+    /// The address of the agent whose config file this is.
+    #[arg(id = "bind", long = "agent-bind", hide = true, value_parser = options::local_address)]
+    agent: Option<SocketAddrV4>,
+}
+
+impl Options {
+    /// `named` are addresses from the command line, which replace all others.
+    fn targets(&self, named: &[Endpoint]) -> Result<Vec<SocketAddrV4>> {
+        let mut endpoints = if named.is_empty() { &self.cluster.join } else { named }.to_vec();
+        let is_overridden = !named.is_empty();
+        if let Some(mut agent) = self.agent.filter(|agent| agent.port() != 0 && !is_overridden) {
+            if agent.ip().is_unspecified() {
+                agent.set_ip(Ipv4Addr::LOCALHOST);
+            }
+            endpoints.push(agent.into());
+        }
+        if endpoints.is_empty() {
+            endpoints.push(DEFAULT_ADDRESS.parse()?);
+        }
+        let resolve = |name: &Endpoint| name.resolve().with_context(|| format!("look up {name}"));
+        let (found, failures): (Vec<_>, Vec<_>) =
+            endpoints.iter().map(resolve).partition(Result::is_ok);
+        let mut addrs: Vec<_> = found.into_iter().flatten().flatten().collect();
+        addrs.sort();
+        addrs.dedup();
+        addrs.truncate(swimring::limits::MAX_SEEDS);
+        failures.into_iter().next().filter(|_| addrs.is_empty()).unwrap_or(Ok(addrs))
+    }
+}
+
+pub struct Visit {
+    pub node: Arc<Node>,
+    deadline: Instant,
+}
+
+impl Visit {
+    /// Joins the cluster. A signal ends the visit and the process.
+    pub fn begin(options: &Options, named: &[Endpoint], command: &str) -> Result<Visit> {
+        Visit::begin_with(options, named, command, |_| true)
+    }
+
+    /// Like [`Visit::begin`], but a signal ends the process only if `ends_on` says so.
+    pub fn begin_with(
+        options: &Options,
+        named: &[Endpoint],
+        command: &str,
+        ends_on: impl Fn(c_int) -> bool + Send + 'static,
+    ) -> Result<Visit> {
+        let (targets, codecs) = (options.targets(named)?, options.cluster.keys.codecs()?);
+        let local = options.local_addr.map_or_else(|| source_for(&targets), Ok)?;
+        let config = options.cluster.config(&codecs)?.uuid(Uuid::new_v4()).uri(local);
+        let node = Arc::new(Node::new(&config.trust_gossip(true))?);
+        node.set_payload(&payload::encode([(payload::VISITOR, command)]))?;
+        let visit = Visit { node: node.clone(), deadline: Instant::now() + options.timeout };
+        signals::on_ending(move |signal| {
+            if ends_on(signal) {
+                // Held to the end, so that the command cannot report the quit as its failure.
+                let _silence = std::io::stderr().lock();
+                node.quit();
+                signals::die_of(signal);
+            }
+        })?;
+        visit.join(&targets, &codecs[0])?;
+        if options.local_addr.is_none() {
+            visit.leave_loopback()?;
+        }
+        Ok(visit)
+    }
+
+    fn join(&self, targets: &[SocketAddrV4], codec: &Codec) -> Result<()> {
+        self.node.configure(&Config::new().seeds(targets.iter().map(|&addr| addr.into())))?;
+        if self.node.wait_joined(self.time_left().min(CLOSED_PORT_PATIENCE)).is_ok() {
+            return Ok(());
+        }
+        let list = targets.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+        if targets.iter().all(|&addr| is_closed(addr)) {
+            bail!(
+                "nothing listens on UDP {list}: start a member there with `swimring agent`, or \
+                 give the address of one with --join HOST:PORT"
+            );
+        }
+        if self.node.wait_joined(self.time_left()).is_ok() {
+            return Ok(());
+        }
+        let key = match codec.mode() {
+            Some(_) => format!("check that it has this {codec} key, with the same cipher"),
+            None => "if the cluster has a key, give it with --key-file or SWIMRING_KEY".into(),
+        };
+        bail!(
+            "no answer from {list}. A member ignores what it cannot decrypt, so {key}. Otherwise \
+             check --cluster, and that UDP passes both ways between it and {}",
+            self.node.me().addr
+        )
+    }
+
+    /// A member that was reached on 127.0.0.1 may have peers on other hosts.
+    fn leave_loopback(&self) -> Result<()> {
+        let addrs: Vec<_> = self.members().iter().map(|member| member.addr).collect();
+        if self.node.me().addr.ip().is_loopback()
+            && let Ok(local) = source_for(&addrs)
+            && !local.ip().is_loopback()
+        {
+            self.node.configure(&Config::new().uri(local))?;
+        }
+        Ok(())
+    }
+
+    /// What is left of `--timeout`.
+    pub fn time_left(&self) -> Duration {
+        self.deadline.saturating_duration_since(Instant::now())
+    }
+
+    /// Everyone but this command.
+    pub fn members(&self) -> Vec<Member> {
+        let (me, mut members) = (self.node.me().uuid, self.node.members());
+        members.retain(|member| member.uuid != me);
+        members
+    }
+}
+
+impl Drop for Visit {
+    fn drop(&mut self) {
+        self.node.quit();
+    }
+}
+
+fn connect(to: SocketAddrV4) -> std::io::Result<UdpSocket> {
+    let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?;
+    socket.connect(to).map(|()| socket)
+}
+
+/// The local address on the kernel's route to `targets`, with any port. Members answer to the
+/// address in a packet, so it must be one that they can reach.
+fn source_for(targets: &[SocketAddrV4]) -> Result<SocketAddrV4> {
+    let sources = targets.iter().filter_map(|&to| match connect(to).ok()?.local_addr().ok()? {
+        SocketAddr::V4(source) => Some(SocketAddrV4::new(*source.ip(), 0)),
+        SocketAddr::V6(_) => None,
+    });
+    let (remote, local): (Vec<_>, Vec<_>) = sources.partition(|source| !source.ip().is_loopback());
+    let source = remote.first().or(local.first()).copied();
+    source.with_context(|| format!("this host has no route to {targets:?}"))
+}
+
+/// Both kinds of member ignore an empty datagram, and a closed port refuses it.
+fn is_closed(addr: SocketAddrV4) -> bool {
+    let answer = connect(addr).and_then(|socket| {
+        socket.set_read_timeout(Some(REFUSAL_WAIT))?;
+        socket.send(&[])?;
+        socket.recv(&mut [0])
+    });
+    answer.is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused)
+}

@@ -1,0 +1,150 @@
+//! `watch`: a live view. Without a terminal it prints a line for each change.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use clap::Args;
+use swimring::{Endpoint, Status};
+
+use crate::happening::{Happening, Narrator};
+use crate::members::{self, Row};
+use crate::table::{self, Style};
+use crate::terminal::{self, Screen};
+use crate::visit::{self, Visit};
+use crate::{survey, text};
+
+const FRAME: Duration = Duration::from_millis(100);
+const FIRST_SURVEY: Duration = Duration::from_millis(300);
+/// Round trips are kept fresh for the members on the screen, at this pace.
+const PING_PERIOD: Duration = Duration::from_secs(2);
+const RECENT_LINES: usize = 6;
+const CTRL_C: u8 = 3;
+
+#[derive(Args)]
+pub struct Options {
+    /// Any member, stock or native, as HOST:PORT [default: --join, or else 127.0.0.1:3301]
+    addr: Vec<Endpoint>,
+    #[command(flatten)]
+    visit: visit::Options,
+}
+
+struct View<'a> {
+    visit: &'a Visit,
+    narrator: Narrator,
+    recent: VecDeque<String>,
+    /// The first row of members on the screen, and how many fit.
+    top: usize,
+    page: usize,
+    pinged_at: Instant,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    // While there is a screen to put back, a signal only ends the loop.
+    let has_screen = Arc::new(AtomicBool::new(false));
+    let flag = has_screen.clone();
+    let ends_on = move |_| !flag.swap(false, Ordering::Relaxed);
+    let visit = Visit::begin_with(&options.visit, &options.addr, "watch", ends_on)?;
+    survey::complete(&visit.node, FIRST_SURVEY);
+    let mut view = View {
+        visit: &visit,
+        narrator: Narrator::default(),
+        recent: VecDeque::new(),
+        top: 0,
+        page: 0,
+        pinged_at: Instant::now(),
+    };
+    if !terminal::is_capable() {
+        loop {
+            if let Some(happening) = view.next_happening(Duration::MAX) {
+                text::say(format_args!("{} {happening}", text::timestamp()))?;
+            }
+        }
+    }
+    // The table shows how things stood at the start.
+    while view.next_happening(Duration::ZERO).is_some() {}
+    has_screen.store(true, Ordering::Relaxed);
+    let (screen, mut drawn) = (Screen::open()?, None);
+    while has_screen.load(Ordering::Relaxed) {
+        let size = terminal::size();
+        let frame = (view.frame(size), size);
+        if drawn.as_ref() != Some(&frame) {
+            screen.draw(&drawn.insert(frame).0)?;
+        }
+        match screen.read_keys(FRAME).as_slice() {
+            [b'q' | b'Q' | CTRL_C, ..] => break,
+            keys => view.scroll(keys),
+        }
+    }
+    Ok(())
+}
+
+impl View<'_> {
+    fn next_happening(&mut self, timeout: Duration) -> Option<Happening> {
+        let events = std::iter::from_fn(|| self.visit.node.inbox().poll(timeout));
+        events.filter_map(|(_, event)| self.narrator.tell(&event)).next()
+    }
+
+    fn scroll(&mut self, keys: &[u8]) {
+        self.top = match keys {
+            [b'j', ..] | [0x1b, _, b'B', ..] => self.top + 1,
+            [b'k', ..] | [0x1b, _, b'A', ..] => self.top.saturating_sub(1),
+            [b' ', ..] | [0x1b, _, b'6', ..] => self.top + self.page,
+            [b'b', ..] | [0x1b, _, b'5', ..] => self.top.saturating_sub(self.page),
+            _ => self.top,
+        };
+    }
+
+    fn frame(&mut self, (width, height): (usize, usize)) -> Vec<String> {
+        while let Some(happening) = self.next_happening(Duration::ZERO) {
+            self.recent.push_front(format!("{} {happening}", &text::timestamp()[11..19]));
+            self.recent.truncate(RECENT_LINES);
+        }
+        let has_color = terminal::has_color();
+        let line = |text: &str, style: Style| style.paint(&table::clip(text, width), has_color);
+        let rows = members::rows(self.visit, false);
+        let mut lines = vec![line(&census(&rows), Style::Bold)];
+        lines.push(String::new());
+
+        let recent = self.recent.iter().take(height / 4).rev().map(|text| line(text, Style::Plain));
+        let mut below: Vec<_> = recent.collect();
+        if !below.is_empty() {
+            below.insert(0, String::new());
+        }
+        // The heading, an empty line and the hint take three.
+        self.page = height.saturating_sub(lines.len() + below.len() + 3).max(1);
+        self.top = self.top.min(rows.len().saturating_sub(self.page));
+        let shown = &rows[self.top..rows.len().min(self.top.saturating_add(self.page))];
+        self.refresh_round_trips(shown);
+        lines.extend(table::render(&members::columns(shown), width, has_color));
+        lines.extend(below);
+
+        let (first, last) = (self.top + 1, self.top + shown.len());
+        let hint = match shown.len() < rows.len() {
+            true => format!("{first}-{last} of {}  ↑↓ scroll  q quit", rows.len()),
+            false => "q quit".into(),
+        };
+        lines.extend([String::new(), line(&hint, Style::Dim)]);
+        lines.truncate(height);
+        lines
+    }
+
+    fn refresh_round_trips(&mut self, shown: &[Row]) {
+        if self.pinged_at.elapsed() >= PING_PERIOD {
+            self.pinged_at = Instant::now();
+            shown.iter().for_each(|row| _ = self.visit.node.ping(row.member.uuid));
+        }
+    }
+}
+
+fn census(rows: &[Row]) -> String {
+    let part = |status: Status| {
+        let count = rows.iter().filter(|row| row.member.status == status).count();
+        (count > 0).then(|| format!("{count} {}", status.name()))
+    };
+    let statuses = [Status::Alive, Status::Suspected, Status::Dead, Status::Left];
+    let parts: Vec<_> = statuses.into_iter().filter_map(part).collect();
+    format!("{}: {}", text::count(rows.len(), "member"), parts.join(", "))
+}
