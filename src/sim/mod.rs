@@ -12,6 +12,7 @@
 
 mod network;
 mod seeds;
+mod storm;
 mod verbs;
 
 use std::cmp::Reverse;

@@ -7,31 +7,6 @@ use crate::*;
 
 const SIZE: usize = 8;
 
-fn strike(cluster: &mut Cluster) {
-    let (id, other) = (cluster.random_below(SIZE), cluster.random_below(SIZE));
-    let runs = cluster.running().contains(&id);
-    match cluster.random_below(12) {
-        0 => cluster.crash(id),
-        1 => cluster.vanish(id),
-        2 if runs => cluster.quit(id),
-        3 => cluster.pause(id),
-        4 => cluster.resume(id),
-        5 => cluster.restart(id),
-        6 => {
-            let generation = cluster.random_below(3) as u64;
-            cluster.restart_with(id, |config| config.generation(generation));
-        }
-        7 => cluster.cut(id, other),
-        8 => cluster.partition(&[id, other]),
-        9 => {
-            cluster.heal();
-            (cluster.network.loss, cluster.network.duplication) = (other as f64 / 20.0, 0.1);
-        }
-        _ if runs => set_payload(cluster, id, &vec![other as u8; other * 170]),
-        _ => {}
-    }
-}
-
 #[test]
 fn any_mix_of_faults_ends_in_one_quiet_table() {
     let key = |mode| Codec::new(Algo::Aes128, mode, &[1; 16]).unwrap();
@@ -41,7 +16,7 @@ fn any_mix_of_faults_ends_in_one_quiet_table() {
         cluster.clock_skew = secs(1000);
         cluster.network.delay = Duration::ZERO..=BEAT / 10;
         for _ in 0..40 {
-            strike(&mut cluster);
+            cluster.strike();
             let pause = cluster.random_below(300) as u32;
             cluster.run_for(BEAT * pause / 100);
         }

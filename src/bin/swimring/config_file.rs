@@ -62,7 +62,8 @@ fn find_option<'a>(agent: &'a Command, key: &str) -> Result<&'a Arg> {
     let options = || agent.get_arguments().filter(|arg| arg.get_id() != "config");
     let flag = key.trim().to_lowercase().replace('_', "-");
     let is_meant = |arg: &&Arg| {
-        arg.get_long() == Some(&flag) || arg.get_all_aliases().is_some_and(|all| all.contains(&&*flag))
+        arg.get_long() == Some(&flag)
+            || arg.get_all_aliases().is_some_and(|all| all.contains(&&*flag))
     };
     options().find(is_meant).with_context(|| {
         let ids: Vec<_> = options().map(|arg| arg.get_id().as_str()).collect();
@@ -73,7 +74,9 @@ fn find_option<'a>(agent: &'a Command, key: &str) -> Result<&'a Arg> {
 fn values_of(arg: &Arg, value: &DeValue, file: &Path) -> Result<Vec<String>> {
     let takes_many = matches!(arg.get_action(), ArgAction::Append);
     let values: Result<Vec<_>> = match value {
-        DeValue::Array(items) if takes_many => items.iter().map(|one| word(one.get_ref())).collect(),
+        DeValue::Array(items) if takes_many => {
+            items.iter().map(|one| word(one.get_ref())).collect()
+        }
         DeValue::Table(pairs) if takes_many => {
             pairs.iter().map(|(key, one)| Ok(format!("{key}={}", word(one.get_ref())?))).collect()
         }
@@ -91,7 +94,9 @@ fn values_of(arg: &Arg, value: &DeValue, file: &Path) -> Result<Vec<String>> {
 fn word(value: &DeValue) -> Result<String> {
     Ok(match value {
         DeValue::String(text) => text.trim().to_owned(),
-        DeValue::Integer(number) => i64::from_str_radix(number.as_str(), number.radix())?.to_string(),
+        DeValue::Integer(number) => {
+            i64::from_str_radix(number.as_str(), number.radix())?.to_string()
+        }
         DeValue::Float(number) => number.as_str().to_owned(),
         DeValue::Boolean(flag) => flag.to_string(),
         DeValue::Datetime(time) => time.to_string(),
@@ -104,7 +109,8 @@ fn check(arg: &Arg, value: &str) -> Result<()> {
     let alone = Arg::new("value").value_parser(arg.get_value_parser().clone());
     let alone = Command::new("").arg(alone.value_delimiter(arg.get_value_delimiter()));
     alone.try_get_matches_from(["", "--", value]).map(drop).map_err(|error| {
-        let cause = error.source().map_or_else(|| "it must not be empty".into(), ToString::to_string);
+        let cause =
+            error.source().map_or_else(|| "it must not be empty".into(), ToString::to_string);
         anyhow!("invalid value {value:?}: {cause}")
     })
 }

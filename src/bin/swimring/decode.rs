@@ -35,7 +35,8 @@ pub fn run(options: &Options) -> Result<()> {
             return Ok(text::say(text::json(&describe(&packet, codec, datagram.len())))?);
         }
     }
-    let cause = Dissection::read(&datagram).err().map(|cause| cause.to_string()).unwrap_or_default();
+    let cause =
+        Dissection::read(&datagram).err().map(|cause| cause.to_string()).unwrap_or_default();
     let advice = match codecs.iter().any(|codec| codec.mode().is_some()) {
         true => "none of the keys opens it",
         false => "if it is encrypted, give the key with --key-file or SWIMRING_KEY",

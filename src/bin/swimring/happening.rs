@@ -36,7 +36,8 @@ impl Narrator {
             true => self.told.remove(&member.uuid),
             false => self.told.insert(member.uuid, member.clone()),
         };
-        let is_same_run = |old: &Member| old.incarnation.generation == member.incarnation.generation;
+        let is_same_run =
+            |old: &Member| old.incarnation.generation == member.incarnation.generation;
         let event = match (member.status, old) {
             (status, Some(old)) if status == old.status && is_same_run(&old) => {
                 let is_changed = old.addr != member.addr || *old.payload != *member.payload;

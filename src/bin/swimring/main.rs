@@ -70,7 +70,8 @@ fn run() -> Result<ExitCode> {
 fn main() -> ExitCode {
     run().unwrap_or_else(|error| {
         // A reader such as `head` has seen all that it wants.
-        if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe) {
+        if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe)
+        {
             return ExitCode::SUCCESS;
         }
         text::complain(format_args!("{error:#}"));

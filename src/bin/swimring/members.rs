@@ -36,7 +36,9 @@ pub fn run(options: &Options) -> Result<()> {
     drop(visit);
     Ok(text::say(match options.json {
         true => text::json(&rows.iter().map(Row::to_json).collect()),
-        false => table::render(&columns(&rows), terminal::size().0, terminal::has_color()).join("\n"),
+        false => {
+            table::render(&columns(&rows), terminal::size().0, terminal::has_color()).join("\n")
+        }
     })?)
 }
 

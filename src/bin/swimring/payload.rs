@@ -49,7 +49,9 @@ fn to_json(value: &Packed) -> Value {
         Packed::String(text) => raw(text.as_bytes()),
         Packed::Binary(bytes) => raw(bytes),
         Packed::Array(items) => items.iter().map(to_json).collect(),
-        Packed::Map(pairs) => pairs.iter().map(|(key, item)| (to_key(key), to_json(item))).collect(),
+        Packed::Map(pairs) => {
+            pairs.iter().map(|(key, item)| (to_key(key), to_json(item))).collect()
+        }
         Packed::Ext(kind, bytes) => match Uuid::from_slice(bytes) {
             Ok(uuid) if *kind == UUID_EXTENSION => json!(uuid),
             _ => json!({ "extension": kind, "hex": hex::encode(bytes) }),

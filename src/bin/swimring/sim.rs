@@ -56,7 +56,7 @@ pub struct Options {
 }
 
 fn percent(text: &str) -> Result<f64> {
-    let number = text.trim().trim_end_matches('%').parse().ok();
+    let number = text.trim().trim_end_matches('%').parse::<f64>().ok();
     Ok(number.filter(|n| (0.0..100.0).contains(n)).context("expected 0 to 99")? / 100.0)
 }
 
@@ -81,7 +81,9 @@ pub fn run(options: &Options) -> Result<()> {
     if let [least, .., most] = times[..] {
         let [least, median, most] = [least, times[times.len() / 2], most].map(text::span);
         let runs = options.runs;
-        text::say(format_args!("{runs} runs recovered: least {least}, median {median}, most {most}"))?;
+        text::say(format_args!(
+            "{runs} runs recovered: least {least}, median {median}, most {most}"
+        ))?;
     }
     Ok(())
 }
@@ -160,9 +162,11 @@ impl Run<'_> {
     fn pass(&mut self, span: Duration) {
         let until = self.cluster.now() + span;
         while self.cluster.now() < until {
-            self.cluster.run_for((until - self.cluster.now()).min(self.options.heartbeat_rate / 10));
+            self.cluster
+                .run_for((until - self.cluster.now()).min(self.options.heartbeat_rate / 10));
             let (run, runs, elapsed) = (self.done + 1, self.options.runs, self.elapsed());
-            self.progress.show(|| format!("run {run} of {runs}, {} simulated", text::span(elapsed)));
+            self.progress
+                .show(|| format!("run {run} of {runs}, {} simulated", text::span(elapsed)));
         }
     }
 

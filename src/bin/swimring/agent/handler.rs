@@ -56,7 +56,8 @@ fn run(line: &str, event: &Value, timeout: Duration) -> Result<()> {
     let mut command = Command::new("/bin/sh");
     command.args(["-c", line]).stdin(Stdio::piped()).process_group(0);
     for field in VARIABLES {
-        let value = if event[field].is_null() { String::new() } else { payload::plain(&event[field]) };
+        let value =
+            if event[field].is_null() { String::new() } else { payload::plain(&event[field]) };
         command.env(format!("SWIMRING_{}", field.to_uppercase()), value);
     }
     let mut child = command.spawn().context("start /bin/sh")?;

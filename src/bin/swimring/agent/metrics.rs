@@ -57,7 +57,8 @@ fn render(stats: &Stats) -> String {
     rows.sort_by_key(|row| row.name);
     let mut text = String::new();
     for family in rows.chunk_by(|a, b| a.name == b.name) {
-        let (kind, suffix) = if family[0].is_counter { ("counter", "_total") } else { ("gauge", "") };
+        let (kind, suffix) =
+            if family[0].is_counter { ("counter", "_total") } else { ("gauge", "") };
         let name = format!("swimring_{}{suffix}", family[0].name);
         _ = writeln!(text, "# TYPE {name} {kind}");
         for row in family {

@@ -51,7 +51,11 @@ pub fn run(options: &Options) -> Result<()> {
 
 /// A log that cannot be written is no reason to leave the cluster.
 fn log(word: &str, line: impl Display) {
-    _ = text::say(format_args!("{} {word:<7} {}", text::timestamp(), text::printable(&line.to_string())));
+    _ = text::say(format_args!(
+        "{} {word:<7} {}",
+        text::timestamp(),
+        text::printable(&line.to_string())
+    ));
 }
 
 fn read_keys(source: &keys::Source) -> Result<Vec<Codec>> {
@@ -93,7 +97,9 @@ fn report_events(node: Arc<Node>, handler: Option<Handler>) {
         _ => {
             if let Some(happening) = narrator.tell(&event) {
                 _ = text::say(format_args!("{} {happening}", text::timestamp()));
-                if let Some(handler) = &handler { handler.submit(happening); }
+                if let Some(handler) = &handler {
+                    handler.submit(happening);
+                }
             }
         }
     };

@@ -1,0 +1,117 @@
+use rustix::process::Signal;
+use serde_json::json;
+use swimring::{Config, Node, Uuid};
+
+use crate::support::*;
+
+fn stock(place: &Place, arguments: &str) -> Process {
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/stock.lua");
+    place.start("stock.log", &format!("timeout -s KILL 120 tarantool {script} {arguments}"))
+}
+
+/// At the default `ack_timeout` Tarantool would keep a member that just vanished for minutes.
+fn assert_no_ghost(stock: &Process) {
+    eventually(|| {
+        let log = stock.log();
+        (log.contains("strangers")
+            && log.matches("strangers 0").count() > 1
+            && log.ends_with("strangers 0\n"))
+        .then_some(())
+        .ok_or(log)
+    });
+}
+
+#[test]
+fn a_stock_cluster_is_listed_whole_and_keeps_no_ghost() {
+    let place = Place::new();
+    let cluster = stock(&place, "30 0 1234567812345678");
+    place.write("key", "aes128 '1234567812345678'");
+    let rows = place.run(&format!("swimring members {} -k key --json", cluster.addr())).json();
+    assert_eq!(column(&rows, "kind"), ["stock"; 30].join(" "));
+    assert_eq!(column(&rows, "status"), ["alive"; 30].join(" "));
+    let rows = rows.as_array().unwrap();
+    assert!(rows.iter().all(|row| row["round_trip_ms"].as_f64().unwrap() > 0.0));
+    let mut shards: Vec<_> = rows.iter().map(|row| row["payload"]["shard"].as_u64()).collect();
+    shards.sort();
+    assert_eq!(shards, (1..=30).map(Some).collect::<Vec<_>>());
+    assert_no_ghost(&cluster);
+}
+
+#[test]
+fn an_interrupted_visit_leaves_no_ghost() {
+    let place = Place::new();
+    let cluster = stock(&place, "5 900");
+    let mut watch = place.start("watch.log", &format!("swimring watch {}", cluster.addr()));
+    cluster.wait_for("strangers 5");
+    watch.signal(Signal::TERM);
+    watch.wait();
+    assert_no_ghost(&cluster);
+}
+
+#[test]
+fn silent_and_dead_members_are_listed_too() {
+    let place = Place::new();
+    let a = place.agent("a", "--heartbeat-rate 0.1");
+    let flags = format!("--join {}", a.addr());
+    let [silent, crashed] = ["b", "c"].map(|name| place.agent(name, &flags));
+    drop(crashed);
+    a.wait_for("fail    c");
+    silent.signal(Signal::STOP);
+    let rows = place.run(&format!("swimring members {} --json", a.addr())).json();
+    let mut statuses: Vec<_> = column(&rows, "status").split(' ').map(String::from).collect();
+    statuses.sort();
+    assert_eq!(statuses, ["alive", "alive", "dead"]);
+    assert_eq!((&rows[1]["name"], &rows[1]["round_trip_ms"]), (&json!("b"), &json!(null)));
+}
+
+#[test]
+fn a_peers_text_puts_no_escape_code_on_the_terminal() {
+    let place = Place::new();
+    let agent = place.agent("a", "");
+    let config = Config::new().uuid(Uuid::from_u128(1)).uri("127.0.0.1:0".parse().unwrap());
+    let peer = Node::new(&config).unwrap();
+    let text = "\x1b[2J\u{9b}\u{202e}\n\x7f";
+    peer.set_payload(&rmp_serde::to_vec(&json!({ "name": text, text: [text] })).unwrap()).unwrap();
+    peer.probe_member(agent.addr().parse().unwrap()).unwrap();
+    agent.wait_for("join    \\u001b[2J");
+    let members = format!("swimring members {}", agent.addr());
+    let (table, json) = (place.run(&members).text(), place.run(&(members + " --json")).text());
+    assert_eq!(table.lines().count(), 3);
+    for output in [&table, &json, &agent.log()] {
+        assert!(output.chars().all(|c| c == '\n' || (' '..='~').contains(&c)), "{output:?}");
+    }
+    let rows: serde_json::Value = serde_json::from_str(&json).unwrap();
+    assert_eq!(rows[0]["payload"]["name"], text);
+}
+
+#[test]
+fn a_closed_port_and_a_wrong_key_each_say_what_to_try() {
+    in_own_network(|| {
+        let place = Place::new();
+        place.run("swimring members -t 0.1").fails_with("nothing listens on UDP 127.0.0.1:3301");
+        place.run("swimring keygen key && swimring keygen other").text();
+        let agent = place.agent("b", "-k key");
+        let members = format!("swimring members {} -t 0.1", agent.addr());
+        place.run(&members).fails_with("give it with --key-file");
+        place.run(&format!("{members} -k other")).fails_with("that it has this aes256-gcm key");
+    });
+}
+
+#[test]
+fn a_visit_through_loopback_takes_an_address_that_other_hosts_reach() {
+    in_own_network(|| {
+        let place = Place::new();
+        let agent = place.start("log", "swimring agent -b 0.0.0.0:3301 --advertise 10.1.2.3:3301");
+        agent.addr();
+        let _watch = place.start("watch.log", "swimring watch 3301");
+        eventually(|| {
+            let rows = place.run("swimring members --all --json").json();
+            let addrs = column(&rows, "address");
+            (addrs.matches("10.1.2.3:").count() == 2).then_some(()).ok_or(addrs)
+        });
+        assert_eq!(
+            column(&place.run("swimring members --json").json(), "address"),
+            "10.1.2.3:3301"
+        );
+    });
+}

@@ -1,0 +1,173 @@
+//! Processes that end with their test.
+
+use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const PROGRAM: &str = env!("CARGO_BIN_EXE_swimring");
+pub const PATIENCE: Duration = Duration::from_secs(30);
+const IN_OWN_NETWORK: &str = "IN_TEST_NAMESPACE";
+
+#[track_caller]
+pub fn eventually<T>(mut attempt: impl FnMut() -> Result<T, String>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        match attempt() {
+            Ok(found) => return found,
+            Err(why) if Instant::now() > deadline => panic!("{why}"),
+            Err(_) => std::thread::sleep(Duration::from_millis(10)),
+        }
+    }
+}
+
+/// Runs the calling test again in a network namespace, where it has every port and 10.1.2.3 too.
+pub fn in_own_network(test: impl FnOnce()) {
+    if std::env::var_os(IN_OWN_NETWORK).is_some() {
+        return test();
+    }
+    let setup =
+        "PATH=$PATH:/usr/sbin; ip link set lo up && ip addr add 10.1.2.3 dev lo && exec \"$@\"";
+    let mut command = Command::new("unshare");
+    command.args(["--net", "--map-root-user", "sh", "-c", setup, "sh"]).env(IN_OWN_NETWORK, "1");
+    command.arg(std::env::current_exe().unwrap());
+    let outcome = Outcome::of(command.args(["--exact", std::thread::current().name().unwrap()]));
+    assert!(outcome.out.contains("1 passed"), "{}{}", outcome.out, outcome.err);
+}
+
+/// A working directory, and shell commands in it.
+pub struct Place(TempDir);
+
+impl Place {
+    pub fn new() -> Place {
+        Place(TempDir::new().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        String::from_utf8_lossy(&fs::read(self.path(name)).unwrap_or_default()).into()
+    }
+
+    fn shell(&self, line: &str) -> Command {
+        let bin = Path::new(PROGRAM).parent().unwrap().display();
+        let mut command = Command::new("sh");
+        command.args(["-c", line]).current_dir(&self.0).stdin(Stdio::null()).env_clear();
+        command.env("PATH", format!("{bin}:{}", std::env::var("PATH").unwrap()));
+        command.env("LANG", "C.UTF-8").env("TMPDIR", self.0.path());
+        command
+    }
+
+    pub fn run(&self, line: &str) -> Outcome {
+        Outcome::of(&mut self.shell(line))
+    }
+
+    /// Starts a command whose output goes to the file `log`.
+    pub fn start(&self, log: &str, line: &str) -> Process {
+        let file = File::create(self.path(log)).unwrap();
+        let mut command = self.shell(&format!("exec {line}"));
+        command.stdout(file.try_clone().unwrap()).stderr(file).process_group(0);
+        Process { child: command.spawn().unwrap(), log: self.path(log) }
+    }
+
+    /// An agent on a free port.
+    pub fn agent(&self, name: &str, flags: &str) -> Process {
+        let line = format!("swimring agent --name {name} --bind 0 {flags}");
+        let agent = self.start(&format!("{name}.log"), &line);
+        agent.wait_for(if flags.contains("--join") { "joined the cluster" } else { " start " });
+        agent
+    }
+}
+
+pub struct Outcome {
+    pub status: ExitStatus,
+    pub out: String,
+    pub err: String,
+}
+
+impl Outcome {
+    fn of(command: &mut Command) -> Outcome {
+        let output = command.output().unwrap();
+        let [out, err] =
+            [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
+        Outcome { status: output.status, out, err }
+    }
+
+    #[track_caller]
+    pub fn text(self) -> String {
+        assert!(self.status.success(), "{}: {}{}", self.status, self.out, self.err);
+        self.out
+    }
+
+    #[track_caller]
+    pub fn json(self) -> Value {
+        serde_json::from_str(&self.text()).unwrap()
+    }
+
+    #[track_caller]
+    pub fn fails_with(self, cause: &str) -> Outcome {
+        assert!(!self.status.success() && self.err.contains(cause), "{}{}", self.out, self.err);
+        self
+    }
+}
+
+pub struct Process {
+    child: Child,
+    log: PathBuf,
+}
+
+impl Process {
+    pub fn log(&self) -> String {
+        fs::read_to_string(&self.log).unwrap()
+    }
+
+    /// What follows the first `text` on its line.
+    #[track_caller]
+    pub fn wait_for(&self, text: &str) -> String {
+        eventually(|| {
+            let log = self.log();
+            let rest = log.split_once(text).and_then(|(_, rest)| rest.split_once('\n'));
+            rest.map(|(line, _)| line.to_owned()).ok_or(format!("no {text:?} in:\n{log}"))
+        })
+    }
+
+    pub fn addr(&self) -> String {
+        self.wait_for(" at ").split(',').next().unwrap().to_owned()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    #[track_caller]
+    pub fn wait(&mut self) -> ExitStatus {
+        eventually(|| self.child.try_wait().unwrap().ok_or(format!("it runs on:\n{}", self.log())))
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if matches!(self.child.try_wait(), Ok(None)) {
+            _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
+            _ = self.child.wait();
+        }
+    }
+}
+
+/// One field of each object in a JSON array, joined by spaces.
+pub fn column(rows: &Value, field: &str) -> String {
+    let cells = rows.as_array().unwrap().iter().map(|row| row[field].as_str().unwrap_or("-"));
+    cells.collect::<Vec<_>>().join(" ")
+}
