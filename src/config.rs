@@ -46,6 +46,7 @@ pub struct Config {
     pub(crate) stall_limit: Option<Duration>,
     pub(crate) keyring: Option<Keyring>,
     pub(crate) overlay: Option<bool>,
+    pub(crate) trusts_gossip: Option<bool>,
 }
 
 impl Config {
@@ -120,6 +121,12 @@ impl Config {
     /// large for a table. Off by default, and fixed when the node is made.
     pub fn overlay(self, overlay: bool) -> Config {
         Config { overlay: Some(overlay), ..self }
+    }
+
+    /// Whether to list the members that others speak of, dead ones too, before they have answered.
+    /// It is for tools that inspect a cluster: a lasting member would keep stale entries in play.
+    pub fn trust_gossip(self, trusts: bool) -> Config {
+        Config { trusts_gossip: Some(trusts), ..self }
     }
 
     /// Checks what can be checked without a node.
