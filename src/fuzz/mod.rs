@@ -40,7 +40,9 @@ mod tests {
     #[test]
     fn the_targets_hold_their_invariants_on_random_input() {
         let (mut rng, mut input) = (StdRng::seed_from_u64(1), [0; 2000]);
-        for target in [super::link, super::calls, super::transport, super::membership, super::router] {
+        for target in
+            [super::link, super::calls, super::transport, super::membership, super::router]
+        {
             for _ in 0..200 {
                 rng.fill_bytes(&mut input);
                 target(&input);

@@ -20,8 +20,8 @@ use super::driver::{Phase, Shared, State};
 use super::inbox::{self, Mailbox, Queue};
 use super::ports::Ports;
 use super::process::{Process, process};
-use super::{clock, lock, node, threads};
 use super::records::{self, Records};
+use super::{clock, lock, node, threads};
 use crate::journal::Topic;
 use crate::{Result, Time};
 
