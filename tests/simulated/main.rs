@@ -4,7 +4,6 @@ mod detection;
 mod election;
 mod healing;
 mod identity;
-mod ring;
 mod router;
 mod spreading;
 mod storm;
