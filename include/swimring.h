@@ -135,6 +135,7 @@ typedef enum swimring_status {
    * The request was cancelled before it was served, and took no number.
    */
   SWIMRING_CANCELLED = 42,
+  /**
    * No member could be found to own the key. A call did not run.
    */
   SWIMRING_NO_OWNER = 50,
@@ -231,6 +232,7 @@ typedef enum swimring_event_kind {
    * `member` asks to join a ring of the election that `data` names. See `swimring_election_admit`.
    */
   SWIMRING_EVENT_APPLICANT = 33,
+  /**
    * The owners of keys changed; see `swimring_ownership_new` and `swimring_router_take_moves`.
    */
   SWIMRING_EVENT_OWNERS_CHANGED = 40,
@@ -379,12 +381,14 @@ typedef struct swimring_inbox swimring_inbox;
 typedef struct swimring_node swimring_node;
 
 /**
- * One member's part in a ring. Any thread may use it, and it may outlive its election.
- */
-typedef struct swimring_ring swimring_ring;
  * The owner of every key at one moment. It never changes, and any thread may read it.
  */
 typedef struct swimring_ownership swimring_ownership;
+
+/**
+ * One member's part in a ring. Any thread may use it, and it may outlive its election.
+ */
+typedef struct swimring_ring swimring_ring;
 
 /**
  * A member's part in key routing. It owns keys until this is freed, before or after its node.
@@ -1267,6 +1271,8 @@ enum swimring_status swimring_election_admit(const struct swimring_election *ele
  */
 enum swimring_status swimring_election_evict(const struct swimring_election *election,
                                              const uint8_t *uuid);
+
+/**
  * Writes the 16 bytes of a key's id: its XXH3-128, big-endian.
  */
 enum swimring_status swimring_key_id(const uint8_t *key, size_t key_size, uint8_t *id);
