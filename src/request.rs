@@ -71,9 +71,13 @@ impl Requests {
         self.news.remove(&id);
     }
 
+    pub fn is_running(&self, id: RequestId) -> bool {
+        matches!(self.states.get(&id), Some(State::Running { .. }))
+    }
+
     /// Hands the result over and forgets the request; `None` while it runs.
     pub fn take(&mut self, id: RequestId) -> Option<Result<Answer>> {
-        if let Some(State::Running { .. }) = self.states.get(&id) {
+        if self.is_running(id) {
             return None;
         }
         self.news.remove(&id);

@@ -52,13 +52,13 @@ end
 
 local function answer(node, id, handler, subject, data)
     local ok, reply = pcall(run, handler, subject, data)
-    if not ok then reply = tostring(reply):gsub('%z', ' ') end
+    if not ok then reply = select(2, pcall(tostring, reply)) end
     if not node.handle then return end
     -- The caller hears of a reply that is refused, and the handler has nobody to tell.
     if ok then
         C.swimring_node_reply(node.handle, id, reply, #reply)
     else
-        C.swimring_node_reply_error(node.handle, id, reply)
+        C.swimring_node_reply_error(node.handle, id, (tostring(reply):gsub('%z', ' ')))
     end
 end
 

@@ -58,20 +58,13 @@ function inbox.complete(node, key, ...)
     return true
 end
 
----Has `inbox.complete` call `on_end` with its results, in place of ending a wait.
-function inbox.watch(node, key, on_end)
-    local wait = {signal = {}}
-    function wait.signal.broadcast()
-        if wait.results then on_end(unpack(wait.results, 1, wait.count)) end
-    end
-    node.waits[key] = wait
-end
-
-local function deleted() return nil, errors.new('SwimError', 'the swim instance is deleted') end
+function inbox.deleted() return nil, errors.new('SwimError', 'the swim instance is deleted') end
 
 function inbox.remove(node)
     nodes[node.id] = nil
-    for _, wait in pairs(node.waits) do wait.signal:broadcast() end
+    for _, wait in pairs(node.waits) do
+        if wait.signal then wait.signal:broadcast() end
+    end
 end
 
 ---Ends the draining if no node is left. May yield.
@@ -92,7 +85,7 @@ end
 ---@param key number|string such as the id of a request
 ---@return any ... what `complete` was given; or `nil, err` after the timeout or a deletion
 function inbox.wait(node, key, timeout)
-    if not node.handle then return deleted() end
+    if not node.handle then return inbox.deleted() end
     local wait = node.waits[key] or {signal = host.signal(), waiters = 0}
     node.waits[key], wait.waiters = wait, wait.waiters + 1
     local ok, err = pcall(sleep, node, wait, timeout)
@@ -100,7 +93,7 @@ function inbox.wait(node, key, timeout)
     if wait.waiters == 0 and not wait.results then node.waits[key] = nil end
     if not ok then error(err, 0) end
     if wait.results then return unpack(wait.results, 1, wait.count) end
-    if not node.handle then return deleted() end
+    if not node.handle then return inbox.deleted() end
     return nil, errors.new('TimedOut', 'timed out')
 end
 

@@ -29,7 +29,6 @@ function Node.new(generation)
         member_triggers = Triggers.new('SWIM event handler'),
         notice_triggers = Triggers.new('SWIM notice handler'),
         waits = {},
-        request_names = {},
         elections = {},
         rings = {},
         on_close = {},

@@ -1,7 +1,12 @@
 -- Waits for what a node finishes later: calls, locks, tickets.
 local ffi = require('ffi')
 local C, errors = require('swimring.library'), require('swimring.errors')
-local inbox = require('swimring.inbox')
+local host, inbox = require('swimring.host'), require('swimring.inbox')
+
+local LONGEST_SLEEP = 3600
+
+-- Waits are used again: collecting a signal costs about as much as a call.
+local spare, MAX_SPARE = {}, 1024
 
 local request = {
     ---Pass this as the output of the C function that starts a request.
@@ -18,31 +23,36 @@ local answer = ffi.new('swimring_answer *[1]')
 ---@return string|swimring.Error data the answer's bytes, or the error
 function request.wait(node, status, where)
     if status ~= C.SWIMRING_OK then return nil, errors.from_status(status, where) end
-    local id = tonumber(request.id[0])
-    node.request_names[id] = where
-    return inbox.wait(node, id, math.huge)
+    local wait = table.remove(spare) or {signal = host.signal()}
+    node.waits[tonumber(request.id[0])], wait.where = wait, where
+    while wait.data == nil and node.handle do wait.signal:wait(LONGEST_SLEEP) end
+    local number, data = wait.number, wait.data
+    if data == nil then return inbox.deleted() end
+    wait.data = nil
+    if #spare < MAX_SPARE then table.insert(spare, wait) end
+    return number, data
 end
 
 ---Like `wait` for a request that has started, but returns at once. `on_end` is given the results
 ---while the inbox is drained, so it must not yield or call the user's code.
 function request.watch(node, where, on_end)
-    local id = tonumber(request.id[0])
-    node.request_names[id] = where
-    inbox.watch(node, id, on_end)
+    node.waits[tonumber(request.id[0])] = {where = where, on_end = on_end}
 end
 
 -- The result is taken even if its fiber was cancelled, so that the library can forget it.
 inbox.on(C.SWIMRING_EVENT_COMPLETED, function(node, event)
-    local id, names = tonumber(event.number), node.request_names
-    local status, where = C.swimring_node_wait(node.handle, id, answer), names[id]
-    names[id] = nil
-    if status ~= C.SWIMRING_OK then
-        return inbox.complete(node, id, nil, errors.from_status(status, where))
+    local id = tonumber(event.number)
+    local status, wait = C.swimring_node_wait(node.handle, id, answer), node.waits[id] or {}
+    node.waits[id] = nil
+    if status == C.SWIMRING_OK then
+        local taken = answer[0]
+        wait.number, wait.data = tonumber(taken.number), ffi.string(taken.data, taken.data_size)
+        C.swimring_answer_free(taken)
+    else
+        wait.number, wait.data = nil, errors.from_status(status, wait.where)
     end
-    local taken = answer[0]
-    local number, data = tonumber(taken.number), ffi.string(taken.data, taken.data_size)
-    C.swimring_answer_free(taken)
-    inbox.complete(node, id, number, data)
+    if wait.signal then wait.signal:broadcast() end
+    if wait.on_end then wait.on_end(wait.number, wait.data) end
 end)
 
 return request

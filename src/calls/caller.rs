@@ -173,6 +173,10 @@ impl Caller {
         }
     }
 
+    pub fn len(&self) -> usize {
+        self.pending.len()
+    }
+
     pub(super) fn deadline(&self) -> Time {
         self.deadlines.first().map_or(Time::NEVER, |&(at, _)| at)
     }

@@ -114,6 +114,10 @@ impl Server {
         self.expire(io, io.now);
     }
 
+    pub fn len(&self) -> usize {
+        self.unanswered.len()
+    }
+
     pub(super) fn deadline(&self) -> Time {
         self.deadlines.first().map_or(Time::NEVER, |&(at, _)| at)
     }

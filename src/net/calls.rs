@@ -5,8 +5,6 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::Node;
-use super::driver::Shared;
-use crate::node::Machine;
 use crate::{Answer, CallId, RequestId, Result};
 
 impl Node {
@@ -39,7 +37,7 @@ impl Node {
     /// Starts a [`Node::call`] and returns at once. [`Event::Completed`](crate::Event::Completed)
     /// follows within `timeout`, and [`Node::wait`] gives the reply as the answer's `data`.
     pub fn start_call(&self, uuid: Uuid, data: &[u8], timeout: Duration) -> Result<RequestId> {
-        self.0.command(|machine| machine.start_call(uuid, data, timeout))
+        self.0.command_in_burst(|machine| machine.start_call(uuid, data, timeout))
     }
 
     /// Takes the result of a request, waiting for it if need be. Every request must be taken once.
@@ -61,7 +59,7 @@ impl Node {
     /// Answers a call, from any thread, with a reply or with the text of an error. It does nothing
     /// if the call is answered or has timed out. If the reply is refused here, the caller is told.
     pub fn reply(&self, call: CallId, reply: Result<&[u8], &str>) -> Result<()> {
-        self.0.command(|machine| machine.reply(call, reply))
+        self.0.command_in_burst(|machine| machine.reply(call, reply))
     }
 
     /// Turns a call down without running it. Its caller gets
@@ -71,22 +69,5 @@ impl Node {
             machine.decline(call);
             Ok(())
         })
-    }
-}
-
-impl Shared {
-    /// The blocking form of a command that starts a request.
-    pub fn request(&self, start: impl FnOnce(&mut Machine) -> Result<RequestId>) -> Result<Answer> {
-        let (id, early) = self.command(|machine| {
-            let id = start(machine)?;
-            machine.io.journal.requests.silence(id);
-            Ok((id, machine.take_result(id)))
-        })?;
-        match early {
-            Some(result) => result,
-            None => {
-                self.wait(Duration::MAX, |machine| machine.take_result(id))?.expect("it is endless")
-            }
-        }
     }
 }

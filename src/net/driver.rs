@@ -1,16 +1,17 @@
 //! Connects one machine to its sockets, its clock and its inbox.
 
 use std::net::SocketAddrV4;
-use std::os::fd::AsFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Duration;
 
-use super::poller::{Poller, wait_readable};
+use super::loan::Loan;
+use super::poller::{Poller, Readiness};
 use super::ports::Ports;
 use super::reactor::Reactor;
 use super::records::Records;
 use super::socket::BATCH;
+use super::wait::Waiters;
 use super::{Inbox, NodeId, clock, lock, lookup};
 use crate::journal::Topic;
 use crate::node::Machine;
@@ -19,6 +20,8 @@ use crate::{Error, Event, Result, Time};
 
 /// The batches that one step reads, so that a flood on one node starves neither timers nor others.
 const BATCHES_PER_STEP: usize = 8;
+/// This many calls in progress make a burst.
+const BURST: usize = 8;
 const LONGEST_DEFERRAL: Duration = Duration::from_millis(250);
 const MAX_EARLY_DATAGRAMS: usize = 1024;
 
@@ -33,14 +36,6 @@ pub enum Driver {
     /// The host, which waits for the inbox's descriptor or [`Node::timeout`](crate::Node::timeout)
     /// and then calls [`Node::step`](crate::Node::step).
     Host,
-}
-
-/// What may be waiting in the sockets.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Readiness {
-    Nothing,
-    Datagrams,
-    Errors,
 }
 
 pub(super) enum Phase {
@@ -64,7 +59,12 @@ pub(super) struct State {
     /// What arrived during the deferral, such as the one ping of a node that was released first.
     early: Vec<(SocketAddrV4, Vec<u8>)>,
     is_queued: bool,
-    pub waiters: usize,
+    pub waiters: Waiters,
+    pub loan: Option<Loan>,
+    /// When the host last waited for a call or a reply.
+    pub wanted_at: Time,
+    /// Whether the link holds messages back until the host's next poll.
+    pub is_corked: bool,
 }
 
 pub(super) struct Shared {
@@ -72,8 +72,7 @@ pub(super) struct Shared {
     pub driver: Driver,
     pub inbox: Inbox,
     pub state: Mutex<State>,
-    changed: Condvar,
-    this: Weak<Shared>,
+    pub this: Weak<Shared>,
 }
 
 impl State {
@@ -148,10 +147,12 @@ impl Shared {
             advertised: None,
             deadline: Time::NEVER,
             is_queued: false,
-            waiters: 0,
+            waiters: Waiters::default(),
+            loan: None,
+            wanted_at: Time::ZERO,
+            is_corked: false,
         });
-        let changed = Condvar::new();
-        Arc::new_cyclic(|this| Shared { id, driver, inbox, state, changed, this: this.clone() })
+        Arc::new_cyclic(|this| Shared { id, driver, inbox, state, this: this.clone() })
     }
 
     /// The state, with the machine brought up to the present.
@@ -168,23 +169,15 @@ impl Shared {
         while let Phase::Dormant(_, until) = state.phase
             && until > state.machine.io.now
         {
-            state = self.sleep(state, until);
+            state = self.sleep(state, None, until);
         }
         state
     }
 
-    /// Waits for a change, or until the given time.
-    fn sleep<'a>(&self, mut state: MutexGuard<'a, State>, until: Time) -> MutexGuard<'a, State> {
-        let timeout = until - state.machine.io.now;
-        state.waiters += 1;
-        state = self.changed.wait_timeout(state, timeout).unwrap_or_else(PoisonError::into_inner).0;
-        state.waiters -= 1;
-        self.catch_up(&mut state);
-        state
-    }
-
     fn catch_up(&self, state: &mut State) {
-        state.machine.at(clock::now()).feed_watchdog(self.inbox.0.polled_at());
+        let now = clock::now();
+        let polled_at = if state.waiters.is_empty() { self.inbox.0.polled_at() } else { now };
+        state.machine.at(now).feed_watchdog(polled_at);
     }
 
     /// Runs a command, and sends what it queued, on the calling thread.
@@ -192,19 +185,47 @@ impl Shared {
         self.change(&mut self.enter_awake(), |state| command(&mut state.machine))
     }
 
-    /// A panic in the machine is our bug, and ends this node but not its host.
+    /// Like [`Shared::command`], for a call or a reply. In a burst of them, the message waits for the
+    /// host's next poll, or for the loan's term, and shares a datagram with the others.
+    pub fn command_in_burst<T>(
+        &self,
+        command: impl FnOnce(&mut Machine) -> Result<T>,
+    ) -> Result<T> {
+        let mut state = self.enter_awake();
+        if state.loan.is_none() || state.machine.calls_in_progress() < BURST {
+            return self.change(&mut state, |state| command(&mut state.machine));
+        }
+        state.is_corked = true;
+        self.signal(&mut state);
+        self.guarded(&mut state, |state| command(&mut state.machine))
+    }
+
+    pub fn uncork(&self, state: &mut State) {
+        if state.is_corked {
+            _ = self.change(state, |_| Ok(()));
+        }
+    }
+
     pub fn change<T>(
         &self,
         state: &mut State,
         change: impl FnOnce(&mut State) -> Result<T>,
     ) -> Result<T> {
-        state.ports()?;
-        let work = AssertUnwindSafe(|| {
+        self.guarded(state, |state| {
             let result = change(state);
             self.settle(state);
             result
-        });
-        catch_unwind(work).unwrap_or_else(|_| {
+        })
+    }
+
+    /// A panic in the machine is our bug, and ends this node but not its host.
+    fn guarded<T>(
+        &self,
+        state: &mut State,
+        work: impl FnOnce(&mut State) -> Result<T>,
+    ) -> Result<T> {
+        state.ports()?;
+        catch_unwind(AssertUnwindSafe(|| work(state))).unwrap_or_else(|_| {
             state
                 .machine
                 .io
@@ -217,7 +238,15 @@ impl Shared {
 
     /// Reads what has arrived and does what is due.
     pub fn step(&self, readiness: Readiness) {
-        _ = self.change(&mut self.enter(), |state| {
+        let mut state = self.enter();
+        // Nobody reports on a socket that is on loan, and its borrower may be busy.
+        let least = if state.loan.is_some() { Readiness::Datagrams } else { Readiness::Nothing };
+        self.review_loan(&mut state);
+        self.read(&mut state, readiness.max(least));
+    }
+
+    pub fn read(&self, state: &mut State, readiness: Readiness) {
+        _ = self.change(state, |state| {
             for _ in 0..BATCHES_PER_STEP {
                 if readiness == Readiness::Nothing || !state.receive(readiness) {
                     break;
@@ -231,18 +260,16 @@ impl Shared {
 
     /// Carries out whatever the machine wants after an input.
     fn settle(&self, state: &mut State) {
-        let now = state.machine.io.now;
-        let mut deadline = state.deferred_until;
-        if deadline <= now {
+        state.is_corked = false;
+        if !state.is_deferred() {
             for (from, datagram) in std::mem::take(&mut state.early) {
                 state.machine.handle_datagram(from, &datagram);
             }
             state.machine.relay();
-            if state.machine.deadline() <= now {
+            if state.machine.deadline() <= state.machine.io.now {
                 state.machine.handle_timeout();
                 state.machine.relay();
             }
-            deadline = state.machine.deadline();
         }
         state.send();
         state.records.start_saves(&mut state.machine, &self.this);
@@ -251,18 +278,23 @@ impl Shared {
                 state.machine.handle_lookup(&name, Err(error.to_string()));
             }
         }
+        self.reschedule(state);
+        if state.machine.needs_host() {
+            self.signal(state);
+        }
+        state.waiters.wake_finished(&state.machine);
+    }
+
+    /// Tells whoever drives the node when to step it next.
+    pub fn reschedule(&self, state: &mut State) {
+        let own = if state.is_deferred() { state.deferred_until } else { state.machine.deadline() };
+        let deadline = state.loan.as_ref().map_or(own, |loan| own.min(loan.until));
         let known = std::mem::replace(&mut state.deadline, deadline);
         match &state.reactor {
             Some(reactor) if known != deadline => reactor.move_deadline(self.id, known, deadline),
             // The host may be asleep until the later one.
             None if deadline < known => self.signal(state),
             _ => {}
-        }
-        if state.machine.needs_host() {
-            self.signal(state);
-        }
-        if state.waiters > 0 {
-            self.changed.notify_all();
         }
     }
 
@@ -275,57 +307,50 @@ impl Shared {
     /// For the inbox, which has taken this node off its queue.
     pub fn take_event(&self) -> Option<Event> {
         let mut state = self.enter();
-        if state.deferred_until > Time::ZERO || state.machine.is_stalled() {
-            self.end_deferral(&mut state);
+        if state.machine.is_stalled() {
+            self.fire_timers(&mut state);
+        }
+        self.release(&mut state);
+        state.is_queued = false;
+        self.next_event(&mut state)
+    }
+
+    /// For the inbox, which has found this node's socket ready.
+    pub fn read_event(&self, readiness: Readiness) -> Option<Event> {
+        let mut state = self.enter();
+        // The host is here already, so the bell need not ring for the first event.
+        let was_queued = std::mem::replace(&mut state.is_queued, true);
+        self.read(&mut state, readiness);
+        state.is_queued = was_queued;
+        self.next_event(&mut state)
+    }
+
+    fn next_event(&self, state: &mut State) -> Option<Event> {
+        if state.machine.io.journal.len() == 0 {
+            self.uncork(state);
         }
         let event = state.machine.poll_event();
-        state.is_queued = false;
-        if state.machine.io.journal.len() > 0 {
-            self.signal(&mut state);
+        if let Some(Event::Call(_) | Event::Completed(_)) = event {
+            self.want_socket(state);
+        }
+        if state.machine.io.journal.len() > 0 || state.is_corked {
+            self.signal(state);
         }
         event
     }
 
-    fn end_deferral(&self, state: &mut State) {
-        state.deferred_until = Time::ZERO;
+    /// Ends the deferral, if there is one.
+    pub fn release(&self, state: &mut State) {
+        if std::mem::take(&mut state.deferred_until) > Time::ZERO {
+            self.fire_timers(state);
+        }
+    }
+
+    fn fire_timers(&self, state: &mut State) {
         _ = self.change(state, |state| {
             state.machine.handle_timeout();
             Ok(())
         });
-    }
-
-    /// Blocks until `poll` has an answer, or gives `None` after `timeout`. A host that waits here has
-    /// not stalled, and one that drives the node itself has it driven meanwhile.
-    pub fn wait<T>(
-        &self,
-        timeout: Duration,
-        mut poll: impl FnMut(&mut Machine) -> Option<T>,
-    ) -> Result<Option<T>> {
-        let mut state = self.enter_awake();
-        let until = state.machine.io.now + timeout;
-        if state.deferred_until > Time::ZERO && !timeout.is_zero() {
-            self.end_deferral(&mut state);
-        }
-        loop {
-            state.ports()?;
-            let now = state.machine.io.now;
-            self.inbox.0.feed(now);
-            let answer = poll(&mut state.machine);
-            if answer.is_some() || now >= until {
-                return Ok(answer);
-            }
-            if self.driver == Driver::Host {
-                let (socket, deadline) =
-                    (state.ports()?.main.as_fd().try_clone_to_owned(), state.deadline);
-                drop(state);
-                let socket = socket.map_err(Error::system("wait for the socket"))?;
-                wait_readable([socket.as_fd()], deadline.min(until));
-                self.step(Readiness::Errors);
-                state = self.enter();
-            } else {
-                state = self.sleep(state, until);
-            }
-        }
     }
 
     fn poller<'a>(&'a self, state: &'a State) -> &'a Poller {
@@ -334,6 +359,9 @@ impl Shared {
 
     /// Has the sockets watched by whoever drives the node.
     pub fn watch(&self, state: &State, ports: &Ports) -> Result<()> {
+        if state.reactor.is_none() {
+            self.inbox.0.stop_borrowing();
+        }
         let mut added = ports.sockets().map(|socket| self.poller(state).add(socket, self.id.0));
         added.try_for_each(|result| result.map_err(Error::system("watch the socket")))
     }
@@ -350,6 +378,7 @@ impl Shared {
     }
 
     fn set_phase(&self, state: &mut State, phase: Phase) {
+        self.end_loan(state);
         if let Phase::Open(old) = std::mem::replace(&mut state.phase, phase) {
             old.sockets().for_each(|socket| self.poller(state).remove(socket));
         }
@@ -369,11 +398,11 @@ impl Shared {
         if let Some(reactor) = state.reactor.take() {
             reactor.remove(self.id, state.deadline);
         }
-        state.deadline = Time::NEVER;
+        (state.deadline, state.is_corked) = (Time::NEVER, false);
         state.machine.io.journal.requests.close(reason);
         state.machine.elections.suspend();
         state.records.close(|_| true);
-        self.changed.notify_all();
+        state.waiters.wake_all();
     }
 
     pub fn leave_inbox(&self) {

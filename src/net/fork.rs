@@ -79,7 +79,8 @@ fn freeze() -> Frozen {
 fn disown(mut frozen: Frozen) {
     // Its thread does not exist here, and its descriptors are shared with the parent's.
     forget(frozen.process.reactor.take());
-    for (queue, mailbox) in &frozen.queues {
+    for (queue, mailbox) in &mut frozen.queues {
+        queue.borrowed.clear();
         if let Ok((poller, bell)) = inbox::descriptors(queue.is_ringing) {
             replace_descriptor(&mailbox.poller.0, poller.0);
             replace_descriptor(&mailbox.bell, bell);
@@ -87,7 +88,8 @@ fn disown(mut frozen: Frozen) {
     }
     let lifeline = frozen.process.lifeline.take().map(|(reading, _writing)| Arc::new(reading));
     for (state, _) in &mut frozen.states {
-        (state.reactor, state.deadline, state.waiters) = (None, Time::NEVER, 0);
+        (state.reactor, state.deadline, state.loan) = (None, Time::NEVER, None);
+        (state.waiters, state.is_corked) = Default::default();
         state.machine.suspend();
         state.records = Records::default();
         // Not by `set_phase`, which would take the sockets out of the parent's poller.

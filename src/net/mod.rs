@@ -10,6 +10,7 @@ mod election;
 mod fork;
 mod guard;
 mod inbox;
+mod loan;
 mod lookup;
 mod node;
 mod poller;
@@ -22,6 +23,7 @@ mod router;
 mod socket;
 mod store;
 mod threads;
+mod wait;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

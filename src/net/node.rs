@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::driver::{Driver, Readiness, Shared};
+use super::driver::{Driver, Shared};
+use super::poller::Readiness;
 use super::ports::{self, Ports};
 use super::process::process;
 use super::{Inbox, clock, lock, lookup};

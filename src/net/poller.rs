@@ -1,13 +1,30 @@
 //! An epoll descriptor, level-triggered.
 
 use std::io;
+use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
 
 use rustix::event::epoll::{self, CreateFlags, Event, EventData, EventFlags};
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::clock;
 use crate::Time;
+
+/// What may be waiting in the sockets.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Readiness {
+    Nothing,
+    Datagrams,
+    Errors,
+}
+
+impl From<&Event> for Readiness {
+    fn from(event: &Event) -> Readiness {
+        let has_errors = { event.flags }.contains(EventFlags::ERR);
+        if has_errors { Readiness::Errors } else { Readiness::Datagrams }
+    }
+}
 
 pub(super) struct Poller(pub OwnedFd);
 
@@ -23,6 +40,22 @@ impl Poller {
     /// Closing is not enough: a child between `vfork` and `exec` keeps the descriptor registered.
     pub fn remove(&self, fd: impl AsFd) {
         _ = epoll::delete(&self.0, fd);
+    }
+
+    /// A muted descriptor still reports its errors.
+    pub fn set_muted(&self, fd: impl AsFd, token: u64, is_muted: bool) {
+        let flags = if is_muted { EventFlags::empty() } else { EventFlags::IN };
+        // It allocates nothing, so it cannot fail for a descriptor that was added.
+        _ = epoll::modify(&self.0, fd, EventData::new_u64(token), flags);
+    }
+
+    /// The token of one ready descriptor, each in its turn. It may give up before `deadline`.
+    pub fn next(&self, deadline: Time) -> Option<(u64, Readiness)> {
+        // The call takes a 32-bit count of milliseconds.
+        let timeout = clock::timespec((deadline - clock::now()).min(Duration::from_secs(3600)));
+        let mut slot = [MaybeUninit::uninit()];
+        let (events, _) = epoll::wait(&self.0, &mut slot, Some(&timeout)).ok()?;
+        events.first().map(|event| (event.data.u64(), event.into()))
     }
 
     /// Fills `events` up to its capacity.

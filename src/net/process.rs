@@ -60,6 +60,7 @@ impl Process {
     /// Frees a node's port, and ends the background thread with its last node.
     pub fn close(&mut self, node: &Arc<Shared>, reason: &'static str) {
         let mut state = node.enter();
+        node.uncork(&mut state);
         if !matches!(state.phase, Phase::Closed(_)) || state.reactor.is_some() {
             node.close(&mut state, reason);
         }

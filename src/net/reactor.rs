@@ -5,11 +5,10 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex};
 
-use rustix::event::epoll::EventFlags;
 use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 
-use super::driver::{Readiness, Shared};
-use super::poller::Poller;
+use super::driver::Shared;
+use super::poller::{Poller, Readiness};
 use super::{NodeId, clock, lock, threads};
 use crate::Time;
 
@@ -104,10 +103,8 @@ impl Reactor {
             schedule.is_asleep = false;
             // Sockets come first: they may hold the acks that a timer is about to miss.
             for event in &events {
-                let has_errors = { event.flags }.contains(EventFlags::ERR);
-                let readiness = if has_errors { Readiness::Errors } else { Readiness::Datagrams };
                 let node = schedule.nodes.get(&NodeId(event.data.u64()));
-                work.extend(node.map(|node| (node.clone(), readiness)));
+                work.extend(node.map(|node| (node.clone(), Readiness::from(event))));
             }
             let now = clock::now();
             let is_backlogged = events.len() == EVENTS_PER_WAKE;

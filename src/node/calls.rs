@@ -47,6 +47,10 @@ impl Machine {
         self.io.journal.requests.take(request)
     }
 
+    pub(crate) fn calls_in_progress(&self) -> usize {
+        self.calls.caller.len() + self.calls.server.len()
+    }
+
     /// Refuses a command whose messages could not leave.
     pub(super) fn check_can_send(&self) -> Result<()> {
         if self.has_quit {

@@ -3,3 +3,4 @@
 mod codecs;
 mod hosts;
 mod simulated;
+mod sockets;
