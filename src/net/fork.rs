@@ -10,7 +10,7 @@ use std::fs::File;
 use std::mem::{forget, transmute};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::panic::catch_unwind;
-use std::sync::{Arc, MutexGuard};
+use std::sync::{Arc, MutexGuard, Weak};
 use std::thread;
 use std::time::Duration;
 
@@ -30,6 +30,13 @@ const PARENT_EXITS_WITHIN: Duration = Duration::from_secs(1);
 /// The parent's port may outlast its lifeline by a moment.
 const BIND_TRIES: u32 = 200;
 const BIND_RETRY: Duration = Duration::from_millis(10);
+
+/// A process that this one descends from, and the nodes that ran there at the fork.
+#[derive(Clone)]
+pub(super) struct Ancestor {
+    lifeline: Arc<OwnedFd>,
+    nodes: Vec<Weak<Shared>>,
+}
 
 /// Every lock, held from just before a fork until just after. A guard is dropped before its owner.
 struct Frozen {
@@ -86,6 +93,14 @@ fn disown(mut frozen: Frozen) {
             replace_descriptor(&mailbox.bell, bell);
         }
     }
+    let in_phase = |is_chosen: fn(&Phase) -> bool| -> Vec<_> {
+        let chosen = frozen.states.iter().filter(|(state, _)| is_chosen(&state.phase));
+        chosen.map(|(_, node)| Arc::downgrade(node)).collect()
+    };
+    let nodes = in_phase(|phase| matches!(phase, Phase::Open(_)));
+    if in_phase(|phase| matches!(phase, Phase::Dormant(..))).is_empty() {
+        frozen.process.ancestors.clear();
+    }
     let lifeline = frozen.process.lifeline.take().map(|(reading, _writing)| Arc::new(reading));
     for (state, _) in &mut frozen.states {
         (state.reactor, state.deadline, state.loan) = (None, Time::NEVER, None);
@@ -97,16 +112,16 @@ fn disown(mut frozen: Frozen) {
             state.phase = Phase::Dormant(ports.bound, clock::now() + PARENT_EXITS_WITHIN);
         }
     }
-    let heirs: Vec<_> = frozen.states.iter().map(|(_, node)| Arc::downgrade(node)).collect();
-    let Some(lifeline) = lifeline.filter(|_| !heirs.is_empty()) else { return };
-    frozen.process.ancestors.push(lifeline);
+    let Some(lifeline) = lifeline.filter(|_| !frozen.states.is_empty()) else { return };
+    frozen.process.ancestors.push(Ancestor { lifeline, nodes });
     let ancestors = frozen.process.ancestors.clone();
     drop(frozen);
     _ = threads::spawn("swimring-heir", move || {
-        // Each read returns when the last writer has gone.
-        if ancestors.iter().all(|lifeline| rustix::io::read(&**lifeline, &mut [0]) == Ok(0)) {
+        // The read returns when the last writer has gone. A nearer ancestor is the first heir.
+        let has_exited = |it: &&Ancestor| rustix::io::read(&*it.lifeline, &mut [0]) == Ok(0);
+        for ancestor in ancestors.iter().rev().take_while(has_exited) {
             occupy_standard_streams();
-            heirs.iter().filter_map(|node| node.upgrade()).for_each(|node| inherit(&node));
+            ancestor.nodes.iter().filter_map(Weak::upgrade).for_each(|node| inherit(&node));
         }
     });
 }

@@ -16,8 +16,8 @@ pub(super) struct Process {
     pub reactor: Option<Running>,
     /// A pipe that nothing is written to. Its end closes when we exit, which our children see.
     pub lifeline: Option<(OwnedFd, OwnedFd)>,
-    /// The lifelines of the processes that our dormant nodes came from.
-    pub ancestors: Vec<Arc<OwnedFd>>,
+    /// The processes that our dormant nodes came through, the parent last.
+    pub ancestors: Vec<fork::Ancestor>,
 }
 
 static PROCESS: Mutex<Process> = Mutex::new(Process {
