@@ -1,4 +1,39 @@
-//! Cluster membership over one UDP port, compatible with Tarantool's `swim` module.
+//! Membership, a leader, locks, tickets and key routing for a group of processes, over one UDP port
+//! and with no coordination server. A cluster may include nodes of Tarantool's `swim` module.
+//!
+//! | Start with | For |
+//! | --- | --- |
+//! | [`Node`], made from a [`Config`] | The member table, payloads and calls |
+//! | [`Inbox`] | Its [`Event`]s, which you poll for: nothing calls you back |
+//! | [`Election`] | One leader at a time, chosen by a majority of voters |
+//! | [`Ring`] | A fenced lock and numbers that never repeat |
+//! | [`Router`] | The owner of each key, and calls to it |
+//! | [`node::Machine`], [`sim`] | The same protocol with no sockets or clock, and a seeded network for it |
+//!
+//! ```
+//! use std::time::Duration;
+//! use swimring::{Config, ElectionOptions, Node, Uuid, Voters};
+//!
+//! let (patience, state_dir) = (Duration::from_secs(30), tempfile::tempdir()?);
+//! let config = Config::new().uri("127.0.0.1:0".parse()?);
+//! let first = Node::new(&config.clone().uuid(Uuid::new_v4()))?;
+//! let second = Node::new(&config.uuid(Uuid::new_v4()).seeds([first.me().addr.into()]))?;
+//! second.wait_joined(patience)?;
+//!
+//! // One voter is enough to show it. Three survive the loss of one.
+//! let mut options = ElectionOptions::new(Voters::List(vec![first.me().uuid]));
+//! let follower = second.election(&options)?;
+//! options.state_dir = Some(state_dir.path().into());
+//! let voter = first.election(&options)?;
+//!
+//! let (here, there) = (voter.ring("jobs")?, follower.ring("jobs")?);
+//! assert_eq!([here.ticket(1, patience)?, there.ticket(1, patience)?], [0, 1]);
+//! let guard = there.lock(patience)?;
+//! assert!(guard.is_held());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! The manual is in the repository's `docs` directory; `guarantees.md` there says what holds when.
 
 mod address;
 mod calls;
