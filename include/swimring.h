@@ -936,6 +936,11 @@ enum swimring_status swimring_election_config_set_voters(struct swimring_electio
 enum swimring_status swimring_election_config_set_no_voters(struct swimring_election_config *config);
 
 /**
+ * Learns the voters from the other members. This member then only follows, and keeps no record.
+ */
+enum swimring_status swimring_election_config_set_learn_voters(struct swimring_election_config *config);
+
+/**
  * Sets the directory of this member's record, which is made if it is missing.
  */
 enum swimring_status swimring_election_config_set_state_dir(struct swimring_election_config *config,

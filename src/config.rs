@@ -124,7 +124,10 @@ impl Config {
     }
 
     /// Whether to list the members that others speak of, dead ones too, before they have answered.
-    /// It is for tools that inspect a cluster: a lasting member would keep stale entries in play.
+    /// Only the `swimring` program uses it, while it joins: a lasting member would keep stale
+    /// entries in play.
+    #[cfg(feature = "cli")]
+    #[doc(hidden)]
     pub fn trust_gossip(self, trusts: bool) -> Config {
         Config { trusts_gossip: Some(trusts), ..self }
     }

@@ -252,6 +252,7 @@ enum swimring_status swimring_election_config_set_voters(struct swimring_electio
                                                          const uint8_t *voters,
                                                          size_t count);
 enum swimring_status swimring_election_config_set_no_voters(struct swimring_election_config *config);
+enum swimring_status swimring_election_config_set_learn_voters(struct swimring_election_config *config);
 enum swimring_status swimring_election_config_set_state_dir(struct swimring_election_config *config,
                                                             const char *state_dir);
 enum swimring_status swimring_election_config_set_rank(struct swimring_election_config *config,

@@ -12,7 +12,7 @@ local new_state, free_state = handle.type('swimring_election_state')
 local NIL_UUID = ('\0'):rep(16)
 
 ---@class swimring.ElectionOptions
----@field voters swimring.Uuid[]|'none' the first voters; with 'none' a partition has two leaders
+---@field voters swimring.Uuid[]|'none'|'learn' the first voters; 'none' allows two leaders
 ---@field state_dir? string where the record is kept; required on a voter
 ---@field name? string 'default'
 ---@field rank? integer the live voter with the lowest should lead; 1
@@ -46,14 +46,20 @@ local function read_uuids(value, where, name)
     return table.concat(args.list(value, where, name, read_uuid))
 end
 
+-- What sets each word that may stand for a list of voters.
+local VOTER_WORDS = {
+    none = C.swimring_election_config_set_no_voters,
+    learn = C.swimring_election_config_set_learn_voters,
+}
+
 local function read_voters(value, where, name)
     if type(value) ~= 'string' then return read_uuids(value, where, name) end
-    if value:lower():match('^%s*none%s*$') then return false end
-    args.raise(where, "voters must be a list of UUIDs, or 'none'")
+    return VOTER_WORDS[value:lower():match('^%s*(%a+)%s*$')]
+        or args.raise(where, "voters must be a list of UUIDs, or 'none' or 'learn'")
 end
 
 local function set_voters(config, voters)
-    if not voters then return C.swimring_election_config_set_no_voters(config) end
+    if type(voters) ~= 'string' then return voters(config) end
     return C.swimring_election_config_set_voters(config, voters, #voters / 16)
 end
 

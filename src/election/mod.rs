@@ -107,6 +107,7 @@ impl Election {
         let step = &mut Step::new(cx, &options, true, &mut out);
         let mode = match &options.voters {
             Voters::List(ids) => Mode::Voted(Box::new(Voted::new(step, ids, record))),
+            Voters::Learn => Mode::Voted(Box::new(Voted::new(step, &[], None))),
             Voters::None => Mode::Voteless(Box::new(Voteless::new(step))),
         };
         Election { options, me: cx.me, mode, is_stalled: false, resigned: None, out }
@@ -176,7 +177,12 @@ impl Election {
     }
 
     pub fn handle_message(&mut self, cx: &mut Context, from: Peer, message: Message) {
-        self.run(cx, |mode, step| mode.handle(step, from, message));
+        self.run(cx, |mode, step| {
+            if matches!(message, Message::Reign { .. }) && mode.is_undecided() {
+                *mode = Mode::Voteless(Box::new(Voteless::new(step)));
+            }
+            mode.handle(step, from, message);
+        });
     }
 
     pub fn handle_timeout(&mut self, cx: &mut Context) {
@@ -265,10 +271,10 @@ impl Election {
     fn run(&mut self, cx: &mut Context, input: impl FnOnce(&mut Mode, &mut Step)) {
         self.me = cx.me;
         let (mode, is_stalled, me) = (&mut self.mode, self.is_stalled, cx.me.uuid);
-        let now = cx.now;
+        let (now, only_follows) = (cx.now, self.options.voters == Voters::Learn);
         let mut is_willing = |mode: &Mode| {
             self.resigned.take_if(|&mut term| mode.may_stand_after(term, me, now));
-            !is_stalled && self.resigned.is_none()
+            !is_stalled && !only_follows && self.resigned.is_none()
         };
         let step = &mut Step::new(cx, &self.options, is_willing(mode), &mut self.out);
         mode.expire(step);
@@ -286,6 +292,12 @@ impl Mode {
     fn quorum_mut(&mut self) -> Option<&mut Quorum> {
         let Mode::Voted(voted) = self else { return None };
         voted.elector.as_mut().map(|elector| &mut elector.quorum)
+    }
+
+    /// Whether this member has yet to learn if there are voters, and has asked them for nothing.
+    fn is_undecided(&self) -> bool {
+        let Mode::Voted(voted) = self else { return false };
+        voted.roster().ids.is_empty() && voted.petitions.ids().next().is_none()
     }
 
     /// Whether another member has led since this one resigned `term`, or no other ever could.

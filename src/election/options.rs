@@ -16,6 +16,8 @@ pub enum Voters {
     List(Vec<Uuid>),
     /// Nobody. Every member is a candidate, and each side of a partition gets its own leader.
     None,
+    /// Whoever the other members say. This member only follows, so it needs no list and no disk.
+    Learn,
 }
 
 /// How the voters find the best-ranked one among them.
@@ -95,7 +97,10 @@ impl ElectionOptions {
             Voters::None if self.algorithm == Algorithm::Ring => Err(Error::invalid(
                 "algorithm = 'ring' goes round the voters, so it cannot serve voters = 'none'",
             )),
-            Voters::None => Ok(()),
+            Voters::Learn if self.state_dir.is_some() => Err(Error::invalid(
+                "a member with voters = 'learn' never votes: list the voters, or leave out state_dir",
+            )),
+            Voters::None | Voters::Learn => Ok(()),
             Voters::List(ids) if ids.contains(&me) && self.state_dir.is_none() => {
                 Err(Error::invalid(
                     "this member is a voter, so it needs a directory that survives restarts: \

@@ -16,6 +16,9 @@ pub(super) fn obstacle(voted: &Voted, me: Uuid, now: Time) -> Option<String> {
     if let Some(failure) = own.and_then(|voter| voter.failure()) {
         return Some(format!("this voter cannot save its record: {failure}"));
     }
+    if roster.ids.is_empty() {
+        return Some("no member has answered for this election".into());
+    }
     let reports = &voted.watch.reports;
     let voters = |test: &dyn Fn(Uuid, Option<&Report>) -> bool| -> Vec<Uuid> {
         roster.ids.iter().copied().filter(|id| test(*id, reports.get(id))).collect()

@@ -103,6 +103,7 @@ impl Voteless {
                     self.give_way(step);
                 }
             }
+            Message::Seek(_) => self.announce(step, To::Peer(from)),
             Message::Stop if matches!(self.role, Role::Bidding) => self.give_way(step),
             Message::Reign { rank, term, valid_for } if from.uuid != step.me.uuid => {
                 self.handle_reign(step, Leader { peer: from, term }, rank, valid_for);

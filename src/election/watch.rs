@@ -12,12 +12,16 @@ use super::record::{Roster, Stamp};
 use super::step::Step;
 use crate::time::Time;
 
+/// How many members are asked at a time while no voter is known.
+const SAMPLE: usize = 3;
+
 #[derive(Clone, Debug)]
 pub(super) struct Watch {
     /// The leader, and until when it is believed.
     known: Option<(Leader, Time)>,
     /// News of terms below this is stale, for as long as it could still be passed around.
     floor: (u64, Time),
+    /// Empty until a member that was given no list has heard one.
     pub roster: Roster,
     /// Orders lists: the term that the list came from.
     roster_term: u64,
@@ -27,6 +31,8 @@ pub(super) struct Watch {
     pub reports: BTreeMap<Uuid, Report>,
     seek_at: Time,
     has_asked_leader: bool,
+    /// How often this member has asked without knowing a voter.
+    searches: u8,
 }
 
 impl Watch {
@@ -40,6 +46,7 @@ impl Watch {
             reports: BTreeMap::new(),
             seek_at: Time::ZERO,
             has_asked_leader: false,
+            searches: 0,
         }
     }
 
@@ -87,6 +94,10 @@ impl Watch {
     }
 
     pub fn hear(&mut self, from: Uuid, report: &Report) {
+        if self.roster.ids.is_empty() {
+            // Before the first term no list outranks another. Its voters are asked at once.
+            (self.roster, self.seek_at) = (report.roster.clone(), Time::ZERO);
+        }
         self.note_record(report.stamp, &report.roster);
         if self.roster.has(from) {
             self.reports.insert(from, report.clone());
@@ -108,6 +119,9 @@ impl Watch {
         if step.now < self.seek_at {
             return;
         }
+        if self.roster.ids.is_empty() {
+            return self.search(step);
+        }
         let (seek, me) = (Message::Seek(step.receipt()), step.me.uuid);
         let others: Vec<Uuid> = self.roster.ids.iter().copied().filter(|&id| id != me).collect();
         let Some((leader, _)) = self.known else {
@@ -125,6 +139,17 @@ impl Watch {
             step.send_each(voter, &seek);
         }
         step.reply(leader.peer, seek);
+    }
+
+    /// Asks a few members. In case few of them take part, the second try goes to all.
+    fn search(&mut self, step: &mut Step) {
+        let seek = Message::Seek(step.receipt());
+        self.searches = self.searches.saturating_add(1);
+        self.seek_at = step.after(if self.searches == 1 { 25 } else { 2 });
+        match self.searches {
+            2 => step.send(To::Everyone, seek),
+            _ => (0..SAMPLE).for_each(|_| step.send(To::Anyone, seek.clone())),
+        }
     }
 
     pub fn deadline(&self) -> Time {

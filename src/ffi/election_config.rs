@@ -76,6 +76,14 @@ pub extern "C" fn swimring_election_config_set_no_voters(
     guard(|| required(config, "config").map(|config| config.0.voters = Voters::None))
 }
 
+/// Learns the voters from the other members. This member then only follows, and keeps no record.
+#[unsafe(no_mangle)]
+pub extern "C" fn swimring_election_config_set_learn_voters(
+    config: Option<&mut swimring_election_config>,
+) -> swimring_status {
+    guard(|| required(config, "config").map(|config| config.0.voters = Voters::Learn))
+}
+
 /// Sets the directory of this member's record, which is made if it is missing.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn swimring_election_config_set_state_dir(

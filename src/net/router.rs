@@ -48,7 +48,7 @@ impl Node {
 }
 
 impl Router {
-    /// The points that Lua and the command line use unless told otherwise.
+    /// The points that Lua, and a bare `swimring agent --points`, use.
     pub const DEFAULT_POINTS: u16 = 128;
 
     /// The member that owns a key. It waits only in an overlay, and while a new router is hearing

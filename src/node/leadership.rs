@@ -17,7 +17,8 @@ pub struct ElectionStatus {
     pub leader: Option<Leader>,
     /// Whether this member held the lease, in the term of `leader`, when the status was taken.
     pub is_leader: bool,
-    /// The voters, in ascending order. There are none with [`Voters::None`](crate::Voters::None).
+    /// The voters, in ascending order. There are none with [`Voters::None`](crate::Voters::None),
+    /// or while [`Voters::Learn`](crate::Voters::Learn) has heard no list.
     pub voters: Vec<Uuid>,
     /// Why there is no leader, in words for an operator; `None` if there is one.
     pub reason: Option<String>,

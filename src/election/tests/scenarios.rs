@@ -187,6 +187,34 @@ fn every_member_says_which_voters_are_missing() {
     assert!(vacancy(&world, 0).starts_with(&later) && vacancy(&world, 3).starts_with(&later));
 }
 
+/// Three members, of which so many vote, and a fourth that is given no list.
+fn with_learner(voters: usize) -> World {
+    World::with_options(1, 4, voters, |index, options| {
+        if index == 3 {
+            (options.voters, options.state_dir, options.rank) = (Voters::Learn, None, 0);
+        }
+    })
+}
+
+#[test]
+fn a_member_without_a_list_learns_why_there_is_no_leader() {
+    let mut world = with_learner(3);
+    world.isolate(&[2]);
+    world.run_for(LEASE * 3);
+    assert_eq!(vacancy(&world, 3), vacancy(&world, 0));
+}
+
+#[test]
+fn a_member_without_a_list_follows_and_never_leads() {
+    for voters in [3, 0] {
+        let mut world = with_learner(voters);
+        world.agree();
+        world.isolate(&[3]);
+        world.run_for(LEASE * 5);
+        assert_eq!(vacancy(&world, 3).contains("2 of 3 voters are needed"), voters == 3);
+    }
+}
+
 #[test]
 fn voters_with_different_lists_found_nothing() {
     let mut world: World = World::with_options(1, 3, 3, |index, options| {
