@@ -50,6 +50,7 @@ struct Counters {
     deaths: u64,
     refutations: u64,
     pulls: u64,
+    stock_table_records: u64,
     members_refused: u64,
 }
 
@@ -262,6 +263,7 @@ impl Swim {
         }
         let counters = &self.counters;
         stats.counter("members_refused", counters.members_refused);
+        stats.counter("stock_table_records", counters.stock_table_records);
         stats.counter("probes", counters.probes);
         stats.counter("indirect_probes", counters.indirect_probes);
         stats.counter("suspicions", counters.suspicions);

@@ -97,6 +97,8 @@ impl Swim {
 
     pub(super) fn heard_from_stock(&mut self, io: &mut Io, body: &Body, is_ack: bool) {
         self.note_joined(io);
+        let from_table = body.records.iter().filter(|record| record.is_anti_entropy);
+        self.counters.stock_table_records += from_table.count() as u64;
         let uuid = body.source;
         if !is_ack || !self.sponsors(uuid) {
             return;

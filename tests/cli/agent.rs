@@ -102,6 +102,10 @@ fn a_start_that_cannot_work_names_the_cause() {
         (format!("--bind 0 --tag a={}", "x".repeat(1200)), "1200 fit"),
         ("--bind 0 --name 00000000-0000-4000-8000-00000000001".into(), "looks like a UUID"),
         ("--bind 0 --ack-timeout 0".into(), "ack_timeout must be above 0"),
+        ("--bind 0 --name a --voters a,b".into(), "add --state-dir"),
+        ("--bind 0 --voters a,b --state-dir dir".into(), "add --name or --uuid"),
+        ("--bind 0 --name a --state-dir dir".into(), "needs --voters"),
+        ("--bind 0 --voters a,none".into(), "stand alone"),
     ];
     for (flags, cause) in cases {
         place.run(&format!("timeout 30 swimring agent {flags}")).fails_with(cause);

@@ -1,9 +1,12 @@
 //! The `swimring` program, as real processes on real sockets.
 
 mod agent;
+mod election;
 mod files;
+mod lock;
 mod manual;
 mod members;
 mod support;
+mod terminal;
 mod tools;
 mod watch;

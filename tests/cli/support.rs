@@ -67,6 +67,8 @@ impl Place {
         command.args(["-c", line]).current_dir(&self.0).stdin(Stdio::null()).env_clear();
         command.env("PATH", format!("{bin}:{}", std::env::var("PATH").unwrap()));
         command.env("LANG", "C.UTF-8").env("TMPDIR", self.0.path());
+        let seeds = self.read("seeds");
+        command.envs((!seeds.is_empty()).then_some(("SWIMRING_JOIN", seeds)));
         command
     }
 
@@ -86,8 +88,22 @@ impl Place {
     pub fn agent(&self, name: &str, flags: &str) -> Process {
         let line = format!("swimring agent --name {name} --bind 0 {flags}");
         let agent = self.start(&format!("{name}.log"), &line);
-        agent.wait_for(if flags.contains("--join") { "joined the cluster" } else { " start " });
+        let joins = flags.contains("--join") || self.path("seeds").exists();
+        agent.wait_for(if joins { "joined the cluster" } else { " start " });
         agent
+    }
+
+    /// Voters, best first, that have a leader. Later commands find them by themselves.
+    pub fn voters(&self, names: &[&str], flags: &str) -> Vec<Process> {
+        let mut agents = Vec::<Process>::new();
+        for (rank, name) in names.iter().enumerate() {
+            let voters = names.join(",");
+            let flags = format!("--voters {voters} --state-dir {name} --rank {rank} {flags}");
+            agents.push(self.agent(name, &flags));
+            self.write("seeds", agents.iter().map(Process::addr).collect::<Vec<_>>().join(","));
+        }
+        agents.iter().for_each(|agent| _ = agent.wait_for(" leader  "));
+        agents
     }
 }
 
@@ -147,8 +163,12 @@ impl Process {
         self.wait_for(" at ").split(',').next().unwrap().to_owned()
     }
 
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+
     pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        kill_process(self.pid(), signal).unwrap();
     }
 
     #[track_caller]

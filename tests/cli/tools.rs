@@ -80,3 +80,17 @@ fn completions_complete() {
                     _swimring swimring mem swimring; echo $COMPREPLY";
     assert_eq!(Place::new().run(&format!("bash -c '{complete}'")).text(), "members\n");
 }
+
+#[test]
+fn the_demo_runs_from_a_copy_ignores_the_users_cluster_and_leaves_nothing() {
+    let place = Place::new();
+    std::fs::copy(PROGRAM, place.path("copy")).unwrap();
+    // A test that forks while the copy is being written keeps it busy for a moment.
+    eventually(|| {
+        place.run("./copy --version").status.success().then_some(()).ok_or("busy".into())
+    });
+    let story = place.run("SWIMRING_CONFIG=missing.toml ./copy demo").text();
+    assert!(story.contains("$ swimring ticket\n0\n$ swimring ticket\n1\n"), "{story}");
+    assert!(story.contains("another leads") && story.contains("$ swimring ticket\n2\n"), "{story}");
+    assert_eq!(place.run("ls -A").text(), "copy\n");
+}

@@ -1,28 +1,7 @@
-//! The live view, in a terminal that tmux emulates.
+//! The live view.
 
 use crate::support::*;
-
-struct Terminal<'a>(&'a Place);
-
-impl Terminal<'_> {
-    fn tmux(&self, command: &str) -> Outcome {
-        self.0.run(&format!("tmux -S socket -f /dev/null {command}"))
-    }
-
-    #[track_caller]
-    fn wait_for(&self, text: &str) -> String {
-        eventually(|| {
-            let screen = self.tmux("capture-pane -p").text();
-            if screen.contains(text) { Ok(screen) } else { Err(screen) }
-        })
-    }
-}
-
-impl Drop for Terminal<'_> {
-    fn drop(&mut self) {
-        self.tmux("kill-server");
-    }
-}
+use crate::terminal::Terminal;
 
 #[test]
 fn the_view_follows_the_cluster_and_the_window_and_puts_the_screen_back() {
@@ -53,4 +32,20 @@ fn without_a_terminal_each_change_is_a_line() {
     watch.wait_for("join    a at");
     drop(a);
     watch.wait_for("fail    a at");
+}
+
+#[test]
+fn the_leader_and_the_token_are_shown() {
+    let place = Place::new();
+    let agents = place.voters(&["a"], "");
+    let terminal = Terminal(&place);
+    terminal.tmux("new-session -d -x 80 -y 20 swimring watch --ring job").text();
+    let piped = place.start("watch.log", "swimring watch --ring job");
+    terminal.wait_for(&format!("leader  a at {}, term 1\ntoken   job: nobody", agents[0].addr()));
+    let _holder = place.start("lock.log", "swimring lock job -- sleep 100");
+    terminal.wait_for("token   job: `swimring lock job` at 127.0.0.1:");
+    piped.wait_for("token   job: `swimring lock job` at ");
+    drop(agents);
+    terminal.wait_for("leader  none: 1 of 1 voters are needed, and these do not answer: a");
+    piped.wait_for("vacancy there is no leader");
 }

@@ -85,6 +85,10 @@ fn values_of(arg: &Arg, value: &DeValue, file: &Path) -> Result<Vec<String>> {
     let is_path = [ValueHint::AnyPath, ValueHint::DirPath].contains(&arg.get_value_hint());
     let finish = |value: String| {
         check(arg, &value)?;
+        ensure!(
+            !(is_path && value.starts_with('~')),
+            "only a shell expands `~`; write the path out"
+        );
         // Relative to the file, so that a voter finds its record from any working directory.
         Ok(if is_path { file.with_file_name("").join(value).display().to_string() } else { value })
     };

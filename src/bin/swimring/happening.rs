@@ -3,29 +3,66 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use swimring::{Changes, Event, Member, Status, Uuid};
+use serde_json::{Value, json};
+use swimring::{Changes, Event, Leader, Member, Status, Uuid};
 
-use crate::payload;
+use crate::names::Names;
+use crate::{members, payload};
 
 /// What the agent logs and hands to its handler, and what `watch` lists.
 pub struct Happening {
     /// One of the event names in `docs/cli.md`.
     pub event: &'static str,
-    pub member: Member,
+    /// What follows the name in a log.
+    detail: String,
+    /// What a handler is told besides the name.
+    facts: Value,
+}
+
+impl Happening {
+    pub fn to_json(&self) -> Value {
+        let mut object = self.facts.clone();
+        object["event"] = self.event.into();
+        object
+    }
+}
+
+impl fmt::Display for Happening {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:<7} {}", self.event, self.detail.trim_end())
+    }
 }
 
 /// Remembers the last word on each member, since an event says only what is so now.
-#[derive(Default)]
 pub struct Narrator {
+    names: Names,
     told: HashMap<Uuid, Member>,
 }
 
 impl Narrator {
+    pub fn new(names: Names) -> Narrator {
+        Narrator { names, told: HashMap::new() }
+    }
+
     pub fn tell(&mut self, event: &Event) -> Option<Happening> {
         match event {
             Event::Member { member, changes } => self.tell_of_member(member, *changes),
+            Event::Leader { leader, .. } => Some(self.tell_of_leader(leader.as_ref())),
             _ => None,
         }
+    }
+
+    fn tell_of_leader(&self, leader: Option<&Leader>) -> Happening {
+        let Some(Leader { member, term, .. }) = leader else {
+            let (detail, facts) = ("there is no leader".into(), json!({ "is_leader": false }));
+            return Happening { event: "vacancy", detail, facts };
+        };
+        let mut facts = members::describe(member);
+        facts["name"] = json!(self.names.name(member.uuid));
+        facts["term"] = json!(term);
+        facts["is_leader"] = json!(member.uuid == self.names.node.me().uuid);
+        let detail = format!("{}, term {term}", self.names.locate(member));
+        Happening { event: "leader", detail, facts }
     }
 
     fn tell_of_member(&mut self, member: &Member, changes: Changes) -> Option<Happening> {
@@ -49,14 +86,7 @@ impl Narrator {
             (Status::Dead, _) => "fail",
             (Status::Left, _) => "leave",
         };
-        Some(Happening { event, member: member.clone() })
-    }
-}
-
-impl fmt::Display for Happening {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Happening { event, member } = self;
-        let line = format!("{event:<7} {} at {}", payload::label(member), member.addr);
-        f.write_str(format!("{line} {}", payload::summary(&member.payload)).trim_end())
+        let detail = format!("{} {}", self.names.locate(member), payload::summary(&member.payload));
+        Some(Happening { event, detail, facts: members::describe(member) })
     }
 }

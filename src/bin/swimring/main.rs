@@ -4,11 +4,15 @@
 mod agent;
 mod config_file;
 mod decode;
+mod demo;
 mod happening;
 mod keys;
+mod leader;
+mod lock;
 mod members;
 mod names;
 mod options;
+mod owner;
 mod payload;
 mod signals;
 mod sim;
@@ -16,7 +20,9 @@ mod survey;
 mod table;
 mod terminal;
 mod text;
+mod ticket;
 mod visit;
+mod voters;
 mod watch;
 
 use std::io::{self, Write};
@@ -35,12 +41,24 @@ enum Command {
     Members(members::Options),
     /// Show members, the leader and tokens as they change
     Watch(watch::Options),
+    /// Print the leader and its term
+    Leader(leader::Options),
+    /// Take a number that never repeats
+    Ticket(ticket::Options),
+    /// Run a command under a cluster-wide lock
+    Lock(lock::Options),
+    /// Print the member that owns a key
+    Owner(owner::Options),
+    /// List, add, remove or recover the voters
+    Voters(voters::Options),
     /// Make a random key
     Keygen(keys::KeygenOptions),
     /// Print what a captured datagram says
     Decode(decode::Options),
     /// Put a simulated cluster through a scenario
     Sim(sim::Options),
+    /// Show a small cluster at work, on this machine
+    Demo,
     /// Print a shell's completion script
     Completions {
         /// The shell
@@ -50,11 +68,20 @@ enum Command {
 }
 
 fn run() -> Result<ExitCode> {
+    if let Some(options) = lock::warden::Options::of_this_process() {
+        return Ok(lock::warden::run(&options).into());
+    }
     let matches = config_file::with_defaults(Command::command())?.get_matches();
     match Command::from_arg_matches(&matches)? {
         Command::Agent(options) => agent::run(&options)?,
         Command::Members(options) => members::run(&options)?,
         Command::Watch(options) => watch::run(&options)?,
+        Command::Leader(options) => leader::run(&options)?,
+        Command::Ticket(options) => ticket::run(&options)?,
+        Command::Lock(options) => return Ok(lock::run(&options)),
+        Command::Owner(options) => owner::run(&options)?,
+        Command::Voters(options) => voters::run(&options)?,
+        Command::Demo => demo::run()?,
         Command::Keygen(options) => keys::generate(&options)?,
         Command::Decode(options) => decode::run(&options)?,
         Command::Sim(options) => sim::run(&options)?,

@@ -31,7 +31,9 @@ pub struct Row {
 
 pub fn run(options: &Options) -> Result<()> {
     let visit = Visit::begin(&options.visit, &options.addr, "members")?;
-    survey::complete(&visit.node, visit.time_left());
+    if !survey::complete(&visit.node, visit.time_left()) {
+        text::complain("the list may be incomplete; try again, or with a longer --timeout");
+    }
     let rows = rows(&visit, options.all);
     drop(visit);
     Ok(text::say(match options.json {

@@ -1,9 +1,13 @@
 //! Names that stand for UUIDs.
 
+use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use anyhow::{Error, Result, ensure};
-use swimring::Uuid;
+use swimring::{Member, Node, Uuid};
+
+use crate::payload;
 
 /// Voters save the UUIDs of names, so this never changes.
 const NAMESPACE: Uuid = Uuid::from_u128(0x7377696d_7269_4e67_8000_6e616d657331);
@@ -33,5 +37,50 @@ impl FromStr for Identity {
             "expected a UUID, or a name of 1 to {MAX_NAME} letters, digits, '-', '_' or '.'"
         );
         Ok(Identity { uuid: Uuid::new_v5(&NAMESPACE, name.as_bytes()), name: Some(name) })
+    }
+}
+
+impl fmt::Display for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.name {
+            Some(name) => name.fmt(f),
+            None => self.uuid.fmt(f),
+        }
+    }
+}
+
+/// Turns UUIDs back into names: those that members give themselves, and those that the user typed.
+#[derive(Clone)]
+pub struct Names {
+    pub node: Arc<Node>,
+    pub listed: Vec<Identity>,
+}
+
+impl Names {
+    pub fn name(&self, uuid: Uuid) -> Option<String> {
+        let listed = || self.listed.iter().find(|one| one.uuid == uuid)?.name.clone();
+        self.node.member(uuid).and_then(|member| payload::name(&member)).or_else(listed)
+    }
+
+    /// "db1 at 10.0.0.1:3301", with a UUID or a command where there is no name.
+    pub fn locate(&self, member: &Member) -> String {
+        let command = || payload::visitor(member).map(|command| format!("`swimring {command}`"));
+        let name = payload::name(member).or_else(command).or_else(|| self.name(member.uuid));
+        format!("{} at {}", name.unwrap_or_else(|| member.uuid.to_string()), member.addr)
+    }
+
+    pub fn locate_uuid(&self, uuid: Uuid) -> String {
+        let unlisted = || self.name(uuid).unwrap_or_else(|| uuid.to_string());
+        self.node.member(uuid).map_or_else(unlisted, |member| self.locate(&member))
+    }
+
+    /// A message of the library's, with names for the UUIDs in it.
+    pub fn fill_in(&self, message: &str) -> String {
+        let rename = |word: &str| {
+            let bare = word.trim_end_matches([',', ':', ';']);
+            let name = bare.parse().ok().and_then(|uuid| self.name(uuid));
+            name.map_or_else(|| word.to_owned(), |name| name + &word[bare.len()..])
+        };
+        message.split(' ').map(rename).collect::<Vec<_>>().join(" ")
     }
 }

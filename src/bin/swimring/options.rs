@@ -14,13 +14,24 @@ use crate::keys;
 /// Where an agent listens, and where the other commands look for one, unless told otherwise.
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:3301";
 
+/// What even a command that sends nothing needs.
+#[derive(Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct Base {
+    /// TOML file of an agent's options; flags and the environment override it
+    #[arg(short, long, env = "SWIMRING_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The election, where the cluster has more than one
+    #[arg(long, env = "SWIMRING_ELECTION", value_name = "NAME", default_value = "default")]
+    pub election: String,
+}
+
 /// What every member of one cluster agrees on.
 #[derive(Args)]
 #[command(next_help_heading = "Cluster")]
 pub struct Cluster {
-    /// TOML file of an agent's options; flags and the environment override it
-    #[arg(short, long, env = "SWIMRING_CONFIG", value_name = "FILE")]
-    config: Option<PathBuf>,
+    #[command(flatten)]
+    pub base: Base,
     /// Members to find the cluster through, as HOST:PORT
     #[arg(short, long, alias = "seeds", env = "SWIMRING_JOIN", value_name = "ADDR,...")]
     #[arg(value_delimiter = ',')]

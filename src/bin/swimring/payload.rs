@@ -72,6 +72,11 @@ pub fn plain(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
+/// Like [`plain`], but null is nothing.
+pub fn plain_or_empty(value: &Value) -> String {
+    if value.is_null() { String::new() } else { plain(value) }
+}
+
 fn field(member: &Member, key: &str) -> Option<String> {
     decode(&member.payload).get(key)?.as_str().map(printable)
 }
@@ -83,11 +88,6 @@ pub fn name(member: &Member) -> Option<String> {
 /// The command that a passing member runs.
 pub fn visitor(member: &Member) -> Option<String> {
     field(member, VISITOR)
-}
-
-/// Its name, or else its UUID.
-pub fn label(member: &Member) -> String {
-    name(member).unwrap_or_else(|| member.uuid.to_string())
 }
 
 /// One line: `key=value` for a map, without the name, and JSON for the rest.

@@ -11,15 +11,19 @@ const PINGS_IN_FLIGHT: usize = 48;
 /// How long an ack may take. A member that misses two is listed without a round trip.
 const PATIENCE: Duration = Duration::from_millis(400);
 const POLL: Duration = Duration::from_micros(200);
-/// A stock member cannot be asked for its table, but each ack shows a random slice of it. After so
-/// many rounds with nothing new, the chance of a miss is 1 in 3,000 even at one record a slice.
-const QUIET_ROUNDS_OF_STOCK: u32 = 8;
+/// A stock member cannot be asked for its table, but an ack shows a random slice of it. After so
+/// many records per member with nothing new, the chance of a miss is 1 in 3,000.
+const QUIET_RECORDS_PER_MEMBER: u64 = 8;
+/// Its recent events come first, and after much change they leave no room for some heartbeats.
+const CROWDED_PAUSE: Duration = Duration::from_millis(20);
+/// A payload that has not turned up in so many rounds is not waited for.
+const QUIET_ROUNDS: u32 = 8;
 
-/// Returns when there is no more to learn, or after `limit`.
-pub fn complete(node: &Node, limit: Duration) {
+/// Returns whether there was no more to learn before `limit`.
+pub fn complete(node: &Node, limit: Duration) -> bool {
     let (me, deadline) = (node.me().uuid, Instant::now() + limit);
     let (mut missed_once, mut silent) = (HashSet::new(), HashSet::from([me]));
-    let (mut known, mut quiet_rounds) = ((0, 0), 0);
+    let (mut known, mut quiet_since, mut quiet_rounds) = ((0, 0), 0, 0);
     loop {
         let members = node.members();
         let live = members.iter().filter(|member| member.status.is_live());
@@ -27,18 +31,30 @@ pub fn complete(node: &Node, limit: Duration) {
         let stats: Vec<_> = asked.iter().filter_map(|&uuid| node.member_stats(uuid)).collect();
         let payloads = stats.iter().filter(|stats| stats.payload_is_current).count();
         let now_known = (members.len(), payloads);
-        quiet_rounds = if now_known == known { quiet_rounds + 1 } else { 0 };
-        known = now_known;
+        let records = records_seen(node);
+        if now_known != known {
+            (known, quiet_since, quiet_rounds) = (now_known, records, 0);
+        }
+        let is_sampled = records - quiet_since >= QUIET_RECORDS_PER_MEMBER * members.len() as u64;
         // A native member hands over its whole table.
         let has_native = stats.iter().any(|stats| stats.kind == Kind::Native);
         let is_measured = stats.iter().all(|stats| stats.round_trip.is_some());
         let is_whole = has_native && is_measured && payloads == stats.len();
-        if is_whole || quiet_rounds >= QUIET_ROUNDS_OF_STOCK || Instant::now() >= deadline {
-            return;
+        let is_done = is_whole || quiet_rounds >= QUIET_ROUNDS && (has_native || is_sampled);
+        if is_done || asked.is_empty() || Instant::now() >= deadline {
+            return is_done;
         }
+        quiet_rounds += 1;
         let missed = ping_all(node, asked, deadline);
         silent.extend(missed.into_iter().filter(|&uuid| !missed_once.insert(uuid)));
+        if !has_native && records_seen(node) == records {
+            sleep(CROWDED_PAUSE);
+        }
     }
+}
+
+fn records_seen(node: &Node) -> u64 {
+    node.stats().get("stock_table_records").unwrap_or_default()
 }
 
 /// Returns those that did not answer.

@@ -7,16 +7,22 @@ use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, UdpSocket};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use clap::Args;
-use swimring::{Codec, Config, Endpoint, Member, Node, Uuid};
+use swimring::{
+    Codec, Config, Election, ElectionOptions, ElectionStatus, Endpoint, Leader, Member, Node, Ring,
+    Uuid, Voters,
+};
 
+use crate::names::{Identity, Names};
 use crate::options::{self, DEFAULT_ADDRESS};
 use crate::{payload, signals};
 
 /// A member that is restarting has this long to open its port.
 const CLOSED_PORT_PATIENCE: Duration = Duration::from_secs(1);
 const REFUSAL_WAIT: Duration = Duration::from_millis(200);
+/// How long a command waits for the leader to confirm that it has left a ring.
+const LEAVE_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
 #[group(skip)]
@@ -32,6 +38,9 @@ pub struct Options {
     /// The address of the agent whose config file this is.
     #[arg(id = "bind", long = "agent-bind", hide = true, value_parser = options::local_address)]
     agent: Option<SocketAddrV4>,
+    /// The voters in the config file, which give names to those that are down.
+    #[arg(long = "agent-voters", hide = true, value_delimiter = ',')]
+    voters: Vec<Identity>,
 }
 
 impl Options {
@@ -61,6 +70,8 @@ impl Options {
 
 pub struct Visit {
     pub node: Arc<Node>,
+    pub names: Names,
+    election: String,
     deadline: Instant,
 }
 
@@ -82,7 +93,12 @@ impl Visit {
         let config = options.cluster.config(&codecs)?.uuid(Uuid::new_v4()).uri(local);
         let node = Arc::new(Node::new(&config.trust_gossip(true))?);
         node.set_payload(&payload::encode([(payload::VISITOR, command)]))?;
-        let visit = Visit { node: node.clone(), deadline: Instant::now() + options.timeout };
+        let visit = Visit {
+            node: node.clone(),
+            names: Names { node: node.clone(), listed: options.voters.clone() },
+            election: options.cluster.base.election.clone(),
+            deadline: Instant::now() + options.timeout,
+        };
         signals::on_ending(move |signal| {
             if ends_on(signal) {
                 // Held to the end, so that the command cannot report the quit as its failure.
@@ -134,6 +150,45 @@ impl Visit {
             self.node.configure(&Config::new().uri(local))?;
         }
         Ok(())
+    }
+
+    /// For a command that stays: from now on it is as wary of gossip as any member.
+    pub fn settle_in(&self) -> Result<()> {
+        Ok(self.node.configure(&Config::new().trust_gossip(false))?)
+    }
+
+    /// Joins the election as a follower.
+    pub fn follow(&self) -> Result<Election> {
+        let mut options = ElectionOptions::new(Voters::Learn);
+        options.name.clone_from(&self.election);
+        Ok(self.node.election(&options)?)
+    }
+
+    pub fn wait_leader(&self, election: &Election) -> Result<Leader> {
+        _ = election.wait_leader(self.time_left());
+        let status = election.status()?;
+        status.leader.clone().ok_or_else(|| self.vacancy(&status))
+    }
+
+    /// Why there is no leader, and what to try.
+    pub fn vacancy(&self, status: &ElectionStatus) -> anyhow::Error {
+        let reason = self.names.fill_in(status.reason.as_deref().unwrap_or_default());
+        match status.voters.is_empty() {
+            true => anyhow!(
+                "no member takes part in the election {:?}. Start agents with --voters, or name \
+                 another election with --election",
+                self.election
+            ),
+            false => anyhow!(
+                "there is no leader: {reason}. Start any voter that is down; if a majority is lost \
+                 for good, see `swimring voters recover --help`"
+            ),
+        }
+    }
+
+    /// Hands a ring's token back. If the leader does not get it, later numbers only jump.
+    pub fn leave(&self, ring: &Ring) {
+        _ = ring.leave(LEAVE_PATIENCE);
     }
 
     /// What is left of `--timeout`.

@@ -1,13 +1,13 @@
 //! `watch`: a live view. Without a terminal it prints a line for each change.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clap::Args;
-use swimring::{Endpoint, Status};
+use swimring::{Election, Endpoint, Status, Uuid};
 
 use crate::happening::{Happening, Narrator};
 use crate::members::{self, Row};
@@ -20,6 +20,7 @@ const FRAME: Duration = Duration::from_millis(100);
 const FIRST_SURVEY: Duration = Duration::from_millis(300);
 /// Round trips are kept fresh for the members on the screen, at this pace.
 const PING_PERIOD: Duration = Duration::from_secs(2);
+const TOKEN_PERIOD: Duration = Duration::from_millis(250);
 const RECENT_LINES: usize = 6;
 const CTRL_C: u8 = 3;
 
@@ -27,12 +28,20 @@ const CTRL_C: u8 = 3;
 pub struct Options {
     /// Any member, stock or native, as HOST:PORT [default: --join, or else 127.0.0.1:3301]
     addr: Vec<Endpoint>,
+    /// A ring whose token to show; may be repeated
+    #[arg(short, long = "ring", value_name = "NAME")]
+    rings: Vec<String>,
     #[command(flatten)]
     visit: visit::Options,
 }
 
+/// Each ring's name, and who had its token when the leader last answered.
+type Tokens = Arc<Mutex<Vec<(String, Option<Uuid>)>>>;
+
 struct View<'a> {
     visit: &'a Visit,
+    election: Arc<Election>,
+    tokens: Tokens,
     narrator: Narrator,
     recent: VecDeque<String>,
     /// The first row of members on the screen, and how many fit.
@@ -47,21 +56,21 @@ pub fn run(options: &Options) -> Result<()> {
     let flag = has_screen.clone();
     let ends_on = move |_| !flag.swap(false, Ordering::Relaxed);
     let visit = Visit::begin_with(&options.visit, &options.addr, "watch", ends_on)?;
+    let election = Arc::new(visit.follow()?);
     survey::complete(&visit.node, FIRST_SURVEY);
     let mut view = View {
         visit: &visit,
-        narrator: Narrator::default(),
+        tokens: track_tokens(election.clone(), &options.rings)?,
+        election,
+        narrator: Narrator::new(visit.names.clone()),
         recent: VecDeque::new(),
         top: 0,
         page: 0,
         pinged_at: Instant::now(),
     };
+    visit.settle_in()?;
     if !terminal::is_capable() {
-        loop {
-            if let Some(happening) = view.next_happening(Duration::MAX) {
-                text::say(format_args!("{} {happening}", text::timestamp()))?;
-            }
-        }
+        return view.print_changes();
     }
     // The table shows how things stood at the start.
     while view.next_happening(Duration::ZERO).is_some() {}
@@ -81,7 +90,57 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
+/// Asks the leader, on a thread of its own so that a silent one freezes nothing.
+fn track_tokens(election: Arc<Election>, rings: &[String]) -> Result<Tokens> {
+    let ask = move |ring: &String| match election.holder(ring, TOKEN_PERIOD * 4) {
+        Err(error @ swimring::Error::InvalidArgument(_)) => Err(error),
+        holder => Ok((ring.clone(), holder.ok().flatten())),
+    };
+    let first = rings.iter().map(&ask).collect::<Result<_, _>>()?;
+    let (tokens, rings) = (Tokens::new(Mutex::new(first)), rings.to_vec());
+    let shared = tokens.clone();
+    std::thread::spawn(move || {
+        while let Ok(latest) = rings.iter().map(&ask).collect() {
+            *shared.lock().expect("nothing panics under it") = latest;
+            std::thread::sleep(TOKEN_PERIOD);
+        }
+    });
+    Ok(tokens)
+}
+
 impl View<'_> {
+    fn print_changes(&mut self) -> Result<()> {
+        let (mut told, say) =
+            (Vec::new(), |line: &str| text::say(format_args!("{} {line}", text::timestamp())));
+        loop {
+            if let Some(happening) = self.next_happening(FRAME) {
+                say(&happening.to_string())?;
+            }
+            let lines = self.token_lines();
+            lines.iter().filter(|line| !told.contains(*line)).try_for_each(|line| say(line))?;
+            told = lines;
+        }
+    }
+
+    fn token_lines(&self) -> Vec<String> {
+        let line = |(ring, holder): &(String, Option<Uuid>)| {
+            let holder = holder.map_or("nobody".into(), |id| self.visit.names.locate_uuid(id));
+            format!("token   {}: {holder}", text::printable(ring))
+        };
+        self.tokens.lock().expect("nothing panics under it").iter().map(line).collect()
+    }
+
+    /// Nothing, in a cluster that has no election.
+    fn leader_line(&self) -> Option<(String, Style)> {
+        let (status, names) = (self.election.status().ok()?, &self.visit.names);
+        if let Some(leader) = status.leader {
+            let line = format!("leader  {}, term {}", names.locate(&leader.member), leader.term);
+            return Some((line, Style::Plain));
+        }
+        let reason = status.reason.filter(|_| !status.voters.is_empty())?;
+        Some((format!("leader  none: {}", names.fill_in(&reason)), Style::Red))
+    }
+
     fn next_happening(&mut self, timeout: Duration) -> Option<Happening> {
         let events = std::iter::from_fn(|| self.visit.node.inbox().poll(timeout));
         events.filter_map(|(_, event)| self.narrator.tell(&event)).next()
@@ -106,6 +165,8 @@ impl View<'_> {
         let line = |text: &str, style: Style| style.paint(&table::clip(text, width), has_color);
         let rows = members::rows(self.visit, false);
         let mut lines = vec![line(&census(&rows), Style::Bold)];
+        lines.extend(self.leader_line().map(|(text, style)| line(&text, style)));
+        lines.extend(self.token_lines().iter().map(|text| line(text, Style::Plain)));
         lines.push(String::new());
 
         let recent = self.recent.iter().take(height / 4).rev().map(|text| line(text, Style::Plain));

@@ -17,12 +17,12 @@ use swimring::limits::MAX_MEMBERS;
 
 use super::log;
 use crate::happening::Happening;
-use crate::{members, payload, text};
+use crate::{payload, text};
 
 /// Enough to join the largest cluster.
 const MAX_QUEUED_EVENTS: usize = MAX_MEMBERS;
 /// These fields of the JSON are also variables, such as SWIMRING_EVENT.
-const VARIABLES: [&str; 5] = ["event", "uuid", "name", "address", "status"];
+const VARIABLES: [&str; 7] = ["event", "uuid", "name", "address", "status", "term", "is_leader"];
 
 pub struct Handler(SyncSender<Happening>);
 
@@ -31,7 +31,7 @@ impl Handler {
         let (sender, queue) = mpsc::sync_channel::<Happening>(MAX_QUEUED_EVENTS);
         thread::spawn(move || {
             for happening in queue {
-                if let Err(error) = run(&command, &to_json(&happening), timeout) {
+                if let Err(error) = run(&command, &happening.to_json(), timeout) {
                     log("warning", format_args!("the handler of {}: {error:#}", happening.event));
                 }
             }
@@ -46,18 +46,11 @@ impl Handler {
     }
 }
 
-fn to_json(happening: &Happening) -> Value {
-    let mut object = members::describe(&happening.member);
-    object["event"] = happening.event.into();
-    object
-}
-
 fn run(line: &str, event: &Value, timeout: Duration) -> Result<()> {
     let mut command = Command::new("/bin/sh");
     command.args(["-c", line]).stdin(Stdio::piped()).process_group(0);
     for field in VARIABLES {
-        let value =
-            if event[field].is_null() { String::new() } else { payload::plain(&event[field]) };
+        let value = payload::plain_or_empty(&event[field]);
         command.env(format!("SWIMRING_{}", field.to_uppercase()), value);
     }
     let mut child = command.spawn().context("start /bin/sh")?;

@@ -3,6 +3,7 @@
 mod handler;
 mod metrics;
 mod options;
+mod roles;
 
 use std::fmt::Display;
 use std::os::unix::fs::PermissionsExt;
@@ -17,6 +18,7 @@ use swimring::{Codec, Config, Event, LogLevel, Node, Notice};
 pub use options::Options;
 
 use crate::happening::Narrator;
+use crate::names::Names;
 use crate::{keys, signals, text};
 use handler::Handler;
 
@@ -25,12 +27,13 @@ const JOIN_PATIENCE: Duration = Duration::from_secs(5);
 
 pub fn run(options: &Options) -> Result<()> {
     let (sender, signals) = mpsc::channel();
-    signals::on_ending(move |signal| _ = sender.send(signal))?;
+    signals::on_ending_or_reload(move |signal| _ = sender.send(signal))?;
     // Whatever can fail comes before the first packet, so that a bad start disturbs nobody.
     let codecs = read_keys(&options.cluster.keys)?;
     let node = Arc::new(Node::new(&options.config(&codecs)?)?);
     node.set_payload(&options.payload()?)?;
     let metrics = options.metrics.map(|addr| metrics::serve(addr, node.clone())).transpose()?;
+    let _roles = options.roles.take(&node, &options.cluster.base.election)?;
     node.configure(&Config::new().seeds(options.cluster.join.clone()))?;
 
     let me = node.me();
@@ -39,7 +42,7 @@ pub fn run(options: &Options) -> Result<()> {
         log("start", format_args!("metrics at http://{addr}/metrics"));
     }
     let handler = options.handler.clone().map(|line| Handler::start(line, options.handler_timeout));
-    report_events(node.clone(), handler);
+    report_events(Names { node: node.clone(), listed: options.roles.voters.clone() }, handler);
     if !options.cluster.join.is_empty() {
         report_solitude(node.clone());
     }
@@ -85,14 +88,16 @@ fn obey(signals: &Receiver<i32>, node: &Node, source: &keys::Source) {
     }
 }
 
-fn report_events(node: Arc<Node>, handler: Option<Handler>) {
-    let (me, mut narrator) = (node.me().uuid, Narrator::default());
+fn report_events(names: Names, handler: Option<Handler>) {
+    let node = names.node.clone();
+    let (me, mut narrator) = (node.me().uuid, Narrator::new(names.clone()));
     let mut report = move |event: Event| match &event {
         Event::Member { member, .. } if member.uuid == me => {}
         // The narrator says the same, with names.
-        Event::Log { text, .. } if text.starts_with("member ") => {}
-        Event::Log { level: LogLevel::Warn, text } => log("warning", text),
-        Event::Log { level: LogLevel::Info, text } => log("info", text),
+        Event::Log { text, .. } if text.starts_with("member ") || text.contains(" leads in ") => {}
+        Event::Log { level: LogLevel::Warn, text } => log("warning", names.fill_in(text)),
+        Event::Log { level: LogLevel::Info, text } => log("info", names.fill_in(text)),
+        Event::Call(call) => _ = names.node.decline(call.id),
         Event::Notice(Notice::Joined) => log("info", "joined the cluster"),
         _ => {
             if let Some(happening) = narrator.tell(&event) {

@@ -9,6 +9,7 @@ use clap::Args;
 use swimring::limits::MAX_PAYLOAD;
 use swimring::{Codec, Config, Endpoint, Uuid};
 
+use super::roles;
 use crate::names::Identity;
 use crate::options::{self, DEFAULT_ADDRESS, duration, local_address, set};
 use crate::payload;
@@ -47,6 +48,8 @@ pub struct Options {
     #[arg(long, value_name = "TIME", value_parser = duration)]
     ack_timeout: Option<Duration>,
     #[command(flatten)]
+    pub roles: roles::Options,
+    #[command(flatten)]
     pub cluster: options::Cluster,
 }
 
@@ -59,6 +62,10 @@ impl Options {
             self.bind
         );
         let uuid = self.uuid.or(self.name.as_ref().map(|name| name.uuid));
+        ensure!(
+            uuid.is_some() || self.roles.state_dir.is_none(),
+            "a voter must be the same member after a restart: add --name or --uuid"
+        );
         let config = self.cluster.config(codecs)?.uuid(uuid.unwrap_or_else(Uuid::new_v4));
         let config = set(config.uri(self.bind), self.advertise.clone(), Config::advertise_uri);
         let config = set(config, self.heartbeat_rate, Config::heartbeat_rate);

@@ -1,0 +1,146 @@
+//! `lock`: runs a command while this process holds a ring's lock.
+//!
+//! Nothing that the command started may outlive the grant, whatever happens to this process. So the
+//! command runs under a [`warden`], which this process tells how long the grant lasts. Each of the
+//! two ends the command if the other is killed or stopped.
+
+mod tree;
+pub mod warden;
+
+use std::ffi::{OsString, c_int};
+use std::io::{IsTerminal, stderr};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use clap::Args;
+use swimring::limits::MAX_TIMER;
+use swimring::{Election, Error, Event, Ring, Started};
+
+use crate::visit::{self, Visit};
+use crate::{options, signals, text};
+use warden::{Order, Warden};
+
+/// The statuses that are not the command's. From 124 up they are those of `timeout`.
+const LOST: u8 = 123;
+const BUSY: u8 = 124;
+const FAILED: u8 = 125;
+
+/// Even a free lock takes a few round trips and a write to the voters' disks.
+const MIN_WAIT: Duration = Duration::from_millis(500);
+const QUIET_WAIT: Duration = Duration::from_secs(1);
+/// The command gets SIGTERM and SIGKILL when these shares of a lease are left. While renewals
+/// arrive, about four fifths always are.
+const TERM_MARGIN: f64 = 0.3;
+const KILL_MARGIN: f64 = 0.1;
+
+#[derive(Args)]
+pub struct Options {
+    /// The lock's name, which is that of a ring
+    #[arg(value_name = "NAME")]
+    ring: String,
+    /// The command and its arguments; it gets the fencing number in SWIMRING_FENCE
+    #[arg(required = true, last = true)]
+    command: Vec<OsString>,
+    /// Exit with status 124 if the lock is not free within this time [default: no limit]
+    #[arg(short, long, value_name = "TIME", value_parser = options::duration)]
+    wait: Option<Duration>,
+    #[command(flatten)]
+    visit: visit::Options,
+}
+
+pub fn run(options: &Options) -> ExitCode {
+    ExitCode::from(hold(options).unwrap_or_else(|error| {
+        text::complain(format_args!("{error:#}"));
+        FAILED
+    }))
+}
+
+fn hold(options: &Options) -> Result<u8> {
+    // Whichever comes first sets this: a signal, which then ends the process, or the command.
+    let is_decided = Arc::new(AtomicBool::new(false));
+    let ((sender, signals), flag) = (mpsc::channel(), is_decided.clone());
+    let ends_on = move |signal| !flag.swap(true, Ordering::SeqCst) || sender.send(signal).is_err();
+    let purpose = format!("lock {}", options.ring);
+    let visit = Visit::begin_with(&options.visit, &[], &purpose, ends_on)?;
+    let election = visit.follow()?;
+    let ring = election.ring(&options.ring)?;
+    visit.wait_leader(&election)?;
+    visit.settle_in()?;
+    let Some(fence) = acquire(options, &visit, &election, &ring)? else { return Ok(BUSY) };
+    while is_decided.swap(true, Ordering::SeqCst) {
+        std::thread::park();
+    }
+    let status = supervise(options, &ring, fence, signals);
+    visit.leave(&ring);
+    status
+}
+
+/// The fencing number, or `None` if the lock stayed busy.
+fn acquire(
+    options: &Options,
+    visit: &Visit,
+    election: &Election,
+    ring: &Ring,
+) -> Result<Option<u64>> {
+    let wait = options.wait.map_or(MAX_TIMER, |wait| wait.max(MIN_WAIT));
+    let request = match ring.start_lock(wait)? {
+        Started::Done(fence) => return Ok(Some(fence)),
+        Started::Pending(request) => request,
+    };
+    let name = &options.ring;
+    let holder = || match election.holder(name, MIN_WAIT) {
+        Ok(Some(uuid)) if uuid != visit.node.me().uuid => {
+            format!("; the token is with {}", visit.names.locate_uuid(uuid))
+        }
+        _ => String::new(),
+    };
+    let until = Instant::now() + QUIET_WAIT;
+    let next_event = || visit.node.inbox().poll(until.saturating_duration_since(Instant::now()));
+    if stderr().is_terminal()
+        && !std::iter::from_fn(next_event).any(|(_, event)| event == Event::Completed(request))
+    {
+        text::complain(format_args!("waiting for the lock {name:?}{}", holder()));
+    }
+    match visit.node.wait(request) {
+        Err(Error::Timeout(_)) => {
+            // Without a leader nobody has the lock, which a caller must not take for "busy".
+            visit.wait_leader(election)?;
+            text::complain(format_args!("the lock {name:?} is busy{}", holder()));
+            Ok(None)
+        }
+        answer => Ok(Some(answer?.number)),
+    }
+}
+
+/// Returns only when no process of the command is left.
+fn supervise(options: &Options, ring: &Ring, fence: u64, signals: Receiver<c_int>) -> Result<u8> {
+    let mut warden = Warden::start(&options.ring, fence, &options.command)?;
+    let mut lease = Duration::ZERO;
+    loop {
+        // In this order, so that a pause between the two reads makes the deadlines earlier.
+        let now = warden::now();
+        let left = ring.held_for(fence).unwrap_or_default();
+        lease = lease.max(left);
+        let before_end = |margin| now + left.saturating_sub(lease.mul_f64(margin));
+        let signal = signals.try_iter().find(|&signal| !signals::is_from_keyboard(signal));
+        let (term_at, kill_at) = (before_end(TERM_MARGIN), before_end(KILL_MARGIN));
+        warden.send(Order { term_at, kill_at, signal });
+        if let Some(status) = warden.wait(lease / 25)? {
+            return Ok(status);
+        }
+        // The warden is late, so it must have been stopped.
+        if left <= lease.mul_f64(KILL_MARGIN / 2.0) {
+            drop(warden);
+            return Ok(report_loss(&options.ring));
+        }
+    }
+}
+
+fn report_loss(ring: &str) -> u8 {
+    text::complain(format_args!("ended the command, since the lock {ring:?} could not be kept"));
+    LOST
+}

@@ -1,0 +1,201 @@
+//! The process between `lock` and its command. It adopts whatever the command leaves behind, ends
+//! all of that when its orders run out, and exits, with the command's status, when none is left.
+
+use std::ffi::{OsString, c_int};
+use std::io::{ErrorKind, Write};
+use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{self, Child, Command};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::{Errno, FdFlags, fcntl_setfd};
+use rustix::process::{Pid, Signal, WaitOptions, setpgid, wait};
+use rustix::time::{ClockId, clock_gettime};
+use serde::{Deserialize, Serialize};
+
+use super::tree::Tree;
+use super::{FAILED, report_loss};
+use crate::{signals, text};
+
+/// Under this name it survives an operator who kills every process called swimring.
+const PROGRAM: &str = "lock-warden";
+/// A wait does not count a suspend, so the clock is read at least this often.
+const MAX_NAP: Duration = Duration::from_millis(50);
+const NOT_EXECUTABLE: u8 = 126;
+const NOT_FOUND: u8 = 127;
+
+/// When to end the command unless a later order comes, and a signal to pass on now.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Order {
+    pub term_at: Duration,
+    pub kill_at: Duration,
+    pub signal: Option<c_int>,
+}
+
+/// The clock of leases, which all processes share.
+pub fn now() -> Duration {
+    clock_gettime(ClockId::Boottime).try_into().expect("the time since boot is positive")
+}
+
+/// Whether there is something to read, or the other end has closed.
+fn is_readable(socket: &UnixStream, timeout: Duration) -> bool {
+    let timeout = timeout.min(MAX_NAP).try_into().ok();
+    poll(&mut [PollFd::new(socket, PollFlags::IN)], timeout.as_ref()) == Ok(1)
+}
+
+/// The handle that `lock` has. Dropping it kills the warden and everything below it.
+pub struct Warden {
+    process: Child,
+    socket: UnixStream,
+    /// Set until the warden has exited by itself.
+    tree: Option<Tree>,
+}
+
+impl Warden {
+    /// The command starts with the first order.
+    pub fn start(ring: &str, fence: u64, command: &[OsString]) -> Result<Warden> {
+        let tree = Some(Tree::adopt()?);
+        let (socket, theirs) = UnixStream::pair()?;
+        socket.set_nonblocking(true)?;
+        fcntl_setfd(&theirs, FdFlags::empty())?;
+        let process = Command::new("/proc/self/exe")
+            .arg0(PROGRAM)
+            .args([&theirs.as_raw_fd().to_string(), "--"])
+            .args(command)
+            .env("SWIMRING_LOCK", ring)
+            .env("SWIMRING_FENCE", fence.to_string())
+            .spawn();
+        Ok(Warden { process: process.context("start /proc/self/exe")?, socket, tree })
+    }
+
+    pub fn send(&mut self, order: Order) {
+        // An order that is lost only leaves an earlier deadline in force.
+        _ = self.socket.write(&rmp_serde::to_vec(&order).expect("a Vec takes any write"));
+    }
+
+    /// The status to exit with, if the command has ended within `timeout`.
+    pub fn wait(&mut self, timeout: Duration) -> Result<Option<u8>> {
+        if !is_readable(&self.socket, timeout) {
+            return Ok(None);
+        }
+        let code = self.process.wait()?.code();
+        let code =
+            code.context("ended the command, since the process that watched it was killed")?;
+        self.tree = None;
+        Ok(Some(code as u8))
+    }
+}
+
+impl Drop for Warden {
+    fn drop(&mut self) {
+        if let Some(tree) = &self.tree {
+            tree.kill();
+        }
+    }
+}
+
+#[derive(Parser)]
+pub struct Options {
+    #[arg(value_parser = clap::value_parser!(RawFd).range(3..))]
+    socket: RawFd,
+    #[arg(required = true, last = true)]
+    command: Vec<OsString>,
+    #[arg(long, env = "SWIMRING_LOCK")]
+    lock: String,
+}
+
+impl Options {
+    /// `None` unless `lock` started this process.
+    pub fn of_this_process() -> Option<Options> {
+        (std::env::args_os().next()? == PROGRAM).then(Options::parse)
+    }
+}
+
+/// Whether the command was told to end because its orders ran out.
+static IS_LOST: AtomicBool = AtomicBool::new(false);
+
+pub fn run(options: &Options) -> u8 {
+    watch_over(options).unwrap_or_else(|error| {
+        text::complain(format_args!("{error:#}"));
+        FAILED
+    })
+}
+
+/// Returns only if the command was not started.
+fn watch_over(options: &Options) -> Result<u8> {
+    #[allow(unsafe_code)]
+    // SAFETY: `Warden::start` passes an open socket, which nothing else in this process knows of.
+    let socket = unsafe { UnixStream::from_raw_fd(options.socket) };
+    fcntl_setfd(&socket, FdFlags::CLOEXEC)?;
+    // `lock` passes these on. A handler, unlike "ignore", is not inherited by the command.
+    signals::on_ending(|_| {})?;
+    let tree = Tree::adopt()?;
+    let first = rmp_serde::from_read::<_, Order>(&socket).ok();
+    let Some(order) = first.filter(|order| now() < order.term_at) else {
+        return Ok(report_loss(&options.lock));
+    };
+    let program = &options.command[0];
+    let command = match signals::tied(Command::new(program).args(&options.command[1..])).spawn() {
+        Ok(child) => Pid::from_child(&child),
+        Err(error) => {
+            text::complain(format_args!("run {program:?}: {error}"));
+            let is_missing = error.kind() == ErrorKind::NotFound;
+            return Ok(if is_missing { NOT_FOUND } else { NOT_EXECUTABLE });
+        }
+    };
+    // The command stays in the caller's group, for the terminal. What stops or kills that group
+    // must miss this process.
+    _ = setpgid(None, None);
+    let lock = options.lock.clone();
+    std::thread::spawn(move || {
+        let status = reap_all(command);
+        let status = if IS_LOST.load(Ordering::SeqCst) { report_loss(&lock) } else { status };
+        process::exit(status.into());
+    });
+    obey(&socket, order, &tree)
+}
+
+/// Returns the command's status as a shell gives it, once every descendant has ended.
+fn reap_all(command: Pid) -> u8 {
+    let mut code = None;
+    loop {
+        match wait(WaitOptions::empty()) {
+            Ok(Some((pid, status))) if pid == command => {
+                let signal = status.terminating_signal().map(|signal| 128 + signal);
+                code = code.or(status.exit_status()).or(signal);
+            }
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(_) => return code.map_or(FAILED, |code| code as u8),
+        }
+    }
+}
+
+fn obey(socket: &UnixStream, mut order: Order, tree: &Tree) -> ! {
+    let mut is_orphaned = false;
+    loop {
+        if let Some(signal) = order.signal.take().and_then(Signal::from_named_raw) {
+            tree.signal(signal);
+        }
+        let now = now();
+        if (is_orphaned || now >= order.term_at) && !IS_LOST.swap(true, Ordering::SeqCst) {
+            tree.signal(Signal::TERM);
+        }
+        let next = if IS_LOST.load(Ordering::SeqCst) { order.kill_at } else { order.term_at };
+        if now >= order.kill_at {
+            tree.kill();
+            std::thread::sleep(MAX_NAP);
+        } else if is_orphaned {
+            std::thread::sleep((next - now).min(MAX_NAP));
+        } else if is_readable(socket, next - now) {
+            match rmp_serde::from_read(socket) {
+                Ok(later) => order = later,
+                Err(_) => is_orphaned = true,
+            }
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! `voters`: lists and changes who decides an election.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::{Args, Subcommand};
+use serde_json::{Value, json};
+use swimring::{Election, Uuid};
+
+use crate::names::Identity;
+use crate::table::{self, Column, Style};
+use crate::visit::{self, Visit};
+use crate::{options, payload, terminal, text};
+
+/// Once the list is known, a leader gets this long to show itself.
+const LEADER_PATIENCE: Duration = Duration::from_millis(200);
+
+#[derive(Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Options {
+    #[command(subcommand)]
+    action: Option<Action>,
+    #[command(flatten)]
+    list: List,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// List the voters, which is the default
+    List(List),
+    /// Make a running agent with a --state-dir a voter
+    Add(Change),
+    /// Remove a voter, running or not
+    Remove(Change),
+    /// Rewrite a stopped voter's record, after a majority is lost for good
+    ///
+    /// Stop every surviving voter, run this for one of them, start that one, and add the others
+    /// back. If the lost voters are in fact running there will be two leaders, and what only they
+    /// had saved is forgotten, so fencing numbers and tickets may repeat.
+    Recover(Recovery),
+}
+
+#[derive(Args)]
+struct List {
+    /// Print a JSON array
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    visit: visit::Options,
+}
+
+#[derive(Args)]
+struct Change {
+    /// Its name or UUID
+    voter: Identity,
+    #[command(flatten)]
+    visit: visit::Options,
+}
+
+#[derive(Args)]
+struct Recovery {
+    /// The new list, as names or UUIDs; it must include the owner of the record
+    #[arg(required = true, value_name = "VOTER", value_delimiter = ',')]
+    survivors: Vec<Identity>,
+    /// Where the record is [default: that of --config]
+    #[arg(long, value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+    #[command(flatten)]
+    base: options::Base,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    match &options.action {
+        None => list(&options.list),
+        Some(Action::List(options)) => list(options),
+        Some(Action::Add(options)) => change(options, true),
+        Some(Action::Remove(options)) => change(options, false),
+        Some(Action::Recover(options)) => recover(options),
+    }
+}
+
+fn list(options: &List) -> Result<()> {
+    let visit = Visit::begin(&options.visit, &[], "voters")?;
+    let election = visit.follow()?;
+    let status = loop {
+        _ = election.wait_leader(visit.time_left().min(LEADER_PATIENCE));
+        let status = election.status()?;
+        match &status.reason {
+            Some(_) if status.voters.is_empty() && !visit.time_left().is_zero() => continue,
+            Some(_) if status.voters.is_empty() => return Err(visit.vacancy(&status)),
+            Some(_) => text::complain(visit.vacancy(&status)),
+            None => ensure!(!status.voters.is_empty(), "this election runs with --voters none"),
+        }
+        break status;
+    };
+    let leader = status.leader.map(|leader| leader.member.uuid);
+    let mut rows: Vec<_> = status.voters.iter().map(|&id| describe(&visit, id, leader)).collect();
+    rows.sort_by_cached_key(|row| row["name"].as_str().map(str::to_owned));
+    Ok(text::say(match options.json {
+        true => text::json(&rows.into()),
+        false => {
+            table::render(&columns(&rows), terminal::size().0, terminal::has_color()).join("\n")
+        }
+    })?)
+}
+
+fn describe(visit: &Visit, uuid: Uuid, leader: Option<Uuid>) -> Value {
+    let member = visit.node.member(uuid);
+    json!({
+        "uuid": uuid,
+        "name": visit.names.name(uuid),
+        "address": member.as_ref().map(|member| member.addr),
+        "status": member.map_or("missing", |member| member.status.name()),
+        "role": if leader == Some(uuid) { "leader" } else { "voter" },
+    })
+}
+
+fn columns(rows: &[Value]) -> [Column; 5] {
+    let layout =
+        [("NAME", 12, 5), ("ADDRESS", 21, 2), ("STATUS", 9, 3), ("ROLE", 6, 4), ("UUID", 9, 1)];
+    layout.map(|(title, min_width, priority)| {
+        let cell =
+            |row: &Value| (payload::plain_or_empty(&row[title.to_lowercase()]), Style::Plain);
+        Column { title, min_width, priority, cells: rows.iter().map(cell).collect() }
+    })
+}
+
+fn change(Change { voter, visit }: &Change, adds: bool) -> Result<()> {
+    let mut visit = Visit::begin(visit, &[], "voters")?;
+    visit.names.listed.push(voter.clone());
+    let election = visit.follow()?;
+    visit.wait_leader(&election)?;
+    let was_voter = election.status()?.voters.contains(&voter.uuid);
+    let ask = if adds { Election::add_voter } else { Election::remove_voter };
+    ask(&election, voter.uuid, visit.time_left())
+        .map_err(|error| anyhow!(visit.names.fill_in(&error.to_string())))?;
+    let outcome = match (was_voter, adds) {
+        (false, true) => "is now a voter",
+        (true, true) => "was a voter already",
+        (true, false) => "is no longer a voter",
+        (false, false) => "was not a voter",
+    };
+    Ok(text::say(format_args!("{voter} {outcome}"))?)
+}
+
+fn recover(Recovery { survivors, state_dir, base }: &Recovery) -> Result<()> {
+    let dir = state_dir.as_ref().context("give the survivor's --state-dir, or its --config")?;
+    let uuids: Vec<_> = survivors.iter().map(|voter| voter.uuid).collect();
+    Election::recover(dir, &base.election, &uuids)?;
+    let list = survivors.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    Ok(text::say(format_args!("the voters are now {list}; start this agent again"))?)
+}
