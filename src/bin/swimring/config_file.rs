@@ -23,8 +23,9 @@ pub fn with_defaults(program: Command) -> Result<Command> {
 
 fn find_path(program: &Command) -> Option<PathBuf> {
     let matches = program.clone().try_get_matches().ok()?;
-    let mut levels = std::iter::successors(Some(&matches), |level| Some(level.subcommand()?.1));
-    levels.find_map(|level| level.try_get_one("config").ok()?.cloned())
+    let levels = std::iter::successors(Some(&matches), |level| Some(level.subcommand()?.1));
+    // Every level reads the environment, and only the last one has the flag.
+    levels.filter_map(|level| level.try_get_one("config").ok()?.cloned()).last()
 }
 
 fn apply(command: Command, settings: &Settings) -> Command {
