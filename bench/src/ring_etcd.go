@@ -1,12 +1,13 @@
-// The peer of the ring benchmark: one contending client on each member of a three-member etcd.
-// A put's revision is etcd's cheapest cluster-wide counter, and far cheaper than its lock.
+// The peer of the ring benchmark: a client in a loop on each member of a three-member etcd.
+// It prints the lines that ring.c does. A put counts as a ticket, since its revision is unique.
 package main
 
 import (
+	"bufio"
 	"context"
 	"fmt"
 	"log"
-	"sort"
+	"os"
 	"time"
 
 	"go.etcd.io/etcd/clientv3"
@@ -21,25 +22,29 @@ func check(err error) {
 	}
 }
 
-// Runs each step in a loop of its own, and prints the joint rate and the waits in microseconds.
-func measure(name string, steps []func()) {
-	results, end := make(chan []float64), time.Now().Add(span)
+func repeat(step func(), results chan<- []time.Duration) {
+	var waits []time.Duration
+	for end := time.Now().Add(span); time.Now().Before(end); {
+		since := time.Now()
+		step()
+		waits = append(waits, time.Since(since))
+	}
+	results <- waits
+}
+
+func measure(phase string, steps []func()) {
+	results, out := make(chan []time.Duration), bufio.NewWriter(os.Stdout)
 	for _, step := range steps {
-		go func(step func()) {
-			var waits []float64
-			for start := time.Now(); start.Before(end); start = time.Now() {
-				step()
-				waits = append(waits, time.Since(start).Seconds()*1e6)
-			}
-			results <- waits
-		}(step)
+		go repeat(step, results)
 	}
-	var all []float64
 	for range steps {
-		all = append(all, <-results...)
+		waits := <-results
+		fmt.Fprintln(out, phase, "rate", float64(len(waits))/span.Seconds())
+		for _, wait := range waits {
+			fmt.Fprintln(out, phase, "wait", wait.Microseconds())
+		}
 	}
-	sort.Float64s(all)
-	fmt.Println(name, float64(len(all))/span.Seconds(), all[len(all)/2], all[len(all)*99/100])
+	check(out.Flush())
 }
 
 func main() {

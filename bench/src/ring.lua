@@ -1,0 +1,46 @@
+-- The work of ring.c under Tarantool, with the same arguments and output.
+local clock, fiber, swimring = require('clock'), require('fiber'), require('swimring')
+
+local SPAN, PATIENCE = 2, 30
+local me, dir, start = tonumber(arg[1]), arg[2], tonumber(arg[3])
+
+local voters = {}
+for n = 1, 3 do voters[n] = ('00000000-0000-4000-8000-%012d'):format(n) end
+local s = assert(swimring.new({uuid = voters[me], uri = 10000 + me, seeds = {10001, 10002, 10003}}))
+local e = assert(s:election({voters = voters, state_dir = dir .. '/' .. me}))
+local r = assert(e:ring('bench'))
+
+local function lock_once()
+    local fence = assert(r:lock(PATIENCE))
+    assert(r:unlock(fence))
+    return fence
+end
+
+local function take_tickets(count)
+    local last
+    for _ = 1, count do last = assert(r:ticket(1, PATIENCE)) end
+    return last
+end
+
+local function measure(phase, call, batch, only_hand_offs)
+    while clock.time() < start do fiber.sleep(0.001) end
+    local last, calls, waits, first = 0, 0, {}, clock.monotonic()
+    local since = first
+    while since < first + SPAN do
+        local expected = last + batch
+        last = call(batch)
+        local finish = clock.monotonic()
+        if calls > 0 and last ~= expected then waits[#waits + 1] = finish - since end
+        calls, since = calls + batch, finish
+    end
+    io.write(('%s rate %.0f\n'):format(phase, (only_hand_offs and #waits or calls) / (since - first)))
+    for _, wait in ipairs(waits) do io.write(('%s wait %.0f\n'):format(phase, wait * 1e6)) end
+    start = start + SPAN + 0.25
+end
+
+while not (r:view() and #r:view().members == 3) do fiber.sleep(0.001) end
+measure('locks', lock_once, 1, true)
+measure('tickets', take_tickets, 64, false)
+if me == 3 then measure('alone', take_tickets, 64, false) else fiber.sleep(SPAN + 1) end
+io.flush()
+os.exit(0)

@@ -1,0 +1,59 @@
+/* What the ring's C benchmarks share: a member on the default options. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+#include <swimring.h>
+
+#define MUST(call) ((call) == SWIMRING_OK ? (void)0 : (fprintf(stderr, "ring: %s\n", swimring_last_error()), exit(1)))
+enum { PATIENCE = 30 };
+
+typedef struct {
+    swimring_inbox *inbox;
+    swimring_node *node;
+    swimring_election *election;
+    swimring_ring *ring;
+} member;
+
+static double seconds_on(clockid_t clock) {
+    struct timespec time;
+    clock_gettime(clock, &time);
+    return time.tv_sec + time.tv_nsec / 1e9;
+}
+
+static double now(void) { return seconds_on(CLOCK_MONOTONIC); }
+
+/* Member `n` has port `10000 + n`. Members 1 to 3 vote, and keep their records under `dir`. */
+static member join(int n, const char *dir) {
+    const uint8_t voters[3][16] = {{1, 0, 1}, {1, 0, 2}, {1, 0, 3}};
+    const char *seeds[] = {"127.0.0.1:10001", "127.0.0.1:10002", "127.0.0.1:10003"};
+    char text[4096];
+    swimring_config *config;
+    swimring_election_config *options;
+    member m;
+    MUST(swimring_config_new(&config));
+    MUST(swimring_config_set_uuid(config, (uint8_t[16]){1, n >> 8, n}));
+    snprintf(text, sizeof text, "127.0.0.1:%d", 10000 + n);
+    MUST(swimring_config_set_uri(config, text));
+    MUST(swimring_config_set_seeds(config, seeds, 3));
+    MUST(swimring_inbox_new(&m.inbox));
+    MUST(swimring_node_new(config, m.inbox, SWIMRING_DRIVER_BACKGROUND, &m.node));
+    MUST(swimring_election_config_new(&options));
+    MUST(swimring_election_config_set_voters(options, voters[0], 3));
+    snprintf(text, sizeof text, "%s/%d", dir, n);
+    if (n <= 3) MUST(swimring_election_config_set_state_dir(options, text));
+    MUST(swimring_election_new(m.node, options, &m.election));
+    MUST(swimring_ring_new(m.election, "bench", &m.ring));
+    swimring_election_config_free(options);
+    swimring_config_free(config);
+    return m;
+}
+
+static void await_members(member m, size_t count) {
+    for (size_t seated = 0; seated != count; usleep(1000)) {
+        swimring_ring_view *view = swimring_ring_get_view(m.ring);
+        seated = view ? view->member_count : 0;
+        swimring_ring_view_free(view);
+    }
+}
