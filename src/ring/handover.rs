@@ -98,8 +98,12 @@ impl Handover<'_> {
 
     /// The member with the newest cargo that can still be asked for it.
     pub fn newest_cargo(&self) -> Option<(Peer, Stamp)> {
-        let reachable = self.reports.iter().filter(|(party, (_, report))| {
-            report.applying.is_some() && self.roster.lessees.get(**party).is_some()
+        let lessees = &self.roster.lessees;
+        let reachable = self.reports.iter().filter(|&(party, (peer, report))| {
+            // Its lease may still be the last leader's.
+            let is_live =
+                |session| lessees.is_live(self.now, &Seat { peer: *peer, run: party.run, session });
+            report.applying.is_some_and(|session| is_live(session) || lessees.get(*party).is_some())
         });
         reachable.map(|(_, (peer, report))| (*peer, report.stamp)).max_by_key(|(_, stamp)| *stamp)
     }

@@ -42,6 +42,7 @@ pub(crate) use waiters::Request;
 use crate::Error;
 use crate::election::Election;
 use crate::io::Peer;
+use crate::safety::keeps;
 use crate::time::Time;
 
 /// The first ceilings are this far ahead: 50 ms of tickets at the highest rate.
@@ -110,7 +111,9 @@ impl Rings {
 
     fn end_session(&mut self) {
         self.cx.lease.end_session();
-        self.each_station(Station::unseat);
+        if keeps("a member without a lease gives up its seat") {
+            self.each_station(Station::unseat);
+        }
     }
 
     fn with_station<T>(

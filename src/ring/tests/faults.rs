@@ -12,8 +12,8 @@ use super::checker::is_lost;
 use super::member::NAMES;
 use super::sim::Sim;
 use crate::election::sim::{Chaos, LEASE, World, first_failure, for_each_seed, uuid_of};
-use crate::ring::Request;
 use crate::ring::types::Seat;
+use crate::ring::{Message, Request};
 use crate::safety;
 use crate::time::Time;
 
@@ -200,7 +200,7 @@ const RULES: [&str; 16] = [
     "a member's lease counts from its request",
     "a grantor allows for drift",
     "a seat lasts one session",
-    "no lease outlasts the saved one",
+    "a member without a lease gives up its seat",
     "earlier leaders' leases are waited out",
     "silent members are waited out",
     "numbers jump after a loss",
@@ -215,12 +215,42 @@ const RULES: [&str; 16] = [
     "the token goes in ring order",
 ];
 
+#[track_caller]
+fn assert_needed(rule: &'static str, scenario: impl Fn(u64)) {
+    let found = safety::without(rule, || first_failure(0..20_000, scenario));
+    let (_, failure) = found.unwrap_or_else(|| panic!("needless: {rule}"));
+    assert!(failure.contains("unsafe: "), "without {rule:?}: {failure}");
+}
+
 #[test]
 fn removing_any_safety_rule_breaks_a_promise() {
     for rule in RULES {
-        let search = || first_failure(0..20_000, |seed| drop(Workload::suffer(seed, true)));
-        let (_, failure) =
-            safety::without(rule, search).unwrap_or_else(|| panic!("needless: {rule}"));
-        assert!(failure.contains("unsafe: "), "without {rule:?}: {failure}");
+        assert_needed(rule, |seed| drop(Workload::suffer(seed, true)));
     }
+}
+
+/// Random faults take thousands of seeds to arrange this.
+#[test]
+fn a_leader_gives_no_longer_lease_than_its_successor_will_wait_out() {
+    let scenario = |seed| {
+        let world = World::with_options(seed, 5, 3, |member, options| {
+            options.preempt_after = None;
+            options.lease = if member == 1 { LEASE * 5 } else { LEASE };
+        });
+        let mut sim = Sim::new(world, 1000);
+        sim.absent.extend(0..3);
+        sim.form();
+        sim.lock(3);
+        for member in [3, 4] {
+            sim.member(member).withhold = |message| matches!(message, Message::Renew { .. });
+        }
+        sim.resign();
+        sim.run_for(LEASE / 50);
+        assert_eq!(sim.world.leader(), Some(1));
+        sim.world.isolate(&[1, 3]);
+        [3, 4].into_iter().for_each(|member| _ = sim.member(member).release());
+        sim.lock(4);
+    };
+    scenario(1);
+    assert_needed("no lease outlasts the saved one", scenario);
 }

@@ -3,6 +3,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use rand::RngExt;
 
@@ -11,7 +12,7 @@ use crate::election::{Context, Election, To};
 use crate::io::Peer;
 use crate::ring::message::ToMember;
 use crate::ring::record::{self, Charter};
-use crate::ring::types::{Hop, Place, Seat};
+use crate::ring::types::{Hop, Place, Seat, View};
 use crate::ring::{Epoch, Jump, Message, Outcome, Rings};
 use crate::time::Time;
 
@@ -55,6 +56,8 @@ pub struct Member {
     arrived: [(Epoch, u64); 2],
     passed: [(Epoch, u64); 2],
     charters: [Vec<u8>; 2],
+    /// A member that quits passes the token and forgets its view in one step.
+    last_views: [Arc<View>; 2],
 }
 
 impl Member {
@@ -87,7 +90,11 @@ impl Member {
     }
 
     fn watch_arrival(&mut self, ring: usize) {
-        let tour = self.rings.stations.get(ring).and_then(|station| station.tour.as_ref());
+        let Some(station) = self.rings.stations.get(ring) else { return };
+        if let Some(view) = &station.view {
+            self.last_views[ring].clone_from(view);
+        }
+        let tour = station.tour.as_ref();
         if let Some(held) = tour.map(|tour| (tour.epoch(), tour.held)).filter(|held| held.1 > 0)
             && std::mem::replace(&mut self.arrived[ring], held) != held
         {
@@ -102,7 +109,7 @@ impl Member {
         let is_own = store.trail == Some(hop) && !store.held_last;
         if is_own && self.passed[ring] < (hop.epoch, hop.number) {
             self.passed[ring] = (hop.epoch, hop.number);
-            let view = self.rings.stations[ring].view.as_ref()?;
+            let view = &self.last_views[ring];
             let (wants, size) = (token.wants.keys().copied().collect(), view.seats.len());
             self.note(Sighting::Passed { ring, hop, wants, size, to: *view.seat(hop.to)? });
         }
@@ -125,6 +132,7 @@ impl Layer for Member {
             arrived: Default::default(),
             passed: Default::default(),
             charters: Default::default(),
+            last_views: Default::default(),
         };
         member.note(Sighting::Started);
         member

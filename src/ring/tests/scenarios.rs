@@ -18,12 +18,6 @@ fn is_token(message: &Message) -> bool {
 }
 
 impl Sim {
-    fn resign(&mut self) {
-        let old = self.world.leader().unwrap();
-        self.world.act(old, |process, cx| process.election.resign(cx).unwrap());
-        self.run_until(|sim| sim.world.leader().is_some_and(|new| new != old));
-    }
-
     fn write_cargo(&mut self, member: usize, data: &[u8]) {
         let fence = self.lock(member);
         self.act(member, |rings, now| rings.set_cargo(now, 0, fence, data).unwrap());
@@ -270,6 +264,22 @@ fn a_lost_token_is_rebuilt_with_the_newest_cargo_that_survives() {
     sim.world.cuts.clear();
     sim.form();
     assert_eq!(sim.read_cargo(4), [3; 5000], "what was rolled back came back");
+}
+
+#[test]
+fn a_new_leader_fetches_the_cargo_of_a_member_whose_renewals_it_has_not_seen() {
+    let mut sim = Sim::formed(1, 5);
+    sim.write_cargo(3, &[3; 5000]);
+    sim.member(3).withhold = is_token;
+    let waiter = sim.ask(4, 0, Request::Lock, PATIENCE);
+    sim.run_for(MOMENT);
+    sim.member(3).withhold =
+        |message| is_token(message) || matches!(message, Message::Renew { .. });
+    sim.resign();
+    sim.run_for(LEASE / 5);
+    sim.member(3).release();
+    sim.number(waiter);
+    assert_eq!(*sim.member(4).rings.cargo(0), [3; 5000]);
 }
 
 #[test]

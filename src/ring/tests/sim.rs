@@ -199,6 +199,12 @@ impl Sim {
         id
     }
 
+    pub fn resign(&mut self) {
+        let old = self.world.leader().unwrap();
+        self.world.act(old, |process, cx| process.election.resign(cx).unwrap());
+        self.run_until(|sim| sim.world.leader().is_some_and(|new| new != old));
+    }
+
     pub fn cancel(&mut self, member: usize, ring: usize, id: u64) {
         self.act(member, |rings, now| rings.cancel(now, ring, id));
     }
