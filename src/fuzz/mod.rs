@@ -2,6 +2,7 @@
 
 mod calls;
 mod membership;
+mod ring;
 mod router;
 mod transport;
 
@@ -9,6 +10,7 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 
 pub use self::calls::calls;
 pub use self::membership::membership;
+pub use self::ring::ring;
 pub use self::router::router;
 pub use self::transport::transport;
 use crate::Uuid;
@@ -40,9 +42,14 @@ mod tests {
     #[test]
     fn the_targets_hold_their_invariants_on_random_input() {
         let (mut rng, mut input) = (StdRng::seed_from_u64(1), [0; 2000]);
-        for target in
-            [super::link, super::calls, super::transport, super::membership, super::router]
-        {
+        for target in [
+            super::link,
+            super::calls,
+            super::transport,
+            super::membership,
+            super::ring,
+            super::router,
+        ] {
             for _ in 0..200 {
                 rng.fill_bytes(&mut input);
                 target(&input);

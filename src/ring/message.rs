@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::types::{Bytes, Epoch, Hop, Numbers, Place, Stamp, View};
+use crate::limits::{MAX_CARGO, MAX_RING_NUMBER};
 
 /// A ring's name.
 pub(crate) type Name = Arc<str>;
@@ -105,6 +106,14 @@ pub(crate) struct Report {
     pub cargo: Option<Bytes>,
 }
 
+impl Report {
+    /// A leader saves what it is told, so a number out of range would stop the ring for good.
+    pub fn is_sound(&self) -> bool {
+        let Report { surrendered, next, cargo, .. } = self;
+        are_sound(&[surrendered.serial, next.ticket, next.fence], cargo)
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Token {
     pub hop: Hop,
@@ -119,6 +128,18 @@ pub(crate) struct Token {
     pub stamp: Stamp,
     /// Left out when the receiver has held the token since `written`.
     pub cargo: Option<Bytes>,
+}
+
+impl Token {
+    pub fn is_sound(&self) -> bool {
+        let Token { hop, next, ceilings, cargo, .. } = self;
+        are_sound(&[hop.number, next.ticket, next.fence, ceilings.ticket, ceilings.fence], cargo)
+    }
+}
+
+fn are_sound(numbers: &[u64], cargo: &Option<Bytes>) -> bool {
+    numbers.iter().all(|&number| number <= MAX_RING_NUMBER)
+        && cargo.as_ref().is_none_or(|cargo| cargo.0.len() <= MAX_CARGO)
 }
 
 /// A member's request for the token. It follows the token's trail until it meets it.

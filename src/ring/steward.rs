@@ -13,7 +13,7 @@ use super::roster::Roster;
 use super::types::{Bytes, Cargo, Hop, Numbers, Party, Place, Stamp};
 use crate::election::Election;
 use crate::io::Peer;
-use crate::limits::{MAX_CARGO, MAX_RING_LEASES, MAX_RING_MEMBERS};
+use crate::limits::{MAX_RING_LEASES, MAX_RING_MEMBERS};
 use crate::safety::keeps;
 use crate::time::Time;
 
@@ -102,7 +102,7 @@ impl Steward {
         let epoch = self.charter.view.epoch;
         let cx = &mut *desk.cx;
         match (message, place) {
-            (ToLeader::Report(report), _) => {
+            (ToLeader::Report(report), _) if report.is_sound() => {
                 self.take_report(desk, from, party, report);
                 return true;
             }
@@ -168,7 +168,7 @@ impl Steward {
         if self.reports.get(&party).is_some_and(is_newer) {
             return;
         }
-        if let Some(bytes) = report.cargo.take().filter(|bytes| bytes.0.len() <= MAX_CARGO)
+        if let Some(bytes) = report.cargo.take()
             && report.stamp > self.cargo.stamp
         {
             self.cargo = Cargo { stamp: report.stamp, bytes };

@@ -12,7 +12,7 @@ use super::holder::{Store, Visit};
 use super::message::{Name, ToLeader, ToMember, Token, Want};
 use super::types::{Cargo, Epoch, Hop, Numbers, Place, View};
 use crate::io::Peer;
-use crate::limits::{MAX_CARGO, MAX_PACKET_SIZE, MAX_RING_NUMBER};
+use crate::limits::MAX_PACKET_SIZE;
 use crate::safety::keeps;
 use crate::time::Time;
 
@@ -97,7 +97,8 @@ impl Tour {
 
     fn receive(&mut self, cx: &mut Context, store: &mut Store, from: Peer, mut token: Token) {
         let hop = token.hop;
-        if hop.to != self.place || !self.is_sound(&token) {
+        let are_seated = token.wants.keys().all(|&place| self.view.seat(place).is_some());
+        if hop.to != self.place || !are_seated || !token.is_sound() {
             return;
         }
         let is_duplicate = hop.number <= self.held && keeps("a hop is accepted once");
@@ -125,14 +126,6 @@ impl Tour {
         }
         token.wants.remove(&self.place);
         self.visit = Some(Visit::begin(cx.now, store, token));
-    }
-
-    fn is_sound(&self, token: &Token) -> bool {
-        let Token { next, ceilings, hop, .. } = token;
-        let numbers = [next.ticket, next.fence, ceilings.ticket, ceilings.fence, hop.number];
-        numbers.into_iter().all(|number| number <= MAX_RING_NUMBER)
-            && token.wants.keys().all(|&place| self.view.seat(place).is_some())
-            && token.cargo.as_ref().is_none_or(|cargo| cargo.0.len() <= MAX_CARGO)
     }
 
     fn route(&mut self, cx: &mut Context, want: Want) {
