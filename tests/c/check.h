@@ -79,6 +79,16 @@ static inline bool sees_payload(const swimring_node *node, uint8_t id, const cha
            member.payload_size == strlen(text) && memcmp(member.payload, text, strlen(text)) == 0;
 }
 
+/* Drops the events before it. */
+static inline swimring_event *next_event(swimring_inbox *inbox, swimring_event_kind kind) {
+    for (;;) {
+        swimring_event *event = swimring_inbox_poll(inbox, PATIENCE_SECONDS);
+        CHECK(event);
+        if (event->kind == kind) return event;
+        swimring_event_free(event);
+    }
+}
+
 static inline swimring_status set_text(swimring_node *node, const char *text) {
     return swimring_node_set_payload(node, (const uint8_t *)text, strlen(text));
 }

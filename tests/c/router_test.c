@@ -11,15 +11,6 @@ static uint32_t owner_count(const swimring_router *router) {
     return count;
 }
 
-static swimring_event *next_event(swimring_event_kind kind) {
-    for (;;) {
-        swimring_event *event = swimring_inbox_poll(inbox, PATIENCE_SECONDS);
-        CHECK(event);
-        if (event->kind == kind) return event;
-        swimring_event_free(event);
-    }
-}
-
 static bool holds(const swimring_id_range *ranges, size_t count, uint8_t key) {
     uint8_t id[16];
     OK(swimring_key_id(&key, 1, id));
@@ -76,7 +67,7 @@ int main(void) {
     CHECK(swimring_ownership_owner(NULL, NULL, 0) == -1 && swimring_ownership_size(NULL) == 0);
 
     OK(swimring_router_new(a, SWIMRING_DEFAULT_POINTS, &first));
-    swimring_event_free(next_event(SWIMRING_EVENT_OWNERS_CHANGED));
+    swimring_event_free(next_event(inbox, SWIMRING_EVENT_OWNERS_CHANGED));
     OK(swimring_router_take_moves(first, &answer));
     CHECK(answer->number == 1 && answer->data[0] == 0 && answer->data[31] == 0xff);
     swimring_answer_free(answer);
@@ -86,7 +77,7 @@ int main(void) {
 
     FAILS(swimring_router_start_call(first, NULL, 1, NULL, 0, 1, &request), invalid, "key is null");
     OK(swimring_router_start_call(first, &key, 1, (const uint8_t *)"hi", 2, PATIENCE_SECONDS, &request));
-    swimring_event *call = next_event(SWIMRING_EVENT_ROUTED_CALL);
+    swimring_event *call = next_event(inbox, SWIMRING_EVENT_ROUTED_CALL);
     CHECK(call->node_id == swimring_node_id(b) && call->key_size == 1 && call->key[0] == key);
     OK(swimring_node_reply(b, call->number, call->data, call->data_size));
     swimring_event_free(call);

@@ -4,6 +4,7 @@ mod detection;
 mod election;
 mod healing;
 mod identity;
+mod ring;
 mod router;
 mod spreading;
 mod storm;

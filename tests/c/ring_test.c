@@ -1,0 +1,150 @@
+/* Members share a ring's lock, tickets and cargo, the leader admits and evicts, and bad arguments
+ * are refused. */
+#include "check.h"
+
+typedef struct {
+    uint8_t uuid[SWIMRING_UUID_SIZE];
+    swimring_node *node;
+    swimring_election *election;
+    swimring_ring *ring;
+} member;
+
+static swimring_inbox *inbox;
+static char state_dir[] = "/tmp/swimring-ring-XXXXXX";
+
+/* Member 1 is the only voter. Its lease is too long to run out under Valgrind. */
+static member join(uint8_t id, const swimring_node *seed) {
+    member m = {.node = start(id, seed, inbox, SWIMRING_DRIVER_BACKGROUND)};
+    uint8_t voter[SWIMRING_UUID_SIZE];
+    swimring_election_config *config;
+    memset(m.uuid, id, sizeof m.uuid);
+    memset(voter, 1, sizeof voter);
+    OK(swimring_election_config_new(&config));
+    OK(swimring_election_config_set_voters(config, voter, 1));
+    OK(swimring_election_config_set_lease(config, 5));
+    if (id == 1) OK(swimring_election_config_set_state_dir(config, state_dir));
+    OK(swimring_election_new(m.node, config, &m.election));
+    swimring_election_config_free(config);
+    OK(swimring_ring_new(m.election, "jobs", &m.ring));
+    return m;
+}
+
+static uint64_t ticket(member m, uint64_t count) {
+    uint64_t first;
+    OK(swimring_ring_ticket(m.ring, count, PATIENCE_SECONDS, &first));
+    return first;
+}
+
+static uint64_t number_of(member m, uint64_t request) {
+    swimring_answer *answer;
+    OK(swimring_node_wait(m.node, request, &answer));
+    uint64_t number = answer->number;
+    swimring_answer_free(answer);
+    return number;
+}
+
+static void check_view_and_holder(member first, member second) {
+    swimring_ring_view *view = swimring_ring_get_view(second.ring);
+    CHECK(view && view->member_count == 2 && view->members[0] == 1 && view->members[16] == 2);
+    CHECK(view->predecessor[0] == 1 && view->successor[0] == 1 && view->jump_to == 0);
+    swimring_ring_view_free(view);
+
+    swimring_answer *answer;
+    uint64_t request;
+    OK(swimring_election_start_holder(first.election, "unused", PATIENCE_SECONDS, &request));
+    OK(swimring_node_wait(first.node, request, &answer));
+    CHECK(answer->data_size == 0);
+    swimring_answer_free(answer);
+}
+
+static void check_lock_and_cargo(member first, member second) {
+    static uint8_t full[SWIMRING_MAX_CARGO + 1] = "cargo", copy[SWIMRING_MAX_CARGO];
+    swimring_started cancelled, waiting;
+    swimring_answer *answer;
+    uint64_t fence, other = 0;
+    size_t size;
+    OK(swimring_ring_lock(first.ring, PATIENCE_SECONDS, &fence));
+    CHECK(fence == 1 && swimring_ring_held_for(first.ring, fence) > 0);
+    FAILS(swimring_ring_lock(second.ring, 0.02, &other), SWIMRING_TIMEOUT, "another member");
+    FAILS(swimring_ring_set_cargo(second.ring, fence, full, 1), SWIMRING_NOT_HELD, "not held");
+    FAILS(swimring_ring_set_cargo(first.ring, fence, full, sizeof full), SWIMRING_TOO_LARGE, "65537");
+    OK(swimring_ring_set_cargo(first.ring, fence, full, SWIMRING_MAX_CARGO));
+
+    OK(swimring_ring_start_lock(second.ring, PATIENCE_SECONDS, &cancelled));
+    OK(swimring_ring_start_lock(second.ring, PATIENCE_SECONDS, &waiting));
+    OK(swimring_ring_cancel(second.ring, cancelled.request));
+    FAILS(swimring_node_wait(second.node, cancelled.request, &answer), SWIMRING_CANCELLED, "cancel");
+    OK(swimring_ring_unlock(first.ring, fence));
+    CHECK(other == 0 && number_of(second, waiting.request) == 2);
+    CHECK(swimring_ring_held_for(first.ring, fence) == 0);
+    FAILS(swimring_ring_cargo(second.ring, copy, 4, &size), SWIMRING_TOO_LARGE, "buffer");
+    OK(swimring_ring_cargo(second.ring, copy, sizeof copy, &size));
+    CHECK(size == sizeof copy && memcmp(copy, full, size) == 0);
+    OK(swimring_ring_unlock(second.ring, 2));
+}
+
+static void check_admission_and_eviction(member first, member third) {
+    uint64_t turn, number;
+    swimring_event *event = next_event(inbox, SWIMRING_EVENT_APPLICANT);
+    CHECK(event->member.uuid[0] == 3 && !swimring_ring_get_view(third.ring));
+    swimring_event_free(event);
+    OK(swimring_election_admit(first.election, third.uuid, true));
+    OK(swimring_ring_start_turn(third.ring, 0, &turn));
+    CHECK(number_of(third, turn) == 3);
+
+    FAILS(swimring_election_evict(third.election, first.uuid), SWIMRING_NOT_LEADER, "leader");
+    OK(swimring_election_evict(first.election, third.uuid));
+    event = next_event(inbox, SWIMRING_EVENT_RING_LAPSE);
+    CHECK(event->number == 3 && event->ring_id == swimring_ring_id(third.ring));
+    swimring_event_free(event);
+    FAILS(swimring_ring_ticket(third.ring, 1, 1, &number), SWIMRING_REFUSED, "evicted");
+}
+
+static void check_arguments(member m) {
+    const swimring_status invalid = SWIMRING_INVALID_ARGUMENT;
+    swimring_ring *ring;
+    uint64_t number;
+    FAILS(swimring_ring_new(NULL, "jobs", &ring), invalid, "election is null");
+    FAILS(swimring_ring_new(m.election, "", &ring), invalid, "name must have");
+    FAILS(swimring_ring_lock(NULL, 1, &number), invalid, "ring is null");
+    FAILS(swimring_ring_lock(m.ring, 1, NULL), invalid, "fence is null");
+    FAILS(swimring_ring_ticket(m.ring, 1, 1, NULL), invalid, "first is null");
+    FAILS(swimring_ring_ticket(m.ring, 1, -1, &number), invalid, "timeout");
+    FAILS(swimring_ring_ticket(m.ring, 0, 1, &number), invalid, "count must be");
+    FAILS(swimring_ring_ticket(m.ring, UINT64_MAX, 1, &number), invalid, "count must be");
+    CHECK(swimring_ring_held_for(NULL, 1) == 0 && !swimring_ring_get_view(NULL));
+}
+
+/* Handles may be freed in any order. */
+static void finish(member m) {
+    uint64_t number;
+    swimring_node_free(m.node);
+    CHECK(swimring_ring_ticket(m.ring, 1, 1, &number) == SWIMRING_CLOSED);
+    swimring_election_free(m.election);
+    swimring_ring_free(m.ring);
+}
+
+int main(void) {
+    char command[64];
+    CHECK(mkdtemp(state_dir));
+    OK(swimring_inbox_new(&inbox));
+    member first = join(1, NULL), second = join(2, first.node);
+    CHECK(ticket(first, 10) == 0 && ticket(second, 1) == 10 && ticket(first, 1) == 11);
+    check_view_and_holder(first, second);
+    check_lock_and_cargo(first, second);
+
+    OK(swimring_election_screen_applicants(first.election, true));
+    member third = join(3, first.node);
+    check_admission_and_eviction(first, third);
+
+    CHECK(ticket(second, 1) == 12);
+    check_arguments(second);
+    OK(swimring_ring_leave(second.ring, PATIENCE_SECONDS));
+    finish(second);
+    CHECK(ticket(first, 1) == 13);
+    finish(third);
+    finish(first);
+    swimring_inbox_free(inbox);
+    snprintf(command, sizeof command, "rm -r %s", state_dir);
+    return system(command);
+}
