@@ -1,5 +1,5 @@
--- The demo's Lua members. Usage: member.lua MODULE NAME URI SEED, with the key in DEMO_KEY.
--- MODULE is 'swimring' or Tarantool's own 'swim': the same code runs on both.
+-- The demo's Lua members. Usage: member.lua MODULE NAME URI SEED, with the key in DEMO_KEY and a
+-- directory in DEMO_DIR. MODULE is 'swimring' or Tarantool's own 'swim', which stops at membership.
 local module, name, uri, seed = arg[1], arg[2], arg[3], arg[4]
 local swim = require(module)
 
@@ -8,9 +8,11 @@ local function say(text, ...)
     io.flush()
 end
 
+local function uuid(port) return ('00000000-0000-4000-8000-%012d'):format(port) end
+
 local node = swim.new()
 assert(node:set_codec({algo = 'aes256', mode = 'cbc', key = os.getenv('DEMO_KEY')}))
-assert(node:cfg({uri = uri, uuid = ('00000000-0000-4000-8000-%012d'):format(uri:match('%d+$'))}))
+assert(node:cfg({uri = uri, uuid = uuid(uri:match('%d+$'))}))
 assert(node:set_payload_raw('hello from ' .. name))
 
 local heard = {}
@@ -27,5 +29,28 @@ end)
 say('is up')
 assert(node:probe_member(seed))
 
--- Tarantool has an event loop. Plain LuaJIT needs this one.
-while not rawget(_G, 'box') do swim.poll(1) end
+if module == 'swim' then return end
+
+-- The script starts each step by making a file.
+local dir = os.getenv('DEMO_DIR') .. '/'
+local function await_cue(cue)
+    while not io.open(dir .. cue) do swim.poll(0.02) end
+end
+
+await_cue('elect')
+local voters = {uuid(3301), uuid(3302), uuid(3303)}
+local election = assert(node:election({voters = voters, state_dir = dir .. name}))
+election:on_change(function(leader, term)
+    if leader then say('sees that %s leads, in term %d', leader:uri(), term) end
+end)
+local ring = assert(election:ring('demo'))
+
+await_cue('tickets')
+say('takes ticket %d', assert(ring:ticket()))
+
+await_cue('contend')
+say('waits for the lock')
+assert(ring:with_lock(20, function(fence)
+    say('has the lock, with fence %d, and takes ticket %d', fence, assert(ring:ticket()))
+end))
+await_cue('a cue that never comes')
