@@ -823,6 +823,12 @@ enum swimring_status swimring_config_set_codec(struct swimring_config *config,
                                                size_t key_size);
 
 /**
+ * Sets every codec from the text of a key file, as `swimring keygen` writes it: one a line, such as
+ * "aes256-gcm:HEX" or "none". The first sends, and the rest are only accepted.
+ */
+enum swimring_status swimring_config_set_keys(struct swimring_config *config, const char *keys);
+
+/**
  * Also accepts packets under this codec, while a cluster changes keys. Call it after
  * `swimring_config_set_codec`.
  */

@@ -8,7 +8,7 @@ local kind = arg[1]
 
 local function start(options)
     local s = require('swimring').new()
-    if kind == 'gcm' then assert(s:set_codec({algo = 'aes256', mode = 'gcm', key = ('k'):rep(32)})) end
+    assert(s:set_codec({keys = kind == 'gcm' and 'aes256-gcm:' .. ('07'):rep(32) or 'none'}))
     assert(s:cfg(options))
     return s
 end

@@ -215,6 +215,7 @@ enum swimring_status swimring_config_set_codec(struct swimring_config *config,
                                                const char *mode,
                                                const uint8_t *key,
                                                size_t key_size);
+enum swimring_status swimring_config_set_keys(struct swimring_config *config, const char *keys);
 enum swimring_status swimring_config_accept_codec(struct swimring_config *config,
                                                   const char *algo,
                                                   const char *mode,

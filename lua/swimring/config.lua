@@ -19,7 +19,8 @@ local handle = require('swimring.handle')
 ---@field generation? integer|ffi.cdata* for `swimring.new` only
 
 ---@class swimring.Codec
----@field algo 'none'|'aes128'|'aes192'|'aes256'|'des'
+---@field keys? string the text of a key file, in place of all the other fields
+---@field algo? 'none'|'aes128'|'aes192'|'aes256'|'des'
 ---@field mode? 'ecb'|'cbc'|'cfb'|'ofb'|'gcm' 'cbc'
 ---@field key? string|ffi.cdata*
 ---@field key_size? integer
@@ -101,11 +102,25 @@ local function read_codec(codec, where)
     return {args.text(algo), mode ~= nil and args.text(mode) or nil, key, math.max(size, 0)}
 end
 
+local function from_keys(codec, where)
+    for name, value in pairs(codec) do
+        if name ~= 'keys' and value ~= nil then
+            args.raise(where, 'keys cannot be combined with %s', tostring(name))
+        end
+    end
+    local keys = args.text(codec.keys, where, 'keys')
+    local target = handle.expect(new())
+    local status = C.swimring_config_set_keys(target, keys)
+    if status ~= C.SWIMRING_OK then return refuse(target, status, 'swim.set_codec') end
+    return target
+end
+
 ---@param codec swimring.Codec
 ---@return ffi.cdata*? config
 ---@return swimring.Error?
 function config.from_codec(codec)
     local where = 'swim:set_codec'
+    if type(codec) == 'table' and codec.keys ~= nil then return from_keys(codec, where) end
     local sending = read_codec(codec, where)
     local accepted = codec.accept == nil and {} or codec.accept
     local codecs = args.list(accepted, where, 'accept', read_codec)

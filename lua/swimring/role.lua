@@ -3,7 +3,7 @@ local args, config = require('swimring.args'), require('swimring.config')
 local swimring, host = require('swimring'), require('swimring.host')
 
 local NAME = 'swimring.role'
-local MAX_SEEDS, MAX_KEY_FILE = 64, 4096
+local MAX_SEEDS, MAX_KEY_FILE = 64, 65536
 
 -- `s:cfg` keeps what is left out, but an option taken out of the config must lose its effect.
 local DEFAULTS = {
@@ -28,40 +28,27 @@ local function copy(source, what)
     return result
 end
 
-local function read_key(path)
+local function read_codec(path)
+    if path == nil then return {algo = 'none'} end
     local file = check(io.open(args.text(path, NAME, 'key_file')))
-    local text, err = file:read(MAX_KEY_FILE)
+    local text, err = file:read(MAX_KEY_FILE + 1)
     file:close()
-    local hex = (text or ''):gsub('^\xef\xbb\xbf', ''):match('^%s*(%x+)%s*$')
-    if not hex or #hex % 2 == 1 then
-        args.raise(NAME, '%s: %s', path, err or 'expected one key, in hexadecimal')
-    end
-    return hex:fromhex()
-end
-
-local CODEC_FIELDS = {algo = true, mode = true, key_file = true, accept = true}
-
-local function read_codec(fields)
-    local codec = copy(fields, 'codec')
-    for name in pairs(codec) do
-        if not CODEC_FIELDS[name] then
-            args.raise(NAME, 'unknown option codec.%s; a codec has algo, mode, key_file and accept',
-                       tostring(name))
-        end
-    end
-    codec.key = codec.key_file and read_key(codec.key_file)
-    codec.accept = copy(codec.accept, 'codec.accept')
-    for i, accepted in pairs(codec.accept) do codec.accept[i] = read_codec(accepted) end
+    if err then args.raise(NAME, '%s: %s', path, err) end
+    local codec = {keys = text or ''}
+    if #codec.keys > MAX_KEY_FILE then args.raise(NAME, '%s is too large for a key file', path) end
+    local checked, refusal = config.from_codec(codec)
+    if not checked then args.raise(NAME, '%s: %s', path, tostring(refusal)) end
+    config.free(checked)
     return codec
 end
 
 -- Returns the arguments of `s:cfg` and `s:set_codec`, both checked by the library.
 local function read(role_config)
     local options = copy(role_config, 'in roles_cfg')
-    local codec = read_codec(options.codec or {algo = 'none'})
-    options.codec = nil
+    if options.codec then args.raise(NAME, 'the codec comes from key_file, not from the config') end
+    local codec = read_codec(options.key_file)
+    options.key_file = nil
     config.free(check(config.from_options(options)))
-    config.free(check(config.from_codec(codec)))
     return options, codec
 end
 
@@ -125,7 +112,7 @@ end
 ---Raises if `apply` would refuse these options. It cannot tell whether the port is free.
 function role.validate(role_config) read(role_config) end
 
----Starts the node, or changes the running one. It reads the key files anew.
+---Starts the node, or changes the running one. It reads the key file anew.
 function role.apply(role_config)
     local options, codec = read(role_config)
     add_defaults(options)

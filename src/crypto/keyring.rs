@@ -30,8 +30,8 @@ impl Keyring {
         &self.0[0]
     }
 
-    /// In the order in which they are tried.
-    pub(crate) fn all(&self) -> &[Codec] {
+    /// The one that sends, and then the others: the order in which they are tried.
+    pub fn codecs(&self) -> &[Codec] {
         &self.0
     }
 }

@@ -2,6 +2,7 @@
 //! `docs/security.md` says what each protects against.
 
 mod gcm;
+mod key_file;
 mod keyring;
 mod stock;
 

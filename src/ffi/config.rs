@@ -196,6 +196,19 @@ pub unsafe extern "C" fn swimring_config_set_codec(
     set(config, |config| Ok(config.codec(unsafe { codec(algo, mode, key, key_size) }?)))
 }
 
+/// Sets every codec from the text of a key file, as `swimring keygen` writes it: one a line, such as
+/// "aes256-gcm:HEX" or "none". The first sends, and the rest are only accepted.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn swimring_config_set_keys(
+    config: Option<&mut swimring_config>,
+    keys: *const c_char,
+) -> swimring_status {
+    set(config, |config| {
+        // SAFETY: the header's conventions for text.
+        Ok(config.codec(unsafe { args::text(keys, "keys") }?.parse::<crate::Keyring>()?))
+    })
+}
+
 /// Also accepts packets under this codec, while a cluster changes keys. Call it after
 /// `swimring_config_set_codec`.
 #[unsafe(no_mangle)]

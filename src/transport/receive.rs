@@ -110,7 +110,7 @@ impl Transport {
             return Err(Refusal::Oversized);
         }
         let place = self.choose_codec(datagram, scratch)?;
-        let codec = &self.keyring.all()[place];
+        let codec = &self.keyring.codecs()[place];
         let mode = codec.mode();
         let plaintext = codec.open(datagram, scratch).ok_or(Refusal::Undecryptable)?;
         let (meta, content) = Meta::read(plaintext).map_err(|malformed| match mode {
@@ -134,13 +134,13 @@ impl Transport {
             // No stock member can send GCM, though one can have sent what a proxy sealed with it.
             // A proxy seals whatever its weakest codec opens, so that lasts only while we have one.
             let is_gcm = |codec: &Codec| codec.mode() == Some(Mode::Gcm);
-            let must_be_native =
-                mode == Some(Mode::Gcm) && (via.is_none() || self.keyring.all().iter().all(is_gcm));
+            let must_be_native = mode == Some(Mode::Gcm)
+                && (via.is_none() || self.keyring.codecs().iter().all(is_gcm));
             return if must_be_native { Err(Refusal::Unauthentic) } else { Ok(Some(packet)) };
         };
         let (origin, covered) = (address_bytes(origin), &content[..content.len() - tag.len()]);
         let is_authentic = if let Ok(mac) = tag.try_into().map(u128::from_be_bytes) {
-            self.keyring.all().iter().any(|codec| codec.mac([&origin, covered]) == Some(mac))
+            self.keyring.codecs().iter().any(|codec| codec.mac([&origin, covered]) == Some(mac))
         } else {
             let needs_mac = self.is_guarded() && (mode != Some(Mode::Gcm) || via.is_some());
             !needs_mac && tag == checksum(origin, covered)
@@ -162,7 +162,7 @@ impl Transport {
             let meta = codec.open(datagram, scratch).map(Meta::read);
             matches!(meta, Some(Ok((_, content))) if Body::read(content).is_ok())
         };
-        match self.keyring.all() {
+        match self.keyring.codecs() {
             [_] => Ok(0),
             codecs => codecs.iter().position(opens).ok_or(Refusal::Undecryptable),
         }
@@ -170,7 +170,7 @@ impl Transport {
 
     /// While plain text is accepted anyone can say anything, so there is nothing to guard.
     fn is_guarded(&self) -> bool {
-        self.keyring.all().iter().all(|codec| codec.mode().is_some())
+        self.keyring.codecs().iter().all(|codec| codec.mode().is_some())
     }
 
     fn forward(&mut self, route: Route, content: &[u8]) {

@@ -102,7 +102,8 @@ impl Traffic {
         for (reason, &count) in DROP_REASONS.iter().zip(&self.drops) {
             stats.counter("drops", count).labeled("reason", reason);
         }
-        for (place, (codec, &count)) in keyring.all().iter().zip(&self.opened_by_codec).enumerate()
+        for (place, (codec, &count)) in
+            keyring.codecs().iter().zip(&self.opened_by_codec).enumerate()
         {
             stats.counter("packets_opened", count).labeled("codec", format!("{place}:{codec}"));
         }

@@ -30,6 +30,21 @@ t.case('instances are told apart by name, and their series end with them', funct
     t.eq(scrape(), {})
 end)
 
+t.case('the election, the ring and the router have their series while they are open', function()
+    local s = nodes.quiet()
+    watch(s)
+    local e = assert(s:election({name = 'main', voters = 'none'}))
+    assert(assert(e:ring('jobs')):ticket(1, 20))
+    local p = assert(s:router())
+    assert(p:owner('key'))
+    local leads = 'swimring_election_is_leader{election="main",node="default"}'
+    local series = scrape()
+    t.eq({series[leads], series['swimring_rings_open{node="default"}'],
+          series['swimring_router_owners{node="default"}']}, {1, 1, 1})
+    e:close()
+    t.wait('the series ends', function() return scrape()[leads] == nil end)
+end)
+
 t.case('watching does not keep an instance running', function()
     watch(assert(nodes.module.new({uri = nodes.uri(), uuid = nodes.uuid()})))
     t.wait('the instance is collected', function()

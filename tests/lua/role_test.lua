@@ -96,39 +96,50 @@ t.case('a reload keeps the node, and an option that is taken out loses its effec
     nodes.join(s, nodes.quiet({cluster = 'b'}))
 end)
 
-t.case('keys come from files, which a reload reads again', function()
+t.case('keys come from a file, which a reload reads again', function()
     boot()
     local peer = nodes.lively()
     local other = {algo = 'aes256', mode = 'gcm', key = ('\0'):rep(32)}
     assert(peer:set_codec(nodes.merge(other, {key = KEY, accept = {other}})))
-    local right = {algo = 'aes256', mode = 'gcm',
-                   key_file = key_file('\xef\xbb\xbf ' .. KEY:hex():upper() .. '\r\n')}
-    local wrong = nodes.merge(right, {key_file = key_file(other.key:hex())})
-    local s = reload({codec = wrong})
+    local right, wrong = 'AES256-GCM: ' .. KEY:hex():upper(), 'aes256-gcm:' .. other.key:hex()
+    local path = key_file(wrong)
+    local s = reload({key_file = path})
     assert(peer:probe_member(s:self():uri()))
     t.wait('the ping is refused', function() return next(s:stats().packets_unreadable or {}) end)
-    reload({codec = nodes.merge(wrong, {accept = {right}})})
+    assert(fio.rename(key_file('\xef\xbb\xbf' .. wrong .. '\r\n ' .. right .. '\r\n'), path))
+    reload({key_file = path})
     assert(peer:probe_member(s:self():uri()))
     wait_for_status(s, peer:self():uuid(), 'alive')
-    assert(fio.rename(right.key_file, wrong.key_file))
-    local newcomer = nodes.quiet()
-    assert(newcomer:set_codec(nodes.merge(other, {key = KEY})))
-    nodes.join(reload({codec = wrong}), newcomer)
+    nodes.join(reload({}), nodes.quiet())
+end)
+
+t.case('a role that depends on it keeps its election, ring and router across a reload', function()
+    boot()
+    local s = reload({})
+    local e = assert(s:election({voters = {box.info.uuid}, state_dir = fio.tempdir()}))
+    local r, p = assert(e:ring('jobs')), assert(s:router())
+    local fence = assert(r:lock(20))
+    reload({heartbeat_rate = 0.5})
+    t.eq({e:is_leader(), r:is_held(fence), p:owner('key'):uri()}, {true, true, box.info.listen})
+    role.stop()
+    t.eq({e:is_leader(), r:is_held(fence)}, {false, false})
 end)
 
 t.case('validate names what is wrong, and starts nothing', function()
     boot()
-    local function aes(fields) return {codec = nodes.merge({algo = 'aes256'}, fields)} end
     for part, role_config in pairs({
         ['expected table in roles_cfg'] = 'yes',
         ['unknown option hartbeat'] = {hartbeat = 1},
         ['heartbeat_rate'] = {heartbeat_rate = -1},
         ['invalid uri'] = {uri = '127.0.0.1:70000'},
-        ['unknown option codec.key;'] = aes({key = KEY}),
-        ['/absent: No such file'] = aes({key_file = '/absent'}),
-        ['Is a directory'] = aes({key_file = fio.tempdir()}),
-        ['key: expected one key, in hexadecimal'] = aes({key_file = key_file('secret')}),
-        ['key size'] = aes({key_file = key_file('abcd')}),
+        ['comes from key_file'] = {codec = {algo = 'aes256', key = KEY}},
+        ['/absent: No such file'] = {key_file = '/absent'},
+        ['Is a directory'] = {key_file = fio.tempdir()},
+        ['holds no key'] = {key_file = key_file('')},
+        ['too large'] = {key_file = '/dev/zero'},
+        ['line 2: expected a cipher and a key'] = {key_file = key_file('none\nsecret')},
+        ['takes a key of 32 bytes'] = {key_file = key_file('aes256:abcd')},
+        ['UTF-8'] = {key_file = key_file('\xff\xfen\0o\0n\0e\0')},
     }) do
         t.raises(part, role.validate, role_config)
         t.eq(role.instance(), nil)
