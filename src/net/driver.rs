@@ -261,7 +261,9 @@ impl Shared {
     /// Carries out whatever the machine wants after an input.
     fn settle(&self, state: &mut State) {
         state.is_corked = false;
-        if !state.is_deferred() {
+        if state.is_deferred() {
+            state.machine.relay_changes();
+        } else {
             for (from, datagram) in std::mem::take(&mut state.early) {
                 state.machine.handle_datagram(from, &datagram);
             }

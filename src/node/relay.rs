@@ -9,12 +9,7 @@ impl Machine {
     /// Runs the layers until none has anything more for another. The link transmits last, so that
     /// an answer carries the acknowledgement and a batch of messages shares datagrams.
     pub(crate) fn relay(&mut self) {
-        for (member, changes) in std::mem::take(&mut self.swim.changes) {
-            self.tell_calls(&member, changes);
-            self.with_routing(|routing, layers, swim| {
-                routing.handle_member(layers, swim, &member, changes)
-            });
-        }
+        self.relay_changes();
         if self.has_quit || self.watchdog.is_stalled() {
             return self.flush_elections();
         }
@@ -31,6 +26,16 @@ impl Machine {
             if !self.link.has_events() {
                 return;
             }
+        }
+    }
+
+    /// The part of a relay that sends nothing.
+    pub(crate) fn relay_changes(&mut self) {
+        for (member, changes) in std::mem::take(&mut self.swim.changes) {
+            self.tell_calls(&member, changes);
+            self.with_routing(|routing, layers, swim| {
+                routing.handle_member(layers, swim, &member, changes)
+            });
         }
     }
 

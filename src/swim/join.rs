@@ -1,8 +1,9 @@
 //! Reaches addresses that are not members yet: seeds, and whatever the host or hearsay names.
 
+use std::collections::VecDeque;
 use std::net::SocketAddrV4;
 
-use hashlink::LinkedHashSet;
+use foldhash::HashSet;
 use rand::RngExt;
 
 use super::compose::Filling;
@@ -38,7 +39,9 @@ struct Seed {
 
 #[derive(Default)]
 pub(super) struct Joiner {
-    greetings: LinkedHashSet<SocketAddrV4>,
+    /// A queue and a set take half the memory of a linked set, and a whole table may wait here.
+    greetings: VecDeque<SocketAddrV4>,
+    queued: HashSet<SocketAddrV4>,
     budget: Budget<1024>,
     seeds: Vec<Seed>,
     tries: u32,
@@ -63,8 +66,8 @@ impl Joiner {
 impl Swim {
     /// Pings an address soon. Whoever answers becomes a member.
     pub fn greet(&mut self, addr: SocketAddrV4) {
-        if self.joiner.greetings.len() < MAX_MEMBERS {
-            self.joiner.greetings.replace(addr);
+        if self.joiner.greetings.len() < MAX_MEMBERS && self.joiner.queued.insert(addr) {
+            self.joiner.greetings.push_back(addr);
         }
     }
 
@@ -80,6 +83,7 @@ impl Swim {
             if self.joiner.budget.allows(io.now, self.timing.pace())
                 && let Some(addr) = self.joiner.greetings.pop_front()
             {
+                self.joiner.queued.remove(&addr);
                 self.ping(io, Destination::anyone(addr), &[], Filling::Introduction);
             }
         }
