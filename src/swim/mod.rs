@@ -15,6 +15,7 @@ mod note;
 mod probe;
 mod receive;
 mod refusal;
+mod schedule;
 mod sponsor;
 mod sync;
 mod table;
@@ -59,6 +60,7 @@ pub(crate) struct Swim {
     timing: Timing,
     table: Table,
     graveyard: graveyard::Graveyard,
+    schedule: schedule::Schedule,
     prober: probe::Prober,
     refusals: refusal::Refusals,
     checks: check::Checks,
@@ -83,7 +85,8 @@ impl Swim {
             timing: Timing::default(),
             table: Table::default(),
             graveyard: Default::default(),
-            prober: probe::Prober::new(io.now, unix_time),
+            schedule: schedule::Schedule::new(io.now, unix_time),
+            prober: Default::default(),
             refusals: Default::default(),
             checks: Default::default(),
             news: Default::default(),
@@ -116,6 +119,7 @@ impl Swim {
 
     pub fn set_timing(&mut self, now: Time, timing: Timing) {
         self.timing = timing;
+        self.schedule.advance(now, timing);
         self.prober.reschedule(now, timing);
     }
 
@@ -156,7 +160,8 @@ impl Swim {
         if self.has_yielded() {
             return;
         }
-        if let Some(round) = self.prober.take_beat(io.now, self.timing) {
+        self.probe_silent_partner(io);
+        if let Some(round) = self.schedule.take_beat(io.now, self.timing) {
             self.probe_round(io, round);
             self.fetch_stock_payloads();
             self.drop_expired(io);
@@ -177,6 +182,7 @@ impl Swim {
             return self.identity.deadline();
         }
         let deadlines = [
+            self.schedule.deadline(),
             self.prober.deadline(),
             self.refusals.deadline(),
             self.checks.deadline(),

@@ -1,12 +1,10 @@
 //! Finds silent members.
 //!
-//! Each heartbeat, all natives probe the member a common distance ahead of them in UUID order, so
-//! each member gets exactly one probe. An unanswered probe is repeated, also through proxies. A miss
-//! counts only while somebody's acks reach us, so a sick observer accuses nobody.
+//! An unanswered probe is repeated, also through proxies. A miss counts only while somebody's acks
+//! reach us, so a sick observer accuses nobody.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddrV4;
-use std::time::Duration;
 
 use rand::RngExt;
 use uuid::Uuid;
@@ -24,10 +22,6 @@ const MISSES_TO_BURY: u32 = 20;
 /// How many times longer an observer that hears nobody waits before it gives a member up.
 const MAX_STRETCH: usize = 8;
 const PROXIES: usize = 3;
-/// Stock members do not follow the schedule, so each native covers up to this many of them.
-const MAX_STOCK_PROBES: usize = 4;
-/// A prime above any cluster size: its multiples visit every distance before one repeats.
-const STRIDE: u128 = 2_654_435_761;
 
 /// A probe that has not been answered.
 pub(super) struct Watch {
@@ -39,47 +33,22 @@ pub(super) struct Watch {
     misses: u32,
 }
 
+#[derive(Default)]
 pub(super) struct Prober {
-    /// The wall clock minus our own, in nanoseconds.
-    clock_offset: u64,
-    next_beat: Time,
     pub watches: BTreeMap<Uuid, Watch>,
     last_ack: Option<(Time, Uuid)>,
     deaf_retries: usize,
 }
 
 impl Prober {
-    pub fn new(now: Time, unix_time: Duration) -> Prober {
-        let clock_offset = (unix_time.as_nanos() as u64).wrapping_sub(now.as_nanos());
-        let watches = BTreeMap::new();
-        Prober { clock_offset, next_beat: now, watches, last_ack: None, deaf_retries: 0 }
-    }
-
-    /// The heartbeats since the epoch, and the time until the next.
-    fn grid(&self, now: Time, timing: Timing) -> (u64, Duration) {
-        let wall = now.as_nanos().wrapping_add(self.clock_offset);
-        let beat = timing.heartbeat.as_nanos() as u64;
-        (wall / beat, Duration::from_nanos(beat - wall % beat))
-    }
-
     pub fn reschedule(&mut self, now: Time, timing: Timing) {
-        self.next_beat = now + self.grid(now, timing).1;
         for watch in self.watches.values_mut() {
             watch.retry_at = watch.retry_at.min(now + timing.retry());
         }
     }
 
-    /// The number of the heartbeat, if one is due.
-    pub fn take_beat(&mut self, now: Time, timing: Timing) -> Option<u64> {
-        (self.next_beat <= now).then(|| {
-            let (round, wait) = self.grid(now, timing);
-            self.next_beat = now + wait;
-            round
-        })
-    }
-
     pub fn deadline(&self) -> Time {
-        self.watches.values().map(|watch| watch.retry_at).fold(self.next_beat, Time::min)
+        self.watches.values().map(|watch| watch.retry_at).fold(Time::NEVER, Time::min)
     }
 
     pub fn watch_count(&self) -> usize {
@@ -93,26 +62,6 @@ impl Prober {
 }
 
 impl Swim {
-    /// Our place among the natives.
-    pub(super) fn rank(&self) -> usize {
-        self.table.natives().partition_point(|&uuid| uuid < self.me)
-    }
-
-    pub(super) fn probe_round(&mut self, io: &mut Io, round: u64) {
-        let (natives, others) = (self.table.natives(), self.table.others());
-        let turn = |modulus: usize| (u128::from(round) * STRIDE % modulus as u128) as usize;
-        let (rank, count) = (self.rank(), natives.len());
-        let native = (count > 1).then(|| natives[(rank + 1 + turn(count - 1)) % count]);
-        // The natives deal out a window of the others, which moves on if it cannot hold them all.
-        let places = ((rank + turn(count)) % count..others.len()).step_by(count);
-        let window = (round % others.len().max(1) as u64) as usize * count * MAX_STOCK_PROBES;
-        let stock =
-            places.take(MAX_STOCK_PROBES).map(|place| others[(window + place) % others.len()]);
-        for uuid in native.into_iter().chain(stock).collect::<Vec<_>>() {
-            self.probe(io, uuid);
-        }
-    }
-
     /// Pings a live member and waits for its ack.
     pub fn probe(&mut self, io: &mut Io, uuid: Uuid) {
         let is_target = |entry: &&Entry| entry.is_live() && uuid != self.me;

@@ -129,6 +129,9 @@ impl Swim {
         };
         let digest = self.table.digest();
         let differs = is_native && theirs.is_none_or(|(theirs, _)| theirs != digest);
+        if is_native && !differs && packet.via.is_none() {
+            self.schedule.note_ping(io.now, packet.body.source);
+        }
         let note = Note::Digest(digest, differs.then(|| self.sync.cookie(back.addr)));
         let body = self.probe_body(io, true, &[], filling);
         compose::send(io, back, &body, &note);

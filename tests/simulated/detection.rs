@@ -114,7 +114,8 @@ fn a_member_resumed_with_acks_queued_accuses_nobody() {
         let mut cluster = Cluster::converged(10, seed, quick());
         let probes = |cluster: &Cluster| cluster.node(4).stats().get("probes");
         let before = probes(&cluster);
-        cluster.run_until(BEAT * 2, |cluster| probes(cluster) > before);
+        // It is the one of its pair to ping in about every second heartbeat.
+        cluster.run_until(BEAT * 30, |cluster| probes(cluster) > before);
         cluster.pause(4);
         cluster.run_for(pause);
         cluster.resume(4);

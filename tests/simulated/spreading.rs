@@ -21,12 +21,12 @@ fn an_update_takes_network_time_and_at_most_four_datagrams_a_member() {
 }
 
 #[test]
-fn an_idle_member_sends_one_ping_and_one_ack_a_heartbeat_whatever_the_payloads() {
+fn an_idle_member_sends_one_datagram_a_heartbeat_whatever_the_payloads() {
     let mut cluster = Cluster::converged(100, 1, quick());
     (0..100).for_each(|id| set_payload(&mut cluster, id, &[id as u8; 1200]));
     cluster.run_for(BEAT * 20);
-    assert!(bytes_per_member_beat(&mut cluster, BEAT, 30) <= 250);
-    assert_eq!(cluster.network.sent.datagrams, 2 * 100 * 30);
+    assert!(bytes_per_member_beat(&mut cluster, BEAT, 30) <= 125);
+    assert_eq!(cluster.network.sent.datagrams, 100 * 30);
 }
 
 #[test]
