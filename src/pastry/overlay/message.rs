@@ -49,6 +49,28 @@ impl From<Packed> for Contact {
     }
 }
 
+/// Contacts travel as one string of bytes, since a header for each would not fit the smallest packet.
+mod packed {
+    use serde::de::Error;
+    use serde::{Deserializer, Serializer};
+
+    use super::{Contact, Owner};
+
+    pub fn serialize<S: Serializer>(contacts: &[Contact], to: S) -> Result<S::Ok, S::Error> {
+        let bytes = contacts.iter().flat_map(|&contact| Owner::from(contact).to_bytes());
+        to.serialize_bytes(&Vec::from_iter(bytes))
+    }
+
+    pub fn deserialize<'a, D: Deserializer<'a>>(from: D) -> Result<Vec<Contact>, D::Error> {
+        match serde_bytes::deserialize::<&[u8], D>(from)?.as_chunks() {
+            (whole, []) => {
+                Ok(whole.iter().map(|&bytes| super::Packed::new(bytes).into()).collect())
+            }
+            _ => Err(D::Error::custom("part of a contact")),
+        }
+    }
+}
+
 /// A part of a node's state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Part {
@@ -92,12 +114,12 @@ pub(crate) enum Message {
     Silent(Id),
     Ask(Part),
     /// Some or all of a part.
-    Tell(Part, Vec<Contact>),
+    Tell(Part, #[serde(with = "packed")] Vec<Contact>),
     Route(Route),
     /// The sender is the last node on the receiver's join route.
     Welcome,
     /// The sender owns the key. The contacts are the next closest.
-    Found(u32, u8, Vec<Contact>),
+    Found(u32, u8, #[serde(with = "packed")] Vec<Contact>),
 }
 
 #[cfg(test)]
