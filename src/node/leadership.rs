@@ -32,6 +32,7 @@ impl Machine {
     }
 
     pub(crate) fn check_election(&self, options: &ElectionOptions) -> Result<()> {
+        self.check_has_table("an election")?;
         self.elections.check(options, self.io.me().uuid)
     }
 

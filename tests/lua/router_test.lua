@@ -146,6 +146,7 @@ t.case('failures and misuse name their cause', function()
     local alone = nodes.lively({overlay = true, seeds = nodes.uri()})
     t.fails('TimedOut', 'the owner is not known yet', alone:router({points = 0}):owner('k', 0.05))
     t.fails('IllegalParams', 'overlay has none', alone:add_member({uuid = nodes.uuid(), uri = 1}))
+    t.fails('IllegalParams', 'overlay has none', alone:election({voters = 'none'}))
 end)
 
 t.case('the example cache keeps two copies of each key as members join, leave and crash', function()
