@@ -105,7 +105,7 @@ impl Router {
 
     /// Starts a [`Router::call`] and returns at once, as [`Node::start_call`] does.
     pub fn start_call(&self, key: &[u8], data: &[u8], timeout: Duration) -> Result<RequestId> {
-        self.0.command(|machine| machine.start_routed_call(key, data, timeout))
+        self.0.command_in_burst(|machine| machine.start_routed_call(key, data, timeout))
     }
 
     /// Hands this member's keys to the others, as dropping the router does.
