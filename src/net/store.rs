@@ -35,9 +35,14 @@ impl Store {
         let path = std::path::absolute(path).map_err(unwritable())?;
         let lock = File::create(beside(&path, "lock")).map_err(unwritable())?;
         take_lock(&lock, &path)?;
+        let bytes = read(&path).map_err(Error::system(format!("read {path:?}")))?;
+        if bytes.is_some() {
+            // The last run may have died between its rename and its sync, and this one will answer
+            // from what it has read.
+            File::open(dir).and_then(|dir| dir.sync_all()).map_err(unwritable())?;
+        }
         let draft = beside(&path, "new");
         fs::write(&draft, [0]).and_then(|()| fs::remove_file(&draft)).map_err(unwritable())?;
-        let bytes = read(&path).map_err(Error::system(format!("read {path:?}")))?;
         Ok((Store { path, _lock: lock }, bytes))
     }
 }
