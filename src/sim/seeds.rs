@@ -4,11 +4,11 @@ use std::ops::Range;
 use std::thread;
 
 /// The seeds for a test that runs `count` by default. `SWIMRING_SEEDS=n` changes the count, and
-/// `SWIMRING_SEED=n` picks one seed.
+/// `SWIMRING_SEED=n` picks one seed. Together they give that many from that seed on.
 pub fn seeds(count: u64) -> Range<u64> {
     let variable = |name| std::env::var(name).ok().map(|text| text.trim().parse().expect(name));
     match variable("SWIMRING_SEED") {
-        Some(seed) => seed..seed + 1,
+        Some(seed) => seed..seed + variable("SWIMRING_SEEDS").unwrap_or(1),
         None => 0..variable("SWIMRING_SEEDS").unwrap_or(count),
     }
 }
