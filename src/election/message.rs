@@ -5,14 +5,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::record::{Entry, Roster, Stamp};
+use super::record::{Entry, MAX_TERM, Roster, Stamp};
 use super::{Leader, VoterChange};
 use crate::io::Peer;
 use crate::limits::{MAX_LEASE, MAX_VOTERS};
 use crate::time::Time;
-
-/// Terms stay exact as Lua numbers.
-const MAX_TERM: u64 = 1 << 53;
 
 /// Whom a message is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -121,9 +118,11 @@ pub(crate) enum Message {
         stamp: Stamp,
         freed: u64,
     },
+    /// The vote counts for `lease` from the request.
     Voted {
         receipt: Receipt,
         term: u64,
+        lease: Duration,
     },
     /// Asks for a lease. `leads` says that the sender holds one already.
     Renew {
@@ -195,16 +194,13 @@ impl Message {
     }
 
     fn is_within_limits(&self) -> bool {
-        let fits = |roster: &Roster| {
-            (1..=MAX_VOTERS).contains(&roster.ids.len()) && roster.ids.is_sorted_by(|a, b| a < b)
-        };
         match self {
             Message::Report(report) => {
-                fits(&report.roster) && report.term < MAX_TERM && report.lease <= MAX_LEASE
+                report.roster.is_sound() && report.term < MAX_TERM && report.lease <= MAX_LEASE
             }
-            Message::Part(part) => fits(&part.roster) && part.stamp.term < MAX_TERM,
+            Message::Part(part) => part.roster.is_sound() && part.stamp.term < MAX_TERM,
             Message::Coordinator { leader, roster, valid_for } => {
-                fits(roster) && leader.term < MAX_TERM && *valid_for <= MAX_LEASE
+                roster.is_sound() && leader.term < MAX_TERM && *valid_for <= MAX_LEASE
             }
             Message::Reign { term, valid_for, .. } => *term < MAX_TERM && *valid_for <= MAX_LEASE,
             Message::Vote { term, .. }

@@ -3,17 +3,18 @@
 //! It is safe whenever [`Quorum::stand`] is called, and on however many members. Nomination only
 //! chooses a good moment.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use uuid::Uuid;
 
 use super::message::{Message, Report};
-use super::record::Stamp;
+use super::record::{MAX_TERM, Stamp};
 use super::step::Step;
 use super::tenure::{Petition, Tenure};
 use super::transfer::part_after;
 use super::voter::{Claim, Voter};
 use crate::io::Peer;
+use crate::safety::keeps;
 use crate::time::Time;
 
 /// A candidate's request for a term.
@@ -21,10 +22,17 @@ use crate::time::Time;
 pub(super) struct Ballot {
     term: u64,
     stamp: Stamp,
-    votes: BTreeSet<Uuid>,
+    /// Until when each vote counts: for the voter's own lease, since one that loses its disk waits
+    /// no longer before it learns the record and may vote again.
+    votes: BTreeMap<Uuid, Time>,
     resend_at: Time,
-    /// Within a lease of the start, since a voter that loses its disk waits no longer.
     ends_at: Time,
+}
+
+impl Ballot {
+    fn has_vote(&self, id: Uuid, now: Time) -> bool {
+        self.votes.get(&id).is_some_and(|&until| now < until || !keeps("a vote lasts for a lease"))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -65,12 +73,13 @@ impl Quorum {
 
     /// Asks the voters for the next term.
     pub fn stand(&mut self, step: &mut Step) {
-        if self.is_idle() && self.is_eligible(step) {
-            self.seen_term = self.seen_term.max(self.voter.record.term) + 1;
+        let term = self.seen_term.max(self.voter.record.term) + 1;
+        if self.is_idle() && self.is_eligible(step) && term < MAX_TERM {
+            self.seen_term = term;
             self.role = Role::Standing(Ballot {
-                term: self.seen_term,
+                term,
                 stamp: self.voter.record.stamp,
-                votes: BTreeSet::new(),
+                votes: BTreeMap::new(),
                 resend_at: step.now,
                 ends_at: step.after(1),
             });
@@ -125,11 +134,13 @@ impl Quorum {
                 step.reply(from, Message::Part(part_after(&self.voter.record, cursor)));
             }
             (Message::Part(part), _) => self.voter.receive(step, from, part),
-            (Message::Voted { term, .. }, Role::Standing(ballot)) if term == ballot.term => {
+            (Message::Voted { receipt, term, lease }, Role::Standing(ballot))
+                if term == ballot.term && self.voter.record.roster.has(from.uuid) =>
+            {
                 let record = &mut self.voter.record;
-                ballot.votes.extend(record.roster.has(from.uuid).then_some(from.uuid));
-                let has_own = ballot.votes.contains(&step.me.uuid);
-                if has_own && ballot.votes.len() >= record.roster.majority() {
+                ballot.votes.insert(from.uuid, receipt.asked_at() + lease);
+                let has_vote = |id| ballot.has_vote(id, step.now);
+                if has_vote(step.me.uuid) && record.roster.agreed(has_vote) {
                     self.role = Role::Elected(Box::new(Tenure::new(step, record)));
                 }
             }
@@ -169,7 +180,8 @@ impl Quorum {
                 ballot.resend_at = step.after(20);
                 let (receipt, term) = (step.receipt(), ballot.term);
                 let vote = Message::Vote { receipt, term, stamp: ballot.stamp, freed };
-                let waiting = record.roster.ids.iter().filter(|id| !ballot.votes.contains(id));
+                let now = step.now;
+                let waiting = record.roster.ids.iter().filter(|&&id| !ballot.has_vote(id, now));
                 step.send_each(waiting.copied(), &vote);
             }
             Role::Elected(tenure) => {

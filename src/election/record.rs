@@ -11,11 +11,13 @@ use uuid::Uuid;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::VoterChange;
-use crate::limits::{MAX_RECORD_BYTES, MAX_RECORD_KEYS, MAX_RECORD_VALUE};
+use crate::limits::{MAX_LEASE, MAX_RECORD_BYTES, MAX_RECORD_KEYS, MAX_RECORD_VALUE, MAX_VOTERS};
 use crate::{Error, Result};
 
 const MAGIC: &[u8; 8] = b"swimring";
 const FORMAT: u32 = 1;
+/// Terms stay exact as Lua numbers.
+pub(super) const MAX_TERM: u64 = 1 << 53;
 /// How far a recovery raises the term, to clear the terms that only the lost voters knew.
 const RECOVERY_JUMP: u64 = 1_000_000;
 
@@ -45,6 +47,11 @@ impl Roster {
         let mut ids = ids.to_vec();
         ids.sort();
         Roster { ids, edition }
+    }
+
+    /// Whether a list from the network or the disk is one that a member could have written.
+    pub fn is_sound(&self) -> bool {
+        (1..=MAX_VOTERS).contains(&self.ids.len()) && self.ids.is_sorted_by(|a, b| a < b)
     }
 
     pub fn has(&self, id: Uuid) -> bool {
@@ -219,8 +226,16 @@ impl Record {
             .and_then(<[u8]>::split_first_chunk)
             .ok_or(Unreadable::Damaged)?;
         match u32::from_be_bytes(*format) {
-            FORMAT => rmp_serde::from_slice(body).map_err(|_| Unreadable::Damaged),
+            FORMAT => (rmp_serde::from_slice(body).ok())
+                .filter(|(_, record)| Record::is_sound(record))
+                .ok_or(Unreadable::Damaged),
             format => Err(Unreadable::Newer { format }),
         }
+    }
+
+    fn is_sound(&self) -> bool {
+        (self.stamp.term..MAX_TERM).contains(&self.term)
+            && self.lease <= MAX_LEASE
+            && self.roster.is_sound()
     }
 }

@@ -21,6 +21,8 @@ use crate::time::Time;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Seat {
     boot: u64,
+    /// When the newest renewal that it answered was sent.
+    asked_at: Time,
     until: Time,
     /// The newest version of this term on its disk.
     saved: u64,
@@ -128,15 +130,13 @@ impl Tenure {
         }
         let lease = grant.lease.min(step.options.lease);
         self.shortest_lease = self.shortest_lease.min(lease).max(MIN_LEASE);
-        let start = match keeps("a lease counts from the request") {
-            true => grant.receipt.asked_at(),
-            false => step.now,
-        };
+        let asked_at = grant.receipt.asked_at();
+        let start = if keeps("a lease counts from the request") { asked_at } else { step.now };
         let saved = if grant.saved.term == self.term { grant.saved.version } else { 0 };
-        let (boot, rank) = (from.boot, grant.rank);
-        let mut seat = Seat { boot, until: start + lease, saved, rank, steady_since: step.now };
+        let (boot, until, rank) = (from.boot, start + lease, grant.rank);
+        let mut seat = Seat { boot, asked_at, until, saved, rank, steady_since: step.now };
         match self.seats.get(&from.uuid) {
-            Some(old) if old.until > seat.until => return,
+            Some(old) if old.asked_at > asked_at => return,
             Some(old) if old.boot == boot && old.until > step.now => {
                 seat.saved = saved.max(old.saved);
                 if old.rank.is_some() {
@@ -153,12 +153,19 @@ impl Tenure {
         self.seats.get(&id).filter(|seat| seat.until > step.now)
     }
 
+    /// When the newest renewal that a majority has answered was sent.
+    fn confirmed_at(&self) -> Time {
+        self.roster.agreed(|id| self.seats.get(&id).map_or(Time::ZERO, |seat| seat.asked_at))
+    }
+
     /// Draws the conclusions from the grants so far.
     pub fn count(&mut self, step: &mut Step, record: &mut Record) {
         let until = |id| self.seats.get(&id).map_or(Time::ZERO, |seat| seat.until);
         // The two lists differ by one voter, so a majority of either meets every rival's.
         let (old, new) = (self.roster.agreed(until), record.roster.agreed(until));
-        self.lease_until = self.lease_until.max(old).max(new);
+        // Once the new list is saved, the lease must come to rest on it, even if its leases are shorter.
+        let is_saved = self.written.is_some_and(|(_, version)| self.saved >= version);
+        self.lease_until = self.lease_until.max(if is_saved { new } else { old.max(new) });
         let saved = record.roster.agreed(|id| self.seat(step, id).map_or(0, |seat| seat.saved));
         self.saved = self.saved.max(saved);
         if !keeps("a leader first rewrites the record") && self.lease_until > step.now {
@@ -188,8 +195,9 @@ impl Tenure {
 
     /// The members of `roster` that hold no record of this term, or have stopped answering.
     fn silent(&self, step: &Step, roster: &Roster) -> Vec<Uuid> {
+        let confirmed_at = self.confirmed_at();
         let is_silent = |&id: &Uuid| {
-            self.seat(step, id).is_none_or(|seat| seat.saved == 0 || seat.until < self.lease_until)
+            self.seat(step, id).is_none_or(|seat| seat.saved == 0 || seat.asked_at < confirmed_at)
         };
         roster.ids.iter().copied().filter(is_silent).collect()
     }
@@ -225,10 +233,11 @@ impl Tenure {
 
     /// The best other voter that is ready to lead, and since when it has been.
     pub fn heir(&self, step: &Step) -> Option<(Priority, Time)> {
+        let confirmed_at = self.confirmed_at();
         let priority = |&id: &Uuid| {
             let seat = self.seat(step, id)?;
             // One that missed two renewals has probably crashed.
-            let is_recent = seat.until + self.shortest_lease / 2 > self.lease_until;
+            let is_recent = seat.asked_at + self.shortest_lease / 2 > confirmed_at;
             let rank = seat.rank.filter(|_| is_recent && id != step.me.uuid)?;
             Some(((rank, id), seat.steady_since))
         };

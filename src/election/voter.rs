@@ -178,8 +178,8 @@ impl Voter {
         }
         let rank = self.can_lead(step).then_some(step.options.rank);
         let grant = Grant { receipt, term, lease, saved: saved.stamp, rank };
-        let answer = if is_vote { Message::Voted { receipt, term } } else { Message::Grant(grant) };
-        step.reply(from, answer);
+        let vote = Message::Voted { receipt, term, lease };
+        step.reply(from, if is_vote { vote } else { Message::Grant(grant) });
     }
 
     pub fn handle_saved(&mut self, step: &mut Step, outcome: Result<(), String>) {

@@ -10,6 +10,7 @@ use super::Leader;
 use super::message::{Message, Report, To};
 use super::record::{Roster, Stamp};
 use super::step::Step;
+use crate::limits::MIN_LEASE;
 use crate::time::Time;
 
 /// How many members are asked at a time while no voter is known.
@@ -19,6 +20,9 @@ const SAMPLE: usize = 3;
 pub(super) struct Watch {
     /// The leader, and until when it is believed.
     known: Option<(Leader, Time)>,
+    /// The longest that the leader was said to last. It sets the pace of asking, since this
+    /// member's own lease may be much longer.
+    span: Duration,
     /// News of terms below this is stale, for as long as it could still be passed around.
     floor: (u64, Time),
     /// Empty until a member that was given no list has heard one.
@@ -39,6 +43,7 @@ impl Watch {
     pub fn new(roster: Roster) -> Watch {
         Watch {
             known: None,
+            span: MIN_LEASE,
             floor: (0, Time::ZERO),
             roster,
             roster_term: 0,
@@ -62,9 +67,11 @@ impl Watch {
         }
         let until = step.now + valid_for;
         if self.known.is_none_or(|(old, old_until)| old != leader || old_until < until) {
+            let is_same = self.leader() == Some(leader);
+            self.span = valid_for.max(if is_same { self.span } else { MIN_LEASE });
             self.known = Some((leader, until));
             self.floor = (leader.term, until + step.options.lease);
-            self.seek_at = step.now + (valid_for / 2).max(step.options.lease / 10);
+            self.seek_at = step.now + (valid_for / 2).max(self.span / 10);
             self.has_asked_leader = false;
         }
         self.led_term = self.led_term.max(leader.term);
@@ -132,7 +139,7 @@ impl Watch {
             // Every voter that this member knows of may have been replaced.
             return step.send(To::Anyone, seek);
         };
-        self.seek_at = step.after(10);
+        self.seek_at = step.now + self.span / 10;
         if std::mem::replace(&mut self.has_asked_leader, true) {
             // Perhaps only the link to the leader is cut.
             let voter = others.choose(step.rng).copied();

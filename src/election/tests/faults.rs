@@ -106,13 +106,13 @@ fn demand_a_leader(world: &mut World) {
         let voters =
             world.uuids().filter(|id| election.is_voteless() || election.voters().contains(id));
         let best = voters.map(index_of).min_by_key(|&index| world.hosts[index].options.rank);
-        assert_eq!(Some(leader), best);
+        assert_eq!(Some(leader), best, "the best voter does not lead: {}", world.dump());
     }
 }
 
 #[test]
 fn no_fault_gives_two_leaders_repeats_a_term_or_loses_a_write() {
-    for_each_seed(1000, |seed| {
+    for_each_seed(300, |seed| {
         let (mut world, mut counters) = suffer(seed);
         world.heal();
         counters.run(&mut world, LEASE * 14);

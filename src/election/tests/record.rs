@@ -1,5 +1,7 @@
 //! The stored format.
 
+use std::time::Duration;
+
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::election::record::{Entry, Roster, Stamp, Unreadable};
@@ -37,6 +39,21 @@ fn any_flipped_bit_or_lost_tail_is_damage() {
         bytes[bit / 8] ^= 1 << (bit % 8);
         assert_eq!(Record::decode(&bytes), Err(Unreadable::Damaged));
         assert_eq!(Record::decode(&FORMAT_1[..bit / 8]), Err(Unreadable::Damaged));
+    }
+}
+
+#[test]
+fn a_record_that_no_voter_could_have_written_is_damaged_whatever_its_checksum() {
+    let changes: [fn(&mut Record); 4] = [
+        |record| record.term = u64::MAX,
+        |record| record.term = record.stamp.term - 1,
+        |record| record.lease = Duration::MAX,
+        |record| record.roster.ids.clear(),
+    ];
+    for change in changes {
+        let (owner, mut record) = example();
+        change(&mut record);
+        assert_eq!(Record::decode(&record.encode(&owner)), Err(Unreadable::Damaged));
     }
 }
 

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::faults::suffer;
-use crate::election::Message;
-use crate::election::sim::{Conditions, LEASE, World, first_failure};
+use crate::election::sim::{Conditions, LEASE, World, first_failure, uuid_of};
+use crate::election::{Message, VoterChange};
 use crate::safety;
 
 const MOMENT: Duration = Duration::from_millis(20);
@@ -20,19 +20,15 @@ fn assert_unsafe(rule: &'static str, seeds: std::ops::Range<u64>, scenario: impl
 
 #[test]
 fn random_faults_find_the_absence_of_a_rule() {
-    // Each search starts near a seed that is known to fail, to keep the test quick.
-    for (rule, first) in [
-        ("a term is granted once", 0),
-        ("a candidate has the newest record", 0),
-        ("a voter waits out its lease", 0),
-        ("a lease outlives a restart", 0),
-        ("a lease counts from the request", 0),
-        ("a write is saved before the answer", 0),
-        ("a leader first rewrites the record", 800),
-        ("a voter change completes before the next", 900),
-        ("a blank voter learns the record", 0),
+    for rule in [
+        "a term is granted once",
+        "a candidate has the newest record",
+        "a voter waits out its lease",
+        "a lease outlives a restart",
+        "a write is saved before the answer",
+        "a blank voter learns the record",
     ] {
-        assert_unsafe(rule, first..100_000, |seed| drop(suffer(seed)));
+        assert_unsafe(rule, 0..100_000, |seed| drop(suffer(seed)));
     }
 }
 
@@ -94,6 +90,66 @@ fn a_voter_must_save_a_term_before_it_answers() {
 }
 
 #[test]
+fn a_leader_must_count_its_lease_from_the_request() {
+    assert_unsafe("a lease counts from the request", 0..1, |seed| {
+        let mut world: World = World::new(seed, 3, 3);
+        assert_eq!(world.agree(), 0);
+        world.run_for(LEASE * 2);
+        // A write sends a renewal at once, and the grants wait for the end of the pause.
+        world.act(0, |process, _| process.election.write("key", vec![]).unwrap());
+        world.run_for(Duration::from_micros(50));
+        world.pause(0, LEASE / 2);
+        world.run_for(MOMENT);
+        world.isolate(&[0]);
+        world.run_for(LEASE * 2);
+    });
+}
+
+#[test]
+fn a_leader_must_first_rewrite_the_record() {
+    assert_unsafe("a leader first rewrites the record", 0..1, |seed| {
+        let mut world: World = World::new(seed, 3, 3);
+        assert_eq!(world.agree(), 0);
+        world.run_for(LEASE * 2);
+        // The write reaches only its author's disk, and its author wins the next term.
+        world.filter = Box::new(|from, _, message| match message {
+            Message::Vote { .. } => from == 0,
+            message => !matches!(message, Message::Part(_)),
+        });
+        world.act(0, |process, _| process.election.write("key", vec![1]).unwrap());
+        world.run_for(MOMENT);
+        world.restart_after(0, Duration::ZERO);
+        world.run_for(LEASE * 4);
+        let was_read = world.leads(0) && world.election(0).read("key").is_some();
+        world.crash(0);
+        world.run_for(MOMENT);
+        world.filter = Box::new(|_, _, _| true);
+        let next = world.agree();
+        assert!(!was_read || world.election(next).read("key").is_some(), "unsafe: {next} lacks it");
+    });
+}
+
+#[test]
+fn a_voter_change_must_complete_before_the_next() {
+    assert_unsafe("a voter change completes before the next", 0..1, |seed| {
+        let mut world: World = World::new(seed, 5, 3);
+        assert_eq!(world.agree(), 0);
+        world.run_for(LEASE * 2);
+        // Voters 1 and 2 keep the list of three, of which they are a majority.
+        world.filter = Box::new(|from, to, message| {
+            !matches!((from, to, message), (0 | 3 | 4, 1 | 2, Message::Part(_)))
+        });
+        for joiner in [3, 4] {
+            let change = VoterChange::Add(uuid_of(joiner));
+            world.act(0, |process, cx| process.election.change_voters(cx, 1, change, LEASE * 3));
+            world.run_for(LEASE * 3);
+        }
+        world.isolate(&[1, 2]);
+        world.run_for(LEASE * 3);
+    });
+}
+
+#[test]
 fn a_blank_voter_must_wait_out_a_lease() {
     assert_unsafe("a blank voter waits out a lease", 0..1, |seed| {
         let mut world: World = World::new(seed, 3, 3);
@@ -103,6 +159,38 @@ fn a_blank_voter_must_wait_out_a_lease() {
         world.filter = Box::new(|from, _, m| from != 0 || !matches!(m, Message::Renew { .. }));
         world.hosts[2].disk = None;
         world.restart_after(2, Duration::ZERO);
+        world.run_for(LEASE * 2);
+    });
+}
+
+#[test]
+fn a_vote_must_not_outlast_its_voters_lease() {
+    assert_unsafe("a vote lasts for a lease", 0..1, |seed| {
+        let mut world: World = World::with_options(seed, 5, 5, |index, options| {
+            options.lease = if index == 0 { LEASE * 10 } else { LEASE };
+        });
+        world.run_for(LEASE * 12);
+        world.filter = Box::new(|_, _, _| false);
+        world.run_for(LEASE * 12);
+        // Voter 1 votes for 0, forgets that, and votes for 2 in the same term.
+        world.filter = Box::new(|from, to, message| match message {
+            Message::Poll(_) => from == 1,
+            Message::Report(_) => to == 1,
+            Message::Election { .. } | Message::Seek(_) | Message::Renew { .. } => false,
+            _ => true,
+        });
+        (2..5).for_each(|other| world.cut(0, other));
+        world.stand(0);
+        world.run_for(MOMENT);
+        world.cut(0, 1);
+        world.hosts[1].disk = None;
+        world.restart_after(1, Duration::ZERO);
+        world.run_for(LEASE * 2);
+        world.cut(2, 4);
+        world.stand(2);
+        world.run_for(MOMENT);
+        pass_renewals_of(&mut world, &[0, 2]);
+        world.cuts.retain(|&(a, b)| ![1, 4].contains(&(a + b)));
         world.run_for(LEASE * 2);
     });
 }

@@ -4,7 +4,9 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use rand::RngExt;
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
 
 use crate::election::sim::{LEASE, World, for_each_seed, uuid_of};
 use crate::election::{Algorithm, Failure, Message, VoterChange, Voters};
@@ -320,5 +322,26 @@ fn damaged_messages_crash_nobody() {
             accepted += 1;
         }
         assert!(accepted > 0);
+    });
+}
+
+#[test]
+fn members_whose_leases_differ_keep_their_leader_and_can_all_take_over() {
+    for_each_seed(30, |seed| {
+        let mut rng = StdRng::seed_from_u64(seed);
+        let mut world: World = World::with_options(seed, 5, 3, |_, options| {
+            options.lease = *[LEASE / 15, LEASE, LEASE * 3].choose(&mut rng).unwrap();
+        });
+        world.run_for(LEASE * 20);
+        change(&mut world, 4, VoterChange::Add(uuid_of(3))).unwrap();
+        world.run_for(LEASE);
+        world.act(0, |process, cx| process.election.resign(cx).unwrap());
+        assert!(until_leader_is(&mut world, 1) < LEASE / 50);
+        until_leader_is(&mut world, 0);
+        world.agree();
+        let limit = world.now + LEASE * 20;
+        while world.step(limit).is_some() {
+            assert_eq!(world.agreed_leader(), Some(0));
+        }
     });
 }
