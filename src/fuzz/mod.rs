@@ -1,6 +1,7 @@
 //! The bodies of the fuzz targets in `fuzz/`. They live here to reach private decoders.
 
 mod calls;
+mod election;
 mod membership;
 mod ring;
 mod router;
@@ -9,6 +10,7 @@ mod transport;
 use std::net::{Ipv4Addr, SocketAddrV4};
 
 pub use self::calls::calls;
+pub use self::election::election;
 pub use self::membership::membership;
 pub use self::ring::ring;
 pub use self::router::router;
@@ -39,17 +41,12 @@ mod tests {
     use rand::rngs::StdRng;
     use rand::{Rng, SeedableRng};
 
+    use super::*;
+
     #[test]
     fn the_targets_hold_their_invariants_on_random_input() {
         let (mut rng, mut input) = (StdRng::seed_from_u64(1), [0; 2000]);
-        for target in [
-            super::link,
-            super::calls,
-            super::transport,
-            super::membership,
-            super::ring,
-            super::router,
-        ] {
+        for target in [link, calls, transport, membership, ring, router, election] {
             for _ in 0..200 {
                 rng.fill_bytes(&mut input);
                 target(&input);

@@ -13,7 +13,7 @@
 
 mod calls;
 mod configure;
-mod election;
+pub(crate) mod election;
 mod leadership;
 mod membership;
 mod relay;
