@@ -1,8 +1,4 @@
--- Times the election beside a three-member etcd with the same timeout, on 127.0.0.1.
---
---   tarantool bench/election.lua [KILLS]
---
--- LUA_PATH and LUA_CPATH must lead to the module and the release library. TMPDIR picks the disk.
+-- Times the election beside a three-member etcd with the same timeout. bench/election runs it.
 local clock, fiber, fio = require('clock'), require('fiber'), require('fio')
 local http, json, popen = require('http.client'), require('json'), require('popen')
 local socket, swimring = require('socket'), require('swimring')
@@ -46,13 +42,25 @@ end
 
 if arg[1] == 'voter' then return voter(tonumber(arg[2]), arg[3], tonumber(arg[4])) end
 
-local KILLS = tonumber(arg[1] or 10)
+local KILLS = assert(tonumber(arg[1]), 'expected the number of kills')
 local root = fio.tempdir()
 
-local function report(name, samples)
+local function milliseconds(samples, share)
     table.sort(samples)
-    local function at(share) return samples[math.ceil(#samples * share)] * 1000 end
-    print(('%-34s median %8.2f ms   p99 %8.2f ms   of %d'):format(name, at(0.5), at(0.99), #samples))
+    return samples[math.ceil(#samples * share)] * 1000
+end
+
+local function row(...) print(('%-32s %10s %10s %8s %8s'):format(...)) end
+
+local function figure(number) return number and ('%.2f'):format(number) or '-' end
+
+-- The target is for the 99th percentile.
+local function report(name, ours, theirs, target)
+    for _, share in ipairs({0.5, 0.99}) do
+        local own, peer = milliseconds(ours, share), theirs and milliseconds(theirs, share)
+        row(('%s, p%d of %d, ms'):format(name, share * 100, #ours), figure(own), figure(peer),
+            figure(peer and peer / own), figure(share > 0.5 and target))
+    end
 end
 
 local function start_voter(index, name, count, times)
@@ -93,7 +101,7 @@ local function crashes()
         voters[1] = start_voter(1, 'crash', ELECTIONS, times)
     end
     for _, process in ipairs(voters) do kill(process) end
-    report('swimring, crash', samples)
+    return samples
 end
 
 local function handovers(command, count)
@@ -112,7 +120,7 @@ local function handovers(command, count)
         fiber.sleep(command == 'quit' and LEASE * 0.6 or 0.02)
     end
     for _, process in ipairs(voters) do kill(process) end
-    report('swimring, ' .. command, samples)
+    return samples
 end
 
 -- What the library does to save a record. A handover waits for two of these.
@@ -125,18 +133,20 @@ local function saves()
         assert(fio.rename(root .. '/new', root .. '/record') and dir:fsync() and dir:close())
         samples[i] = now() - started
     end
-    report('one save on this disk', samples)
+    return samples
 end
 
 local function lease_checks()
+    require('log').level(2)
     local s = assert(swimring.new({uuid = UUIDS[1], uri = 0}))
     local e = assert(s:election({voters = {UUIDS[1]}, state_dir = root .. '/alone'}))
     assert(e:wait_leader(20))
     local calls, held, started = 1e7, 0, now()
     for _ = 1, calls do held = held + (e:is_leader() and 1 or 0) end
-    print(('%-34s %.1f ns'):format('is_leader() from Lua', (now() - started) / calls * 1e9))
+    local nanoseconds = (now() - started) / calls * 1e9
     assert(held == calls)
     s:delete()
+    return nanoseconds
 end
 
 local function start_etcd(i)
@@ -156,12 +166,13 @@ end
 
 -- Polls until one of these members says that it leads.
 local function etcd_leader(members)
-    for _ = 1, 4000 do
+    local deadline = now() + 20
+    while now() < deadline do
         for i in pairs(members) do
             local status = ask_etcd(i, 'status')
             if status and status.leader == status.header.member_id then return i end
         end
-        fiber.sleep(0.005)
+        fiber.sleep(0.001)
     end
     error('etcd has no leader')
 end
@@ -187,15 +198,17 @@ local function etcd()
         crashed[i], members[target] = now() - killed_at, start_etcd(target)
     end
     for _, process in pairs(members) do kill(process) end
-    report('etcd, crash', crashed)
-    report('etcd, transfer (polled every 5 ms)', moved)
+    return crashed, moved
 end
 
-lease_checks()
-saves()
-handovers('resign', HANDOVERS)
-handovers('quit', KILLS)
-crashes()
-etcd()
+local etcd_crashes, etcd_transfers = etcd()
+local save_times = saves()
+local handover_target = 10 + 2 * milliseconds(save_times, 0.99)
+row('Election', 'swimring', 'etcd', 'ratio', 'target')
+report('Crash', crashes(), etcd_crashes, LEASE * 1200)
+report('resign', handovers('resign', HANDOVERS), etcd_transfers, handover_target)
+report('quit', handovers('quit', KILLS), nil, handover_target)
+report('One save', save_times)
+row('is_leader() from Lua, ns', figure(lease_checks()), '-', '-', figure(100))
 fio.rmtree(root)
 os.exit(0)
