@@ -159,7 +159,7 @@ impl Rings {
 
     pub fn unlock(&mut self, now: Time, ring: usize, fence: u64) -> Result<()> {
         self.check_held(now, ring, fence)?;
-        self.with_station(ring, |station, _| station.store.grant = None);
+        self.with_station(ring, |station, _| station.store.unlock(now));
         Ok(())
     }
 

@@ -33,6 +33,9 @@ pub(super) struct Store {
     last_ticket_at: Option<Time>,
     /// Whether the latest ticket request came hard on the heels of the ticket before.
     streaming: bool,
+    unlocked_at: Option<Time>,
+    /// The same for the latest request for the lock, and the unlock before.
+    relocking: bool,
 }
 
 impl Store {
@@ -47,14 +50,30 @@ impl Store {
             waiters: Waiters::default(),
             last_ticket_at: None,
             streaming: false,
+            unlocked_at: None,
+            relocking: false,
         }
     }
 
     pub fn enqueue(&mut self, now: Time, id: u64, request: Request, deadline: Time) {
-        if let Request::Tickets(_) = request {
-            self.streaming = self.last_ticket_at.is_some_and(|last| now - last < SLICE);
+        let follows = |last: Option<Time>| last.is_some_and(|last| now - last < SLICE);
+        match request {
+            Request::Tickets(_) => self.streaming = follows(self.last_ticket_at),
+            Request::Lock => self.relocking = follows(self.unlocked_at),
+            _ => {}
         }
         self.waiters.push(id, request, deadline);
+    }
+
+    pub fn unlock(&mut self, now: Time) {
+        (self.grant, self.unlocked_at) = (None, Some(now));
+    }
+
+    /// Whether a token that leaves now should come back. A member that locks in a loop is about to
+    /// ask again, and its want would cost as much as the hop.
+    pub fn wants_token_back(&self, now: Time) -> bool {
+        self.waiters.first_for_token().is_some()
+            || (self.relocking && self.unlocked_at == Some(now))
     }
 
     #[inline]
@@ -72,7 +91,7 @@ pub(super) struct Visit {
     /// Requests up to this id are served in this visit. Later ones wait for the other members.
     admitted: u64,
     stay_until: Time,
-    /// Tickets up to here leave enough room under the ceiling.
+    /// Tickets up to here need no request for a higher ceiling, beyond any that was made.
     low_water: u64,
 }
 
@@ -135,8 +154,9 @@ impl Visit {
             fence: room(next.fence, start.fence),
         };
         let half = Numbers { ticket: full.ticket / 2, fence: full.fence / 2 };
-        self.low_water = ceilings.ticket.saturating_sub(half.ticket);
-        (!ceilings.covers(next.plus(half))).then(|| next.plus(full))
+        let is_short = !ceilings.covers(next.plus(half));
+        self.low_water = ceilings.ticket.saturating_sub(if is_short { 0 } else { half.ticket });
+        is_short.then(|| next.plus(full))
     }
 
     /// When the token should go to the next member, as things stand.

@@ -193,19 +193,17 @@ impl Steward {
         }
     }
 
+    /// One write at a time: each holder of a busy token asks for a little more, and would put off
+    /// the answer for ever. One that still has too little asks again.
     fn raise(&mut self, desk: &mut Desk, asker: Place, wanted: Numbers) {
         let ceilings = self.charter.ceilings.max(wanted.plus(Numbers::default()));
-        if ceilings != self.charter.ceilings {
-            let charter = Charter { ceilings, ..self.charter.clone() };
-            let Some(write) = record::store(desk.election, &self.name, &charter) else { return };
-            self.charter = charter;
-            self.raising.get_or_insert_default().0 = write;
-        }
-        match &mut self.raising {
-            Some((_, askers)) => _ = askers.insert(asker),
-            None => {
-                self.tell(desk.cx, asker, ToMember::Ceilings(self.charter.view.epoch, ceilings))
-            }
+        let charter = Charter { ceilings, ..self.charter.clone() };
+        if let Some((_, askers)) = &mut self.raising {
+            askers.insert(asker);
+        } else if ceilings == self.charter.ceilings {
+            self.tell(desk.cx, asker, ToMember::Ceilings(charter.view.epoch, ceilings));
+        } else if let Some(write) = record::store(desk.election, &self.name, &charter) {
+            (self.charter, self.raising) = (charter, Some((write, BTreeSet::from([asker]))));
         }
     }
 

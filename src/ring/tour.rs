@@ -195,7 +195,7 @@ impl Tour {
         let mut in_ring_order = token.wants.range(from..).chain(&token.wants);
         let (&to, &held) = in_ring_order.next().expect("a token leaves only when it is wanted");
         token.wants.remove(&to);
-        self.noted = store.waiters.first_for_token().is_some();
+        self.noted = store.wants_token_back(now);
         if self.noted {
             token.wants.insert(self.place, self.held);
         }

@@ -75,3 +75,33 @@ fn a_steady_stream_of_tickets_never_waits_for_a_disk() {
         sim.run_for(Duration::from_micros(100));
     }
 }
+
+#[test]
+fn tickets_that_members_take_in_turn_never_wait_for_a_slow_disk() {
+    let mut sim = Sim::formed(1, 3);
+    sim.ticket(0);
+    sim.world.conditions.save_time = (Duration::from_millis(20), Duration::from_millis(20));
+    for turn in 1..3000 {
+        let id = sim.ask(turn % 3, 0, Request::Tickets(1), Duration::from_millis(5));
+        assert_eq!(sim.number(id), turn as u64);
+    }
+}
+
+#[test]
+fn members_that_lock_in_a_loop_send_little_but_the_token_which_rests_when_they_stop() {
+    let mut sim = Sim::formed(1, 3);
+    (0..3).for_each(|member| _ = sim.ask(member, 0, Request::Lock, PATIENCE));
+    let hand_over = |sim: &mut Sim, asks_again: bool| {
+        sim.run_until(|sim| !sim.fresh_grants.is_empty());
+        let (member, ring, fence) = sim.fresh_grants.remove(0);
+        sim.run_for(Duration::from_millis(1));
+        sim.unlock(member, ring, fence);
+        asks_again.then(|| sim.ask(member, ring, Request::Lock, PATIENCE));
+    };
+    let busy = sim.messages_during(|sim| (0..300).for_each(|_| hand_over(sim, true)));
+    assert!((300..500).contains(&busy), "{busy}");
+    (0..3).for_each(|_| hand_over(&mut sim, false));
+    sim.run_for(LEASE);
+    let renewals = 2 * 2 * 5;
+    assert!(sim.messages_during(|sim| sim.run_for(LEASE)) <= renewals + 2);
+}
