@@ -4,24 +4,24 @@
 //! command runs under a [`warden`], which this process tells how long the grant lasts. Each of the
 //! two ends the command if the other is killed or stopped.
 
+mod queue;
 mod tree;
 pub mod warden;
 
 use std::ffi::{OsString, c_int};
-use std::io::{IsTerminal, stderr};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
-use swimring::limits::MAX_TIMER;
-use swimring::{Election, Error, Event, Ring, Started};
+use swimring::Ring;
 
 use crate::visit::{self, Visit};
 use crate::{options, signals, text};
+use queue::Queue;
 use warden::{Order, Warden};
 
 /// The statuses that are not the command's. From 124 up they are those of `timeout`.
@@ -29,9 +29,6 @@ const LOST: u8 = 123;
 const BUSY: u8 = 124;
 const FAILED: u8 = 125;
 
-/// Even a free lock takes a few round trips and a write to the voters' disks.
-const MIN_WAIT: Duration = Duration::from_millis(500);
-const QUIET_WAIT: Duration = Duration::from_secs(1);
 /// The command gets SIGTERM and SIGKILL when these shares of a lease are left. While renewals
 /// arrive, about four fifths always are.
 const TERM_MARGIN: f64 = 0.3;
@@ -70,50 +67,14 @@ fn hold(options: &Options) -> Result<u8> {
     let ring = election.ring(&options.ring)?;
     visit.wait_leader(&election)?;
     visit.settle_in()?;
-    let Some(fence) = acquire(options, &visit, &election, &ring)? else { return Ok(BUSY) };
+    let queue = Queue { visit: &visit, election: &election, ring: &ring, name: &options.ring };
+    let Some(fence) = queue.wait(options.wait)? else { return Ok(BUSY) };
     while is_decided.swap(true, Ordering::SeqCst) {
         std::thread::park();
     }
     let status = supervise(options, &ring, fence, signals);
     visit.leave(&ring);
     status
-}
-
-/// The fencing number, or `None` if the lock stayed busy.
-fn acquire(
-    options: &Options,
-    visit: &Visit,
-    election: &Election,
-    ring: &Ring,
-) -> Result<Option<u64>> {
-    let wait = options.wait.map_or(MAX_TIMER, |wait| wait.max(MIN_WAIT));
-    let request = match ring.start_lock(wait)? {
-        Started::Done(fence) => return Ok(Some(fence)),
-        Started::Pending(request) => request,
-    };
-    let name = &options.ring;
-    let holder = || match election.holder(name, MIN_WAIT) {
-        Ok(Some(uuid)) if uuid != visit.node.me().uuid => {
-            format!("; the token is with {}", visit.names.locate_uuid(uuid))
-        }
-        _ => String::new(),
-    };
-    let until = Instant::now() + QUIET_WAIT;
-    let next_event = || visit.node.inbox().poll(until.saturating_duration_since(Instant::now()));
-    if stderr().is_terminal()
-        && !std::iter::from_fn(next_event).any(|(_, event)| event == Event::Completed(request))
-    {
-        text::complain(format_args!("waiting for the lock {name:?}{}", holder()));
-    }
-    match visit.node.wait(request) {
-        Err(Error::Timeout(_)) => {
-            // Without a leader nobody has the lock, which a caller must not take for "busy".
-            visit.wait_leader(election)?;
-            text::complain(format_args!("the lock {name:?} is busy{}", holder()));
-            Ok(None)
-        }
-        answer => Ok(Some(answer?.number)),
-    }
 }
 
 /// Returns only when no process of the command is left.
