@@ -83,6 +83,7 @@ fn a_bad_config_names_the_line_and_the_cause() {
         ("join = ['db1']", "line 2: join: invalid value \"db1\""),
         ("name = ['a', 'b']", "line 2: name: expected one value"),
         ("state_dir = '~/state'", "line 2: state_dir: only a shell expands `~`"),
+        ("name =\u{a0}'a'", "retype its no-break spaces"),
         ("uri = 0", "line 2: bind is set twice"),
         ("key_file = ''", "line 2: key_file: invalid value \"\": it must not be empty"),
     ];

@@ -10,6 +10,9 @@ use toml::de::{DeTable, DeValue};
 
 use crate::text;
 
+/// What web pages and word processors put in place of spaces and quotes.
+const LOOKALIKES: [char; 5] = ['\u{a0}', '‘', '’', '“', '”'];
+
 /// An option's id, and its values as they would be typed.
 type Settings = Vec<(String, Vec<String>)>;
 
@@ -42,7 +45,9 @@ fn read(path: &Path, agent: &Command) -> Result<Settings> {
     // The parser's own report would quote the line, which may hold a misplaced key.
     let table = DeTable::parse(&text).map_err(|error| {
         let line = line_at(error.span().map_or(0, |span| text.floor_char_boundary(span.start)));
-        anyhow!("line {line}: {}", error.message())
+        let is_pasted = text.lines().nth(line - 1).is_some_and(|line| line.contains(LOOKALIKES));
+        let hint = if is_pasted { "; retype its no-break spaces and curly quotes" } else { "" };
+        anyhow!("line {line}: {}{hint}", error.message())
     })?;
     let mut settings = Settings::new();
     for (key, value) in table.get_ref() {

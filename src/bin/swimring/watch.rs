@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clap::Args;
-use swimring::{Election, Endpoint, Status, Uuid};
+use swimring::{Election, Endpoint, Status};
 
 use crate::happening::{Happening, Narrator};
 use crate::members::{self, Row};
+use crate::names::Names;
 use crate::table::{self, Style};
 use crate::terminal::{self, Screen};
 use crate::visit::{self, Visit};
@@ -35,8 +36,8 @@ pub struct Options {
     visit: visit::Options,
 }
 
-/// Each ring's name, and who had its token when the leader last answered.
-type Tokens = Arc<Mutex<Vec<(String, Option<Uuid>)>>>;
+/// A line for each ring, on who has its token.
+type Tokens = Arc<Mutex<Vec<String>>>;
 
 struct View<'a> {
     visit: &'a Visit,
@@ -60,7 +61,7 @@ pub fn run(options: &Options) -> Result<()> {
     survey::complete(&visit.node, FIRST_SURVEY);
     let mut view = View {
         visit: &visit,
-        tokens: track_tokens(election.clone(), &options.rings)?,
+        tokens: track_tokens(election.clone(), visit.names.clone(), &options.rings)?,
         election,
         narrator: Narrator::new(visit.names.clone()),
         recent: VecDeque::new(),
@@ -91,10 +92,14 @@ pub fn run(options: &Options) -> Result<()> {
 }
 
 /// Asks the leader, on a thread of its own so that a silent one freezes nothing.
-fn track_tokens(election: Arc<Election>, rings: &[String]) -> Result<Tokens> {
-    let ask = move |ring: &String| match election.holder(ring, TOKEN_PERIOD * 4) {
-        Err(error @ swimring::Error::InvalidArgument(_)) => Err(error),
-        holder => Ok((ring.clone(), holder.ok().flatten())),
+fn track_tokens(election: Arc<Election>, names: Names, rings: &[String]) -> Result<Tokens> {
+    let ask = move |ring: &String| {
+        let holder = match election.holder(ring, TOKEN_PERIOD * 4) {
+            Ok(holder) => holder.map_or("nobody".into(), |uuid| names.locate_uuid(uuid)),
+            Err(error @ swimring::Error::InvalidArgument(_)) => return Err(error),
+            Err(_) => "unknown".into(),
+        };
+        Ok(format!("token   {}: {holder}", text::printable(ring)))
     };
     let first = rings.iter().map(&ask).collect::<Result<_, _>>()?;
     let (tokens, rings) = (Tokens::new(Mutex::new(first)), rings.to_vec());
@@ -123,11 +128,7 @@ impl View<'_> {
     }
 
     fn token_lines(&self) -> Vec<String> {
-        let line = |(ring, holder): &(String, Option<Uuid>)| {
-            let holder = holder.map_or("nobody".into(), |id| self.visit.names.locate_uuid(id));
-            format!("token   {}: {holder}", text::printable(ring))
-        };
-        self.tokens.lock().expect("nothing panics under it").iter().map(line).collect()
+        self.tokens.lock().expect("nothing panics under it").clone()
     }
 
     /// Nothing, in a cluster that has no election.
@@ -169,13 +170,15 @@ impl View<'_> {
         lines.extend(self.token_lines().iter().map(|text| line(text, Style::Plain)));
         lines.push(String::new());
 
-        let recent = self.recent.iter().take(height / 4).rev().map(|text| line(text, Style::Plain));
+        // The heading, an empty line and the hint take three. Members come before events.
+        let room = height.saturating_sub(lines.len() + 3);
+        let events = room.saturating_sub(rows.len() + 1).max(room / 4);
+        let recent = self.recent.iter().take(events).rev().map(|text| line(text, Style::Plain));
         let mut below: Vec<_> = recent.collect();
         if !below.is_empty() {
             below.insert(0, String::new());
         }
-        // The heading, an empty line and the hint take three.
-        self.page = height.saturating_sub(lines.len() + below.len() + 3).max(1);
+        self.page = room.saturating_sub(below.len()).max(1);
         self.top = self.top.min(rows.len().saturating_sub(self.page));
         let shown = &rows[self.top..rows.len().min(self.top.saturating_add(self.page))];
         self.refresh_round_trips(shown);

@@ -177,6 +177,8 @@ fn reap_all(command: Pid) -> u8 {
 
 fn obey(socket: &UnixStream, mut order: Order, tree: &Tree) -> ! {
     let mut is_orphaned = false;
+    // On a crowded host it takes a while to find the processes, so the kill starts that much sooner.
+    let mut head_start = Duration::ZERO;
     loop {
         if let Some(signal) = order.signal.take().and_then(Signal::from_named_raw) {
             tree.signal(signal);
@@ -184,9 +186,12 @@ fn obey(socket: &UnixStream, mut order: Order, tree: &Tree) -> ! {
         let now = now();
         if (is_orphaned || now >= order.term_at) && !IS_LOST.swap(true, Ordering::SeqCst) {
             tree.signal(Signal::TERM);
+            head_start = self::now() - now;
+            continue;
         }
-        let next = if IS_LOST.load(Ordering::SeqCst) { order.kill_at } else { order.term_at };
-        if now >= order.kill_at {
+        let kill_at = order.kill_at.saturating_sub(head_start);
+        let next = if IS_LOST.load(Ordering::SeqCst) { kill_at } else { order.term_at };
+        if now >= kill_at {
             tree.kill();
             std::thread::sleep(MAX_NAP);
         } else if is_orphaned {
