@@ -6,7 +6,8 @@ use std::net::SocketAddrV4;
 use foldhash::HashSet;
 use rand::RngExt;
 
-use super::compose::Filling;
+use super::compose::{self, Filling};
+use super::note::Note;
 use super::{Entry, Swim};
 use crate::Endpoint;
 use crate::io::Io;
@@ -71,10 +72,13 @@ impl Swim {
         }
     }
 
-    /// Answers a ping that could be a recording with one that its sender must answer now.
+    /// Answers a ping that could be a recording with one that its sender must answer now. It stands
+    /// in for the ack, so it carries the cookie with which a joiner pulls the table.
     pub fn handle_knock(&mut self, io: &mut Io, from: Destination) {
         if !self.has_yielded() && self.joiner.budget.allows(io.now, self.timing.pace()) {
-            self.ping(io, from, &[], Filling::Introduction);
+            let body = self.probe_body(io, false, &[], Filling::Introduction);
+            let note = Note::Digest(self.table.digest(), Some(self.sync.cookie(from.addr)));
+            compose::send(io, from, &body, &note);
         }
     }
 

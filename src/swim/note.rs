@@ -11,7 +11,7 @@ pub(crate) const NOTE_ROOM: usize = 24;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Note {
-    /// On a ping or ack: the sender's digest and, on an ack to a different one, a cookie to pull with.
+    /// On a ping or ack: the sender's digest and, in answer to a different one, a cookie to pull with.
     #[serde(rename = "d")]
     Digest(u64, Option<u32>),
     /// On a ping to a lost member, which nobody else may answer.

@@ -15,7 +15,7 @@ fn the_view_follows_the_cluster_and_the_window_and_puts_the_screen_back() {
     terminal.wait_for("2 members: 2 alive");
     terminal.wait_for(&format!("join    b at {}", b.addr()));
 
-    terminal.tmux("resize-window -x 32 -y 8").text();
+    terminal.tmux("resize-window -x 32 -y 6").text();
     let narrow = terminal.wait_for("1-1 of 2");
     assert!(narrow.contains(&format!("{}  alive\n", a.addr())), "{narrow}");
     terminal.tmux("send-keys Down").text();

@@ -1,6 +1,7 @@
 //! News is fast, tables converge, and both are cheap.
 
 use swimring::sim::seeds;
+use swimring::{Algo, Codec, Mode};
 
 use crate::*;
 
@@ -17,6 +18,17 @@ fn an_update_takes_network_time_and_at_most_four_datagrams_a_member() {
         cluster.run_until(Duration::from_millis(8), Cluster::is_converged);
         cluster.run_for(secs(60));
         assert!(cluster.network.sent.datagrams <= 3 * size, "{:?}", cluster.network.sent);
+    }
+}
+
+#[test]
+fn a_join_takes_network_time_with_a_key_too() {
+    let key = Codec::new(Algo::Aes128, Mode::Gcm, &[7; 16]).unwrap();
+    for (seed, codec) in seeds(6).zip([Codec::PLAIN, key].into_iter().cycle()) {
+        let mut cluster = Cluster::converged(5, seed, Config::new().codec(codec));
+        let joiner = cluster.add();
+        let has_joined = |cluster: &Cluster| has_noticed(cluster, joiner, Notice::Joined);
+        cluster.run_until(Duration::from_millis(20), has_joined);
     }
 }
 
