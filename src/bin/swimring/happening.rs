@@ -66,7 +66,8 @@ impl Narrator {
     }
 
     fn tell_of_member(&mut self, member: &Member, changes: Changes) -> Option<Happening> {
-        if payload::visitor(member).is_some() {
+        // One whose arrival outran its payload has been told of, and so must its leaving be.
+        if payload::visitor(member).is_some() && !self.told.contains_key(&member.uuid) {
             return None;
         }
         let old = match changes.contains(Changes::DROP) {
