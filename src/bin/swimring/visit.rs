@@ -142,7 +142,8 @@ impl Visit {
 
     /// A member that was reached on 127.0.0.1 may have peers on other hosts.
     fn leave_loopback(&self) -> Result<()> {
-        let addrs: Vec<_> = self.members().iter().map(|member| member.addr).collect();
+        let addrs = self.members().into_iter().map(|member| member.addr);
+        let addrs: Vec<_> = addrs.filter(|addr| !addr.ip().is_loopback()).collect();
         if self.node.me().addr.ip().is_loopback()
             && let Ok(local) = source_for(&addrs)
             && !local.ip().is_loopback()
@@ -218,12 +219,13 @@ fn connect(to: SocketAddrV4) -> std::io::Result<UdpSocket> {
 /// The local address on the kernel's route to `targets`, with any port. Members answer to the
 /// address in a packet, so it must be one that they can reach.
 fn source_for(targets: &[SocketAddrV4]) -> Result<SocketAddrV4> {
-    let sources = targets.iter().filter_map(|&to| match connect(to).ok()?.local_addr().ok()? {
-        SocketAddr::V4(source) => Some(SocketAddrV4::new(*source.ip(), 0)),
-        SocketAddr::V6(_) => None,
-    });
-    let (remote, local): (Vec<_>, Vec<_>) = sources.partition(|source| !source.ip().is_loopback());
-    let source = remote.first().or(local.first()).copied();
+    let mut sources =
+        targets.iter().filter_map(|&to| match connect(to).ok()?.local_addr().ok()? {
+            SocketAddr::V4(source) => Some(SocketAddrV4::new(*source.ip(), 0)),
+            SocketAddr::V6(_) => None,
+        });
+    let source =
+        sources.clone().find(|source| !source.ip().is_loopback()).or_else(|| sources.next());
     source.with_context(|| format!("this host has no route to {targets:?}"))
 }
 
