@@ -180,22 +180,23 @@ local function take_moves(p)
     return gained, lost
 end
 
-local function release(p)
-    local node = p.node
-    free_router(p.handle)
+-- Returns the handle, which the collector frees unless the caller does.
+local function detach(p)
+    local node, detached = p.node, p.handle
     free_ownership(p.ownership)
     p.handle, p.ownership, p.members, p.handler = nil, nil, {}, nil
     node.router, node.on_close.router = nil, nil
     node:anchor('router handler', nil)
     node:anchor('router triggers', nil)
     p.triggers:discard()
+    return detached
 end
 
 ---Hands this member's keys to the others. Closing twice does nothing.
 function methods:close()
     if getmetatable(self) == Router and not self.handle then return end
     check(self, 'router:close')
-    release(self)
+    free_router(detach(self))
 end
 
 ---Opens this member's one router, and so takes a share of the keys.
@@ -213,7 +214,8 @@ function instance.methods:router(options)
     local triggers = Triggers.new('swimring router', take_moves)
     local p = {node = node, handle = opened, points = points, triggers = triggers}
     refresh(setmetatable(p, Router))
-    node.router, node.on_close.router = p, function() release(p) end
+    -- Whether the keys are handed over is then up to `quit` or `delete`.
+    node.router, node.on_close.router = p, function() detach(p) end
     node:anchor('router triggers', triggers.list)
     return p
 end

@@ -100,6 +100,18 @@ t.case('owners are the objects of the member table, and are read without a yield
     t.eq({#routers[1]:owners(key, 2 ^ 40), has_yielded}, {3, false})
 end)
 
+t.case('quit hands the keys over, and delete tells nobody', function()
+    local members, routers = cluster(3, {heartbeat_rate = 3600, ack_timeout = 3600})
+    local deleted = name(members[2])
+    members[2]:delete()
+    collectgarbage()
+    members[3]:quit()
+    wait_for_owners({routers[1]}, 2)
+    t.sleep(0.1)
+    local owners = routers[1]:owners('', 3)
+    assert(tostring(owners[1]:uuid()) == deleted or tostring(owners[2]:uuid()) == deleted)
+end)
+
 t.case('points reach a member that is known only through a stock one', function()
     local options = {uri = nodes.uri(), uuid = nodes.uuid(), heartbeat_rate = 0.02}
     local stock = require('swim').new(options)
