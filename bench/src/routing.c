@@ -97,7 +97,7 @@ static void time_table(member first) {
         times[round] = (now() - since) / KEYS;
     }
     (void)sink;
-    printf("c          owner                  %6.1f ns\n", median(times) * 1e9);
+    printf("C: owner, ns\t%.1f\t-\t50\n", median(times) * 1e9);
 
     for (int round = 0; round < ROUNDS; round++) {
         usleep(10000);
@@ -106,7 +106,7 @@ static void time_table(member first) {
         while (owner_count(first) >= MEMBERS - round) continue;
         times[round] = now() - since;
     }
-    printf("c          a loss in a live node  %6.0f us\n", median(times) * 1e6);
+    printf("C: a loss in a live node, us\t%.0f\t-\t1000\n", median(times) * 1e6);
     swimring_ownership_free(table);
 }
 
@@ -128,7 +128,7 @@ static double time_calls(member client, const uint8_t *to, size_t size) {
         if (answer->data_size != size) fail("a wrong reply");
         swimring_answer_free(answer);
     }
-    return now() - since;
+    return (now() - since) / CALLS;
 }
 
 int main(void) {
@@ -139,12 +139,13 @@ int main(void) {
     MUST(swimring_node_accept_calls(server.node, true));
     pthread_create(&thread, NULL, serve, &server);
     for (size_t size = 32; size <= 8192; size *= 256) {
-        double ratios[ROUNDS];
+        double routed[ROUNDS], direct[ROUNDS];
         for (int round = 0; round < ROUNDS; round++) {
-            double routed = time_calls(client, NULL, size);
-            ratios[round] = routed / time_calls(client, (uint8_t[16]){1, 8, 0}, size);
+            routed[round] = time_calls(client, NULL, size);
+            direct[round] = time_calls(client, (uint8_t[16]){1, 8, 0}, size);
         }
-        printf("c          routed call, %4zu B    %6.2f times a direct one\n", size, median(ratios));
+        printf("C: a routed call of %zu B beside a direct one, us\t%.2f\t%.2f\ta ratio of 0.91\n", size,
+               median(routed) * 1e6, median(direct) * 1e6);
     }
     time_table(first_of_many());
 }

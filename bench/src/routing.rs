@@ -45,11 +45,11 @@ fn main() {
         &|| keys.iter().for_each(|key| _ = black_box(xxh3.get(black_box(key)).copied())),
     ])
     .map(|nanos| nanos / keys.len() as f64);
-    println!("rust       owner                  {ours:6.1} ns");
-    println!("rust       hashring               {sip:6.1} ns, {:.1} times as long", sip / ours);
-    println!("rust       hashring with XXH3     {xxh3:6.1} ns, {:.1} times as long", xxh3 / ours);
+    println!("Rust: owner beside hashring, ns\t{ours:.1}\t{sip:.1}\ta ratio of 2");
+    println!("Rust: owner beside hashring with XXH3, ns\t{ours:.1}\t{xxh3:.1}\t-");
 
     let change = |size| _ = black_box(table.updated((0..size).map(member)).ranges(Uuid::nil()));
     let [join, loss] = compare([&|| change(MEMBERS + 1), &|| change(MEMBERS - 1)]);
-    println!("rust       a join, a loss         {:6.0} us, {:.0} us", join / 1e3, loss / 1e3);
+    println!("Rust: the table after a join, us\t{:.0}\t-\t1000", join / 1e3);
+    println!("Rust: the table after a loss, us\t{:.0}\t-\t1000", loss / 1e3);
 }
