@@ -152,7 +152,8 @@ end
 local function start_etcd(i)
     local peers = 'e1=http://127.0.0.1:23811,e2=http://127.0.0.1:23812,e3=http://127.0.0.1:23813'
     return assert(popen.shell((([[exec etcd --name eN --data-dir %s/eN --initial-cluster %s
-        --listen-peer-urls http://127.0.0.1:2381N --initial-advertise-peer-urls http://127.0.0.1:2381N
+        --listen-peer-urls http://127.0.0.1:2381N
+        --initial-advertise-peer-urls http://127.0.0.1:2381N
         --listen-client-urls http://127.0.0.1:2379N --advertise-client-urls http://127.0.0.1:2379N
         --election-timeout %d 2>/dev/null]]):gsub('N', i):gsub('\n', ' '))
         :format(root, peers, LEASE * 1000)))

@@ -242,7 +242,9 @@ end
 ---@param voter swimring.Uuid
 ---@param timeout? number seconds; 30
 ---@return true?, swimring.Error?
-function methods:add_voter(voter, timeout) return change_voters(self, 'add_voter', voter, timeout) end
+function methods:add_voter(voter, timeout)
+    return change_voters(self, 'add_voter', voter, timeout)
+end
 
 ---Asks the leader to remove a voter, which need not be running, and waits until that is complete.
 ---@param voter swimring.Uuid

@@ -19,7 +19,9 @@ local function run_voter(node_options, options, path)
         local before = clock.monotonic()
         if not e:is_leader() then return false end
         local status = e:status()
-        if status.is_leader then file:write(status.term, ' ', before, ' ', clock.monotonic(), '\n') end
+        if status.is_leader then
+            file:write(status.term, ' ', before, ' ', clock.monotonic(), '\n')
+        end
         return true
     end
     e:on_change(function(leader)
@@ -114,7 +116,7 @@ local function case(name, options, story)
 end
 
 for _, algorithm in ipairs({'bully', 'ring'}) do
-    case('kill -9 of one leader after another, ' .. algorithm, {algorithm = algorithm}, function(c, term)
+    case('kill -9 of two leaders, ' .. algorithm, {algorithm = algorithm}, function(c, term)
         for _ = 1, 2 do
             c:kill(term.leader)
             c:start(term.leader)

@@ -209,7 +209,8 @@ t.case('recovery lets the last voter lead, in a higher term', function()
     local e = assert(all[1]:election(options))
     elections({all[2], all[3]}, voters)
     local _, term = assert(e:wait_leader(20))
-    t.wait('it has a record', function() return #fio.glob(options.state_dir .. '/*.election') > 0 end)
+    local record = options.state_dir .. '/default.election'
+    t.wait('it has a record', function() return fio.path.exists(record) end)
     local function recover(list, dir)
         return swimring.recover_election({state_dir = dir or options.state_dir, voters = list})
     end
