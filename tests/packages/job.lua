@@ -1,5 +1,5 @@
--- The main job, for Tarantool and LuaJIT: members form an encrypted cluster, trade payloads and
--- notice a death. The argument is the directory that swimring must have come from.
+-- The main job, for Tarantool and LuaJIT: members form an encrypted cluster, trade payloads and a
+-- call, share a lock and notice a death. The argument is where swimring must have come from.
 local swimring = require('swimring')
 
 local function assert_installed(path)
@@ -35,6 +35,17 @@ for _, s in ipairs(members) do
         end)
     end
 end
+
+assert(members[2]:on_call(function(_, data) return data:upper() end))
+assert(first:call(members[2]:self():uuid(), 'hello', 60) == 'HELLO')
+
+local state_dir = io.popen('mktemp -d -p .'):read()
+local voter = assert(first:election({voters = {first:self():uuid()}, state_dir = state_dir}))
+local follower = assert(members[2]:election({voters = 'learn'}))
+local ours, theirs = assert(voter:ring('job')), assert(follower:ring('job'))
+local fence = assert(ours:lock(60))
+ours:unlock(fence)
+assert(assert(theirs:lock(60)) > fence)
 
 local stranger = start(4, 'x', first)
 wait('a wrong key is refused', function() return next(first:stats().packets_unreadable or {}) end)

@@ -1,15 +1,18 @@
 #!/bin/bash
-# The main job, for the program at $1: agents form an encrypted cluster, trade payloads and notice a
-# death. It takes fixed ports, so run it through tests/isolated.
+# The main job, for the program at $1: agents form an encrypted cluster, trade payloads, elect a
+# leader, give out a lock and a ticket, and notice a death.
+# It takes fixed ports, so run it through tests/isolated.
 set -euo pipefail
 swimring=$1
+cd "$(mktemp -d -p .)"
 trap 'kill $(jobs -rp)' EXIT
 SWIMRING_KEY=$("$swimring" keygen)
 export SWIMRING_KEY
 
 for number in 1 2 3; do
   "$swimring" agent --name "node$number" --tag "color=shade$number" --bind "330$number" \
-    --join 127.0.0.1:3301 --heartbeat-rate 0.1 >"agent$number.log" &
+    --join 127.0.0.1:3301 --heartbeat-rate 0.1 --voters node1,node2,node3 --lease 5 --points \
+    --state-dir "state$number" >"agent$number.log" &
 done
 victim=$!
 
@@ -18,9 +21,13 @@ has_every_payload() { [[ $("$swimring" members --json "$1" | grep -o 'shade.' | 
 for port in 3301 3302 3303; do
   until has_every_payload "127.0.0.1:$port"; do sleep 0.1; done
 done
-if SWIMRING_KEY=$("$swimring" keygen) "$swimring" members 127.0.0.1:3301; then
+"$swimring" leader --timeout 60 | grep '^node'
+test "$("$swimring" ticket --timeout 60)" = 0
+test "$("$swimring" lock job --timeout 60 -- printenv SWIMRING_FENCE)" = 1
+"$swimring" owner key --timeout 60 | grep '^node'
+if SWIMRING_KEY=$("$swimring" keygen) "$swimring" members 127.0.0.1:3301 --timeout 1; then
   echo 'a wrong key was let in'
   exit 1
 fi
 kill -KILL $victim
-until grep 'node3.*dead\|dead.*node3' agent1.log; do sleep 0.1; done
+until grep 'fail  *node3' agent1.log; do sleep 0.1; done
