@@ -8,11 +8,11 @@ local STAYERS = {'swimring', 'swimring', 'swimring', 'swimring', 'swim', 'swim'}
 local VOTERS, VISITORS = 3, 4
 local WORK = {'calls', 'routed', 'locks', 'tickets'}
 
--- Visitors reuse their UUIDs, as restarted servers do. Each new one would rightly cost a tombstone,
--- up to a limit that the run is too short to reach.
+-- Visitors reuse their UUIDs and addresses, as restarted servers do. Each new one would rightly
+-- cost a tombstone or a session, up to limits that the run is too short to reach.
 local IDENTITIES = 24
 
-local stayers, visitors, idle_uuids = {}, {}, {}
+local stayers, visitors, absent = {}, {}, {}
 local events = {quits = 0, crashes = 0, pauses = 0, resignations = 0}
 
 local function tell(member, method, ...)
@@ -40,14 +40,15 @@ local function end_visit(visitor)
     local way = math.random(2) == 1 and 'quits' or 'crashes'
     if way == 'quits' then tell(visitor, 'quit') end
     visitor.process:close()
-    table.insert(idle_uuids, visitor.uuid)
+    table.insert(absent, visitor)
     events[way] = events[way] + 1
 end
 
 local function replace_visitor()
     if #visitors == VISITORS then end_visit(table.remove(visitors, math.random(VISITORS))) end
-    table.insert(visitors, start({module = math.random(3) == 1 and 'swim' or 'swimring',
-                                  uri = nodes.uri(), uuid = table.remove(idle_uuids, 1)}))
+    local visitor = table.remove(absent, 1)
+    visitor.module = math.random(3) == 1 and 'swim' or 'swimring'
+    table.insert(visitors, start(visitor))
 end
 
 -- Longer than a lease, and sometimes long enough to be declared dead.
@@ -116,7 +117,7 @@ end
 
 t.case('members that stay do not grow', function()
     math.randomseed(os.time())
-    for i = 1, IDENTITIES do idle_uuids[i] = nodes.uuid() end
+    for i = 1, IDENTITIES do absent[i] = {uri = nodes.uri(), uuid = nodes.uuid()} end
     for i, module in ipairs(STAYERS) do
         stayers[i] = {name = module .. ' ' .. i, module = module, uri = nodes.uri(),
                       uuid = nodes.uuid(), samples = {}, done_before = {}}
