@@ -94,7 +94,7 @@ impl State {
         if transport.outbox.is_empty() {
             return;
         }
-        ports.main.send(transport.outbox.iter(), |to, error| {
+        ports.main.send(&transport.outbox, |to, error| {
             transport.traffic.count_drop(DropReason::SendFailed);
             journal.log(io.now, Topic::Packet, format_args!("cannot send to {to}: {error}"));
         });

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::cell::RefCell;
-use std::mem::{size_of, zeroed};
+use std::mem::{offset_of, size_of, zeroed};
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::{io, ptr};
@@ -11,6 +11,7 @@ use libc::{c_int, iovec, mmsghdr, sockaddr_in};
 use socket2::{Domain, Type};
 
 use crate::limits::MAX_PACKET_SIZE;
+use crate::transport::{Outbox, Run};
 
 pub(super) const BATCH: usize = 32;
 /// One byte more than any valid datagram, so that a longer one shows.
@@ -19,19 +20,34 @@ const SLOT_SIZE: usize = MAX_PACKET_SIZE + 1;
 const KERNEL_BUFFER: usize = 2 << 20;
 /// An error that one datagram drew fails the next send to anyone, so a failure is tried again.
 const SEND_TRIES: u32 = 3;
+/// The most datagrams that the kernel is given to cut from one buffer, which must fit in 64 KiB.
+const LONGEST_RUN: usize = 44;
 
 thread_local! {
     /// One per thread and not per node, since a process may hold a thousand nodes.
     static RECEIVED: RefCell<Vec<[u8; SLOT_SIZE]>> = RefCell::new(vec![[0; SLOT_SIZE]; BATCH]);
 }
 
-pub(super) struct Socket(socket2::Socket);
+pub(super) struct Socket {
+    inner: socket2::Socket,
+    /// Before Linux 4.18 it is 1: such a kernel would send a run as one datagram.
+    longest_run: usize,
+}
+
+/// The control message that has the kernel cut a buffer into datagrams of `size` bytes.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Cut {
+    header: libc::cmsghdr,
+    size: u16,
+}
 
 /// The arguments of `sendmmsg` and `recvmmsg`.
 struct Batch {
     addrs: [sockaddr_in; BATCH],
     buffers: [iovec; BATCH],
     headers: [mmsghdr; BATCH],
+    cuts: [Cut; BATCH],
 }
 
 impl Batch {
@@ -52,6 +68,18 @@ impl Batch {
         }
         self.headers.as_mut_ptr()
     }
+
+    /// The batch must not move afterwards.
+    fn put(&mut self, index: usize, Run { to, bytes, size }: Run) {
+        self.addrs[index] = to_c(to);
+        self.buffers[index] = iovec { iov_base: bytes.as_ptr() as _, iov_len: bytes.len() };
+        let (header, cut) = (&mut self.headers[index].msg_hdr, &mut self.cuts[index]);
+        (cut.header.cmsg_level, cut.header.cmsg_type) = (libc::SOL_UDP, libc::UDP_SEGMENT);
+        (cut.header.cmsg_len, cut.size) =
+            ((offset_of!(Cut, size) + size_of::<u16>()) as _, size as _);
+        header.msg_control = ptr::from_mut(cut).cast();
+        header.msg_controllen = if size < bytes.len() { size_of::<Cut>() as _ } else { 0 };
+    }
 }
 
 impl Socket {
@@ -62,17 +90,14 @@ impl Socket {
         socket.set_broadcast(true)?;
         socket.set_recv_buffer_size(KERNEL_BUFFER)?;
         socket.set_send_buffer_size(KERNEL_BUFFER)?;
-        let (on, size) = (ptr::from_ref::<c_int>(&1).cast(), size_of::<c_int>() as _);
-        // SAFETY: `on` points at a constant of `size` bytes.
-        check(unsafe {
-            libc::setsockopt(socket.as_raw_fd(), libc::SOL_IP, libc::IP_RECVERR, on, size)
-        })?;
+        set_option(&socket, libc::SOL_IP, libc::IP_RECVERR, 1)?;
+        let can_cut = set_option(&socket, libc::SOL_UDP, libc::UDP_SEGMENT, 0).is_ok();
         socket.bind(&addr.into())?;
-        Ok(Socket(socket))
+        Ok(Socket { inner: socket, longest_run: if can_cut { LONGEST_RUN } else { 1 } })
     }
 
     pub fn local_addr(&self) -> io::Result<SocketAddrV4> {
-        self.0.local_addr()?.as_socket_ipv4().ok_or(io::ErrorKind::Unsupported.into())
+        self.inner.local_addr()?.as_socket_ipv4().ok_or(io::ErrorKind::Unsupported.into())
     }
 
     /// Hands over up to [`BATCH`] datagrams, and returns how many.
@@ -82,7 +107,7 @@ impl Socket {
             for (buffer, slot) in batch.buffers.iter_mut().zip(&mut *slots) {
                 *buffer = iovec { iov_base: slot.as_mut_ptr().cast(), iov_len: SLOT_SIZE };
             }
-            let (fd, headers) = (self.0.as_raw_fd(), batch.link(BATCH));
+            let (fd, headers) = (self.inner.as_raw_fd(), batch.link(BATCH));
             // SAFETY: each header points at an address in `batch` and at a whole slot, which are
             // borrowed for writing until the call returns.
             let count =
@@ -95,30 +120,39 @@ impl Socket {
     }
 
     /// Sends every datagram that can be sent without blocking, and reports the others.
-    pub fn send<'a>(
+    pub fn send(&self, outbox: &Outbox, mut failed: impl FnMut(SocketAddrV4, io::Error)) {
+        self.send_runs(outbox.runs(self.longest_run), |run, error| {
+            if run.size == run.bytes.len() {
+                return failed(run.to, error);
+            }
+            // The kernel cuts no run for a path that needs IP fragments, nor for some devices.
+            let singles = run.bytes.chunks(run.size).map(|bytes| Run { bytes, ..run });
+            self.send_runs(singles, |single, error| failed(single.to, error));
+        });
+    }
+
+    fn send_runs<'a>(
         &self,
-        mut datagrams: impl Iterator<Item = (SocketAddrV4, &'a [u8])>,
-        mut failed: impl FnMut(SocketAddrV4, io::Error),
+        mut runs: impl Iterator<Item = Run<'a>> + Clone,
+        mut failed: impl FnMut(Run<'a>, io::Error),
     ) {
         let mut batch = Batch::new();
         loop {
-            let mut count = 0;
-            for (to, bytes) in datagrams.by_ref().take(BATCH) {
-                batch.addrs[count] = to_c(to);
-                batch.buffers[count] =
-                    iovec { iov_base: bytes.as_ptr() as _, iov_len: bytes.len() };
+            let (in_batch, mut count) = (runs.clone(), 0);
+            for run in runs.by_ref().take(BATCH) {
+                batch.put(count, run);
                 count += 1;
             }
             let (mut sent, mut tries) = (0, 0);
             while sent < count {
-                let (fd, headers) = (self.0.as_raw_fd(), batch.link(count).wrapping_add(sent));
-                // SAFETY: headers `sent..count` point at addresses in `batch` and at datagrams that
-                // outlive this function. The kernel only reads the datagrams.
+                let (fd, headers) = (self.inner.as_raw_fd(), batch.link(count).wrapping_add(sent));
+                // SAFETY: headers `sent..count` point at addresses and cuts in `batch`, and at
+                // datagrams that outlive this function. The kernel only reads those.
                 match check(unsafe { libc::sendmmsg(fd, headers, (count - sent) as _, 0) }) {
                     Ok(more) => (sent, tries) = (sent + more, 0),
                     Err(_) if tries + 1 < SEND_TRIES => tries += 1,
                     Err(error) => {
-                        failed(from_c(batch.addrs[sent]), error);
+                        failed(in_batch.clone().nth(sent).expect("it is in the batch"), error);
                         (sent, tries) = (sent + 1, 0);
                     }
                 }
@@ -140,7 +174,8 @@ impl Socket {
         // which is aligned for a `cmsghdr`. A message of this level and type holds a
         // `sock_extended_err`, and `control` has room for it.
         let is_refused = unsafe {
-            check(libc::recvmsg(self.0.as_raw_fd(), header, libc::MSG_ERRQUEUE) as c_int).ok()?;
+            check(libc::recvmsg(self.inner.as_raw_fd(), header, libc::MSG_ERRQUEUE) as c_int)
+                .ok()?;
             libc::CMSG_FIRSTHDR(header).as_ref().is_some_and(|message| {
                 let error =
                     libc::CMSG_DATA(header.msg_control.cast()).cast::<libc::sock_extended_err>();
@@ -154,8 +189,14 @@ impl Socket {
 
 impl AsFd for Socket {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.inner.as_fd()
     }
+}
+
+fn set_option(socket: &socket2::Socket, level: c_int, name: c_int, value: c_int) -> io::Result<()> {
+    let (value, size) = (ptr::from_ref(&value).cast(), size_of::<c_int>() as _);
+    // SAFETY: `value` points at `size` bytes of this function's argument.
+    check(unsafe { libc::setsockopt(socket.as_raw_fd(), level, name, value, size) }).map(drop)
 }
 
 fn check(result: c_int) -> io::Result<usize> {

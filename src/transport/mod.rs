@@ -16,6 +16,7 @@ use uuid::Uuid;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 pub use outbox::Outbox;
+pub(crate) use outbox::Run;
 pub(crate) use receive::{Arrival, Packet};
 use session::Sessions;
 pub(crate) use traffic::{DropReason, Traffic};

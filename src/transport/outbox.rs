@@ -13,6 +13,14 @@ pub struct Outbox {
     datagrams: Vec<(SocketAddrV4, Range<usize>)>,
 }
 
+/// One or more datagrams of `size` bytes, end to end.
+#[derive(Clone, Copy)]
+pub(crate) struct Run<'a> {
+    pub to: SocketAddrV4,
+    pub bytes: &'a [u8],
+    pub size: usize,
+}
+
 impl Outbox {
     /// Adds the datagram that `write` appends, and returns its size.
     pub(super) fn push(&mut self, to: SocketAddrV4, write: impl FnOnce(&mut Vec<u8>)) -> usize {
@@ -25,6 +33,16 @@ impl Outbox {
     /// Each destination with its datagram.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (SocketAddrV4, &[u8])> + Clone {
         self.datagrams.iter().map(|(to, range)| (*to, &self.bytes[range.clone()]))
+    }
+
+    /// The same datagrams, with neighbours of one size and destination joined, up to `most` of them.
+    pub(crate) fn runs(&self, most: usize) -> impl Iterator<Item = Run<'_>> + Clone {
+        let alike = self.datagrams.chunk_by(|a, b| a.0 == b.0 && a.1.len() == b.1.len());
+        alike.flat_map(move |all| all.chunks(most)).map(|run| {
+            let (to, first) = &run[0];
+            let bytes = &self.bytes[first.start..][..first.len() * run.len()];
+            Run { to: *to, bytes, size: first.len() }
+        })
     }
 
     /// Whether there is nothing to send.
