@@ -1006,6 +1006,12 @@ struct swimring_event *swimring_inbox_poll(const struct swimring_inbox *inbox,
                                            double timeout_seconds);
 
 /**
+ * After a poll that gave nothing: whether a call or a reply is likely to come sooner than a sleeping
+ * thread could be woken. An event loop then gains by polling again at its next turn.
+ */
+bool swimring_inbox_is_expecting(const struct swimring_inbox *inbox);
+
+/**
  * The word for a `swimring_member_status`, or null if there is none. The text is static.
  */
 const char *swimring_member_status_name(uint32_t status);

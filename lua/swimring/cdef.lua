@@ -270,6 +270,7 @@ void swimring_inbox_free(struct swimring_inbox *inbox);
 int swimring_inbox_fd(const struct swimring_inbox *inbox);
 struct swimring_event *swimring_inbox_poll(const struct swimring_inbox *inbox,
                                            double timeout_seconds);
+bool swimring_inbox_is_expecting(const struct swimring_inbox *inbox);
 const char *swimring_member_status_name(uint32_t status);
 enum swimring_status swimring_uuid_generate(uint8_t *uuid);
 enum swimring_status swimring_uuid_parse(const char *text, uint8_t *uuid);

@@ -36,16 +36,18 @@ local function drain(timeout)
     return next(nodes) ~= nil
 end
 
+local function is_expecting() return C.swimring_inbox_is_expecting(inbox.handle) end
+
 function inbox.fd() return C.swimring_inbox_fd(inbox.handle) end
 
 function inbox.poll(timeout)
-    host.watch(inbox.fd(), drain)
+    host.watch(inbox.fd(), drain, is_expecting)
     host.poll(timeout)
 end
 
 function inbox.add(node)
     nodes[node.id] = node
-    host.watch(inbox.fd(), drain)
+    host.watch(inbox.fd(), drain, is_expecting)
 end
 
 ---Ends the waits for `key`, which then return `...`. Does nothing if there are none.

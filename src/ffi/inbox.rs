@@ -49,3 +49,10 @@ pub extern "C" fn swimring_inbox_poll(
         inbox?.0.poll(timeout).map(|(node, event)| export(node, event))
     })
 }
+
+/// After a poll that gave nothing: whether a call or a reply is likely to come sooner than a sleeping
+/// thread could be woken. An event loop then gains by polling again at its next turn.
+#[unsafe(no_mangle)]
+pub extern "C" fn swimring_inbox_is_expecting(inbox: Option<&swimring_inbox>) -> bool {
+    or(false, || Some(inbox?.0.is_expecting()))
+}

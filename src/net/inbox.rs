@@ -13,6 +13,7 @@ use rustix::event::{EventfdFlags, eventfd};
 use super::driver::Shared;
 use super::poller::{Poller, Readiness, wait_readable};
 use super::process::process;
+use super::spin::SPIN;
 use super::{NodeId, clock, lock};
 use crate::{Error, Event, Result, Time};
 
@@ -85,6 +86,13 @@ impl Inbox {
             }
             now = clock::now();
         }
+    }
+
+    /// After a poll that gave nothing: whether a call or a reply is likely to come sooner than a
+    /// sleeping thread could be woken. An event loop then gains by polling again at its next turn.
+    pub fn is_expecting(&self) -> bool {
+        !lock(&self.0.queue).borrowed.is_empty()
+            && SPIN.with_borrow_mut(|spin| spin.goes_on(clock::now()))
     }
 }
 
@@ -166,6 +174,7 @@ impl Mailbox {
         drop(queue);
         let event = node.read_event(readiness)?;
         lock(&self.queue).has_read = is_hurried;
+        SPIN.with_borrow_mut(|spin| spin.end(clock::now()));
         Some((node.id, event))
     }
 

@@ -21,6 +21,7 @@ mod records;
 mod ring;
 mod router;
 mod socket;
+mod spin;
 mod store;
 mod threads;
 mod wait;

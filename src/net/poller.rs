@@ -9,6 +9,7 @@ use rustix::event::epoll::{self, CreateFlags, Event, EventData, EventFlags};
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::clock;
+use super::spin::SPIN;
 use crate::Time;
 
 /// What may be waiting in the sockets.
@@ -51,8 +52,21 @@ impl Poller {
 
     /// The token of one ready descriptor, each in its turn. It may give up before `deadline`.
     pub fn next(&self, deadline: Time) -> Option<(u64, Readiness)> {
+        loop {
+            let now = clock::now();
+            if now >= deadline || !SPIN.with_borrow_mut(|spin| spin.goes_on(now)) {
+                return self.next_within(deadline - now);
+            }
+            if let Some(ready) = self.next_within(Duration::ZERO) {
+                SPIN.with_borrow_mut(|spin| spin.end(clock::now()));
+                return Some(ready);
+            }
+        }
+    }
+
+    fn next_within(&self, timeout: Duration) -> Option<(u64, Readiness)> {
         // The call takes a 32-bit count of milliseconds.
-        let timeout = clock::timespec((deadline - clock::now()).min(Duration::from_secs(3600)));
+        let timeout = clock::timespec(timeout.min(Duration::from_secs(3600)));
         let mut slot = [MaybeUninit::uninit()];
         let (events, _) = epoll::wait(&self.0, &mut slot, Some(&timeout)).ok()?;
         events.first().map(|event| (event.data.u64(), event.into()))

@@ -11,12 +11,13 @@
 ---@field generation fun(): ffi.cdata*? the default one, if it is not the library's
 ---@field stall_limit number? the default one
 ---@field resolve fun(uri: string): string?, string? looks a host name up, or leaves it be
----@field watch fun(fd: integer, drain: fun(timeout: number): boolean) drains until that is false
+---@field watch fun(fd: integer, drain: fun(timeout: number): boolean, is_expecting: fun(): boolean)
+---drains until `drain` is false, and does not sleep while `is_expecting` is true
 ---@field unwatch fun() stops that at once; may yield
 ---@field find_library fun(name: string): string?
 ---@field poll fun(timeout: number) lets events and handlers in
 ---@field signal fun(): {wait: fun(self, timeout: number), broadcast: fun(self)}
----@field start fun(name: string, fn: fun()): any runs `fn` later; returns the task
+---@field start fun(name: string, fn: function, ...): any runs `fn(...)` later; returns the task
 ---@field stop fun(task: any) cancels another task and waits for its end
 local host = require(rawget(_G, '_TARANTOOL') and 'swimring.host.tarantool'
                      or 'swimring.host.luajit')
@@ -41,13 +42,12 @@ function host.report(name, err)
     host.log.error(('swimring: %s failed: %s'):format(name, text))
 end
 
----Runs the user's `fn(...)` in another fiber, or in the next poll, and logs its error.
-function host.spawn(name, fn, ...)
-    local arguments, count = {...}, select('#', ...)
-    return host.start(name, function()
-        local ok, err = pcall(fn, unpack(arguments, 1, count))
-        if not ok then host.report(name, err) end
-    end)
+local function run_guarded(name, fn, ...)
+    local ok, err = pcall(fn, ...)
+    if not ok then host.report(name, err) end
 end
+
+---Runs the user's `fn(...)` in another fiber, or in the next poll, and logs its error.
+function host.spawn(name, fn, ...) return host.start(name, run_guarded, name, fn, ...) end
 
 return host

@@ -48,10 +48,11 @@ function host.watch(_, on_ready) drain = on_ready end
 
 function host.unwatch() end
 
-function host.start(_, fn)
+function host.start(_, fn, ...)
+    local arguments, count = {...}, select('#', ...)
     last = last + 1
-    tasks[last] = fn
-    return fn
+    tasks[last] = function() fn(unpack(arguments, 1, count)) end
+    return tasks[last]
 end
 
 -- A task is either the caller, further up the stack, or not started; none can be waited for.

@@ -56,9 +56,11 @@ function host.signal()
     }
 end
 
-function host.start(name, fn)
-    local task = fiber.new(fn)
-    task:name(name, {truncate = true})
+local TRUNCATE = {truncate = true}
+
+function host.start(name, fn, ...)
+    local task = fiber.new(fn, ...)
+    task:name(name, TRUNCATE)
     return task
 end
 
@@ -75,10 +77,12 @@ end
 local LINGER = 1
 local drainer
 
-function host.watch(fd, drain)
+function host.watch(fd, drain, is_expecting)
     if drainer and drainer:status() ~= 'dead' then return end
     drainer = host.start('swimring', function()
-        while drain(0) do socket.iowait(fd, 'R', LINGER) end
+        while drain(0) do
+            if is_expecting() then fiber.yield() else socket.iowait(fd, 'R', LINGER) end
+        end
     end)
 end
 
