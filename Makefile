@@ -21,6 +21,7 @@ test: all
 	tests/c/run
 	tests/lua/run
 	tests/docs/run
+	tests/packages/quick
 
 lint:
 	cargo fmt --check
