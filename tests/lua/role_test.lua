@@ -51,7 +51,7 @@ local function wait_for_status(s, uuid, status)
 end
 
 t.case('with no options, the node takes the identity of the instance and finds the rest', function()
-    local peer = nodes.lively()
+    local peer = nodes.lively({gc_mode = 'off'})
     local listen = {{uri = 'unix/:/run/a.sock'}, {uri = peer:self():uri()}}
     local uri = boot({peer = {roles = {'other', NAME}, iproto = {listen = listen}}})
     local s = reload(nil)
