@@ -49,7 +49,7 @@ local function random_bytes(size)
     return noise:sub(from, from + size - 1)
 end
 
--- Without GCM, a changed byte can turn a real packet into another member's, so there it is only cut.
+-- Without GCM, a changed byte can make a real packet another member's, so there it is only cut.
 local function garbage(real, is_authenticated)
     local kind, at = math.random(100), math.random(#real - 1)
     if kind == 1 then return random_bytes(math.random(1473, 65507)) end

@@ -36,7 +36,8 @@ function roles.proxy(actor, other)
             -- A stock node tries its proxies only once for each suspicion.
             if west:view(target).status ~= 'alive' then
                 west:call('remove_member', target.uuid)
-                west:add(target)
+                -- Gossip may have brought it back already; the wait then tries again.
+                pcall(west.add, west, target)
             end
             t.sleep(0.3)
             return target:view(west).status
