@@ -3,8 +3,8 @@
 --   tarantool examples/job_queue.lua store &
 --   for i in 1 2 3; do tarantool examples/job_queue.lua $i wash dry fold & done
 --
--- Each worker submits the jobs that it is given, with tickets as their ids, and then works. Stop one
--- in the middle of a job with SIGSTOP, and another does that job. After SIGCONT the first goes on as
+-- Each worker submits its arguments as jobs, with tickets as their ids, and then works. Stop one in
+-- the middle of a job with SIGSTOP, and another does that job. After SIGCONT the first goes on as
 -- if it still had the lock, but its fence is old, so the store refuses its result.
 local fiber, fio, log = require('fiber'), require('fio'), require('log')
 local net_box, swimring = require('net.box'), require('swimring')
@@ -26,7 +26,7 @@ local function run_store()
         return function(fence, ...)
             return box.atomic(function(...)
                 local highest = box.space.fence:get(1)[2]
-                if fence < highest then error(('fence %d is below %d'):format(fence, highest), 0) end
+                if fence < highest then error(('fence %d is below %d'):format(fence, highest)) end
                 if fence > highest then box.space.fence:replace({1, fence}) end
                 return write(...)
             end, ...)

@@ -33,7 +33,8 @@ local function measure(phase, call, batch, only_hand_offs)
         if calls > 0 and last ~= expected then waits[#waits + 1] = finish - since end
         calls, since = calls + batch, finish
     end
-    io.write(('%s rate %.0f\n'):format(phase, (only_hand_offs and #waits or calls) / (since - first)))
+    local count = only_hand_offs and #waits or calls
+    io.write(('%s rate %.0f\n'):format(phase, count / (since - first)))
     for _, wait in ipairs(waits) do io.write(('%s wait %.0f\n'):format(phase, wait * 1e6)) end
     start = start + SPAN + 0.25
 end

@@ -113,7 +113,9 @@ end
 ---@return true?, ... the results of `fn`, or the error
 function methods:with_lock(timeout, fn)
     check(self, 'ring:with_lock')
-    if type(fn) ~= 'function' then args.raise('ring:with_lock', 'expected function after timeout') end
+    if type(fn) ~= 'function' then
+        args.raise('ring:with_lock', 'expected function after timeout')
+    end
     local fence, err = self:lock(timeout)
     if not fence then return nil, err end
     return unlock_after(self, fence, pcall(fn, fence))
@@ -215,7 +217,8 @@ function methods:on_token(handler, pause)
         args.raise('ring:on_token', 'pause must be 0 or more seconds')
     end
     if not ring then return closed() end
-    if self._turns and self._turns.request then C.swimring_ring_cancel(ring, self._turns.request) end
+    local waiting = self._turns and self._turns.request
+    if waiting then C.swimring_ring_cancel(ring, waiting) end
     self._turns = handler ~= nil and {handler = handler, pause = pause} or nil
     self._node:anchor('ring ' .. self._id, self._turns and handler)
     if not self._turns then return true end

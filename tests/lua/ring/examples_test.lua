@@ -56,7 +56,7 @@ t.case('processes find each other by broadcast and compute pi, while some are ki
     local processes, outputs = {}, {}
     local function add(host)
         local i = #outputs + 1
-        processes[i], outputs[i] = start(dir, 'out' .. i, ('./pi 10.9.8.%d 30'):format(host))
+        processes[i], outputs[i] = start(dir, 'out' .. i, ('./pi 10.9.8.%d 50'):format(host))
     end
     local function await_turns(i)
         t.wait(i .. ' has had turns', function() return outputs[i]():find('%d\n.*%d\n.*%d\n') end)
@@ -90,7 +90,9 @@ t.case('the job queue refuses the result of a worker that was paused with the lo
     local dir, workers, logs = scratch(), {}, {}
     local command = 'tarantool ' .. fio.abspath('examples/job_queue.lua')
     start(dir, 'store', command .. ' store')
-    for i = 1, 3 do workers[i], logs[i] = start(dir, 'log' .. i, ('%s %d a b'):format(command, i)) end
+    for i = 1, 3 do
+        workers[i], logs[i] = start(dir, 'log' .. i, ('%s %d a b'):format(command, i))
+    end
     local store = net_box.connect(3300, {reconnect_after = 0.05})
     t.defer(function() store:close() end)
     assert(store:wait_connected(20))
@@ -98,12 +100,12 @@ t.case('the job queue refuses the result of a worker that was paused with the lo
 
     local function is_running(job) return job.state == 'open' and job.worker ~= '' end
     local job = t.wait('a worker is paused in a job', function()
-        local job = jobs.index.state:select('open', {limit = 1})[1]
-        if not (job and is_running(job)) then return end
-        workers[tonumber(job.worker)]:signal(popen.signal.SIGSTOP)
+        local first = jobs.index.state:select('open', {limit = 1})[1]
+        if not (first and is_running(first)) then return end
+        workers[tonumber(first.worker)]:signal(popen.signal.SIGSTOP)
         t.sleep(0.05)
-        if is_running(jobs:get(job.id)) then return job end
-        workers[tonumber(job.worker)]:signal(popen.signal.SIGCONT)
+        if is_running(jobs:get(first.id)) then return first end
+        workers[tonumber(first.worker)]:signal(popen.signal.SIGCONT)
     end)
     local paused = tonumber(job.worker)
     t.wait('another has done it', function() return jobs:get(job.id).state == 'done' end)

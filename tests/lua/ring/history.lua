@@ -64,7 +64,7 @@ local function check_gaps(entries)
     for _, call in ipairs(entries.ticket) do
         if call.number > before.number + before.count then
             gaps = gaps + 1
-            -- A killed process may have taken a ticket, or heard of a jump, and not written it down.
+            -- A killed process may have taken a ticket, or heard of a jump, and not noted it.
             if not any_between(entries.kill, before.called, call.returned) then
                 if not any_between(entries.loss, before.called, call.returned) then
                     fail('a gap without a loss', before, call)

@@ -63,7 +63,7 @@ local function work(i, uuids, dir, lease)
     end
 end
 
-t.case('histories show no overlap, no repeated or falling number, and no gap without a loss', function()
+t.case('histories show no overlap, no repeated or falling number and no causeless gap', function()
     local dir, uuids, workers = fio.tempdir(), {}, {}
     t.defer(function() fio.rmtree(dir) end)
     local log = assert(io.open(dir .. '/history', 'a'))
@@ -112,7 +112,9 @@ t.case('histories show no overlap, no repeated or falling number, and no gap wit
             workers[order[1]]:signal('SIGSTOP')
             while_lost(function() workers[order[1]]:signal('SIGCONT') end)
         end,
-        function(order) while_lost(firewall.cut(hosts(order[1], order[2]), hosts(unpack(order, 3)))) end,
+        function(order)
+            while_lost(firewall.cut(hosts(order[1], order[2]), hosts(unpack(order, 3))))
+        end,
         function(order) while_lost(firewall.cut(host(order[1]), host(order[2]))) end,
         function()
             for i = 1, SIZE do kill(i) end
