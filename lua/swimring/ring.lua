@@ -29,6 +29,16 @@ local function natural(value, where, name)
     args.raise(where, '%s must be from 0 to 2^53', name)
 end
 
+-- Returns the handle, which the collector frees unless the caller does.
+local function detach(r)
+    local node, detached = r._node, r._handle
+    r._handle, r._turns = nil, nil
+    node.rings[r._id], r._election._on_close[r] = nil, nil
+    node:anchor('ring ' .. r._id, nil)
+    for _, triggers in pairs(r._triggers) do triggers:discard() end
+    return detached
+end
+
 ---@class swimring.Election
 local election_methods = election.methods
 
@@ -53,7 +63,8 @@ function election_methods:ring(name)
         on_jump = Triggers.new('swimring jump handler'),
     }
     node.rings[id] = r
-    self._on_close[r] = function() r:close() end
+    -- The election leaves all its rings in one step, unless the instance is deleted.
+    self._on_close[r] = function() detach(r) end
     return r
 end
 
@@ -280,10 +291,7 @@ function methods:close(timeout)
     local ring, node = check(self, 'ring:close'), self._node
     local seconds = timeout ~= nil and args.timeout(timeout, 'ring:close')
     if not ring then return true end
-    self._handle, self._turns = nil, nil
-    node.rings[self._id], self._election._on_close[self] = nil, nil
-    node:anchor('ring ' .. self._id, nil)
-    for _, triggers in pairs(self._triggers) do triggers:discard() end
+    detach(self)
     local status = seconds and C.swimring_ring_start_leave(ring, seconds, request.id)
     free_ring(ring)
     if not status then return true end

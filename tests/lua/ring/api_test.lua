@@ -5,22 +5,25 @@ local nodes, t = require('support.nodes'), require('support.test')
 
 local WAIT = 20
 
--- Member 1 is the only voter. The default lease is too long for a loaded machine to make it lapse.
-local function cluster(count, lease)
-    local all, dir = {}, fio.tempdir()
+-- By default member 1 is the only voter, and the lease is too long for any load to make it lapse.
+local function cluster(count, lease, voter_count)
+    local all, voters, dir = {}, {}, fio.tempdir()
     t.defer(function() fio.rmtree(dir) end)
     for i = 1, count do
         local s = nodes.lively({seeds = all[1] and all[1].s.cfg.uri})
         all[i] = {s = s, uuid = s.cfg.uuid}
-        all[i].e = assert(s:election({
-            voters = {all[1].uuid}, state_dir = i == 1 and dir or nil, lease = lease or 3,
+        voters[i] = i <= (voter_count or 1) and s.cfg.uuid or nil
+    end
+    for i, member in ipairs(all) do
+        member.e = assert(member.s:election({
+            voters = voters, state_dir = voters[i] and dir .. '/' .. i, lease = lease or 3,
         }))
     end
     return all
 end
 
-local function ring(count, lease)
-    local all, rings = cluster(count, lease), {}
+local function ring(count, ...)
+    local all, rings = cluster(count, ...), {}
     for i, member in ipairs(all) do rings[i] = assert(member.e:ring('test')) end
     for _, r in ipairs(rings) do
         t.wait('all are seated', function() return r:view() and #r:view().members == count end)
@@ -155,6 +158,21 @@ t.case('closing an election or an instance ends the waits on its rings', functio
         t.fails('SwimError', 'closed', rings[2]:lock())
         t.fails('SwimError', 'closed', all[2].e:ring('test'))
     end
+end)
+
+t.case('a leader that quits with the token leaves no gap', function()
+    local rings, all = ring(3, nil, 3)
+    local leader = all[1].e:is_leader() and 1 or all[2].e:is_leader() and 2 or 3
+    t.eq(rings[leader]:ticket(), 0)
+    all[leader].s:quit()
+    t.eq(rings[leader % 3 + 1]:ticket(1, WAIT), 1)
+end)
+
+t.case('an instance that is deleted tells nobody, so its token is lost', function()
+    local rings, all = ring(2, 0.5)
+    local ticket = rings[2]:ticket()
+    all[2].s:delete()
+    assert(rings[1]:ticket(1, WAIT) > ticket + 1)
 end)
 
 t.case('bad arguments are named', function()
