@@ -4,7 +4,7 @@ use std::time::Duration;
 use super::{io, steps};
 use crate::election::{Context, Election, Output};
 use crate::io::Io;
-use crate::ring::{Answer, Outcome, Request, Rings, packet};
+use crate::ring::{Answer, Outcome, Parting, Request, Rings, packet};
 use crate::{ElectionOptions, Voters};
 
 struct Member {
@@ -99,7 +99,7 @@ impl Pair {
             3 => ask(Request::Holder),
             4 => _ = rings.unlock(io.now, 0, *fence),
             5 => _ = rings.set_cargo(io.now, 0, *fence, bytes),
-            6 => rings.close(io.now, 0),
+            6 => rings.close(io.now, 0, Parting::Hasty),
             _ => _ = rings.open(io.now, "r"),
         }
     }

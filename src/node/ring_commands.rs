@@ -8,7 +8,7 @@ use uuid::Uuid;
 use super::Machine;
 use super::election::ElectionId;
 use super::ring::RingId;
-use crate::ring::{Request, Rings};
+use crate::ring::{Parting, Request, Rings};
 use crate::{RequestId, Result, RingView};
 
 impl Machine {
@@ -28,8 +28,12 @@ impl Machine {
 
     /// Undoes one [`Machine::open_ring`]. The last one leaves the ring.
     pub fn close_ring(&mut self, ring: RingId) {
+        self.part_from_ring(ring, Parting::Hasty);
+    }
+
+    pub(crate) fn part_from_ring(&mut self, ring: RingId, parting: Parting) {
         if let Ok(rings) = self.rings.get_mut(ring) {
-            rings.close(self.io.now, ring.index());
+            rings.close(self.io.now, ring.index(), parting);
         }
     }
 

@@ -7,7 +7,7 @@ use uuid::Uuid;
 use super::message::{Name, Refusal};
 use super::station::Station;
 use super::types::{Bytes, Cargo, Epoch, Jump, Stamp};
-use super::{Request, Rings};
+use super::{Parting, Request, Rings};
 use crate::election::Election;
 use crate::limits::{MAX_CARGO, MAX_RING_NAME, MAX_RING_WAITERS, MAX_RINGS, MAX_TICKET_COUNT};
 use crate::time::Time;
@@ -62,7 +62,7 @@ impl Rings {
     }
 
     /// Drops one handle. With the last, the member unlocks, fails its waiters and leaves.
-    pub fn close(&mut self, now: Time, ring: usize) {
+    pub fn close(&mut self, now: Time, ring: usize, parting: Parting) {
         if self.stations[ring].handles == 0 {
             return;
         }
@@ -71,8 +71,7 @@ impl Rings {
         self.with_station(ring, |station, cx| {
             station.handles -= 1;
             if station.handles == 0 {
-                station.fail_waiters(cx, || Error::RingClosed);
-                station.unseat(cx);
+                station.part(cx, parting);
             }
         });
     }
@@ -83,12 +82,7 @@ impl Rings {
         self.open_handles = 0;
         self.each_station(|station, cx| {
             station.handles = 0;
-            station.fail_waiters(cx, || Error::RingClosed);
-            // A report to a leader that is leaving too would be lost, and the token with it.
-            if let Some(tour) = station.tour.as_mut().filter(|_| cx.is_leader(cx.me)) {
-                tour.bequeath(cx, &mut station.store);
-            }
-            station.unseat(cx);
+            station.part(cx, Parting::Hasty);
             station.abandon_queries(cx);
         });
         // Its own office must not recall the tokens that it has just passed on.

@@ -35,6 +35,7 @@ use lease::Lease;
 pub(crate) use message::Message;
 use message::{Name, Refusal};
 use office::Office;
+pub(crate) use station::Parting;
 use station::Station;
 pub use types::{Epoch, Jump};
 pub(crate) use waiters::Request;

@@ -18,6 +18,15 @@ use crate::time::Time;
 /// Cargo this small travels in every report, which saves the leader asking for it.
 const SMALL_CARGO: usize = 128;
 
+/// What the host does after it closes a ring.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Parting {
+    /// It waits until the next view is saved.
+    Patient,
+    /// It may exit at once.
+    Hasty,
+}
+
 pub(super) struct Station {
     pub index: usize,
     pub name: Name,
@@ -126,6 +135,16 @@ impl Station {
         if (self.handles > 0 && cx.lease.session().is_some()) || !self.released {
             self.recall(self.surrendered);
         }
+    }
+
+    pub fn part(&mut self, cx: &mut Context, parting: Parting) {
+        self.fail_waiters(cx, || Error::RingClosed);
+        // A leader's report to itself would go when it does, and the token with it.
+        let bequeaths = parting == Parting::Hasty && cx.is_leader(cx.me);
+        if let Some(tour) = self.tour.as_mut().filter(|_| bequeaths) {
+            tour.bequeath(cx, &mut self.store);
+        }
+        self.unseat(cx);
     }
 
     /// Gives up the seat at once, lock or no lock.

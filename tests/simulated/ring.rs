@@ -113,6 +113,16 @@ fn members_that_quit_in_turn_leave_no_gap_and_a_full_crash_repeats_nothing() {
 }
 
 #[test]
+fn a_leader_that_closes_the_ring_and_quits_at_once_leaves_no_gap() {
+    let mut cluster = formed(3, 1, Config::new());
+    assert!(cluster.node(0).election_status(ELECTION).unwrap().is_leader);
+    assert_eq!(ticket(&mut cluster, 0, RING), 0);
+    cluster.with(0, |node| node.close_ring(RING));
+    cluster.quit(0);
+    assert_eq!(ticket(&mut cluster, 2, RING), 1);
+}
+
+#[test]
 fn a_ring_of_256_members_serves_each_and_outlives_its_leader() {
     let mut cluster = formed(256, 1, Config::new());
     for id in 0..256 {

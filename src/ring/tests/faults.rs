@@ -13,7 +13,7 @@ use super::member::NAMES;
 use super::sim::Sim;
 use crate::election::sim::{Chaos, LEASE, World, first_failure, for_each_seed, uuid_of};
 use crate::ring::types::Seat;
-use crate::ring::{Message, Request};
+use crate::ring::{Message, Parting, Request};
 use crate::safety;
 use crate::time::Time;
 
@@ -115,7 +115,8 @@ impl Workload {
             _ if churns => {
                 // The last member to leave may take the cargo with it.
                 self.written[ring].1.clear();
-                sim.act(member, |rings, now| rings.close(now, ring));
+                let parting = if choice % 2 == 0 { Parting::Patient } else { Parting::Hasty };
+                sim.act(member, |rings, now| rings.close(now, ring, parting));
             }
             0 => {
                 let id = sim.ask(member, ring, Request::Lock, timeout);

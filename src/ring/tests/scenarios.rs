@@ -8,7 +8,7 @@ use crate::limits::{MAX_CARGO, MAX_RING_NUMBER};
 use crate::ring::message::{ToLeader, ToMember};
 use crate::ring::record::{self, BYLAWS_KEY, Charter};
 use crate::ring::types::Numbers;
-use crate::ring::{Answer, Message, Outcome, Request};
+use crate::ring::{Answer, Message, Outcome, Parting, Request};
 use crate::{Error, Result};
 
 const MOMENT: Duration = Duration::from_millis(30);
@@ -236,7 +236,7 @@ fn a_holder_that_leaves_passes_on_its_numbers_and_its_cargo() {
     let mut sim = Sim::formed(1, 4);
     sim.write_cargo(3, &[7; MAX_CARGO]);
     sim.ticket(3);
-    sim.act(3, |rings, now| rings.close(now, 0));
+    sim.act(3, |rings, now| rings.close(now, 0, Parting::Patient));
     let left = sim.ask(3, 0, Request::Leave, MOMENT);
     assert_eq!(sim.wait(left).unwrap(), Answer::Left);
     sim.world.crash(3);
