@@ -21,6 +21,8 @@ pub(super) struct Schedule {
     /// The wall clock minus our own, in nanoseconds.
     clock_offset: u64,
     next_beat: Time,
+    /// Our place among the natives at the last heartbeat.
+    rank: usize,
     /// The partner whose ping is expected, and when to stop waiting for it.
     awaited: Option<(Uuid, Time)>,
     /// The last ping from a native that agrees with us, which may be a partner whose clock is ahead.
@@ -30,7 +32,7 @@ pub(super) struct Schedule {
 impl Schedule {
     pub fn new(now: Time, unix_time: Duration) -> Schedule {
         let clock_offset = (unix_time.as_nanos() as u64).wrapping_sub(now.as_nanos());
-        Schedule { clock_offset, next_beat: now, awaited: None, last_ping: None }
+        Schedule { clock_offset, next_beat: now, rank: 0, awaited: None, last_ping: None }
     }
 
     /// Moves to the next heartbeat, and returns the number of this one, counted from the epoch.
@@ -68,11 +70,17 @@ fn partner(rank: usize, count: usize, turn: usize) -> usize {
 impl Swim {
     /// Our place among the natives.
     pub(super) fn rank(&self) -> usize {
-        self.table.natives().partition_point(|&uuid| uuid < self.me)
+        let (natives, last) = (self.table.natives(), self.schedule.rank);
+        // It seldom changes, and a search of a cold roster is a good part of an idle heartbeat.
+        if natives.get(last) == Some(&self.me) {
+            return last;
+        }
+        natives.partition_point(|&uuid| uuid < self.me)
     }
 
     pub(super) fn probe_round(&mut self, io: &mut Io, round: u64) {
         let (rank, count) = (self.rank(), self.table.natives().len());
+        self.schedule.rank = rank;
         let turn = (u128::from(round) * STRIDE % count as u128) as usize;
         let (place, next) = (partner(rank, count, turn), (rank + 1) % count);
         if place != rank {
