@@ -11,7 +11,7 @@ all:
 
 ## Shows a small cluster at work.
 demo: all
-	@command -v luajit >/dev/null || command -v tarantool >/dev/null || tests/install-tools luajit
+	@command -v luajit >/dev/null || command -v tarantool >/dev/null || tests/install-tools demo
 	@examples/demo/run
 
 ## Runs every test, after installing the Debian packages that they need.
@@ -32,7 +32,7 @@ lint:
 
 ## Measures swimring beside its peers. docs/benchmarks.md explains the figures.
 bench: all
-	tests/install-tools
+	tests/install-tools benchmarks
 	set -e; for script in $$(find bench -maxdepth 1 -type f -executable | sort); do $$script; done
 
 ## Writes the C header and the Lua declarations from src/ffi.
