@@ -24,7 +24,8 @@ local function rest(beats) fiber.sleep(beats * BEAT) end
 ---Only this benchmark uses its network namespace, so the count is exact.
 ---@return number
 local function ip_bytes_sent()
-    local names, values = assert(io.open('/proc/net/netstat')):read('*a'):match('IpExt:(.-)IpExt:(.*)')
+    local counters = assert(io.open('/proc/net/netstat')):read('*a')
+    local names, values = counters:match('IpExt:(.-)IpExt:(.*)')
     local next_value = values:gmatch('%d+')
     for name in names:gmatch('%w+') do
         local value = next_value()
@@ -44,7 +45,7 @@ end
 
 local function add_node()
     started = started + 1
-    local node = assert(module.new({uuid = uuid.str(), uri = ('127.0.0.1:%d'):format(10000 + started),
+    local node = assert(module.new({uuid = uuid.str(), uri = '127.0.0.1:' .. 10000 + started,
                                     heartbeat_rate = BEAT, ack_timeout = BEAT / 2}))
     assert(node:set_payload_raw(payload('new')))
     cluster[#cluster + 1] = node

@@ -1,6 +1,7 @@
 -- What a table of 1,000 members costs one node: in memory, from Lua, and for each ping answered.
 -- Arguments: the module, and the program built from pinger.c.
-local clock, popen, socket, uuid = require('clock'), require('popen'), require('socket'), require('uuid')
+local clock, popen = require('clock'), require('popen')
+local socket, uuid = require('socket'), require('uuid')
 
 local module = require(arg[1])
 local SIZE, PINGS = 1000, 200000
@@ -18,7 +19,8 @@ local function show(name, value) print(name, ('%.4g'):format(value)) end
 ---@param codec table?
 ---@return swimring.Instance
 local function full_node(swim, codec)
-    local node = assert(swim.new({uuid = uuid.str(), uri = 0, heartbeat_rate = 1e4, ack_timeout = 1e4}))
+    local options = {uuid = uuid.str(), uri = 0, heartbeat_rate = 1e4, ack_timeout = 1e4}
+    local node = assert(swim.new(options))
     if codec then assert(node:set_codec(codec)) end
     for i, id in ipairs(ids) do assert(node:add_member({uuid = id, uri = 20000 + i})) end
     return node
@@ -51,7 +53,8 @@ end
 ---@param codec table?
 ---@return string record as the pinger reads it
 local function stock_ping(codec)
-    local listener, sender = socket('AF_INET', 'SOCK_DGRAM', 'udp'), full_node(require('swim'), codec)
+    local listener = socket('AF_INET', 'SOCK_DGRAM', 'udp')
+    local sender = full_node(require('swim'), codec)
     assert(listener:bind('127.0.0.1', 0))
     assert(sender:probe_member(listener:name().port) and listener:readable(10))
     local datagram, port = listener:recv(2048), sender:self():uri():match('%d+$')
