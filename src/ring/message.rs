@@ -66,8 +66,12 @@ pub(crate) enum ToMember {
         epoch: Epoch,
         with_cargo: bool,
     },
-    /// The leader needs nothing more from the member that sent the report with this serial.
-    Released(u64),
+    /// The leader needs nothing more from the member that sent this report. Each run counts its
+    /// reports afresh.
+    Released {
+        run: u64,
+        serial: u64,
+    },
     Refused(Refusal),
     /// Ceilings that a majority has saved.
     Ceilings(Epoch, Numbers),

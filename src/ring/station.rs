@@ -79,7 +79,9 @@ impl Station {
                     self.recall(epoch);
                 }
             }
-            ToMember::Released(serial) if from_leader => self.released |= serial == self.serial,
+            ToMember::Released { run, serial } if from_leader && self.tour.is_none() => {
+                self.released |= (run, serial) == (cx.run, self.serial);
+            }
             ToMember::Refused(refusal) if from_leader && self.tour.is_none() => {
                 self.fail_waiters(cx, || refusal.into());
             }
@@ -153,7 +155,7 @@ impl Station {
         if self.view.take().is_some() {
             cx.outcomes.push_back(Outcome::ViewChanged(self.index));
         }
-        if !self.released {
+        if self.tour.is_some() || !self.released {
             self.recall(self.surrendered);
         }
     }

@@ -57,8 +57,8 @@ pub(super) struct Steward {
     fetching: Stamp,
     /// The write of the charter's ceilings, and the members that wait for it.
     raising: Option<(u64, BTreeSet<Place>)>,
-    /// Members that are leaving and wait for the next view to be saved, with their reports' serials.
-    leavers: Vec<(Peer, u64)>,
+    /// Members that are leaving and wait for the next view to be saved, with their answers.
+    leavers: Vec<(Peer, ToMember)>,
 }
 
 impl Steward {
@@ -178,7 +178,7 @@ impl Steward {
             // The next view must be saved before the token's last holder may vanish.
             (Some(place), None) if report.trail.is_some_and(|hop| hop.to == place) => None,
             (None, None) if self.leavers.iter().any(|(peer, _)| *peer == from) => None,
-            (_, None) => Some(ToMember::Released(report.serial)),
+            (_, None) => Some(release(party, &report)),
             (Some(_), Some(_)) => None,
             (None, Some(_)) if view.seats.len() >= MAX_RING_MEMBERS => {
                 Some(ToMember::Refused(Refusal::TooManyMembers))
@@ -233,8 +233,8 @@ impl Steward {
             let unseated = (0..).take(self.charter.view.seats.len()).collect();
             self.phase = Phase::Running { unseated, minted: Some(token.clone()) };
             self.retry = Retry::NOW;
-            for (leaver, serial) in std::mem::take(&mut self.leavers) {
-                desk.cx.tell(leaver, &self.name, ToMember::Released(serial));
+            for (leaver, answer) in std::mem::take(&mut self.leavers) {
+                desk.cx.tell(leaver, &self.name, answer);
             }
             self.repeat(desk);
             return self.advance(desk);
@@ -283,7 +283,9 @@ impl Steward {
             match charter.view.seat_of(party) {
                 Some((place, _)) if report.has_waiters => _ = wants.insert(place, 0),
                 Some(_) => {}
-                None if report.applying.is_none() => self.leavers.push((peer, report.serial)),
+                None if report.applying.is_none() => {
+                    self.leavers.push((peer, release(party, &report)))
+                }
                 None => _ = self.reports.insert(party, (peer, report)),
             }
         }
@@ -323,6 +325,10 @@ impl Steward {
             self.retry = Retry::STOPPED;
         }
     }
+}
+
+fn release(party: Party, report: &Report) -> ToMember {
+    ToMember::Released { run: party.run, serial: report.serial }
 }
 
 fn first_hop(charter: &Charter) -> Hop {

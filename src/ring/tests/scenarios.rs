@@ -118,6 +118,28 @@ fn a_leader_that_resigns_while_a_holder_is_cut_off_does_not_free_its_lock() {
 }
 
 #[test]
+fn a_release_that_was_meant_for_an_earlier_run_changes_nothing() {
+    let mut sim = Sim::formed(1, 4);
+    let (leader, (_, run)) = (sim.member(0).rings.me(), sim.member(3).rings.me());
+    let release = |sim: &mut Sim| {
+        for serial in 0..10 {
+            let late = Message::Down("a".into(), ToMember::Released { run: !run, serial });
+            sim.world.act(3, |p, cx| p.layer.rings.handle(cx.now, &mut p.election, leader, late));
+        }
+    };
+    sim.ticket(3);
+    release(&mut sim);
+    sim.world.isolate(&[3]);
+    sim.ticket(1);
+    assert_fails(sim.try_lock(3, MOMENT), "timed out");
+
+    sim.act(3, |rings, now| rings.close(now, 0, Parting::Patient));
+    let left = sim.ask(3, 0, Request::Leave, MOMENT);
+    release(&mut sim);
+    assert_fails(sim.wait(left), "timed out");
+}
+
+#[test]
 fn a_lock_outlives_a_resignation_and_a_join_and_leaves_no_gap() {
     let mut sim = with_absent(5, &[4]);
     let (ticket, fence) = (sim.ticket(3), sim.lock(3));
