@@ -113,12 +113,12 @@ pub enum Error {
     #[error("{0}")]
     Record(String),
     /// The operating system refused.
-    #[error("{action}: {source}")]
+    #[error("{action}: {cause}")]
     System {
         /// What was attempted.
         action: String,
         /// The system's answer.
-        source: io::Error,
+        cause: io::Error,
     },
 }
 
@@ -129,6 +129,6 @@ impl Error {
 
     /// An adapter for `map_err`.
     pub(crate) fn system<E: Into<io::Error>>(action: impl Into<String>) -> impl FnOnce(E) -> Error {
-        move |source| Error::System { action: action.into(), source: source.into() }
+        move |cause| Error::System { action: action.into(), cause: cause.into() }
     }
 }

@@ -31,7 +31,7 @@ function args.list(value, where, name, read_item)
     local items = {}
     for _ in pairs(args.table(value, where, name)) do
         local item = value[#items + 1]
-        if item == nil then args.raise(where, '%s must be a list without holes', name) end
+        if item == nil then args.raise(where, '%s must be a list, as in {first, second}', name) end
         items[#items + 1] = read_item(item, where)
     end
     return items

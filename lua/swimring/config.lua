@@ -92,8 +92,24 @@ function config.from_options(options)
     return target
 end
 
+local CODEC_FIELDS = {algo = true, mode = true, key = true, key_size = true, accept = true}
+
+-- Tarantool ignores other fields, and so must we. But a misspelt `mode` would leave packets
+-- unauthenticated, and a misspelt `accept` would cut the node off, both without a sign.
+local function refuse_misspelt_fields(codec, where)
+    for name, value in pairs(codec) do
+        local is_mode = type(value) == 'string' and value:lower():find('^%s*gcm%s*$')
+        local is_codecs = type(value) == 'table' and type(value[1]) == 'table' and value[1].algo
+        if not CODEC_FIELDS[name] and (is_mode or is_codecs) then
+            local meant = is_mode and 'mode' or 'accept'
+            args.raise(where, 'unknown option %s; did you mean %s?', tostring(name), meant)
+        end
+    end
+end
+
 local function read_codec(codec, where)
     local algo, mode = args.table(codec, where, 'codec configuration').algo, codec.mode
+    refuse_misspelt_fields(codec, where)
     if type(algo) ~= 'string' then args.raise(where, 'unknown crypto algorithm') end
     if mode ~= nil and type(mode) ~= 'string' then
         args.raise(where, 'unknown crypto algorithm mode')

@@ -39,7 +39,7 @@ local function closed() return nil, errors.new('SwimError', 'the election is clo
 
 local function read_uuid(value, where)
     if value == nil then args.raise(where, 'expected the UUID of a voter') end
-    return args.uuid(value, where) or NIL_UUID
+    return args.uuid(value, ('%s: voter %q'):format(where, tostring(value))) or NIL_UUID
 end
 
 local function read_uuids(value, where, name)

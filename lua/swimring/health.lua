@@ -28,7 +28,8 @@ end
 ---The node's counters and gauges. A figure with labels is a table: `stats.drops.malformed`.
 ---@return table<string, number|table<string, number>>
 function methods:stats()
-    local stats = {}
+    -- It has no rows while all is well, which is just when it is looked at.
+    local stats = {packets_unreadable = {}}
     health.each_stat(instance.check(self, 'swim:stats'), function(name, value, row)
         if row.label == nil then
             stats[name] = value

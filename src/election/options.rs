@@ -132,7 +132,8 @@ pub(crate) fn check_voters(ids: &[Uuid]) -> Result<()> {
     if !(1..=MAX_VOTERS).contains(&ids.len()) {
         return Err(Error::invalid(format!(
             "voters must list 1 to {MAX_VOTERS} UUIDs, not {}: write voters = {{uuid1, uuid2, \
-             uuid3}}, or voters = 'none' to accept a leader on each side of a partition",
+             uuid3}}, or voters = 'none' to accept a leader on each side of a partition, or \
+             voters = 'learn' to only follow",
             ids.len()
         )));
     }

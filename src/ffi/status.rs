@@ -112,11 +112,8 @@ pub(super) fn guard(body: impl FnOnce() -> Result<()>) -> swimring_status {
     let (status, text, errno) = match catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(())) => return SWIMRING_OK,
         Ok(Err(error)) => {
-            let errno = if let Error::System { source, .. } = &error {
-                source.raw_os_error()
-            } else {
-                None
-            };
+            let errno =
+                if let Error::System { cause, .. } = &error { cause.raw_os_error() } else { None };
             ((&error).into(), error.to_string(), errno)
         }
         Err(_) => (SWIMRING_INTERNAL, "an internal error in swimring".into(), None),

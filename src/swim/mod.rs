@@ -212,7 +212,8 @@ impl Swim {
                 Status::Alive | Status::Left => Topic::Change,
             };
             if uuid != self.me && (was.is_some() || entry.kind != Kind::Unknown) {
-                io.log(topic, format_args!("member {uuid} at {addr} is {}", status.name()));
+                let verb = if status == Status::Left { "has" } else { "is" };
+                io.log(topic, format_args!("member {uuid} at {addr} {verb} {}", status.name()));
             }
         }
         if spread == Spread::AsNews && entry.is_tellable() {

@@ -192,6 +192,17 @@ t.case('a bad accepted codec is refused like a bad sending one', function()
     nodes.join(nodes.quiet(), s)
 end)
 
+t.case('a misspelt mode or accept is refused, and other unknown fields are ignored', function()
+    local s, key = nodes.quiet(), ('k'):rep(16)
+    local codec = {algo = 'aes128', key = key}
+    local function set(extra) return s:set_codec(nodes.merge(codec, extra)) end
+    t.raises('unknown option mod; did you mean mode?', set, {mod = 'GCM'})
+    t.raises('unknown option acept; did you mean accept?', set, {acept = {OLD}})
+    t.raises('unknown option mod', set, {accept = {{algo = 'aes128', key = key, mod = 'gcm'}}})
+    t.eq(set({comment = 'from the vault', owners = {'ops'}}), true)
+    t.eq(s:stats().packets_unreadable, {})
+end)
+
 t.case('set_codec right after new lets no plain packet out', function()
     local puppet = Puppet.new()
     local s = nodes.lively({seeds = puppet.uri})

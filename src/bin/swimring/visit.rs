@@ -176,10 +176,13 @@ impl Visit {
         let reason = self.names.fill_in(status.reason.as_deref().unwrap_or_default());
         match status.voters.is_empty() {
             true => anyhow!(
-                "no member takes part in the election {:?}. Start agents with --voters, or name \
-                 another election with --election",
+                "no member takes part in the election {:?}. Start agents with --voters, call \
+                 s:election in your program, or name another election with --election",
                 self.election
             ),
+            false if reason.starts_with("the first term") => {
+                anyhow!("there is no leader: {reason}. Start any voter that is down")
+            }
             false => anyhow!(
                 "there is no leader: {reason}. Start any voter that is down; if a majority is lost \
                  for good, see `swimring voters recover --help`"

@@ -102,6 +102,9 @@ fn supervise(options: &Options, ring: &Ring, fence: u64, signals: Receiver<c_int
 }
 
 fn report_loss(ring: &str) -> u8 {
-    text::complain(format_args!("ended the command, since the lock {ring:?} could not be kept"));
+    text::complain(format_args!(
+        "ended the command, since the lock {ring:?} could not be kept: its lease was not renewed. \
+         The leader crashed, or this host was paused or cut off; longer leases ride out pauses"
+    ));
     LOST
 }
