@@ -4,7 +4,7 @@
 //! forgotten them. Once a lease has passed, each of those has lapsed or is known to enough other
 //! voters. Only when no voter has ever seen a term is there nothing to wait for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use uuid::Uuid;
 
@@ -20,11 +20,14 @@ pub(super) struct Learner {
     started_at: Time,
     pub poll_at: Time,
     reports: BTreeMap<Uuid, Report>,
+    /// The voters for whose sake a poll has been brought forward.
+    hastened_for: BTreeSet<Uuid>,
 }
 
 impl Learner {
     pub fn new(now: Time) -> Learner {
-        Learner { started_at: now, poll_at: now, reports: BTreeMap::new() }
+        let (reports, hastened_for) = Default::default();
+        Learner { started_at: now, poll_at: now, reports, hastened_for }
     }
 
     pub fn handle_timeout(&mut self, step: &mut Step, record: &Record) {
@@ -36,6 +39,14 @@ impl Learner {
             let me = step.me.uuid;
             let others = record.roster.ids.iter().copied().filter(|&id| id != me);
             step.send_each(others, &Message::Poll(step.receipt()));
+        }
+    }
+
+    /// A voter that we have not heard from is up. At a first start it must be asked before the others
+    /// have a term, or we would count for nothing for a lease.
+    pub fn notice(&mut self, now: Time, voter: Uuid) {
+        if !self.reports.contains_key(&voter) && self.hastened_for.insert(voter) {
+            self.poll_at = now;
         }
     }
 

@@ -128,7 +128,7 @@ impl Quorum {
                 return self.voter.renew(step, from, receipt, Claim { term, stamp });
             }
             (Message::Release { term, .. }, _) => self.voter.freed = self.voter.freed.max(term),
-            (Message::Poll(receipt), _) => self.voter.report(step, from, receipt),
+            (Message::Poll(receipt), _) => self.voter.answer_poll(step, from, receipt),
             (Message::Report(report), _) => self.handle_report(step, from, &report),
             (Message::Fetch(cursor), _) => {
                 step.reply(from, Message::Part(part_after(&self.voter.record, cursor)));

@@ -105,6 +105,13 @@ impl Voter {
         step.reply(to, Message::Report(report));
     }
 
+    pub fn answer_poll(&mut self, step: &mut Step, from: Peer, receipt: Receipt) {
+        if let Some(learner) = self.learner.as_mut().filter(|_| self.record.roster.has(from.uuid)) {
+            learner.notice(step.now, from.uuid);
+        }
+        self.report(step, from, receipt);
+    }
+
     pub fn hear(&mut self, step: &mut Step, from: Peer, report: &Report) {
         if let Some(learner) = self.learner.as_mut().filter(|_| self.record.roster.has(from.uuid)) {
             learner.hear(from.uuid, report);

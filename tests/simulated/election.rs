@@ -47,6 +47,23 @@ fn a_hundred_members_follow_the_successor_of_a_crashed_leader() {
 }
 
 #[test]
+fn the_very_first_leader_is_replaced_if_it_crashes_at_once() {
+    for seed in seeds(40) {
+        let mut cluster = Cluster::converged(3, seed, Config::new());
+        for id in 0..3 {
+            open(&mut cluster, id);
+            cluster.run_for(secs(seed * 37 % 100) / 1000);
+        }
+        cluster.run_until(secs(1), |cluster| (0..3).any(|id| all_follow(cluster, id)));
+        let first = (0..3).find(|&id| all_follow(&cluster, id)).unwrap();
+        cluster.run_for(secs(1) / 50);
+        cluster.crash(first);
+        let is_heir = |cluster: &Cluster, id| id != first && all_follow(cluster, id);
+        cluster.run_until(secs(3), |cluster| (0..3).any(|id| is_heir(cluster, id)));
+    }
+}
+
+#[test]
 fn voters_that_the_tables_have_dropped_still_elect() {
     for seed in seeds(10) {
         let mut cluster = led_by_node_0(3, seed, quick().max_packet_size(512));
