@@ -58,9 +58,11 @@ t.case('with no options, the node takes the identity of the instance and finds t
     t.eq({s:self():uri(), tostring(s:self():uuid())}, {uri, box.info.uuid})
     wait_for_status(peer, box.info.uuid, 'alive')
     t.eq(scrape()['swimring_members{node="role",status="alive"}'], 2)
+    -- The entry of a member that left is soon dropped, but its object keeps the status.
+    local member = peer:member_by_uuid(box.info.uuid)
     role.stop()
     t.eq(role.instance(), nil)
-    wait_for_status(peer, box.info.uuid, 'left')
+    t.wait('it has left', function() return member:status() == 'left' end)
 end)
 
 t.case('the seeds are the addresses that instances with the role advertise', function()
