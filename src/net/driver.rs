@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Duration;
 
 use super::loan::Loan;
-use super::poller::{Poller, Readiness};
-use super::ports::Ports;
+use super::phase::Phase;
+use super::poller::Readiness;
 use super::reactor::Reactor;
 use super::records::Records;
 use super::socket::BATCH;
@@ -16,7 +16,7 @@ use super::{Inbox, NodeId, clock, lock, lookup};
 use crate::journal::Topic;
 use crate::node::Machine;
 use crate::transport::DropReason;
-use crate::{Error, Event, Result, Time};
+use crate::{Error, Result, Time};
 
 /// The batches that one step reads, so that a flood on one node starves neither timers nor others.
 const BATCHES_PER_STEP: usize = 8;
@@ -38,14 +38,6 @@ pub enum Driver {
     Host,
 }
 
-pub(super) enum Phase {
-    Open(Ports),
-    /// Inherited through `fork`, and waiting to bind this address when the parent has gone.
-    /// Until the time given, that is expected to happen at any moment.
-    Dormant(SocketAddrV4, Time),
-    Closed(&'static str),
-}
-
 pub(super) struct State {
     pub machine: Machine,
     pub phase: Phase,
@@ -58,7 +50,7 @@ pub(super) struct State {
     deferred_until: Time,
     /// What arrived during the deferral, such as the one ping of a node that was released first.
     early: Vec<(SocketAddrV4, Vec<u8>)>,
-    is_queued: bool,
+    pub is_queued: bool,
     pub waiters: Waiters,
     pub loan: Option<Loan>,
     /// When the host last waited for a call or a reply.
@@ -76,19 +68,11 @@ pub(super) struct Shared {
 }
 
 impl State {
-    pub fn ports(&self) -> Result<&Ports> {
-        match &self.phase {
-            Phase::Open(ports) => Ok(ports),
-            Phase::Dormant(..) => Err(Error::Closed("it belongs to the parent process")),
-            Phase::Closed(reason) => Err(Error::Closed(reason)),
-        }
-    }
-
     fn is_deferred(&self) -> bool {
         self.deferred_until > self.machine.io.now
     }
 
-    fn send(&mut self) {
+    pub fn send(&mut self) {
         let (Phase::Open(ports), io) = (&self.phase, &mut self.machine.io) else { return };
         let (transport, journal) = (&mut io.transport, &mut io.journal);
         if transport.outbox.is_empty() {
@@ -300,47 +284,6 @@ impl Shared {
         }
     }
 
-    fn signal(&self, state: &mut State) {
-        if !std::mem::replace(&mut state.is_queued, true) {
-            self.inbox.0.enqueue(self.this.clone());
-        }
-    }
-
-    /// For the inbox, which has taken this node off its queue.
-    pub fn take_event(&self) -> Option<Event> {
-        let mut state = self.enter();
-        if state.machine.is_stalled() {
-            self.fire_timers(&mut state);
-        }
-        self.release(&mut state);
-        state.is_queued = false;
-        self.next_event(&mut state)
-    }
-
-    /// For the inbox, which has found this node's socket ready.
-    pub fn read_event(&self, readiness: Readiness) -> Option<Event> {
-        let mut state = self.enter();
-        // The host is here already, so the bell need not ring for the first event.
-        let was_queued = std::mem::replace(&mut state.is_queued, true);
-        self.read(&mut state, readiness);
-        state.is_queued = was_queued;
-        self.next_event(&mut state)
-    }
-
-    fn next_event(&self, state: &mut State) -> Option<Event> {
-        if state.machine.io.journal.len() == 0 {
-            self.uncork(state);
-        }
-        let event = state.machine.poll_event();
-        if let Some(Event::Call(_) | Event::Completed(_)) = event {
-            self.want_socket(state);
-        }
-        if state.machine.io.journal.len() > 0 || state.is_corked {
-            self.signal(state);
-        }
-        event
-    }
-
     /// Ends the deferral, if there is one.
     pub fn release(&self, state: &mut State) {
         if std::mem::take(&mut state.deferred_until) > Time::ZERO {
@@ -348,66 +291,10 @@ impl Shared {
         }
     }
 
-    fn fire_timers(&self, state: &mut State) {
+    pub fn fire_timers(&self, state: &mut State) {
         _ = self.change(state, |state| {
             state.machine.handle_timeout();
             Ok(())
         });
-    }
-
-    fn poller<'a>(&'a self, state: &'a State) -> &'a Poller {
-        state.reactor.as_ref().map_or(&self.inbox.0.poller, |reactor| &reactor.poller)
-    }
-
-    /// Has the sockets watched by whoever drives the node.
-    pub fn watch(&self, state: &State, ports: &Ports) -> Result<()> {
-        if state.reactor.is_none() {
-            self.inbox.0.stop_borrowing();
-        }
-        let mut added = ports.sockets().map(|socket| self.poller(state).add(socket, self.id.0));
-        added.try_for_each(|result| result.map_err(Error::system("watch the socket")))
-    }
-
-    pub fn open(&self, state: &mut State, ports: Ports) -> Result<()> {
-        self.watch(state, &ports)?;
-        self.set_ports(state, ports);
-        self.change(state, |_| Ok(()))
-    }
-
-    /// Moves to sockets that are already watched.
-    pub fn set_ports(&self, state: &mut State, ports: Ports) {
-        self.set_phase(state, Phase::Open(ports));
-    }
-
-    fn set_phase(&self, state: &mut State, phase: Phase) {
-        self.end_loan(state);
-        if let Phase::Open(old) = std::mem::replace(&mut state.phase, phase) {
-            old.sockets().for_each(|socket| self.poller(state).remove(socket));
-        }
-    }
-
-    /// Logs a line for a node that may not be running.
-    pub fn report(&self, topic: Topic, line: std::fmt::Arguments) {
-        let mut state = self.enter();
-        state.machine.io.log(topic, line);
-        self.signal(&mut state);
-    }
-
-    /// Sends what is queued and frees the port.
-    pub fn close(&self, state: &mut State, reason: &'static str) {
-        state.send();
-        self.set_phase(state, Phase::Closed(reason));
-        if let Some(reactor) = state.reactor.take() {
-            reactor.remove(self.id, state.deadline);
-        }
-        (state.deadline, state.is_corked) = (Time::NEVER, false);
-        state.machine.io.journal.requests.close(reason);
-        state.machine.elections.suspend();
-        state.records.close(|_| true);
-        state.waiters.wake_all();
-    }
-
-    pub fn leave_inbox(&self) {
-        self.inbox.0.remove(&self.this);
     }
 }

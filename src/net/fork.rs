@@ -16,8 +16,9 @@ use std::time::Duration;
 
 use rustix::pipe::{PipeFlags, pipe_with};
 
-use super::driver::{Phase, Shared, State};
+use super::driver::{Shared, State};
 use super::inbox::{self, Mailbox, Queue};
+use super::phase::Phase;
 use super::ports::Ports;
 use super::process::{Process, process};
 use super::records::{self, Records};

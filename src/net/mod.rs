@@ -5,6 +5,7 @@
 
 mod calls;
 mod clock;
+mod delivery;
 mod driver;
 mod election;
 mod fork;
@@ -13,6 +14,7 @@ mod inbox;
 mod loan;
 mod lookup;
 mod node;
+mod phase;
 mod poller;
 mod ports;
 mod process;

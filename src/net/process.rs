@@ -3,8 +3,9 @@
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex, MutexGuard, Once, Weak};
 
-use super::driver::{Driver, Phase, Shared};
+use super::driver::{Driver, Shared};
 use super::inbox::Mailbox;
+use super::phase::Phase;
 use super::ports::Ports;
 use super::reactor::Running;
 use super::{fork, lock, threads};
