@@ -72,7 +72,7 @@ end
 local function median(trial)
     local results = {}
     for i = 1, 5 do
-        -- Each trial meets the heartbeat at another phase.
+        -- A death ends on a heartbeat, so the next comes just after one: nearly the worst time.
         rest(8.2)
         results[i] = trial()
     end
@@ -123,6 +123,8 @@ end
 local function idle()
     -- The members that were just looked at are garbage, which is not the cluster's cost.
     collectgarbage()
+    -- A sleep counts from the last yield.
+    rest(1)
     local bytes, seconds, beats = ip_bytes_sent(), clock.proc(), 30
     rest(beats)
     show('Idle CPU, us a member and beat', (clock.proc() - seconds) * 1e6 / SIZE / beats)

@@ -1,12 +1,14 @@
 -- Drops packets inside the test's own network namespace.
-local popen = require('popen')
+local fiber, popen = require('fiber'), require('popen')
 
 local firewall = {}
 local last_table = 0
 
 local function nft(script)
     local process = assert(popen.shell(("nft '%s'"):format(script)))
-    assert(process:wait().exit_code == 0, 'nft failed')
+    -- `wait` looks only ten times a second, and benchmarks start their clocks after this.
+    while process.status.state == 'alive' do fiber.sleep(0.001) end
+    assert(process.status.exit_code == 0, 'nft failed')
     process:close()
 end
 
