@@ -249,6 +249,9 @@ impl Machine {
             self.close_router();
             self.calls.close(&mut self.io, "it has quit");
             self.swim.quit(&mut self.io);
+            // Another thread's command may come before the port is closed, and one ping would
+            // revive this member in a stock table.
+            self.io.transport.close();
         }
     }
 

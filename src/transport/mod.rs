@@ -68,6 +68,7 @@ pub(crate) struct Transport {
     nonces: Nonces,
     sessions: Sessions,
     plaintext: Vec<u8>,
+    is_closed: bool,
     pub outbox: Outbox,
     pub traffic: Traffic,
 }
@@ -82,6 +83,7 @@ impl Transport {
             nonces: Nonces::new(rng),
             sessions: Sessions::new(StdRng::from_rng(rng)),
             plaintext: Vec::new(),
+            is_closed: false,
             outbox: Outbox::default(),
             traffic: Traffic::default(),
         }
@@ -92,6 +94,11 @@ impl Transport {
         self.nonces = Nonces::new(rng);
         self.sessions = Sessions::new(StdRng::from_rng(rng));
         self.outbox.clear();
+    }
+
+    /// What is queued is the last that leaves.
+    pub fn close(&mut self) {
+        self.is_closed = true;
     }
 
     pub fn me(&self) -> Peer {
@@ -187,6 +194,9 @@ impl Transport {
 
     /// Queues the plaintext, unless it would be cut or would crash a stock proxy.
     fn seal(&mut self, to: SocketAddrV4, body_at: usize) {
+        if self.is_closed {
+            return;
+        }
         let codec = self.keyring.sending();
         if self.plaintext.len() - body_at > MAX_ROUTED_BODY
             || self.plaintext.len() + codec.overhead() > MAX_PACKET_SIZE

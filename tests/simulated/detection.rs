@@ -67,6 +67,19 @@ fn a_quit_is_seen_as_left_and_never_as_dead() {
 }
 
 #[test]
+fn no_command_sends_anything_after_a_quit() {
+    let mut cluster = Cluster::converged(3, 1, quick());
+    let peer = cluster.uuid(1);
+    let sent = cluster.with(0, |node| {
+        node.quit();
+        _ = (node.ping(peer), node.set_payload(b"late"));
+        node.handle_timeout();
+        node.outbox().iter().count()
+    });
+    assert_eq!(sent, 2, "one quit for each peer");
+}
+
+#[test]
 fn heavy_loss_kills_nobody() {
     for seed in seeds(3) {
         let mut cluster = Cluster::converged(50, seed, quick());
