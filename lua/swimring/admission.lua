@@ -30,12 +30,10 @@ end
 ---@return true?, swimring.Error?
 function methods:on_admit(handler)
     election.check(self, 'election:on_admit')
-    if handler ~= nil and type(handler) ~= 'function' then
-        args.raise('election:on_admit', 'expected function handler')
-    end
+    handler = args.handler(handler, 'election:on_admit')
     if not self._handle then return election.closed() end
     local node = self._node
-    self._admit = handler ~= nil and handler or nil
+    self._admit = handler
     node:anchor(self._key, self._admit)
     self._on_close.on_admit = function() node:anchor(self._key, nil) end
     local status = C.swimring_election_screen_applicants(self._handle, self._admit ~= nil)

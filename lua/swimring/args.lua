@@ -37,6 +37,14 @@ function args.list(value, where, name, read_item)
     return items
 end
 
+---A function, or a plain nil for `nil` and `box.NULL`.
+---@return function?
+function args.handler(value, where)
+    if value == nil then return nil end
+    if type(value) ~= 'function' then args.raise(where, 'expected function handler') end
+    return value
+end
+
 ---Text for C, where a zero byte would cut it short unnoticed.
 function args.text(value, where, name)
     if type(value) ~= 'string' then args.raise(where, 'expected string %s', name) end

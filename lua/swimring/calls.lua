@@ -36,10 +36,8 @@ end
 ---@return true?, swimring.Error?
 function methods:on_call(handler)
     local node = instance.check(self, 'swim:on_call')
-    if handler ~= nil and type(handler) ~= 'function' then
-        args.raise('swim:on_call', 'expected function handler')
-    end
-    node.call_handler = handler ~= nil and handler or nil
+    handler = args.handler(handler, 'swim:on_call')
+    node.call_handler = handler
     node:anchor('on_call', node.call_handler)
     return errors.result(C.swimring_node_accept_calls(node.handle, handler ~= nil), 'swim.on_call')
 end

@@ -220,9 +220,7 @@ end
 ---@return true?, swimring.Error?
 function methods:on_token(handler, pause)
     local ring = check(self, 'ring:on_token')
-    if handler ~= nil and type(handler) ~= 'function' then
-        args.raise('ring:on_token', 'expected function handler')
-    end
+    handler = args.handler(handler, 'ring:on_token')
     pause = args.number(pause == nil and DEFAULT_PAUSE or pause, 'ring:on_token', 'pause')
     if not (pause >= 0 and pause < math.huge) then
         args.raise('ring:on_token', 'pause must be 0 or more seconds')
@@ -230,7 +228,7 @@ function methods:on_token(handler, pause)
     if not ring then return closed() end
     local waiting = self._turns and self._turns.request
     if waiting then C.swimring_ring_cancel(ring, waiting) end
-    self._turns = handler ~= nil and {handler = handler, pause = pause} or nil
+    self._turns = handler and {handler = handler, pause = pause} or nil
     self._node:anchor('ring ' .. self._id, self._turns and handler)
     if not self._turns then return true end
     return start_turn(self, self._turns, 0)

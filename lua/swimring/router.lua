@@ -123,10 +123,8 @@ end
 ---@param handler? fun(key: string, data: any): any
 function methods:on_call(handler)
     check(self, 'router:on_call')
-    if handler ~= nil and type(handler) ~= 'function' then
-        args.raise('router:on_call', 'expected function handler')
-    end
-    self.handler = handler ~= nil and handler or nil
+    handler = args.handler(handler, 'router:on_call')
+    self.handler = handler
     self.node:anchor('router handler', self.handler)
 end
 
