@@ -38,6 +38,14 @@ struct Seed {
     failure: Option<String>,
 }
 
+impl Seed {
+    fn want_lookup(&mut self) {
+        if matches!(self.endpoint, Endpoint::Name(..)) && self.lookup == Lookup::Idle {
+            self.lookup = Lookup::Wanted;
+        }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Joiner {
     /// A queue and a set take half the memory of a linked set, and a whole table may wait here.
@@ -129,9 +137,8 @@ impl Swim {
         let mut seeds = std::mem::take(&mut self.joiner.seeds);
         for seed in &mut seeds {
             let is_missing = self.greet_missing(&seed.addrs) || seed.addrs.is_empty();
-            let is_name = matches!(seed.endpoint, Endpoint::Name(..));
-            if is_missing && is_name && seed.lookup == Lookup::Idle {
-                seed.lookup = Lookup::Wanted;
+            if is_missing {
+                seed.want_lookup();
             }
         }
         self.joiner.seeds = seeds;
@@ -171,11 +178,7 @@ impl Swim {
     pub fn refresh_seed_names(&mut self, now: Time, has_peers: bool) {
         if self.joiner.retry_at <= now {
             self.joiner.retry_at = now + self.timing.pace() * if has_peers { 60 } else { 1 };
-            for seed in &mut self.joiner.seeds {
-                if matches!(seed.endpoint, Endpoint::Name(..)) && seed.lookup == Lookup::Idle {
-                    seed.lookup = Lookup::Wanted;
-                }
-            }
+            self.joiner.seeds.iter_mut().for_each(Seed::want_lookup);
         }
     }
 
