@@ -9,25 +9,12 @@
 #include <time.h>
 #include <unistd.h>
 
-#include <swimring.h>
-
-#define MUST(call) ((call) == SWIMRING_OK ? (void)0 : fail(swimring_last_error()))
+#include "bench.h"
 
 static const uint8_t CLIENT[16] = {1}, SERVER[16] = {2}, KEY[32] = {3};
 static uint8_t data[SWIMRING_MAX_DATA];
 static size_t size;
 static double seconds;
-
-static void fail(const char *why) {
-    fprintf(stderr, "calls: %s\n", why);
-    exit(1);
-}
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec + time.tv_nsec / 1e9;
-}
 
 /* True in a child that ends with this process. */
 static bool in_child(void) { return fork() == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0; }

@@ -4,9 +4,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include <swimring.h>
+#include "bench.h"
 
-#define MUST(call) ((call) == SWIMRING_OK ? (void)0 : (fprintf(stderr, "ring: %s\n", swimring_last_error()), exit(1)))
 enum { PATIENCE = 30 };
 
 typedef struct {
@@ -15,14 +14,6 @@ typedef struct {
     swimring_election *election;
     swimring_ring *ring;
 } member;
-
-static double seconds_on(clockid_t clock) {
-    struct timespec time;
-    clock_gettime(clock, &time);
-    return time.tv_sec + time.tv_nsec / 1e9;
-}
-
-static double now(void) { return seconds_on(CLOCK_MONOTONIC); }
 
 /* Member `n` has port `10000 + n`. Members 1 to 3 vote, and keep their records under `dir`. */
 static member join(int n, const char *dir) {

@@ -6,9 +6,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include <swimring.h>
+#include "bench.h"
 
-#define MUST(call) ((call) == SWIMRING_OK ? (void)0 : fail(swimring_last_error()))
 enum { MEMBERS = 1000, AT_ONCE = 37, KEYS = 100000, CALLS = 200, ROUNDS = 101 };
 
 typedef struct {
@@ -16,17 +15,6 @@ typedef struct {
     swimring_node *node;
     swimring_router *router;
 } member;
-
-static void fail(const char *why) {
-    fprintf(stderr, "routing: %s\n", why);
-    exit(1);
-}
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec + time.tv_nsec / 1e9;
-}
 
 static int ascending(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
