@@ -1,15 +1,54 @@
-//! The clock of every real node. It runs on through suspend, so a lease cannot outlive its time.
+//! The clock of every real node: no time daemon steers it, and it runs on through suspend.
+//!
+//! Linux has no such clock. `CLOCK_BOOTTIME` counts suspend, but chrony and ntpd change its rate by
+//! up to a tenth, which would let a lease outlast its time. `CLOCK_MONOTONIC_RAW` keeps the
+//! hardware's rate, but stops in suspend. So the time is the raw clock plus the time spent
+//! suspended, which is the difference between `CLOCK_BOOTTIME` and `CLOCK_MONOTONIC`.
 
+use std::cell::Cell;
 use std::time::{Duration, SystemTime};
 
 use rustix::time::{ClockId, Timespec, clock_gettime};
 
 use crate::Time;
 
+/// For this long after all three clocks were read, `CLOCK_BOOTTIME` alone tells the time. That
+/// keeps a lease check at one read, with an error far below 1% of the shortest lease.
+const CALIBRATION_NANOS: u64 = 200_000;
+
+/// One moment, by `CLOCK_BOOTTIME` and by our clock.
+#[derive(Clone, Copy)]
+struct Calibration {
+    boottime: u64,
+    time: u64,
+}
+
+thread_local! {
+    static CALIBRATION: Cell<Calibration> = const { Cell::new(Calibration { boottime: 0, time: 0 }) };
+}
+
+#[inline]
+fn read(clock: ClockId) -> u64 {
+    let Timespec { tv_sec, tv_nsec } = clock_gettime(clock);
+    tv_sec as u64 * 1_000_000_000 + tv_nsec as u64
+}
+
 #[inline]
 pub(crate) fn now() -> Time {
-    let Timespec { tv_sec, tv_nsec } = clock_gettime(ClockId::Boottime);
-    Time::from_nanos(tv_sec as u64 * 1_000_000_000 + tv_nsec as u64)
+    let (boottime, last) = (read(ClockId::Boottime), CALIBRATION.get());
+    match boottime.wrapping_sub(last.boottime) {
+        elapsed @ ..CALIBRATION_NANOS => Time::from_nanos(last.time + elapsed),
+        _ => calibrate(),
+    }
+}
+
+#[cold]
+fn calibrate() -> Time {
+    let boottime = read(ClockId::Boottime);
+    let (monotonic, raw) = (read(ClockId::Monotonic), read(ClockId::MonotonicRaw));
+    let time = (raw + boottime).saturating_sub(monotonic);
+    CALIBRATION.set(Calibration { boottime, time });
+    Time::from_nanos(time)
 }
 
 pub(super) fn unix_time() -> Duration {

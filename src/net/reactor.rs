@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 
@@ -26,7 +27,7 @@ pub(super) struct Reactor {
 pub(super) struct Schedule {
     nodes: HashMap<NodeId, Arc<Shared>, foldhash::fast::RandomState>,
     deadlines: BTreeSet<(Time, NodeId)>,
-    /// When the timer fires. It may be early, which costs one idle wake, but never late.
+    /// When the timer fires. It may be before any deadline, which costs one idle wake-up.
     timer_at: Time,
     /// While the thread works it will set the timer itself, once, when it has finished.
     is_asleep: bool,
@@ -90,9 +91,12 @@ impl Reactor {
     fn set_timer(&self, schedule: &mut Schedule, at: Time) {
         schedule.timer_at = at;
         // Zero would disarm it.
-        let it_value = clock::timespec(at.max(Time::from_nanos(1)) - Time::ZERO);
+        let span = (at - clock::now()).max(Duration::from_nanos(1));
+        // Timers run on a steered clock. One that NTP runs up to 500 ppm fast must not fire early
+        // every time, and cost a second wake-up.
+        let it_value = clock::timespec(span + span / 2000);
         let setting = Itimerspec { it_interval: Timespec::default(), it_value };
-        _ = time::timerfd_settime(&self.timer, TimerfdTimerFlags::ABSTIME, &setting);
+        _ = time::timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &setting);
     }
 
     fn run(&self) {
@@ -101,6 +105,10 @@ impl Reactor {
             self.poller.wait(&mut events);
             let mut schedule = lock(&self.schedule);
             schedule.is_asleep = false;
+            if events.iter().any(|event| event.data.u64() == TIMER) {
+                // It must be set again, even if a steered clock made it fire early.
+                schedule.timer_at = Time::ZERO;
+            }
             // Sockets come first: they may hold the acks that a timer is about to miss.
             for event in &events {
                 let node = schedule.nodes.get(&NodeId(event.data.u64()));
