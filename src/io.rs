@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::net::SocketAddrV4;
+use std::time::Duration;
 
 use rand::SeedableRng;
 use rand::rngs::StdRng;
@@ -25,6 +26,8 @@ pub(crate) struct Peer {
 
 pub(crate) struct Io {
     pub now: Time,
+    /// The wall clock at [`Time::ZERO`].
+    pub unix_origin: Duration,
     pub rng: StdRng,
     pub journal: Journal,
     pub transport: Transport,
@@ -34,7 +37,7 @@ impl Io {
     pub fn new(now: Time, seed: [u8; 32], uuid: Uuid, addr: SocketAddrV4) -> Io {
         let mut rng = StdRng::from_seed(seed);
         let transport = Transport::new(uuid, addr, &mut rng);
-        Io { now, rng, journal: Journal::default(), transport }
+        Io { now, unix_origin: Duration::ZERO, rng, journal: Journal::default(), transport }
     }
 
     /// Becomes a new run that shares no random value with the old one, as a forked child must.

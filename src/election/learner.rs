@@ -54,14 +54,20 @@ impl Learner {
         self.reports.insert(from, report.clone());
     }
 
+    /// Whether every other voter was given the same list, and none has seen a term.
+    pub fn is_first_start(&self, me: Uuid, record: &Record) -> bool {
+        let is_unused = |report: &Report| report.term == 0 && report.roster == record.roster;
+        let mut others = record.roster.ids.iter().filter(|&&id| id != me);
+        record.term == 0 && others.all(|id| self.reports.get(id).is_some_and(is_unused))
+    }
+
     /// The term to start from, once `record` has all that this member may have promised.
     pub fn conclusion(&self, step: &Step, record: &Record) -> Option<u64> {
         let (roster, me) = (&record.roster, step.me.uuid);
         let others = || roster.ids.iter().filter(|&&id| id != me);
         let reports = || others().filter_map(|id| self.reports.get(id));
-        let is_unused = |report: &&Report| report.term == 0 && report.roster == *roster;
-        if record.term == 0 && reports().filter(is_unused).count() == others().count() {
-            return roster.has(me).then_some(0);
+        if self.is_first_start(me, record) {
+            return None;
         }
         if !keeps("a blank voter learns the record") {
             return Some(record.term);

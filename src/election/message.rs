@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::group_id::GroupId;
 use super::record::{Entry, MAX_TERM, Roster, Stamp};
 use super::{Leader, VoterChange};
 use crate::io::Peer;
@@ -70,6 +71,7 @@ pub(crate) struct Part {
     pub stamp: Stamp,
     pub parent: Stamp,
     pub roster: Roster,
+    pub group: Option<GroupId>,
     /// What the entries follow; `None` if they are the first.
     pub after: Option<Stamp>,
     pub entries: Vec<(String, Entry)>,
@@ -148,6 +150,8 @@ pub(crate) enum Message {
         leader: Leader,
         roster: Roster,
         valid_for: Duration,
+        /// How long ago the leader itself was last heard.
+        age: Duration,
     },
     /// Asks a better voter to show that it reaches a majority.
     Invite,
@@ -164,6 +168,19 @@ pub(crate) enum Message {
     Changed {
         id: u64,
         obstacle: Option<Obstacle>,
+    },
+
+    /// Asks any native member whether a group of this name exists, before one is founded.
+    GroupQuery,
+    GroupAnswer {
+        exists: bool,
+        /// How many live native members the sender lists.
+        natives: usize,
+    },
+    /// Two groups have this name.
+    Conflict {
+        older: GroupId,
+        younger: GroupId,
     },
 
     /// ELECTION, where there are no voters.
@@ -184,13 +201,36 @@ pub(crate) enum Message {
 }
 
 impl Message {
-    /// The message with the name of its election.
-    pub fn encode(&self, election: &str) -> Vec<u8> {
-        rmp_serde::to_vec(&(election, self)).expect("a Vec takes any write")
+    /// The message with the name of its election, and the group that its sender is bound to.
+    pub fn encode(&self, election: &str, group: Option<GroupId>) -> Vec<u8> {
+        rmp_serde::to_vec(&(election, group, self)).expect("a Vec takes any write")
     }
 
-    pub fn decode(bytes: &[u8]) -> Option<(&str, Message)> {
-        rmp_serde::from_slice(bytes).ok().filter(|(_, message)| Message::is_within_limits(message))
+    pub fn decode(bytes: &[u8]) -> Option<(&str, Option<GroupId>, Message)> {
+        rmp_serde::from_slice(bytes)
+            .ok()
+            .filter(|(_, _, message)| Message::is_within_limits(message))
+    }
+
+    /// Whether it may come from another group: it is a question, or the report of an empty record.
+    pub fn is_harmless(&self) -> bool {
+        match self {
+            Message::Seek(_) | Message::Poll(_) | Message::Fetch(_) => true,
+            Message::Report(report) => report.stamp == Stamp::default(),
+            _ => false,
+        }
+    }
+
+    /// The voters that it names, if a leader wrote that list.
+    pub fn committed_voters(&self) -> Option<&Roster> {
+        match self {
+            Message::Coordinator { roster, .. } => Some(roster),
+            Message::Report(Report { stamp, roster, .. })
+            | Message::Part(Part { stamp, roster, .. }) => {
+                (*stamp != Stamp::default()).then_some(roster)
+            }
+            _ => None,
+        }
     }
 
     fn is_within_limits(&self) -> bool {
@@ -199,7 +239,7 @@ impl Message {
                 report.roster.is_sound() && report.term < MAX_TERM && report.lease <= MAX_LEASE
             }
             Message::Part(part) => part.roster.is_sound() && part.stamp.term < MAX_TERM,
-            Message::Coordinator { leader, roster, valid_for } => {
+            Message::Coordinator { leader, roster, valid_for, .. } => {
                 roster.is_sound() && leader.term < MAX_TERM && *valid_for <= MAX_LEASE
             }
             Message::Reign { term, valid_for, .. } => *term < MAX_TERM && *valid_for <= MAX_LEASE,

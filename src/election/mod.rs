@@ -3,6 +3,8 @@
 //! [`nomination`] picks the voter that should lead, and [`quorum`] gets it a term and a lease from
 //! a majority. The voters also keep a small replicated map for the layers above.
 
+mod group_id;
+mod identity;
 mod learner;
 #[cfg_attr(not(test), allow(dead_code, reason = "only the ring uses it"))]
 mod map;
@@ -32,6 +34,8 @@ use rand::rngs::StdRng;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use self::group_id::Binding;
+pub(crate) use self::group_id::GroupId;
 pub(crate) use self::message::{Message, To};
 pub use self::options::{Algorithm, ElectionOptions, Voters};
 pub(crate) use self::options::{check_name, check_voters, record_path};
@@ -54,6 +58,8 @@ pub(crate) fn with_drift(lease: Duration) -> Duration {
 /// What comes with each input.
 pub(crate) struct Context<'a> {
     pub now: Time,
+    /// The wall clock, which only tells which of two groups is the older.
+    pub unix_time: Duration,
     pub me: Peer,
     pub rng: &'a mut StdRng,
 }
@@ -75,6 +81,8 @@ pub(crate) enum Output {
     Send(To, Message),
     /// Must be answered with [`Election::handle_saved`]. No other follows until it is.
     Save(Record),
+    /// A line for the log, which an operator should act on.
+    Warning(String),
     /// The end of a call to [`Election::change_voters`].
     Changed {
         id: u64,
@@ -150,6 +158,42 @@ impl Election {
         }
     }
 
+    fn binding(&self) -> Binding {
+        let Mode::Voted(voted) = &self.mode else { return Binding::Unbound };
+        voted.identity.binding
+    }
+
+    /// The id that goes with each message of this member's.
+    pub fn group(&self) -> Option<GroupId> {
+        self.binding().group()
+    }
+
+    /// Whether this member's group has met an older one, and serves no more.
+    pub fn is_superseded(&self) -> bool {
+        self.binding().is_superseded()
+    }
+
+    /// Whether this member knows that a group of this name has been founded.
+    pub fn knows_group(&self) -> bool {
+        matches!(&self.mode, Mode::Voted(voted) if voted.watch.led_term > 0)
+            || self.group().is_some()
+    }
+
+    /// Whether this voter waits for [`Election::found`]: all its fellows are up and blank.
+    pub fn is_first_start(&self) -> bool {
+        let Mode::Voted(voted) = &self.mode else { return false };
+        voted.quorum().is_some_and(|quorum| quorum.voter.is_first_start(self.me.uuid))
+    }
+
+    /// Takes the news that no reachable member knows a group of this name.
+    pub fn found(&mut self, cx: &mut Context) {
+        self.run(cx, |mode, step| {
+            if let Some(quorum) = mode.quorum_mut() {
+                quorum.voter.found(step.me.uuid);
+            }
+        });
+    }
+
     /// Why this member cannot save its record, if it cannot.
     pub fn save_failure(&self) -> Option<&str> {
         let Mode::Voted(voted) = &self.mode else { return None };
@@ -163,7 +207,7 @@ impl Election {
         }
         let obstacle = match &self.mode {
             _ if self.is_stalled => Some("the host has stopped polling".into()),
-            Mode::Voted(voted) => status::obstacle(voted, self.me.uuid, now),
+            Mode::Voted(voted) => status::obstacle(voted, self.me.uuid, now, self.lease()),
             Mode::Voteless(_) => None,
         };
         Some(obstacle.unwrap_or_else(|| match self.resigned {
@@ -176,12 +220,23 @@ impl Election {
         self.leader().filter(|leader| leader.peer == self.me).map(|leader| leader.term)
     }
 
-    pub fn handle_message(&mut self, cx: &mut Context, from: Peer, message: Message) {
+    /// `from` is the sender, and the group that it is bound to.
+    pub fn handle_message(
+        &mut self,
+        cx: &mut Context,
+        from: (Peer, Option<GroupId>),
+        message: Message,
+    ) {
         self.run(cx, |mode, step| {
+            if let Mode::Voted(voted) = mode
+                && !voted.admit(step, from, &message)
+            {
+                return;
+            }
             if matches!(message, Message::Reign { .. }) && mode.is_undecided() {
                 *mode = Mode::Voteless(Box::new(Voteless::new(step)));
             }
-            mode.handle(step, from, message);
+            mode.handle(step, from.0, message);
         });
     }
 
@@ -202,6 +257,15 @@ impl Election {
         self.run(cx, |mode, step| {
             if let Mode::Voted(voted) = mode {
                 voted.greet(step, id);
+            }
+        });
+    }
+
+    /// Tells a member that has just appeared that this one leads, if it does.
+    pub fn advertise(&mut self, cx: &mut Context, to: Uuid) {
+        self.run(cx, |mode, step| {
+            if let Mode::Voted(voted) = mode {
+                voted.advertise(step, To::Member(to));
             }
         });
     }

@@ -190,8 +190,11 @@ impl Nomination {
         let me = step.me.uuid;
         let is_preempting = matches!(poll.aim, Aim::Preempt { .. });
         poll.answers.insert(me, is_preempting || step.now >= quorum.voter.free_at());
+        // A voter that is still blank when the first term begins would not count for a lease.
+        let needed =
+            if quorum.voter.record.term == 0 { roster.ids.len() } else { roster.majority() };
         let has_majority = poll.answers[&me]
-            && poll.answers.values().filter(|&&supports| supports).count() >= roster.majority();
+            && poll.answers.values().filter(|&&supports| supports).count() >= needed;
         // A better voter gets this long to say stop.
         let may_be_stopped = poll.aim == Aim::Challenge
             && poll.answers.len() < roster.ids.len()

@@ -61,6 +61,8 @@ pub struct ElectionOptions {
     /// How long a better voter must have been up before this member, as leader, hands over to it.
     /// `None` keeps the lead.
     pub preempt_after: Option<Duration>,
+    /// Whether the only voter of a list founds a group without waiting for seeds that are silent.
+    pub found: bool,
 }
 
 impl ElectionOptions {
@@ -74,6 +76,7 @@ impl ElectionOptions {
             lease: Duration::from_secs(1),
             algorithm: Algorithm::default(),
             preempt_after: Some(Duration::from_secs(10)),
+            found: false,
         }
     }
 

@@ -11,11 +11,13 @@ use uuid::Uuid;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::VoterChange;
+use super::group_id::{Binding, GroupId};
 use crate::limits::{MAX_LEASE, MAX_RECORD_BYTES, MAX_RECORD_KEYS, MAX_RECORD_VALUE, MAX_VOTERS};
 use crate::{Error, Result};
 
 const MAGIC: &[u8; 8] = b"swimring";
-const FORMAT: u32 = 1;
+/// Format 1 lacks `group` and `binding`.
+const FORMAT: u32 = 2;
 /// Terms stay exact as Lua numbers.
 pub(super) const MAX_TERM: u64 = 1 << 53;
 /// How far a recovery raises the term, to clear the terms that only the lost voters knew.
@@ -159,6 +161,12 @@ pub(crate) struct Record {
     pub parent: Stamp,
     pub roster: Roster,
     pub entries: Entries,
+    /// The id that a leader wrote. Like the entries it is replicated, and may not be committed.
+    #[serde(default)]
+    pub group: Option<GroupId>,
+    /// This voter's own, like the term.
+    #[serde(default)]
+    pub binding: Binding,
 }
 
 /// Whose record a file holds.
@@ -183,7 +191,7 @@ impl Unreadable {
                  this member will learn the record from them"
             ),
             Unreadable::Newer { format } => format!(
-                "{path:?} has format {format}, and this release reads format {FORMAT}: upgrade it"
+                "{path:?} has format {format}, and this release reads up to {FORMAT}: upgrade it"
             ),
         })
     }
@@ -208,6 +216,7 @@ impl Record {
     pub fn recover(&mut self, voters: &[Uuid]) {
         self.term = self.term.saturating_add(RECOVERY_JUMP);
         self.advance(self.term);
+        self.binding = self.binding.group().map_or(Binding::Unbound, Binding::Bound);
         self.roster = Roster::new(voters, self.roster.edition.saturating_add(1));
     }
 
@@ -226,7 +235,7 @@ impl Record {
             .and_then(<[u8]>::split_first_chunk)
             .ok_or(Unreadable::Damaged)?;
         match u32::from_be_bytes(*format) {
-            FORMAT => (rmp_serde::from_slice(body).ok())
+            1..=FORMAT => (rmp_serde::from_slice(body).ok())
                 .filter(|(_, record)| Record::is_sound(record))
                 .ok_or(Unreadable::Damaged),
             format => Err(Unreadable::Newer { format }),

@@ -1,7 +1,10 @@
 //! Says why there is no leader.
 
+use std::time::Duration;
+
 use uuid::Uuid;
 
+use super::group_id::Binding;
 use super::message::Report;
 use super::voted::Voted;
 use crate::time::Time;
@@ -11,10 +14,19 @@ pub(super) fn list<'a>(ids: impl IntoIterator<Item = &'a Uuid>) -> String {
 }
 
 /// What stands in the way of a leader, as far as this member can see.
-pub(super) fn obstacle(voted: &Voted, me: Uuid, now: Time) -> Option<String> {
+pub(super) fn obstacle(voted: &Voted, me: Uuid, now: Time, lease: Duration) -> Option<String> {
+    if let Binding::Superseded { own, by } = voted.identity.binding {
+        return Some(format!(
+            "this member's group {own} has stopped serving, since the older group {by} has the \
+             same name: to join that one, delete any record of this member's and restart it"
+        ));
+    }
     let (roster, own) = (voted.roster(), voted.quorum().map(|quorum| &quorum.voter));
     if let Some(failure) = own.and_then(|voter| voter.failure()) {
         return Some(format!("this voter cannot save its record: {failure}"));
+    }
+    if voted.identity.binding == Binding::Unbound && voted.identity.has_conflict() {
+        return Some("two groups have this name, and only the one that has stopped answers".into());
     }
     if roster.ids.is_empty() {
         return Some("no member has answered for this election".into());
@@ -23,8 +35,10 @@ pub(super) fn obstacle(voted: &Voted, me: Uuid, now: Time) -> Option<String> {
     let voters = |test: &dyn Fn(Uuid, Option<&Report>) -> bool| -> Vec<Uuid> {
         roster.ids.iter().copied().filter(|id| test(*id, reports.get(id))).collect()
     };
-    let missing = voters(&|id, report| report.is_none() && (id != me || own.is_none()));
+    let missing =
+        voters(&|id, _| voted.watch.is_silent(now, lease, id) && (id != me || own.is_none()));
     let blank = voters(&|id, report| match own.filter(|_| id == me) {
+        _ if missing.contains(&id) => false,
         Some(voter) => voter.is_blank(),
         None => report.is_some_and(|report| report.is_blank),
     });
@@ -48,6 +62,8 @@ pub(super) fn obstacle(voted: &Voted, me: Uuid, now: Time) -> Option<String> {
         format!("{} has no record, and one of two voters is no majority: recover", list(&blank))
     } else if able < needed && !is_first {
         format!("these voters are learning the record, which takes a lease: {}", list(&blank))
+    } else if is_first && !blank.is_empty() && own.is_none() {
+        format!("these voters have not founded the group, and their logs say why: {}", list(&blank))
     } else if own.is_some_and(|voter| now < voter.free_at()) {
         "the last leader's lease has not run out".into()
     } else {

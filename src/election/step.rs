@@ -14,6 +14,7 @@ use crate::time::Time;
 
 pub(super) struct Step<'a> {
     pub now: Time,
+    pub unix_time: Duration,
     pub me: Peer,
     pub rng: &'a mut StdRng,
     pub options: &'a ElectionOptions,
@@ -32,7 +33,8 @@ impl<'a> Step<'a> {
         out: &'a mut VecDeque<Output>,
     ) -> Step<'a> {
         let local = VecDeque::new();
-        Step { now: cx.now, me: cx.me, rng: cx.rng, options, is_willing, out, local }
+        let Context { now, unix_time, me, .. } = *cx;
+        Step { now, unix_time, me, rng: cx.rng, options, is_willing, out, local }
     }
 
     pub fn send(&mut self, to: To, message: Message) {
@@ -49,6 +51,10 @@ impl<'a> Step<'a> {
 
     pub fn reply(&mut self, to: Peer, message: Message) {
         self.send(To::Peer(to), message);
+    }
+
+    pub fn warn(&mut self, text: String) {
+        self.out.push_back(Output::Warning(text));
     }
 
     pub fn receipt(&self) -> Receipt {

@@ -6,11 +6,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use rand::RngExt;
 use uuid::Uuid;
 
 use super::VoterChange;
+use super::group_id::GroupId;
 use super::message::{Grant, Message, Obstacle, Priority};
-use super::record::{Record, Roster};
+use super::record::{Record, Roster, Stamp};
 use super::step::Step;
 use crate::io::Peer;
 use crate::limits::{MAX_VOTERS, MIN_LEASE};
@@ -62,7 +64,12 @@ pub(super) struct Tenure {
 }
 
 impl Tenure {
-    pub fn new(step: &Step, record: &mut Record) -> Tenure {
+    pub fn new(step: &mut Step, record: &mut Record) -> Tenure {
+        record.group = record.binding.group().or(record.group).or_else(|| {
+            let is_new = record.stamp == Stamp::default();
+            let founded_at = if is_new { step.unix_time.as_millis() as u64 } else { 0 };
+            Some(GroupId { founded_at, nonce: step.rng.random() })
+        });
         record.advance(record.term);
         Tenure {
             term: record.term,

@@ -64,10 +64,11 @@ impl Transfer {
         if entries.bytes() > 2 * MAX_RECORD_BYTES || entries.map().len() > MAX_RECORD_KEYS {
             return;
         }
-        let Part { stamp, parent, roster, .. } = part;
+        let Part { stamp, parent, roster, group, .. } = part;
         if part.is_last {
             let term = record.term.max(stamp.term);
-            *record = Record { term, lease: record.lease, stamp, parent, roster, entries };
+            let (lease, binding) = (record.lease, record.binding);
+            *record = Record { term, lease, stamp, parent, roster, entries, group, binding };
             self.partial = None;
         } else {
             let cursor = Stamp { term: stamp.term, version };
@@ -93,6 +94,6 @@ pub(super) fn part_after(record: &Record, cursor: Stamp) -> Part {
         .map(|&(key, entry)| (key.clone(), entry.clone()))
         .collect();
     let is_last = entries.len() == newer.len();
-    let roster = record.roster.clone();
-    Part { stamp: record.stamp, parent: record.parent, roster, after, entries, is_last }
+    let (roster, group) = (record.roster.clone(), record.group);
+    Part { stamp: record.stamp, parent: record.parent, roster, group, after, entries, is_last }
 }

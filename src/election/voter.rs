@@ -3,6 +3,9 @@
 
 use std::time::Duration;
 
+use uuid::Uuid;
+
+use super::group_id::Binding;
 use super::learner::Learner;
 use super::message::{Grant, Message, Part, Receipt, Report};
 use super::record::{Record, Roster, Stamp};
@@ -19,11 +22,13 @@ struct Mark {
     term: u64,
     lease: Duration,
     stamp: Stamp,
+    binding: Binding,
 }
 
 impl From<&Record> for Mark {
     fn from(record: &Record) -> Mark {
-        Mark { term: record.term, lease: record.lease, stamp: record.stamp }
+        let Record { term, lease, stamp, binding, .. } = *record;
+        Mark { term, lease, stamp, binding }
     }
 }
 
@@ -75,6 +80,25 @@ impl Voter {
 
     pub fn is_blank(&self) -> bool {
         self.learner.is_some()
+    }
+
+    /// Makes it learn the record again before it counts.
+    pub fn become_blank(&mut self, now: Time) {
+        self.learner.get_or_insert_with(|| Learner::new(now));
+    }
+
+    /// Whether the listed voters, of which this is one, are all up and have never had a term.
+    pub fn is_first_start(&self, me: Uuid) -> bool {
+        self.learner.as_ref().is_some_and(|learner| learner.is_first_start(me, &self.record))
+            && self.record.roster.has(me)
+            && self.record.binding == Binding::Unbound
+    }
+
+    /// Lets it vote at a first start, when there is nothing to learn.
+    pub fn found(&mut self, me: Uuid) {
+        if self.is_first_start(me) {
+            self.learner = None;
+        }
     }
 
     pub fn failure(&self) -> Option<&str> {

@@ -16,10 +16,21 @@ use crate::time::Time;
 /// How many members are asked at a time while no voter is known.
 const SAMPLE: usize = 3;
 
+/// News of a leader.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Sighting {
+    pub leader: Leader,
+    /// When any member last heard from the leader itself.
+    pub heard_at: Time,
+    /// Until when it is believed.
+    pub until: Time,
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Watch {
-    /// The leader, and until when it is believed.
-    known: Option<(Leader, Time)>,
+    known: Option<Sighting>,
+    /// The last one that ran out. Other members may still believe in it, and pass it on.
+    expired: Option<Sighting>,
     /// The longest that the leader was said to last. It sets the pace of asking, since this
     /// member's own lease may be much longer.
     span: Duration,
@@ -33,6 +44,9 @@ pub(super) struct Watch {
     pub led_term: u64,
     /// The recent reports of voters, while there is no leader.
     pub reports: BTreeMap<Uuid, Report>,
+    /// When each voter was last heard, and since when they have been asked, while there is no leader.
+    heard: BTreeMap<Uuid, Time>,
+    asking_since: Time,
     seek_at: Time,
     has_asked_leader: bool,
     /// How often this member has asked without knowing a voter.
@@ -43,12 +57,15 @@ impl Watch {
     pub fn new(roster: Roster) -> Watch {
         Watch {
             known: None,
+            expired: None,
             span: MIN_LEASE,
             floor: (0, Time::ZERO),
             roster,
             roster_term: 0,
             led_term: 0,
             reports: BTreeMap::new(),
+            heard: BTreeMap::new(),
+            asking_since: Time::NEVER,
             seek_at: Time::ZERO,
             has_asked_leader: false,
             searches: 0,
@@ -56,32 +73,55 @@ impl Watch {
     }
 
     pub fn leader(&self) -> Option<Leader> {
-        self.known.map(|(leader, _)| leader)
+        self.known.map(|known| known.leader)
     }
 
     /// Returns whether the news is believed.
-    pub fn believe(&mut self, step: &Step, leader: Leader, valid_for: Duration) -> bool {
-        let (floor, floor_until) = self.floor;
-        if leader.peer.uuid == step.me.uuid || (leader.term < floor && step.now < floor_until) {
+    pub fn believe(&mut self, step: &Step, news: Sighting) -> bool {
+        let (Sighting { leader, heard_at, until }, (floor, floor_until)) = (news, self.floor);
+        let is_stale = (leader.term < floor && step.now < floor_until)
+            || self.expired.is_some_and(|old| old.leader == leader && heard_at < old.until);
+        if leader.peer.uuid == step.me.uuid || is_stale {
             return false;
         }
-        let until = step.now + valid_for;
-        if self.known.is_none_or(|(old, old_until)| old != leader || old_until < until) {
+        let valid_for = until - step.now;
+        if self.known.is_none_or(|old| old.leader != leader || old.until < until) {
             let is_same = self.leader() == Some(leader);
             self.span = valid_for.max(if is_same { self.span } else { MIN_LEASE });
-            self.known = Some((leader, until));
+            self.known = Some(news);
             self.floor = (leader.term, until + step.options.lease);
             self.seek_at = step.now + (valid_for / 2).max(self.span / 10);
             self.has_asked_leader = false;
         }
         self.led_term = self.led_term.max(leader.term);
-        self.reports.clear();
+        self.end_vacancy();
         true
+    }
+
+    /// What was heard while there was no leader says nothing of the next time.
+    pub fn end_vacancy(&mut self) {
+        self.reports.clear();
+        self.heard.clear();
+        self.asking_since = Time::NEVER;
+    }
+
+    pub fn note_sender(&mut self, now: Time, from: Uuid) {
+        if self.known.is_none() && self.roster.has(from) {
+            self.heard.insert(from, now);
+        }
+    }
+
+    /// Whether a voter has had time to answer, and has not done so lately.
+    pub fn is_silent(&self, now: Time, lease: Duration, voter: Uuid) -> bool {
+        now >= self.asking_since + lease / 4
+            && self.heard.get(&voter).is_none_or(|&at| now >= at + lease * 2)
     }
 
     /// The leaders up to `term` have stopped leading.
     pub fn forget(&mut self, step: &Step, term: u64) {
-        self.known.take_if(|(leader, _)| leader.term <= term);
+        if self.known.take_if(|known| known.leader.term <= term).is_some() {
+            self.seek_at = self.seek_at.min(step.after(4));
+        }
         if term >= self.floor.0 {
             self.floor = (term.saturating_add(1), step.now + step.options.lease * 2);
         }
@@ -113,12 +153,12 @@ impl Watch {
 
     /// What to tell a member that asks who leads.
     pub fn hearsay(&self, now: Time) -> Option<Message> {
-        let (leader, until) = self.known?;
-        Some(Message::Coordinator { leader, roster: self.roster.clone(), valid_for: until - now })
+        let (Sighting { leader, heard_at, until }, roster) = (self.known?, self.roster.clone());
+        Some(Message::Coordinator { leader, roster, valid_for: until - now, age: now - heard_at })
     }
 
     pub fn expire(&mut self, now: Time) {
-        self.known.take_if(|(_, until)| now >= *until);
+        self.expired = self.known.take_if(|known| now >= known.until).or(self.expired);
     }
 
     /// Asks who leads, when that is due.
@@ -131,8 +171,9 @@ impl Watch {
         }
         let (seek, me) = (Message::Seek(step.receipt()), step.me.uuid);
         let others: Vec<Uuid> = self.roster.ids.iter().copied().filter(|&id| id != me).collect();
-        let Some((leader, _)) = self.known else {
-            self.seek_at = step.after(2);
+        let Some(leader) = self.leader() else {
+            (self.seek_at, self.asking_since) = (step.after(2), self.asking_since.min(step.now));
+            self.heard.retain(|&id, _| self.roster.has(id));
             let lease = step.options.lease;
             self.reports.retain(|_, report| step.now < report.receipt.asked_at() + lease * 2);
             step.send_each(others, &seek);
@@ -160,6 +201,6 @@ impl Watch {
     }
 
     pub fn deadline(&self) -> Time {
-        self.known.map_or(Time::NEVER, |(_, until)| until).min(self.seek_at)
+        self.known.map_or(Time::NEVER, |known| known.until).min(self.seek_at)
     }
 }

@@ -113,6 +113,16 @@ pub extern "C" fn swimring_election_config_set_lease(
     set(config, |options| args::duration(seconds, "lease").map(|lease| options.lease = lease))
 }
 
+/// Sets whether the only voter of a list founds a group without waiting for seeds that are silent.
+/// The default is false.
+#[unsafe(no_mangle)]
+pub extern "C" fn swimring_election_config_set_found(
+    config: Option<&mut swimring_election_config>,
+    found: bool,
+) -> swimring_status {
+    guard(|| required(config, "config").map(|config| config.0.found = found))
+}
+
 /// Sets how a candidate is nominated: "bully", the default, or "ring".
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn swimring_election_config_set_algorithm(

@@ -108,11 +108,11 @@ impl Group {
             }
         }
         if let Some((from, to, bytes)) = self.network.pop_front()
-            && let Some((_, message)) = Message::decode(&bytes)
+            && let Some((_, group, message)) = Message::decode(&bytes)
         {
             let Member { io, election, .. } = &mut self.members[to];
             if from.uuid != io.me().uuid {
-                election.handle_message(&mut context(io), from, message);
+                election.handle_message(&mut context(io), (from, group), message);
             }
         }
         self.collect_output();
@@ -120,6 +120,9 @@ impl Group {
 
     fn collect_output(&mut self) {
         for Member { io, election, saving, .. } in &mut self.members {
+            if election.is_first_start() {
+                election.found(&mut context(io));
+            }
             while let Some(output) = election.poll_output() {
                 match output {
                     Output::Send(to, message) => {
@@ -130,7 +133,8 @@ impl Group {
                             To::Everyone | To::Anyone => true,
                         };
                         let receivers = (0..MEMBERS.into()).filter(is_receiver);
-                        self.network.extend(receivers.map(|at| (io.me(), at, message.encode(""))));
+                        let bytes = message.encode("", election.group());
+                        self.network.extend(receivers.map(|at| (io.me(), at, bytes.clone())));
                     }
                     Output::Save(record) => {
                         let owner = Owner { uuid: io.me().uuid, election: String::new() };
@@ -138,7 +142,7 @@ impl Group {
                         assert_eq!(Record::decode(&bytes), Ok((owner, record)));
                         *saving = Some(bytes);
                     }
-                    Output::Changed { .. } => {}
+                    Output::Changed { .. } | Output::Warning(_) => {}
                 }
             }
         }

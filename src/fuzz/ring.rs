@@ -2,8 +2,9 @@ use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use super::{io, steps};
-use crate::election::{Context, Election, Output};
+use crate::election::{Election, Output};
 use crate::io::Io;
+use crate::node::election::context;
 use crate::ring::{Answer, Outcome, Parting, Request, Rings, packet};
 use crate::{ElectionOptions, Voters};
 
@@ -20,10 +21,6 @@ struct Pair {
     /// Each with its receiver.
     wire: VecDeque<(usize, Vec<u8>)>,
     waiting: BTreeSet<u64>,
-}
-
-fn context(io: &mut Io) -> Context<'_> {
-    Context { now: io.now, me: io.me(), rng: &mut io.rng }
 }
 
 impl Member {
@@ -49,12 +46,16 @@ impl Pair {
         for at in 0..2 {
             let [member, other] = self.members.get_disjoint_mut([at, 1 - at]).expect("they differ");
             while let Some(Output::Send(_, message)) = member.election.poll_output() {
-                other.election.handle_message(&mut context(&mut other.io), member.io.me(), message);
+                other.election.handle_message(
+                    &mut context(&mut other.io),
+                    (member.io.me(), None),
+                    message,
+                );
             }
             let rings = &mut member.rings;
             rings.settle(member.io.now, &mut member.election);
             let send = |_, bytes| self.wire.push_back((1 - at, bytes));
-            packet::pack("e", rings.me().1, rings.outbox(), send);
+            packet::pack(&member.election, rings.me().1, rings.outbox(), send);
             while let Some(outcome) = rings.poll() {
                 if let Outcome::Done(id, result) = outcome {
                     assert!(self.waiting.remove(&id), "a request ended twice");

@@ -8,16 +8,18 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use rand::seq::IndexedRandom;
 use uuid::Uuid;
 
+use super::founding::{Founding, Verdict};
 use crate::election::{self, Context, Election, Failure, Message, Output, Owner, Record, To};
 use crate::io::{Io, Peer};
 use crate::journal::Topic;
-use crate::limits::MAX_ELECTIONS;
+use crate::limits::{MAX_ELECTION_NAME, MAX_ELECTIONS};
 use crate::link::Link;
-use crate::swim::Table;
+use crate::swim::{Swim, Table};
 use crate::transport::DropReason;
 use crate::wire::trailer::Channel;
 use crate::{
-    Answer, ElectionOptions, Error, Event, Member, RequestId, Result, Stats, Status, Time,
+    Answer, Changes, ElectionOptions, Error, Event, Kind, Member, RequestId, Result, Stats, Status,
+    Time,
 };
 
 pub(super) const CHANNEL: Channel = Channel(4);
@@ -54,6 +56,8 @@ impl LeaseCell {
 pub(super) struct Open {
     pub election: Election,
     pub lease: LeaseCell,
+    /// Present while this voter is about to found a group, or has been told not to.
+    founding: Option<Founding>,
     /// Where the voters were last seen. The member table drops those that are cut off.
     addresses: BTreeMap<Uuid, SocketAddrV4>,
     /// Voters that were written to before their address was known.
@@ -74,7 +78,8 @@ pub(crate) struct Elections {
 }
 
 pub(crate) fn context(io: &mut Io) -> Context<'_> {
-    Context { now: io.now, me: io.me(), rng: &mut io.rng }
+    let unix_time = io.unix_origin + (io.now - Time::ZERO);
+    Context { now: io.now, unix_time, me: io.me(), rng: &mut io.rng }
 }
 
 impl Elections {
@@ -109,6 +114,7 @@ impl Elections {
             explain_at: now + election.lease() * 3,
             election,
             lease: LeaseCell::default(),
+            founding: None,
             addresses: BTreeMap::new(),
             unreached: BTreeSet::new(),
             told: None,
@@ -130,7 +136,8 @@ impl Elections {
 
     /// Starts an election afresh, as a new run of the node.
     pub(super) fn restart(&mut self, io: &mut Io, id: ElectionId, record: Option<Record>) {
-        if let Some(Open { election, .. }) = self.open.get_mut(&id) {
+        if let Some(Open { election, founding, .. }) = self.open.get_mut(&id) {
+            *founding = None;
             fail_changes(io, election);
             *election = Election::new(&mut context(io), election.options().clone(), record);
         }
@@ -142,36 +149,73 @@ impl Elections {
         self.saves.clear();
     }
 
-    pub(super) fn handle_message(&mut self, io: &mut Io, from: Peer, bytes: &[u8]) {
-        let Some((name, message)) = Message::decode(bytes) else {
+    pub(super) fn handle_message(&mut self, io: &mut Io, swim: &Swim, from: Peer, bytes: &[u8]) {
+        let Some((name, group, message)) = Message::decode(bytes) else {
             return io.transport.traffic.count_drop(DropReason::Malformed);
         };
-        let open = self.id_of(name).and_then(|id| self.open.get_mut(&id));
-        // Another process with this node's UUID must not pass for its own voter.
-        if let Some(open) = open.filter(|_| from.uuid != io.me().uuid) {
-            open.election.handle_message(&mut context(io), from, message);
-            if open.election.voters().contains(&from.uuid) {
-                open.remember(from.uuid, from.addr);
+        match (message, self.id_of(name).and_then(|id| self.open.get_mut(&id))) {
+            // Another process with this node's UUID must not pass for its own voter.
+            _ if from.uuid == io.me().uuid => {}
+            (Message::GroupQuery, open) if name.len() <= MAX_ELECTION_NAME => {
+                let exists = open.is_some_and(|open| open.election.knows_group());
+                let answer = Message::GroupAnswer { exists, natives: swim.table().natives().len() };
+                io.post(from.uuid, from.addr, CHANNEL, &answer.encode(name, None));
+            }
+            (Message::GroupAnswer { exists, natives }, Some(open)) => {
+                if let Some(founding) = &mut open.founding {
+                    founding.note_answer(swim, from.uuid, exists, natives);
+                }
+            }
+            (message, Some(open)) => {
+                open.election.handle_message(&mut context(io), (from, group), message);
+                if open.election.voters().contains(&from.uuid) {
+                    open.remember(from.uuid, from.addr);
+                }
+            }
+            (_, None) => {}
+        }
+    }
+
+    /// Notes a packet from `addr`, or a "port unreachable", for a voter that waits for its seeds.
+    pub(super) fn note_address(&mut self, swim: &Swim, addr: SocketAddrV4) {
+        for founding in self.open.values_mut().filter_map(|open| open.founding.as_mut()) {
+            founding.note_address(swim, addr);
+        }
+    }
+
+    /// A leader tells each member that appears, so that two groups meet as soon as their members do.
+    pub(super) fn handle_member(&mut self, io: &mut Io, table: &Table, id: Uuid, changes: Changes) {
+        let has_appeared = changes.intersects(Changes::NEW | Changes::STATUS)
+            && table.get(id).is_some_and(|entry| entry.is_live() && entry.kind == Kind::Native);
+        for open in self.open.values_mut().filter(|_| has_appeared) {
+            if io.now < open.election.lease_until() {
+                open.election.advertise(&mut context(io), id);
             }
         }
     }
 
-    pub(super) fn handle_timeout(&mut self, io: &mut Io) {
+    pub(super) fn handle_timeout(&mut self, io: &mut Io, table: &Table) {
         for open in self.open.values_mut() {
             if open.election.deadline() <= io.now {
                 open.election.handle_timeout(&mut context(io));
-                open.log_trouble(io);
+                open.log_trouble(io, table);
             }
         }
     }
 
     pub(super) fn deadline(&self) -> Time {
-        self.open.values().map(|open| open.election.deadline()).fold(Time::NEVER, Time::min)
+        let deadline = |open: &Open| {
+            let founding = open.founding.as_ref().map_or(Time::NEVER, Founding::deadline);
+            open.election.deadline().min(founding)
+        };
+        self.open.values().map(deadline).fold(Time::NEVER, Time::min)
     }
 
     /// Carries out what the elections want. It follows every input and command.
-    pub(super) fn flush(&mut self, io: &mut Io, link: &mut Link, table: &Table, is_silent: bool) {
+    pub(super) fn flush(&mut self, io: &mut Io, link: &mut Link, swim: &mut Swim, is_silent: bool) {
         for (&id, open) in &mut self.open {
+            open.advance_founding(io, link, swim, is_silent);
+            let table = swim.table();
             if open.election.is_stalled() != is_silent {
                 open.election.set_stalled(&mut context(io), is_silent);
             }
@@ -189,6 +233,10 @@ impl Elections {
                         let election = open.election.options().name.clone();
                         let owner = Owner { uuid: io.me().uuid, election };
                         self.saves.push_back((id, record.encode(&owner)));
+                    }
+                    Output::Warning(text) => {
+                        let name = &open.election.options().name;
+                        io.log(Topic::Trouble, format_args!("election {name}: {text}"));
                     }
                     Output::Changed { id, result } => {
                         let result = result.map_err(|failure| match failure {
@@ -251,6 +299,34 @@ pub(super) fn entry_of(peer: Peer, table: &Table) -> Member {
 }
 
 impl Open {
+    fn advance_founding(&mut self, io: &mut Io, link: &mut Link, swim: &mut Swim, is_silent: bool) {
+        if is_silent || !self.election.is_first_start() {
+            self.founding.take_if(|founding| !founding.is_refused() || self.election.knows_group());
+            return;
+        }
+        let founding = self.founding.get_or_insert_default();
+        if io.now < founding.deadline() {
+            return;
+        }
+        match founding.run_round(io.now, swim, &self.election) {
+            Verdict::Found => {
+                self.founding = None;
+                self.election.found(&mut context(io));
+            }
+            Verdict::Ask(members) => {
+                for id in members {
+                    self.send(io, link, swim.table(), To::Member(id), &Message::GroupQuery);
+                }
+            }
+        }
+    }
+
+    /// Why there is no leader; `None` if there is one.
+    pub fn vacancy(&self, now: Time) -> Option<String> {
+        let founding = self.founding.as_ref().and_then(Founding::obstacle);
+        self.election.vacancy(now).map(|reason| founding.unwrap_or(reason))
+    }
+
     fn remember(&mut self, voter: Uuid, addr: SocketAddrV4) {
         if self.addresses.insert(voter, addr).is_none() {
             self.addresses.retain(|id, _| self.election.voters().contains(id));
@@ -280,7 +356,8 @@ impl Open {
             }
             To::Everyone => table.natives().iter().filter_map(listed).collect(),
         };
-        let (bytes, me) = (message.encode(&self.election.options().name), io.me().uuid);
+        let bytes = message.encode(&self.election.options().name, self.election.group());
+        let me = io.me().uuid;
         for (uuid, addr) in targets.into_iter().filter(|&(uuid, _)| uuid != me) {
             if bytes.len() <= io.message_room() {
                 io.post(uuid, addr, CHANNEL, &bytes);
@@ -316,11 +393,14 @@ impl Open {
     }
 
     /// Logs what an operator should act on, once.
-    pub fn log_trouble(&mut self, io: &mut Io) {
+    pub fn log_trouble(&mut self, io: &mut Io, table: &Table) {
+        // A leader that was lost just now starts the time that an election may take.
+        self.lease.set(self.election.lease_until());
+        self.tell_host(io, table);
         let trouble = match self.election.save_failure() {
             Some(failure) => Some(format!("this voter cannot save its record: {failure}")),
             None if io.now < self.explain_at => return,
-            None => self.election.vacancy(io.now).map(|why| format!("there is no leader: {why}")),
+            None => self.vacancy(io.now).map(|why| format!("there is no leader: {why}")),
         };
         if let Some(text) = trouble.as_ref().filter(|_| trouble != self.logged_trouble) {
             let name = &self.election.options().name;

@@ -27,7 +27,7 @@ pub struct ElectionStatus {
 impl Machine {
     pub(super) fn flush_elections(&mut self) {
         let is_silent = self.watchdog.is_stalled() || self.swim.has_yielded();
-        self.elections.flush(&mut self.io, &mut self.link, self.swim.table(), is_silent);
+        self.elections.flush(&mut self.io, &mut self.link, &mut self.swim, is_silent);
         self.flush_rings();
     }
 
@@ -99,7 +99,7 @@ impl Machine {
     pub fn handle_saved(&mut self, id: ElectionId, outcome: Result<(), String>) {
         if let Some(open) = self.elections.open.get_mut(&id) {
             open.election.handle_saved(&mut context(&mut self.io), outcome);
-            open.log_trouble(&mut self.io);
+            open.log_trouble(&mut self.io, self.swim.table());
         }
     }
 
@@ -109,7 +109,8 @@ impl Machine {
 
     /// What this node knows of an election.
     pub fn election_status(&self, id: ElectionId) -> Result<ElectionStatus> {
-        let (election, now) = (self.elections.get(id)?, self.io.now);
+        let open = self.elections.open.get(&id).ok_or(Error::ElectionClosed)?;
+        let (election, now) = (&open.election, self.io.now);
         let is_leader = now < election.lease_until();
         // The lease may have run out since the last input.
         let leader = election.leader().filter(|l| is_leader || l.peer.uuid != self.io.me().uuid);
@@ -118,7 +119,7 @@ impl Machine {
             leader: leader.map(|leader| describe(leader, self.swim.table())),
             is_leader,
             voters: election.voters().to_vec(),
-            reason: leader.is_none().then(|| election.vacancy(now).unwrap_or_else(lapsed)),
+            reason: leader.is_none().then(|| open.vacancy(now).unwrap_or_else(lapsed)),
         })
     }
 

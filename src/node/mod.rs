@@ -14,6 +14,7 @@
 mod calls;
 mod configure;
 pub(crate) mod election;
+mod founding;
 mod leadership;
 mod membership;
 mod relay;
@@ -76,6 +77,7 @@ impl Machine {
     pub fn new(start: Start, config: &Config) -> Result<Machine> {
         let mut io =
             Io::new(start.now, start.seed, config.uuid.ok_or(Error::Incomplete)?, start.addr);
+        io.unix_origin = start.unix_time.saturating_sub(start.now - Time::ZERO);
         let generation = config.generation.unwrap_or(start.unix_time.as_micros() as u64);
         let swim = Swim::new(&mut io, generation, start.unix_time);
         let watchdog = Watchdog::new(start.now);
@@ -110,7 +112,11 @@ impl Machine {
         }
         let (mut scratch, io) = (std::mem::take(&mut self.scratch), &mut self.io);
         match io.transport.receive(io.now, sender, datagram, &mut scratch, &mut io.journal) {
-            Some(Arrival::Packet(packet)) => self.dispatch(&packet),
+            Some(Arrival::Packet(packet)) => {
+                self.elections.note_address(&self.swim, sender);
+                self.elections.note_address(&self.swim, packet.origin);
+                self.dispatch(&packet);
+            }
             Some(Arrival::Knock(_)) if self.routing.overlay().is_some() => {}
             Some(Arrival::Knock(from)) => self.swim.handle_knock(io, from),
             None => {}
@@ -140,7 +146,9 @@ impl Machine {
             _ if self.swim.has_yielded() => traffic.count_drop(DropReason::Silenced),
             _ if packet.is_misdirected => traffic.count_drop(DropReason::Misdirected),
             Channel::LINK => self.link.handle_datagram(&mut self.io, from, trailer.message),
-            election::CHANNEL => self.elections.handle_message(&mut self.io, from, trailer.message),
+            election::CHANNEL => {
+                self.elections.handle_message(&mut self.io, &self.swim, from, trailer.message)
+            }
             ring::CHANNEL => {
                 self.rings.handle_message(&mut self.io, &mut self.elections, from, trailer.message)
             }
@@ -154,6 +162,7 @@ impl Machine {
     pub fn handle_unreachable(&mut self, addr: SocketAddrV4) {
         if !self.has_quit && !self.watchdog.is_stalled() {
             self.swim.handle_unreachable(&mut self.io, addr);
+            self.elections.note_address(&self.swim, addr);
             self.routing.handle_unreachable(&mut self.io, addr);
         }
     }
@@ -166,7 +175,7 @@ impl Machine {
         // Even a stalled node ends its calls in time: another thread may be waiting for one.
         self.with_routing(|routing, layers, _| routing.expire(layers));
         self.calls.handle_timeout(&mut self.io, &mut self.link);
-        self.elections.handle_timeout(&mut self.io);
+        self.elections.handle_timeout(&mut self.io, self.swim.table());
         if self.has_quit || self.watchdog.is_stalled() {
             return;
         }

@@ -33,6 +33,7 @@ impl Machine {
     pub(crate) fn relay_changes(&mut self) {
         for (member, changes) in std::mem::take(&mut self.swim.changes) {
             self.tell_calls(&member, changes);
+            self.elections.handle_member(&mut self.io, self.swim.table(), member.uuid, changes);
             self.with_routing(|routing, layers, swim| {
                 routing.handle_member(layers, swim, &member, changes)
             });
@@ -49,7 +50,7 @@ impl Machine {
                 self.calls.caller.handle_settled(io, link, id, outcome);
             }
             LinkEvent::Received { channel: election::CHANNEL, from, data } => {
-                self.elections.handle_message(io, from, &data);
+                self.elections.handle_message(io, &self.swim, from, &data);
             }
             LinkEvent::Received { channel: ring::CHANNEL, from, data } => {
                 self.rings.handle_message(io, &mut self.elections, from, &data);

@@ -88,7 +88,9 @@ impl AllRings {
         };
         // Another process with this node's UUID must not pass for its own member.
         let id = elections.id_of(&packet.election).filter(|_| from.uuid != io.me().uuid);
-        if let Some((id, Ok(election))) = id.map(|id| (id, elections.get_mut(id))) {
+        if let Some((id, Ok(election))) = id.map(|id| (id, elections.get_mut(id)))
+            && election.group() == packet.group
+        {
             let rings = self.of(io, id, election);
             for message in packet.messages {
                 rings.handle(io.now, election, (from, packet.run), message);
@@ -156,7 +158,7 @@ fn drain(
     if election.is_stalled() {
         rings.outbox().clear();
     }
-    packet::pack(name, rings.me().1, rings.outbox(), |to, bytes| {
+    packet::pack(election, rings.me().1, rings.outbox(), |to, bytes| {
         if bytes.len() <= io.message_room() {
             io.post(to.uuid, to.addr, CHANNEL, &bytes);
         } else {

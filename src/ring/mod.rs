@@ -136,6 +136,9 @@ impl Rings {
     /// Follows the election. A leader that is merely missed is still the best one to ask.
     fn follow(&mut self, election: &Election) {
         self.stalled = election.is_stalled();
+        if election.is_superseded() && self.cx.leader.take().is_some() {
+            self.end_session();
+        }
         let leader = election.leader().map(|leader| (leader.peer, leader.term));
         if leader.is_none() || leader == self.cx.leader {
             return;

@@ -1,21 +1,23 @@
 //! Messages on the wire. Those for one peer travel together, so a thousand rings that change their
 //! views at once send a few long packets.
 //!
-//! A packet is a version byte, then MessagePack values: the election's name, the sender's run, and
-//! the messages.
+//! A packet is a version byte, then MessagePack values: the election's name, the sender's group and
+//! run, and the messages.
 
 use serde::{Deserialize, Serialize};
 
 use super::message::Message;
+use crate::election::{Election, GroupId};
 use crate::io::Peer;
 use crate::limits::MAX_CARGO;
 
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
 /// Holds the largest message: a token with full cargo and a want from every member.
 pub(crate) const MAX_PACKET: usize = MAX_CARGO + 15 * 1024;
 
 pub(crate) struct Packet {
     pub election: String,
+    pub group: Option<GroupId>,
     pub run: u64,
     pub messages: Vec<Message>,
 }
@@ -26,7 +28,7 @@ fn append(bytes: &mut Vec<u8>, value: &impl Serialize) {
 
 /// Empties the outbox into packets, keeping the order of each peer's messages.
 pub(crate) fn pack(
-    election: &str,
+    election: &Election,
     run: u64,
     outbox: &mut Vec<(Peer, Message)>,
     mut send: impl FnMut(Peer, Vec<u8>),
@@ -35,7 +37,7 @@ pub(crate) fn pack(
     for batch in outbox.chunk_by(|a, b| a.0 == b.0) {
         let mut bytes = Vec::with_capacity(256);
         bytes.push(VERSION);
-        append(&mut bytes, &(election, run));
+        append(&mut bytes, &(&election.options().name, election.group(), run));
         let header = bytes.len();
         for (to, message) in batch {
             let full = bytes.len();
@@ -53,12 +55,12 @@ pub(crate) fn pack(
 /// Reads a packet whole, or not at all.
 pub(crate) fn unpack(bytes: &[u8]) -> Option<Packet> {
     let mut rest = bytes.strip_prefix(&[VERSION])?;
-    let (election, run) = take(&mut rest)?;
+    let (election, group, run) = take(&mut rest)?;
     let mut messages = Vec::new();
     while !rest.is_empty() {
         messages.push(take(&mut rest)?);
     }
-    Some(Packet { election, run, messages })
+    Some(Packet { election, group, run, messages })
 }
 
 fn take<T: for<'de> Deserialize<'de>>(bytes: &mut &[u8]) -> Option<T> {

@@ -71,6 +71,11 @@ impl Cluster {
         self.crash(id);
     }
 
+    /// Empties a host's disk.
+    pub fn lose_disk(&mut self, id: usize) {
+        self.hosts[id].disk.clear();
+    }
+
     /// Starts a node afresh at its address.
     pub fn restart(&mut self, id: usize) {
         self.boot(id);

@@ -159,6 +159,11 @@ impl Swim {
         !missing.is_empty()
     }
 
+    /// Each seed, with its addresses as far as they are known.
+    pub fn seeds(&self) -> impl Iterator<Item = (&Endpoint, &[SocketAddrV4])> {
+        self.joiner.seeds.iter().map(|seed| (&seed.endpoint, &seed.addrs[..]))
+    }
+
     /// The seeds' addresses, as far as they are known, except our own.
     pub fn seed_addrs(&self) -> impl Iterator<Item = SocketAddrV4> {
         let addrs = self.joiner.seeds.iter().flat_map(|seed| &seed.addrs).copied();

@@ -2,6 +2,7 @@
 
 mod detection;
 mod election;
+mod founding;
 mod healing;
 mod identity;
 mod ring;

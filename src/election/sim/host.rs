@@ -88,7 +88,12 @@ impl<L: Layer> World<L> {
         if host.process.is_none() {
             let addr = SocketAddrV4::new(Ipv4Addr::from_bits(0x0a00_0001 + index as u32), 3301);
             let me = Peer { uuid: uuid_of(index), addr, boot: self.rng.random() };
-            let cx = &mut Context { now: host.clock(self.now), me, rng: &mut self.rng };
+            let cx = &mut Context {
+                now: host.clock(self.now),
+                unix_time: self.now - Time::ZERO,
+                me,
+                rng: &mut self.rng,
+            };
             let election = Election::new(cx, host.options.clone(), host.disk.clone());
             let layer = L::start(cx, &election);
             host.process = Some(Process { me, election, layer, changed: Vec::new() });

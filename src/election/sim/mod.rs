@@ -17,7 +17,9 @@ use uuid::Uuid;
 pub(crate) use self::chaos::Chaos;
 pub(crate) use self::host::{Host, Process, index_of, uuid_of};
 pub(crate) use self::seeds::{first_failure, for_each_seed};
-use super::{Context, Election, ElectionOptions, Leader, Message, Output, Record, To, Voters};
+use super::{
+    Context, Election, ElectionOptions, GroupId, Leader, Message, Output, Record, To, Voters,
+};
 use crate::io::Peer;
 use crate::time::Time;
 
@@ -74,7 +76,7 @@ impl Conditions {
 
 #[derive(Clone)]
 enum Payload<M> {
-    Election(Message),
+    Election(Option<GroupId>, Message),
     Layer(M),
 }
 
@@ -187,7 +189,9 @@ impl<L: Layer> World<L> {
             }
             Input::Saved { boot, record } => self.finish_save(index, boot, record),
             Input::Message(from, payload) => drop(self.act(index, |process, cx| match payload {
-                Payload::Election(message) => process.election.handle_message(cx, from, message),
+                Payload::Election(group, message) => {
+                    process.election.handle_message(cx, (from, group), message)
+                }
                 Payload::Layer(message) => {
                     process.layer.handle_message(cx, &mut process.election, from, message);
                 }
@@ -230,8 +234,16 @@ impl<L: Layer> World<L> {
         let host = &mut self.hosts[index];
         let now = host.clock(self.now);
         let process = host.process.as_mut().filter(|_| self.now >= host.paused_until)?;
-        let cx = &mut Context { now, me: process.me, rng: &mut self.rng };
+        let cx = &mut Context {
+            now,
+            unix_time: self.now - Time::ZERO,
+            me: process.me,
+            rng: &mut self.rng,
+        };
         let outcome = command(process, cx);
+        if process.election.is_first_start() {
+            process.election.found(cx);
+        }
         process.layer.after_input(cx, &mut process.election);
         self.flush(index);
         self.check(index);
@@ -240,9 +252,12 @@ impl<L: Layer> World<L> {
 
     fn flush(&mut self, index: usize) {
         while let Some(process) = &mut self.hosts[index].process {
-            let me = process.me;
+            let (me, group) = (process.me, process.election.group());
             match process.election.poll_output() {
-                Some(Output::Send(to, message)) => self.send(me, to, Payload::Election(message)),
+                Some(Output::Send(to, message)) => {
+                    self.send(me, to, Payload::Election(group, message))
+                }
+                Some(Output::Warning(_)) => {}
                 Some(Output::Save(record)) => self.begin_save(index, me.boot, record),
                 Some(Output::Changed { id, result }) => process.changed.push((id, result)),
                 None => match process.layer.poll_message() {
@@ -271,7 +286,7 @@ impl<L: Layer> World<L> {
         let is_named = matches!(to, To::Member(_) | To::Peer(_));
         for receiver in receivers.filter(|&receiver| is_named || receiver != sender) {
             let Conditions { latency, loss, duplication, straggling, .. } = self.conditions;
-            let is_filtered = matches!(&payload, Payload::Election(message)
+            let is_filtered = matches!(&payload, Payload::Election(_, message)
                 if !(self.filter)(sender, receiver, message));
             if is_filtered || self.cuts.contains(&(sender, receiver)) || self.chance(loss) {
                 continue;

@@ -1,4 +1,5 @@
 mod faults;
+mod identity;
 mod model;
 mod record;
 mod rules;

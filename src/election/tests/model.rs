@@ -6,6 +6,7 @@
 
 use std::collections::VecDeque;
 use std::net::{Ipv4Addr, SocketAddrV4};
+use std::time::Duration;
 
 use rand::SeedableRng;
 use rand::rngs::StdRng;
@@ -107,7 +108,12 @@ impl State {
 impl Voting {
     fn input(&self, state: &mut State, index: usize, input: impl FnOnce(&mut Quorum, &mut Step)) {
         let Member { me, quorum, .. } = &mut state.members[index];
-        let cx = &mut Context { now: state.now, me: *me, rng: &mut StdRng::from_seed([0; 32]) };
+        let cx = &mut Context {
+            now: state.now,
+            unix_time: Duration::ZERO,
+            me: *me,
+            rng: &mut StdRng::from_seed([0; 32]),
+        };
         let mut out = VecDeque::new();
         let step = &mut Step::new(cx, &self.options, true, &mut out);
         input(quorum, step);

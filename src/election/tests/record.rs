@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::election::group_id::{Binding, GroupId};
 use crate::election::record::{Entry, Roster, Stamp, Unreadable};
 use crate::election::sim::{LEASE, uuid_of};
 use crate::election::{Owner, Record};
 
 /// Written by the first release. Every later one must read it.
 const FORMAT_1: &[u8] = include_bytes!("../../../tests/data/format-1.election");
+const FORMAT_2: &[u8] = include_bytes!("../../../tests/data/format-2.election");
 
 fn example() -> (Owner, Record) {
     let mut record = Record {
@@ -25,11 +27,18 @@ fn example() -> (Owner, Record) {
 }
 
 #[test]
-fn the_first_format_is_read_and_written() {
-    let (owner, record) = example();
+fn the_first_format_is_read() {
+    assert_eq!(Record::decode(FORMAT_1), Ok(example()));
+}
 
-    assert_eq!(record.encode(&owner), FORMAT_1);
-    assert_eq!(Record::decode(FORMAT_1), Ok((owner, record)));
+#[test]
+fn the_second_format_is_read_and_written() {
+    let (owner, mut record) = example();
+    let own = GroupId { founded_at: 1_800_000_000_000, nonce: 77 };
+    record.group = Some(own);
+    record.binding = Binding::Superseded { own, by: GroupId { founded_at: 0, nonce: 88 } };
+    assert_eq!(record.encode(&owner), FORMAT_2);
+    assert_eq!(Record::decode(FORMAT_2), Ok((owner, record)));
 }
 
 #[test]
@@ -59,7 +68,7 @@ fn a_record_that_no_voter_could_have_written_is_damaged_whatever_its_checksum() 
 
 #[test]
 fn a_later_format_is_told_from_damage() {
-    let mut bytes = b"swimring\0\0\0\x02anything".to_vec();
+    let mut bytes = b"swimring\0\0\0\x03anything".to_vec();
     bytes.extend(xxh3_64(&bytes).to_be_bytes());
-    assert_eq!(Record::decode(&bytes), Err(Unreadable::Newer { format: 2 }));
+    assert_eq!(Record::decode(&bytes), Err(Unreadable::Newer { format: 3 }));
 }

@@ -306,7 +306,7 @@ fn damaged_messages_crash_nobody() {
         let sent = Rc::new(std::cell::RefCell::new(Vec::new()));
         let log = sent.clone();
         world.filter = Box::new(move |from, to, message| {
-            log.borrow_mut().push((from, to, message.encode("default")));
+            log.borrow_mut().push((from, to, message.encode("default", None)));
             true
         });
         world.agree();
@@ -315,9 +315,10 @@ fn damaged_messages_crash_nobody() {
         for (from, to, mut bytes) in captured.iter().cycle().take(2000).cloned() {
             let at = world.rng.random_range(0..bytes.len());
             bytes[at] = world.rng.random();
-            let Some((_, message)) = Message::decode(&bytes) else { continue };
+            let Some((.., message)) = Message::decode(&bytes) else { continue };
             let from = world.hosts[from].process.as_ref().unwrap().me;
             let mut election = world.election(to).clone();
+            let from = (from, election.group());
             world.act(to, |_, cx| election.handle_message(cx, from, message));
             accepted += 1;
         }
