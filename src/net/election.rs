@@ -49,7 +49,7 @@ impl Node {
         let _process = process();
         let (store, saved) = options.record_path().as_deref().map(Store::open).transpose()?.unzip();
         if let Some(store) = &store {
-            options.state_dir = store.path.parent().map(Path::to_owned);
+            options.state_dir = Some(store.state_dir.clone());
         }
         let (id, lease) = self.0.change(&mut self.0.enter(), |state| {
             let id = state.machine.open_election(&options, saved.flatten().as_deref())?;
@@ -148,7 +148,8 @@ impl Election {
         check_voters(voters)?;
         let path = record_path(state_dir, name);
         let missing = || Error::Record(format!("there is no record to recover at {path:?}"));
-        let (store, saved) = path.exists().then(|| Store::open(&path)).ok_or_else(missing)??;
+        path.symlink_metadata().map_err(|_| missing())?;
+        let (store, saved) = Store::open(&path)?;
         let saved = saved.ok_or_else(missing)?;
         let (owner, mut record) = Record::decode(&saved).map_err(|cause| cause.explain(&path))?;
         if !voters.contains(&owner.uuid) {

@@ -1,10 +1,16 @@
 //! The file that holds a voter's record: locked, replaced atomically, and synced.
+//!
+//! Symbolic links are followed first, so the lock and the draft lie beside the real file, whichever
+//! way a member reaches it. A file that a rename cannot replace under all its names is refused.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::Duration;
+
+use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags, statx};
 
 use crate::limits::MAX_RECORD_BYTES;
 use crate::{Error, Result};
@@ -17,8 +23,10 @@ const MAX_FILE: u64 = 2 * MAX_RECORD_BYTES as u64;
 
 /// The right to read and replace one record. Dropping it gives that up.
 pub(super) struct Store {
-    /// Absolute, since the host may change its working directory.
+    /// The real file. It is absolute, since the host may change its working directory.
     pub path: PathBuf,
+    /// The directory that the host named, made absolute. It may hold only a link to `path`.
+    pub state_dir: PathBuf,
     _lock: File,
 }
 
@@ -26,25 +34,67 @@ fn beside(path: &Path, suffix: &str) -> PathBuf {
     path.with_added_extension(suffix)
 }
 
+fn directory(path: &Path) -> &Path {
+    path.parent().expect("a record is in a directory")
+}
+
 impl Store {
     /// Takes the lock, and returns what the file holds if there is one.
     pub fn open(path: &Path) -> Result<(Store, Option<Vec<u8>>)> {
-        let dir = path.parent().expect("a record is in a directory");
-        let unwritable = || Error::system(format!("write to state_dir {dir:?}"));
-        fs::create_dir_all(dir).map_err(unwritable())?;
-        let path = std::path::absolute(path).map_err(unwritable())?;
-        let lock = File::create(beside(&path, "lock")).map_err(unwritable())?;
+        let unwritable = |path| Error::system(format!("write to state_dir {:?}", directory(path)));
+        refuse_dangling_link(path)?;
+        fs::create_dir_all(directory(path)).map_err(unwritable(path))?;
+        let named = std::path::absolute(path).map_err(unwritable(path))?;
+        let path = follow_link(&named).map_err(unwritable(path))?;
+        // Not truncated, since it may be a link to a file that matters.
+        let lock = File::options().append(true).create(true).open(beside(&path, "lock"));
+        let lock = lock.map_err(unwritable(&path))?;
         take_lock(&lock, &path)?;
         let bytes = read(&path).map_err(Error::system(format!("read {path:?}")))?;
         if bytes.is_some() {
+            check_replaceable(&path)?;
             // The last run may have died between its rename and its sync, and this one will answer
             // from what it has read.
-            File::open(dir).and_then(|dir| dir.sync_all()).map_err(unwritable())?;
+            let synced = File::open(directory(&path)).and_then(|dir| dir.sync_all());
+            synced.map_err(unwritable(&path))?;
         }
         let draft = beside(&path, "new");
-        fs::write(&draft, [0]).and_then(|()| fs::remove_file(&draft)).map_err(unwritable())?;
-        Ok((Store { path, _lock: lock }, bytes))
+        let tried = write_draft(&draft, &[0]).and_then(|_| fs::remove_file(&draft));
+        tried.map_err(unwritable(&path))?;
+        Ok((Store { path, state_dir: directory(&named).into(), _lock: lock }, bytes))
     }
+}
+
+/// A link that leads nowhere is a missing volume, not a first start: a blank record in its place
+/// would repeat numbers.
+fn refuse_dangling_link(path: &Path) -> Result<()> {
+    let is_dangling = |path: &&Path| path.is_symlink() && matches!(path.try_exists(), Ok(false));
+    let Some(link) = path.ancestors().find(is_dangling) else { return Ok(()) };
+    Err(Error::Record(format!(
+        "{link:?} is a link to {:?}, which is missing: mount its volume, or remove the link to \
+         start without a record",
+        fs::read_link(link).unwrap_or_default()
+    )))
+}
+
+/// Links among the directories need no following: the record's neighbours go through them too.
+fn follow_link(path: &Path) -> io::Result<PathBuf> {
+    if path.is_symlink() { path.canonicalize() } else { Ok(path.into()) }
+}
+
+/// Writing such a file in place is no way out, since a crash would tear it.
+fn check_replaceable(path: &Path) -> Result<()> {
+    let is_mounted = statx(CWD, path, AtFlags::empty(), StatxFlags::empty())
+        .is_ok_and(|file| file.stx_attributes.contains(StatxAttributes::MOUNT_ROOT));
+    let fault = if is_mounted {
+        "is mounted as a single file, which a save cannot replace: mount its directory instead"
+    } else if path.metadata().is_ok_and(|file| file.nlink() > 1) {
+        "has another hard link, which a save would leave stale: remove that, or make it a \
+         symbolic link"
+    } else {
+        return Ok(());
+    };
+    Err(Error::Record(format!("{path:?} {fault}")))
 }
 
 fn take_lock(lock: &File, path: &Path) -> Result<()> {
@@ -65,18 +115,25 @@ fn take_lock(lock: &File, path: &Path) -> Result<()> {
 fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
     let mut bytes = Vec::new();
     match File::open(path) {
-        // A link that leads nowhere is a missing volume, not a first start.
-        Err(error) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => Ok(None),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         file => file?.take(MAX_FILE).read_to_end(&mut bytes).and(Ok(Some(bytes))),
     }
 }
 
+/// Always makes a new file. An old draft may be a link, which the rename would make the record.
+fn write_draft(draft: &Path, bytes: &[u8]) -> io::Result<File> {
+    // If it stays, creating the file fails.
+    _ = fs::remove_file(draft);
+    let mut file = File::create_new(draft)?;
+    file.write_all(bytes).and(Ok(file))
+}
+
 /// Blocks until the record would survive a power cut. The caller holds the [`Store`].
 pub(super) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    // The record may have been moved, and a link left, since it was opened.
+    let path = &follow_link(path)?;
     let (draft, is_first) = (beside(path, "new"), !path.exists());
-    let mut file = File::create(&draft)?;
-    file.write_all(bytes)?;
-    file.sync_all()?;
+    write_draft(&draft, bytes)?.sync_all()?;
     let mut dirs = path.ancestors().skip(1).map(File::open);
     let dir = dirs.next().expect("a record is in a directory")?;
     if is_first {

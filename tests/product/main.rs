@@ -3,5 +3,7 @@
 mod bindings;
 mod captured_packets;
 mod election;
+mod record_links;
 mod ring;
 mod router;
+mod support;
