@@ -184,6 +184,22 @@ impl Node {
         joined.ok_or_else(|| self.0.enter().machine.join_failure())
     }
 
+    /// Sets whether a node with a `cluster` name ignores those without one, stock members too. Only
+    /// the `swimring` program uses it, while it joins.
+    #[cfg(feature = "cli")]
+    #[doc(hidden)]
+    pub fn require_cluster_name(&self, is_required: bool) {
+        lock(&self.0.state).machine.io.transport.cluster_name.is_required = is_required;
+    }
+
+    /// Who was ignored because of [`Node::require_cluster_name`].
+    #[cfg(feature = "cli")]
+    #[doc(hidden)]
+    pub fn unnamed_senders(&self) -> Vec<SocketAddrV4> {
+        let state = lock(&self.0.state);
+        state.machine.io.transport.cluster_name.unnamed_senders.iter().copied().collect()
+    }
+
     /// With [`Driver::Host`]: reads what has arrived and does what is due.
     pub fn step(&self) {
         self.0.step(Readiness::Errors);

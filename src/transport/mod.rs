@@ -3,6 +3,7 @@
 //! Whatever leaves is a valid stock packet within the stock size limits. Whatever comes up has been
 //! read whole, and with a key its trailer is authentic and has not been seen before.
 
+mod cluster;
 mod outbox;
 mod receive;
 mod session;
@@ -15,6 +16,7 @@ use rand::{RngExt, SeedableRng};
 use uuid::Uuid;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use cluster::ClusterName;
 pub use outbox::Outbox;
 pub(crate) use outbox::Run;
 pub(crate) use receive::{Arrival, Packet};
@@ -62,7 +64,7 @@ struct Freshness {
 
 pub(crate) struct Transport {
     me: Peer,
-    cluster: Option<u64>,
+    pub cluster_name: ClusterName,
     max_packet_size: usize,
     keyring: Keyring,
     nonces: Nonces,
@@ -77,7 +79,7 @@ impl Transport {
     pub fn new(uuid: Uuid, addr: SocketAddrV4, rng: &mut StdRng) -> Transport {
         Transport {
             me: Peer { uuid, addr, boot: rng.random() },
-            cluster: None,
+            cluster_name: ClusterName::default(),
             max_packet_size: MAX_PACKET_SIZE,
             keyring: Keyring::default(),
             nonces: Nonces::new(rng),
@@ -115,11 +117,12 @@ impl Transport {
 
     /// An empty name is no name.
     pub fn set_cluster(&mut self, name: &str) {
-        self.cluster = (!name.is_empty()).then(|| xxh3_64(name.as_bytes()));
+        self.cluster_name.set(name);
     }
 
+    /// The hash of the name that was set, or else adopted.
     pub fn cluster(&self) -> Option<u64> {
-        self.cluster
+        self.cluster_name.get()
     }
 
     pub fn max_packet_size(&self) -> usize {
@@ -174,7 +177,7 @@ impl Transport {
         out.extend_from_slice(body);
         let trailer = Trailer {
             boot: self.me.boot,
-            cluster: self.cluster,
+            cluster: self.cluster_name.get(),
             // The nil UUID addresses whichever native member is there.
             target: to.name.filter(|name| !name.is_nil()).map(name_hash),
             stamp: fresh.stamp,

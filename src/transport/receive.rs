@@ -20,7 +20,8 @@ const CONFIRM: &[u8] = &[2];
 /// What a datagram turned out to be, if it is of interest to a layer.
 pub(crate) enum Arrival<'a> {
     Packet(Packet<'a>),
-    /// A ping that may be a recording. Pinging its sender finds out.
+    /// A ping that may be a recording, or a greeting from a cluster that may not take an unnamed
+    /// member. Pinging its sender finds out.
     Knock(Destination),
 }
 
@@ -47,6 +48,10 @@ impl Packet<'_> {
         Destination { addr: self.origin, via: self.via, name }
     }
 
+    fn cluster(&self) -> Option<u64> {
+        self.trailer?.cluster
+    }
+
     fn is_ping(&self) -> bool {
         self.body.probe.is_some_and(|probe| !probe.is_ack)
     }
@@ -64,6 +69,8 @@ enum Refusal {
     Unauthentic,
     #[error("it belongs to a cluster of another name")]
     OtherCluster,
+    #[error("it bears no cluster name")]
+    Unnamed,
 }
 
 impl Transport {
@@ -82,7 +89,15 @@ impl Transport {
             return None;
         }
         let refusal = match self.read(datagram, scratch) {
-            Ok(packet) => return self.check_freshness(now, packet?),
+            Ok(None) => return None,
+            Ok(Some(packet)) if self.cluster_name.admit(sender, packet.cluster()) => {
+                return match self.check_freshness(now, packet)? {
+                    Arrival::Packet(packet) => Some(self.adopt_name(now, packet, journal)),
+                    knock => Some(knock),
+                };
+            }
+            Ok(Some(packet)) if packet.cluster().is_some() => Refusal::OtherCluster,
+            Ok(Some(_)) => Refusal::Unnamed,
             Err(refusal) => refusal,
         };
         let reason = match refusal {
@@ -90,7 +105,7 @@ impl Transport {
             Refusal::Malformed(_) => DropReason::Malformed,
             Refusal::Oversized => DropReason::Oversized,
             Refusal::Unauthentic => DropReason::Unauthentic,
-            Refusal::OtherCluster => DropReason::OtherCluster,
+            Refusal::OtherCluster | Refusal::Unnamed => DropReason::OtherCluster,
         };
         if matches!(reason, DropReason::Undecryptable | DropReason::Malformed) {
             self.traffic.count_unreadable(sender);
@@ -148,9 +163,6 @@ impl Transport {
         if !is_authentic {
             return Err(Refusal::Unauthentic);
         }
-        if self.cluster.zip(trailer.cluster).is_some_and(|(ours, theirs)| ours != theirs) {
-            return Err(Refusal::OtherCluster);
-        }
         packet.is_misdirected = trailer.target.is_some_and(|name| name != name_hash(self.me.uuid));
         packet.trailer = Some(trailer);
         Ok(Some(packet))
@@ -206,6 +218,23 @@ impl Transport {
         // A sender that made an offer will repeat its packet; any other is not waiting for us.
         let is_knock = packet.is_ping() && trailer.offer.is_none() && !packet.is_misdirected;
         is_knock.then_some(Arrival::Knock(back))
+    }
+
+    /// Has an unnamed node adopt the name on a fresh packet. A greeting is not enough, or a command
+    /// that only asks at the wrong address would name the whole cluster there.
+    #[inline]
+    fn adopt_name<'a>(&mut self, now: Time, packet: Packet<'a>, log: &mut Journal) -> Arrival<'a> {
+        if let (None, Some(name), false) = (self.cluster(), packet.cluster(), packet.is_misdirected)
+        {
+            if packet.is_ping() && packet.trailer.is_some_and(|trailer| trailer.target.is_none()) {
+                return Arrival::Knock(packet.reply_to());
+            }
+            self.cluster_name.adopt(name);
+            let from = packet.origin;
+            let line = format_args!("this node has no cluster name, and keeps to that of {from}");
+            log.log(now, Topic::Change, line);
+        }
+        Arrival::Packet(packet)
     }
 
     fn shake_hands(&mut self, now: Time, to: Destination, stamp: Option<u64>, message: &[u8]) {

@@ -2,6 +2,7 @@
 
 mod bindings;
 mod captured_packets;
+mod cluster_names;
 mod election;
 mod record_links;
 mod ring;
