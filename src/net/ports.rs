@@ -1,5 +1,6 @@
 //! The sockets of one node, and the addresses that go with them.
 
+use std::io::ErrorKind;
 use std::net::{Ipv4Addr, SocketAddrV4};
 
 use if_addrs::{IfAddr, Ifv4Addr};
@@ -19,16 +20,27 @@ impl Ports {
         let failure = || Error::system(format!("bind to {addr}"));
         let main = Socket::bind(addr, false).map_err(failure())?;
         let bound = main.local_addr().map_err(failure())?;
-        let interfaces = if addr.ip().is_loopback() { Vec::new() } else { interfaces()? };
-        let subnet = interfaces.iter().find(|interface| interface.ip == *addr.ip());
-        let subnet = subnet.and_then(|interface| interface.broadcast).filter(|ip| ip != addr.ip());
-        let broadcast = subnet.map(|ip| Socket::bind(SocketAddrV4::new(ip, bound.port()), true));
-        Ok(Ports { main, broadcast: broadcast.transpose().map_err(failure())?, bound })
+        let listen = |ip| Socket::bind(SocketAddrV4::new(ip, bound.port()), true);
+        let broadcast = match subnet_broadcast(*addr.ip()).map(listen) {
+            // An interface that is down has its own address, but no broadcast address yet.
+            Some(Err(error)) if error.kind() == ErrorKind::AddrNotAvailable => None,
+            socket => socket.transpose().map_err(failure())?,
+        };
+        Ok(Ports { main, broadcast, bound })
     }
 
     pub fn sockets(&self) -> impl Iterator<Item = &Socket> {
         [&self.main].into_iter().chain(&self.broadcast)
     }
+}
+
+/// `None` also where the interfaces cannot be listed: that takes netlink, which sandboxes forbid.
+fn subnet_broadcast(own: Ipv4Addr) -> Option<Ipv4Addr> {
+    if own.is_loopback() || own.is_unspecified() {
+        return None;
+    }
+    let interface = interfaces().ok()?.into_iter().find(|interface| interface.ip == own)?;
+    interface.broadcast.filter(|&ip| ip != own)
 }
 
 /// As in Tarantool: each interface's broadcast address, or its own where it has none.
