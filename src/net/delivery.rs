@@ -15,6 +15,7 @@ impl Shared {
     /// For the inbox, which has taken this node off its queue.
     pub fn take_event(&self) -> Option<Event> {
         let mut state = self.enter();
+        self.note_poll(&mut state);
         if state.machine.is_stalled() {
             self.fire_timers(&mut state);
         }

@@ -2,14 +2,17 @@
 
 use std::net::SocketAddrV4;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Duration;
 
 use super::loan::Loan;
+use super::loopback::{self, Advertised};
 use super::phase::Phase;
 use super::poller::Readiness;
 use super::reactor::Reactor;
 use super::records::Records;
+use super::shared_flag::SharedFlag;
 use super::socket::BATCH;
 use super::wait::Waiters;
 use super::{Inbox, NodeId, clock, lock, lookup};
@@ -41,10 +44,12 @@ pub enum Driver {
 pub(super) struct State {
     pub machine: Machine,
     pub phase: Phase,
+    /// Tells forked children that the node was closed. It is made at the first fork.
+    pub has_ended: Option<SharedFlag>,
     pub records: Records,
     /// `None` if the host drives the node, or nobody does.
     pub reactor: Option<Arc<Reactor>>,
-    pub advertised: Option<SocketAddrV4>,
+    pub advertised: Option<Advertised>,
     /// The deadline that whoever drives the node knows of.
     pub deadline: Time,
     deferred_until: Time,
@@ -64,6 +69,8 @@ pub(super) struct Shared {
     pub driver: Driver,
     pub inbox: Inbox,
     pub state: Mutex<State>,
+    /// Whether the phase is [`Phase::Dormant`], for readers that take no lock.
+    pub is_dormant: AtomicBool,
     pub this: Weak<Shared>,
 }
 
@@ -73,6 +80,7 @@ impl State {
     }
 
     pub fn send(&mut self) {
+        self.leave_loopback();
         let (Phase::Open(ports), io) = (&self.phase, &mut self.machine.io) else { return };
         let (transport, journal) = (&mut io.transport, &mut io.journal);
         if transport.outbox.is_empty() {
@@ -80,7 +88,8 @@ impl State {
         }
         ports.main.send(&transport.outbox, |to, error| {
             transport.traffic.count_drop(DropReason::SendFailed);
-            journal.log(io.now, Topic::Packet, format_args!("cannot send to {to}: {error}"));
+            let cause = loopback::explain(ports.bound, &error);
+            journal.log(io.now, Topic::Packet, format_args!("cannot send to {to}: {cause}"));
         });
         transport.outbox.clear();
     }
@@ -126,6 +135,7 @@ impl Shared {
             early: Vec::new(),
             machine,
             phase: Phase::Closed("it has not started"),
+            has_ended: None,
             records: Records::default(),
             reactor: None,
             advertised: None,
@@ -136,25 +146,14 @@ impl Shared {
             wanted_at: Time::ZERO,
             is_corked: false,
         });
-        Arc::new_cyclic(|this| Shared { id, driver, inbox, state, this: this.clone() })
+        let is_dormant = AtomicBool::new(false);
+        Arc::new_cyclic(|this| Shared { id, driver, inbox, state, is_dormant, this: this.clone() })
     }
 
     /// The state, with the machine brought up to the present.
     pub fn enter(&self) -> MutexGuard<'_, State> {
         let mut state = lock(&self.state);
         self.catch_up(&mut state);
-        state
-    }
-
-    /// Like [`Shared::enter`], for a command. A server that has just gone into the background must
-    /// not find its node dormant only because the parent is slow to exit.
-    pub fn enter_awake(&self) -> MutexGuard<'_, State> {
-        let mut state = self.enter();
-        while let Phase::Dormant(_, until) = state.phase
-            && until > state.machine.io.now
-        {
-            state = self.sleep(state, None, until);
-        }
         state
     }
 

@@ -65,6 +65,7 @@ impl Election {
     /// right even just after the process was paused.
     #[inline]
     pub fn is_leader(&self) -> bool {
+        self.node.note_use();
         // In this order, so that a pause between the two reads cannot give a stale "yes".
         let until = self.lease.until();
         clock::now() < until
@@ -77,7 +78,7 @@ impl Election {
 
     /// The leader and the voters, or why there is no leader.
     pub fn status(&self) -> Result<ElectionStatus> {
-        let state = self.node.enter();
+        let state = self.node.note_use().enter();
         state.ports()?;
         state.machine.election_status(self.id)
     }

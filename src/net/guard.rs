@@ -53,6 +53,6 @@ impl LockGuard<'_> {
 
 impl Drop for LockGuard<'_> {
     fn drop(&mut self) {
-        _ = self.ring.unlock(self.fence);
+        self.ring.release(self.fence);
     }
 }

@@ -6,8 +6,8 @@ use std::sync::Weak;
 
 use super::driver::Shared;
 use super::threads;
+use crate::Endpoint;
 use crate::address::reachable;
-use crate::{Endpoint, Error, Result};
 
 impl Endpoint {
     /// Its IPv4 addresses, of which there is at least one. It blocks for as long as the resolver takes.
@@ -23,11 +23,6 @@ impl Endpoint {
             Ok(addrs)
         }
     }
-}
-
-pub(super) fn advertised(endpoint: &Endpoint) -> Result<SocketAddrV4> {
-    let failure = Error::system(format!("look up advertise_uri {endpoint}"));
-    endpoint.resolve().map(|addrs| addrs[0]).map_err(failure)
 }
 
 /// Looks a seed up on a thread of its own, so that a resolver that hangs holds up nothing else.

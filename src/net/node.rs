@@ -9,10 +9,11 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::driver::{Driver, Shared};
+use super::loopback::{self, Advertised, own_addr};
 use super::poller::Readiness;
 use super::ports::{self, Ports};
 use super::process::process;
-use super::{Inbox, clock, lock, lookup};
+use super::{Inbox, clock, lock};
 use crate::address::reachable;
 use crate::node::{Machine, Start};
 use crate::{Config, Error, Event, Member, MemberStats, Result, Stats};
@@ -23,7 +24,8 @@ pub struct NodeId(pub u64);
 
 /// One member of a cluster. Any thread may use it, and no call waits unless it takes a timeout.
 ///
-/// Dropping it frees the port and tells nobody, which looks like a crash; see [`Node::quit`].
+/// Dropping it frees the port and tells nobody, which looks like a crash; see [`Node::quit`]. After
+/// either, no forked child takes it over.
 ///
 /// ```
 /// use std::time::Duration;
@@ -51,19 +53,21 @@ impl Node {
         static LAST_ID: AtomicU64 = AtomicU64::new(0);
         let uri = config.uuid.and(config.uri).ok_or(Error::Incomplete)?;
         config.check()?;
-        let advertised = config.advertise_uri.as_ref().map(lookup::advertised).transpose()?;
-        check_advertisable(advertised.unwrap_or(uri))?;
+        let advertised = config.advertise_uri.as_ref().map(Advertised::look_up).transpose()?;
+        check_advertisable(own_addr(advertised, uri))?;
+        loopback::check_seeds(uri, config)?;
         // Held from the bind on, so that no fork copies a socket that it would not know to close.
         let mut process = process();
         let ports = Ports::bind(uri)?;
-        let (now, unix_time, addr) = (clock::now(), clock::unix_time(), advertised.unwrap_or(uri));
+        let (now, unix_time, addr) = (clock::now(), clock::unix_time(), own_addr(advertised, uri));
         let mut machine =
             Machine::new(Start { now, unix_time, seed: random_seed()?, addr }, config)?;
         // As in Tarantool, learning the port behind port 0 is a change of address.
-        machine.configure(&Config::new(), advertised.unwrap_or(ports.bound))?;
+        machine.configure(&Config::new(), own_addr(advertised, ports.bound))?;
         let id = NodeId(LAST_ID.fetch_add(1, Ordering::Relaxed) + 1);
         let node = Shared::new(id, machine, driver, inbox.clone());
         lock(&node.state).advertised = advertised;
+        process.note_own_node(inbox);
         process.nodes.push(node.clone());
         let opened = process.open(&node, ports);
         drop(process);
@@ -76,18 +80,20 @@ impl Node {
         if config.generation.is_some() {
             return Err(Error::invalid("generation can be set only for a new node"));
         }
-        let advertised = config.advertise_uri.as_ref().map(lookup::advertised).transpose()?;
+        let advertised = config.advertise_uri.as_ref().map(Advertised::look_up).transpose()?;
         self.0.change(&mut self.0.enter_awake(), |state| {
-            let (bound, advertised) = (state.ports()?.bound, advertised.or(state.advertised));
+            let (bound, old) = (state.ports()?.bound, state.advertised);
+            let advertised = advertised.map(|new| new.replacing(old)).or(old);
             let is_bound = |uri: &SocketAddrV4| {
                 uri.ip() == bound.ip() && [0, bound.port()].contains(&uri.port())
             };
             let uri = config.uri.filter(|uri| !is_bound(uri));
-            check_advertisable(advertised.or(uri).unwrap_or(bound))?;
+            check_advertisable(own_addr(advertised, uri.unwrap_or(bound)))?;
+            loopback::check_seeds(uri.unwrap_or(bound), config)?;
             let ports = uri.map(Ports::bind).transpose()?;
             ports.as_ref().map(|ports| self.0.watch(state, ports)).transpose()?;
             let bound = ports.as_ref().map_or(bound, |ports| ports.bound);
-            state.machine.configure(config, advertised.unwrap_or(bound))?;
+            state.machine.configure(config, own_addr(advertised, bound))?;
             state.advertised = advertised;
             if let Some(ports) = ports {
                 self.0.set_ports(state, ports);
@@ -119,27 +125,27 @@ impl Node {
 
     /// The entry of this member.
     pub fn member(&self, uuid: Uuid) -> Option<Member> {
-        lock(&self.0.state).machine.member(uuid).cloned()
+        lock(&self.0.note_use().state).machine.member(uuid).cloned()
     }
 
     /// Every entry: its own, and dead and left ones too.
     pub fn members(&self) -> Vec<Member> {
-        lock(&self.0.state).machine.members().cloned().collect()
+        lock(&self.0.note_use().state).machine.members().cloned().collect()
     }
 
     /// The number of entries.
     pub fn size(&self) -> usize {
-        lock(&self.0.state).machine.size()
+        lock(&self.0.note_use().state).machine.size()
     }
 
     /// What it has observed of this member.
     pub fn member_stats(&self, uuid: Uuid) -> Option<MemberStats> {
-        self.0.enter().machine.member_stats(uuid)
+        self.0.note_use().enter().machine.member_stats(uuid)
     }
 
     /// Its counters and gauges.
     pub fn stats(&self) -> Stats {
-        self.0.enter().machine.stats()
+        self.0.note_use().enter().machine.stats()
     }
 
     /// Adds a member as alive, and pings it.
@@ -181,7 +187,12 @@ impl Node {
     /// may not have; the node goes on trying.
     pub fn wait_joined(&self, timeout: Duration) -> Result<()> {
         let joined = self.0.wait(timeout, |machine| machine.has_joined().then_some(()))?;
-        joined.ok_or_else(|| self.0.enter().machine.join_failure())
+        joined.ok_or_else(|| {
+            let state = self.0.enter();
+            let explain = |seed| loopback::explain_seed(state.ports().ok()?.bound, seed);
+            let confined = state.machine.swim.seed_addrs().find_map(explain);
+            confined.map_or_else(|| state.machine.join_failure(), Error::NotJoined)
+        })
     }
 
     /// Sets whether a node with a `cluster` name ignores those without one, stock members too. Only
@@ -202,7 +213,7 @@ impl Node {
 
     /// With [`Driver::Host`]: reads what has arrived and does what is due.
     pub fn step(&self) {
-        self.0.step(Readiness::Errors);
+        self.0.note_use().step(Readiness::Errors);
     }
 
     /// With [`Driver::Host`]: the longest that the host may wait before the next [`Node::step`].
@@ -213,10 +224,7 @@ impl Node {
     /// Tells the cluster that this member leaves. On return that has been sent and the port is free.
     /// The table can still be read, and commands fail.
     pub fn quit(&self) {
-        _ = self.0.command(|machine| {
-            machine.quit();
-            Ok(())
-        });
+        self.0.closing_command(Machine::quit);
         process().close(&self.0, "it has quit");
     }
 }

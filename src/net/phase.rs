@@ -1,17 +1,18 @@
 //! Opens, moves and closes a node's sockets.
 
-use std::net::SocketAddrV4;
+use std::sync::atomic::Ordering;
 
 use super::driver::{Shared, State};
 use super::poller::Poller;
 use super::ports::Ports;
+use super::takeover::Dormant;
 use crate::{Error, Result, Time};
+
+pub(super) const BELONGS_TO_PARENT: &str = "it belongs to the parent process";
 
 pub(super) enum Phase {
     Open(Ports),
-    /// Inherited through `fork`, and waiting to bind this address when the parent has gone.
-    /// Until the time given, that is expected to happen at any moment.
-    Dormant(SocketAddrV4, Time),
+    Dormant(Dormant),
     Closed(&'static str),
 }
 
@@ -19,7 +20,7 @@ impl State {
     pub fn ports(&self) -> Result<&Ports> {
         match &self.phase {
             Phase::Open(ports) => Ok(ports),
-            Phase::Dormant(..) => Err(Error::Closed("it belongs to the parent process")),
+            Phase::Dormant(_) => Err(Error::Closed(BELONGS_TO_PARENT)),
             Phase::Closed(reason) => Err(Error::Closed(reason)),
         }
     }
@@ -52,6 +53,7 @@ impl Shared {
 
     fn set_phase(&self, state: &mut State, phase: Phase) {
         self.end_loan(state);
+        self.is_dormant.store(false, Ordering::Relaxed);
         if let Phase::Open(old) = std::mem::replace(&mut state.phase, phase) {
             old.sockets().for_each(|socket| self.poller(state).remove(socket));
         }
@@ -59,6 +61,10 @@ impl Shared {
 
     /// Sends what is queued and frees the port.
     pub fn close(&self, state: &mut State, reason: &'static str) {
+        // Only the process that runs the node ends it for the others that have a copy.
+        if let (Phase::Open(_), Some(has_ended)) = (&state.phase, &state.has_ended) {
+            has_ended.set();
+        }
         state.send();
         self.set_phase(state, Phase::Closed(reason));
         if let Some(reactor) = state.reactor.take() {

@@ -8,6 +8,7 @@ use super::inbox::Mailbox;
 use super::phase::Phase;
 use super::ports::Ports;
 use super::reactor::Running;
+use super::takeover::Ancestors;
 use super::{fork, lock, threads};
 use crate::{Error, Result};
 
@@ -17,8 +18,7 @@ pub(super) struct Process {
     pub reactor: Option<Running>,
     /// A pipe that nothing is written to. Its end closes when we exit, which our children see.
     pub lifeline: Option<(OwnedFd, OwnedFd)>,
-    /// The processes that our dormant nodes came through, the parent last.
-    pub ancestors: Vec<fork::Ancestor>,
+    pub ancestors: Option<Arc<Ancestors>>,
 }
 
 static PROCESS: Mutex<Process> = Mutex::new(Process {
@@ -26,7 +26,7 @@ static PROCESS: Mutex<Process> = Mutex::new(Process {
     inboxes: Vec::new(),
     reactor: None,
     lifeline: None,
-    ancestors: Vec::new(),
+    ancestors: None,
 });
 
 pub(super) fn process() -> MutexGuard<'static, Process> {

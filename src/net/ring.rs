@@ -139,6 +139,11 @@ impl Ring {
         self.node.command(|machine| machine.unlock(self.id, fence))
     }
 
+    /// [`Ring::unlock`] for a guard that is dropped.
+    pub(super) fn release(&self, fence: u64) {
+        self.node.closing_command(|machine| _ = machine.unlock(self.id, fence));
+    }
+
     /// How long a grant lasts if no renewal comes; `None` if it is not held. It reads the clock, so
     /// it is right even just after the process was paused.
     pub fn held_for(&self, fence: u64) -> Option<Duration> {
@@ -197,7 +202,7 @@ impl Ring {
     #[inline]
     fn read<T>(&self, query: impl FnOnce(&mut Machine) -> Result<T>) -> Result<T> {
         self.check_open()?;
-        let mut state = self.node.enter();
+        let mut state = self.node.note_use().enter();
         state.ports()?;
         query(&mut state.machine)
     }

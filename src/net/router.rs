@@ -84,12 +84,12 @@ impl Router {
     /// The present table, which answers without a lock. There is none in an overlay, or before the
     /// first [`Event::OwnersChanged`](crate::Event::OwnersChanged); each such event brings a new one.
     pub fn ownership(&self) -> Option<Arc<Ownership>> {
-        lock(&self.0.state).machine.ownership()
+        lock(&self.0.note_use().state).machine.ownership()
     }
 
     /// The ids that this member owns, in order.
     pub fn ranges(&self) -> Vec<IdRange> {
-        lock(&self.0.state).machine.owned_ranges().to_vec()
+        lock(&self.0.note_use().state).machine.owned_ranges().to_vec()
     }
 
     /// What this member has gained and lost since the last call, or since the router was opened.
@@ -115,10 +115,7 @@ impl Router {
 impl Drop for Router {
     fn drop(&mut self) {
         // A node that has stopped owns nothing already.
-        _ = self.0.command(|machine| {
-            machine.close_router();
-            Ok(())
-        });
+        self.0.closing_command(|machine| machine.close_router());
     }
 }
 

@@ -1,5 +1,6 @@
 //! The library from outside: its files, and its nodes on real sockets.
 
+mod addresses;
 mod bindings;
 mod captured_packets;
 mod cluster_names;

@@ -1,0 +1,145 @@
+//! Keeps a loopback address from cutting a node off from other hosts unnoticed.
+//!
+//! Many systems resolve the host's own name to a loopback address. As `advertise_uri`, such a name
+//! means "this host". The node then advertises the address that it is bound to. On 0.0.0.0 it keeps
+//! the loopback address until it first sends to another, and then takes the source of that route.
+
+use std::io::{self, ErrorKind};
+use std::net::{Ipv4Addr, SocketAddrV4};
+
+use socket2::{Domain, Socket, Type};
+
+use super::driver::State;
+use super::phase::Phase;
+use crate::journal::Topic;
+use crate::{Config, Endpoint, Error, Result};
+
+/// What Debian gives the host's own name. A host that looks names up itself passes it as a number.
+const DEBIAN_HOST_IP: Ipv4Addr = Ipv4Addr::new(127, 0, 1, 1);
+
+/// What `advertise_uri` stands for.
+#[derive(Clone, Copy)]
+pub(super) enum Advertised {
+    Fixed(SocketAddrV4),
+    /// The host's own name, and the source of the route to its peers once that is known.
+    ThisHost {
+        loopback: SocketAddrV4,
+        route_source: Option<Ipv4Addr>,
+    },
+}
+
+impl Advertised {
+    /// It blocks for as long as the resolver takes.
+    pub fn look_up(endpoint: &Endpoint) -> Result<Advertised> {
+        let failure = Error::system(format!("look up advertise_uri {endpoint}"));
+        let addrs = endpoint.resolve().map_err(failure)?;
+        let addr = *addrs.iter().find(|addr| !addr.ip().is_loopback()).unwrap_or(&addrs[0]);
+        let is_this_host = match endpoint {
+            Endpoint::Name(..) => addr.ip().is_loopback(),
+            // Any other may be meant: a port that a container publishes there, for example.
+            Endpoint::Addr(_) => *addr.ip() == DEBIAN_HOST_IP,
+        };
+        Ok(match is_this_host {
+            true => Advertised::ThisHost { loopback: addr, route_source: None },
+            false => Advertised::Fixed(addr),
+        })
+    }
+
+    /// Keeps what `old` has learned, so that a reload does not move the node back to loopback.
+    pub fn replacing(self, old: Option<Advertised>) -> Advertised {
+        use Advertised::ThisHost;
+        match (self, old) {
+            (ThisHost { loopback, .. }, Some(ThisHost { route_source, .. })) => {
+                ThisHost { loopback, route_source }
+            }
+            _ => self,
+        }
+    }
+}
+
+/// The address that peers are given for a node that is bound to `bound`.
+pub(super) fn own_addr(advertised: Option<Advertised>, bound: SocketAddrV4) -> SocketAddrV4 {
+    match advertised {
+        None => bound,
+        Some(Advertised::Fixed(addr)) => addr,
+        Some(Advertised::ThisHost { loopback, route_source }) => {
+            let ip = Some(*bound.ip()).filter(|ip| !ip.is_unspecified()).or(route_source);
+            ip.map_or(loopback, |ip| SocketAddrV4::new(ip, loopback.port()))
+        }
+    }
+}
+
+impl State {
+    /// Moves the node off its loopback address if the outbox holds a datagram for another host.
+    #[inline]
+    pub fn leave_loopback(&mut self) {
+        if let Some(Advertised::ThisHost { loopback, route_source: None }) = self.advertised
+            && matches!(&self.phase, Phase::Open(ports) if ports.bound.ip().is_unspecified())
+        {
+            self.advertise_route_source(loopback);
+        }
+    }
+
+    fn advertise_route_source(&mut self, loopback: SocketAddrV4) {
+        let machine = &mut self.machine;
+        let destinations = machine.io.transport.outbox.iter().map(|(to, _)| to);
+        let remote: Vec<_> = destinations.filter(|to| !to.ip().is_loopback()).collect();
+        let source = |&to| route_source(Ipv4Addr::UNSPECIFIED, to).ok();
+        let Some(ip) = remote.iter().find_map(source) else { return };
+        let addr = SocketAddrV4::new(ip, loopback.port());
+        // These datagrams would have their receivers answer to the loopback address.
+        machine.io.transport.outbox.clear();
+        machine.configure(&Config::new(), addr).expect("no option changes");
+        remote.into_iter().for_each(|to| _ = machine.probe_member(to));
+        self.advertised = Some(Advertised::ThisHost { loopback, route_source: Some(ip) });
+        let line = format_args!(
+            "advertise_uri is {loopback} here, which other hosts cannot reach, so this node \
+             advertises {addr}"
+        );
+        machine.io.log(Topic::Change, line);
+    }
+}
+
+/// Asks the kernel which address a datagram to `to` would come from. Nothing is sent.
+fn route_source(bound: Ipv4Addr, to: SocketAddrV4) -> io::Result<Ipv4Addr> {
+    let socket = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
+    socket.set_broadcast(true)?;
+    socket.bind(&SocketAddrV4::new(bound, 0).into())?;
+    socket.connect(&to.into())?;
+    Ok(*socket.local_addr()?.as_socket_ipv4().ok_or(ErrorKind::Unsupported)?.ip())
+}
+
+/// The kernel lets nothing from a loopback address leave the host, and says only EINVAL.
+fn is_confined(bound: SocketAddrV4, error: &io::Error) -> bool {
+    bound.ip().is_loopback() && error.kind() == ErrorKind::InvalidInput
+}
+
+fn confinement(bound: SocketAddrV4) -> String {
+    format!(
+        "this node is bound to the loopback address {}, which reaches no other host; bind it to \
+         an address on their network",
+        bound.ip()
+    )
+}
+
+/// The cause of a failed send, in words that say what to do.
+pub(super) fn explain(bound: SocketAddrV4, error: &io::Error) -> String {
+    if is_confined(bound, error) { confinement(bound) } else { error.to_string() }
+}
+
+/// Why `seed` is out of reach, if a loopback bind is the cause. This host's own addresses are not.
+pub(super) fn explain_seed(bound: SocketAddrV4, seed: SocketAddrV4) -> Option<String> {
+    let is_suspect = bound.ip().is_loopback() && !seed.ip().is_loopback();
+    let error = is_suspect.then(|| route_source(*bound.ip(), seed))?.err()?;
+    is_confined(bound, &error).then(|| format!("cannot reach seed {seed}: {}", confinement(bound)))
+}
+
+/// Refuses a list of seeds of which none can ever be reached.
+pub(super) fn check_seeds(bound: SocketAddrV4, config: &Config) -> Result<()> {
+    let fault = |seed: &Endpoint| match seed {
+        Endpoint::Addr(addr) => explain_seed(bound, *addr),
+        Endpoint::Name(..) => None,
+    };
+    let faults: Option<Vec<_>> = config.seeds.iter().flatten().map(fault).collect();
+    faults.into_iter().flatten().next().map_or(Ok(()), |fault| Err(Error::invalid(fault)))
+}
