@@ -1269,6 +1269,15 @@ enum swimring_status swimring_election_start_holder(const struct swimring_electi
                                                     uint64_t *request);
 
 /**
+ * Asks who holds a ring's lock, without joining the ring. The data of the request's answer is the
+ * UUID of a member that held it after this call, or empty if it was free.
+ */
+enum swimring_status swimring_election_start_lock_holder(const struct swimring_election *election,
+                                                         const char *ring,
+                                                         double timeout_seconds,
+                                                         uint64_t *request);
+
+/**
  * Sets whether, while this member leads, each newcomer to a ring is a `SWIMRING_EVENT_APPLICANT`
  * that waits for `swimring_election_admit`. By default all are admitted.
  */

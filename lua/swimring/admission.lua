@@ -8,20 +8,32 @@ local request = require('swimring.request')
 ---@class swimring.Election
 local methods = election.methods
 
+---@param method 'holder'|'lock_holder'
+local function ask_holder(e, method, ring, timeout)
+    local where = 'election:' .. method
+    election.check(e, where)
+    ring, timeout = args.text(ring, where, 'name'), args.timeout(timeout, where)
+    if not e._handle then return election.closed() end
+    local status = C['swimring_election_start_' .. method](e._handle, ring, timeout, request.id)
+    local ok, data = request.wait(e._node, status, 'election.' .. method)
+    if not ok then return nil, data end
+    return data ~= '' and host.uuid(data) or nil
+end
+
 ---Asks the leader who had a ring's token when it last heard, without joining the ring.
 ---@param ring string its name
 ---@param timeout? number seconds; for ever by default
 ---@return swimring.Uuid? holder nil, and no error, if the ring has no members
 ---@return swimring.Error?
-function methods:holder(ring, timeout)
-    local where = 'election:holder'
-    election.check(self, where)
-    ring, timeout = args.text(ring, where, 'name'), args.timeout(timeout, where)
-    if not self._handle then return election.closed() end
-    local status = C.swimring_election_start_holder(self._handle, ring, timeout, request.id)
-    local ok, data = request.wait(self._node, status, 'election.holder')
-    if not ok then return nil, data end
-    return data ~= '' and host.uuid(data) or nil
+function methods:holder(ring, timeout) return ask_holder(self, 'holder', ring, timeout) end
+
+---Who held a ring's lock at some moment during the call, without joining the ring.
+---@param ring string its name
+---@param timeout? number seconds; for ever by default
+---@return swimring.Uuid? holder nil, and no error, if the lock was free
+---@return swimring.Error?
+function methods:lock_holder(ring, timeout)
+    return ask_holder(self, 'lock_holder', ring, timeout)
 end
 
 ---While this member leads, `handler` decides whether each newcomer may join a ring. One that

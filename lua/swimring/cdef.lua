@@ -354,6 +354,10 @@ enum swimring_status swimring_election_start_holder(const struct swimring_electi
                                                     const char *ring,
                                                     double timeout_seconds,
                                                     uint64_t *request);
+enum swimring_status swimring_election_start_lock_holder(const struct swimring_election *election,
+                                                         const char *ring,
+                                                         double timeout_seconds,
+                                                         uint64_t *request);
 enum swimring_status swimring_election_screen_applicants(const struct swimring_election *election,
                                                          bool screens);
 enum swimring_status swimring_election_admit(const struct swimring_election *election,

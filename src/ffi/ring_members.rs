@@ -83,6 +83,24 @@ pub unsafe extern "C" fn swimring_election_start_holder(
     })
 }
 
+/// Asks who holds a ring's lock, without joining the ring. The data of the request's answer is the
+/// UUID of a member that held it after this call, or empty if it was free.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn swimring_election_start_lock_holder(
+    election: Option<&swimring_election>,
+    ring: *const c_char,
+    timeout_seconds: f64,
+    request: Option<&mut MaybeUninit<u64>>,
+) -> swimring_status {
+    guard(|| {
+        // SAFETY: the header's convention for text.
+        let (ring, out) = (unsafe { args::text(ring, "ring") }?, required(request, "request")?);
+        let timeout = args::duration(timeout_seconds, "timeout")?;
+        out.write(required(election, "election")?.0.start_lock_holder(ring, timeout)?.0);
+        Ok(())
+    })
+}
+
 /// Sets whether, while this member leads, each newcomer to a ring is a `SWIMRING_EVENT_APPLICANT`
 /// that waits for `swimring_election_admit`. By default all are admitted.
 #[unsafe(no_mangle)]

@@ -72,6 +72,18 @@ impl Election {
         self.node.command(|machine| machine.start_holder(self.id, ring, timeout))
     }
 
+    /// Who held a ring's lock at some moment during the call; `None` if it was free. The member
+    /// that has the token answers, so the call waits while that is lost. It does not join the ring.
+    pub fn lock_holder(&self, ring: &str, timeout: Duration) -> Result<Option<Uuid>> {
+        let start = |machine: &mut Machine| machine.start_lock_holder(self.id, ring, timeout);
+        Ok(Uuid::from_slice(&self.node.request(start)?.data).ok())
+    }
+
+    /// [`Election::lock_holder`] without the wait. The answer's `data` is the UUID, or empty.
+    pub fn start_lock_holder(&self, ring: &str, timeout: Duration) -> Result<RequestId> {
+        self.node.command(|machine| machine.start_lock_holder(self.id, ring, timeout))
+    }
+
     /// Sets whether, while this member leads, each newcomer to a ring is an
     /// [`Event::Applicant`](crate::Event::Applicant) that waits for [`Election::admit`].
     /// By default all are admitted.

@@ -85,6 +85,17 @@ impl Machine {
         self.ask_ring(ring, Request::Holder, timeout)
     }
 
+    /// Asks who holds a ring's lock. The answer's data is a UUID, or empty.
+    pub fn start_lock_holder(
+        &mut self,
+        election: ElectionId,
+        name: &str,
+        timeout: Duration,
+    ) -> Result<RequestId> {
+        let ring = RingId::new(election, self.rings_of(election)?.index_of(name)?);
+        self.ask_ring(ring, Request::LockHolder, timeout)
+    }
+
     /// Issues tickets if that leaves nothing to send and moves no deadline.
     #[inline]
     pub(crate) fn quick_ticket(&mut self, ring: RingId, count: u64) -> Option<u64> {

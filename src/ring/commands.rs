@@ -109,7 +109,7 @@ impl Rings {
             return Err(Error::invalid(rule));
         }
         match request {
-            Request::Leave | Request::Holder => {}
+            Request::Leave | Request::Holder | Request::LockHolder => {}
             _ if self.stations[ring].handles == 0 => return Err(Error::RingClosed),
             _ if self.cx.evicted => return Err(Refusal::Evicted.into()),
             _ => {}

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::types::{Bytes, Epoch, Hop, Numbers, Place, Stamp, View};
+use crate::io::Peer;
 use crate::limits::{MAX_CARGO, MAX_RING_NUMBER};
 
 /// A ring's name.
@@ -56,6 +57,13 @@ pub(crate) enum ToLeader {
     Seen(Hop),
     /// Asks who has the token.
     Locate,
+    /// Asks who holds the lock, for the sender's requests up to this id.
+    LockQuery(u64),
+    /// The answer of the member that has the token, to be passed on.
+    LockStatus {
+        query: LockQuery,
+        is_locked: bool,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -81,6 +89,17 @@ pub(crate) enum ToMember {
     /// The token has made this hop, so there is no need to send it again.
     Seen(Hop),
     Located(Option<Uuid>),
+    /// Only the member that has the token answers.
+    LockQuery(LockQuery),
+    /// Who held the lock at some moment after the request with this id was made.
+    LockHolder(u64, Option<Uuid>),
+}
+
+/// A question about the lock. It names its asker, so that the leader keeps no state for it.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct LockQuery {
+    pub asker: Peer,
+    pub id: u64,
 }
 
 /// Why the leader keeps a member out of a ring.

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use uuid::Uuid;
 
 use super::context::Context;
-use super::message::{Message, Name, Refusal, ToLeader, ToMember};
-use super::record::{self, BYLAWS_KEY};
+use super::message::{LockQuery, Message, Name, Refusal, ToLeader, ToMember};
+use super::record::{self, BYLAWS_KEY, Charter};
 use super::roster::Roster;
 use super::steward::{Desk, Steward};
 use super::types::Seat;
@@ -65,6 +65,13 @@ impl Office {
             Message::Up(name, ToLeader::Locate) => {
                 let holder = self.stewards.get(&name).and_then(Steward::holder);
                 cx.tell(from, &name, ToMember::Located(holder));
+            }
+            Message::Up(name, ToLeader::LockQuery(id)) => {
+                forward_lock_query(cx, election, &name, LockQuery { asker: from, id });
+            }
+            Message::Up(name, ToLeader::LockStatus { query, is_locked }) => {
+                let holder = is_locked.then_some(from.uuid);
+                cx.tell(query.asker, &name, ToMember::LockHolder(query.id, holder));
             }
             Message::Up(name, message) if (1..=MAX_RING_NAME).contains(&name.len()) => {
                 if let Err(refusal) = self.appoint(election, &name) {
@@ -144,4 +151,14 @@ impl Office {
     pub fn deadline(&self) -> Time {
         self.wake_at.min(self.roster.lessees.sweep_at)
     }
+}
+
+/// Grants are made without the leader, so it asks the members. It takes them from the record, since
+/// a member that has held the lock from before this term has not reported yet.
+fn forward_lock_query(cx: &mut Context, election: &Election, name: &Name, query: LockQuery) {
+    let Ok(Charter { view, .. }) = record::load(election, name) else { return };
+    if view.seats.is_empty() {
+        cx.tell(query.asker, name, ToMember::LockHolder(query.id, None));
+    }
+    view.seats.iter().for_each(|seat| cx.tell(seat.peer, name, ToMember::LockQuery(query)));
 }

@@ -46,6 +46,7 @@ pub(super) struct Station {
     /// Whether the leader needs no report from this station.
     released: bool,
     locate: Retry,
+    lock_query: Retry,
     jumped_in: Option<Epoch>,
 }
 
@@ -65,6 +66,7 @@ impl Station {
             cargo_asked: false,
             released: true,
             locate: Retry::STOPPED,
+            lock_query: Retry::STOPPED,
             jumped_in: None,
         }
     }
@@ -88,6 +90,22 @@ impl Station {
             ToMember::Located(holder) if from_leader => {
                 while let Some(id) = self.store.waiters.pop(Kind::Holder) {
                     cx.outcomes.push_back(Outcome::Done(id, Ok(Answer::Holder(holder))));
+                }
+            }
+            ToMember::LockQuery(query) if from_leader => {
+                if self.tour.as_ref().is_some_and(Tour::is_holding) {
+                    let is_locked = self.store.grant.is_some();
+                    cx.tell_leader(&self.name, ToLeader::LockStatus { query, is_locked });
+                }
+            }
+            ToMember::LockHolder(last_id, holder) if from_leader => {
+                while let Some((id, _)) = self.store.waiters.first(Kind::LockHolder)
+                    && id <= last_id
+                {
+                    self.store.waiters.remove(id);
+                    cx.outcomes.push_back(Outcome::Done(id, Ok(Answer::Holder(holder))));
+                    // Later requests need a question of their own.
+                    self.lock_query = Retry::STOPPED;
                 }
             }
             other => {
@@ -185,9 +203,10 @@ impl Station {
 
     /// Ends the waits for the leader's word, which would not be heard.
     pub fn abandon_queries(&mut self, cx: &mut Context) {
-        let waiters = &mut self.store.waiters;
-        while let Some(id) = waiters.pop(Kind::Leave).or_else(|| waiters.pop(Kind::Holder)) {
-            cx.outcomes.push_back(Outcome::Done(id, Err(Error::RingClosed)));
+        for kind in [Kind::Leave, Kind::Holder, Kind::LockHolder] {
+            while let Some(id) = self.store.waiters.pop(kind) {
+                cx.outcomes.push_back(Outcome::Done(id, Err(Error::RingClosed)));
+            }
         }
     }
 
@@ -254,6 +273,14 @@ impl Station {
         } else {
             self.locate = Retry::STOPPED;
         }
+        if self.store.waiters.has(Kind::LockHolder) {
+            self.lock_query.start_if_stopped();
+            if self.lock_query.fire(cx.now, cx.slow()).is_some() {
+                cx.tell_leader(&self.name, ToLeader::LockQuery(self.store.waiters.last_id()));
+            }
+        } else {
+            self.lock_query = Retry::STOPPED;
+        }
         while (self.released || self.handles > 0)
             && let Some(id) = self.store.waiters.pop(Kind::Leave)
         {
@@ -267,6 +294,7 @@ impl Station {
             _ if cx.leader.is_none() => "the election has no leader",
             _ if request == Request::Leave => "the leader did not confirm that this member left",
             _ if request == Request::Holder => "the leader did not say who has the token",
+            _ if request == Request::LockHolder => "no member has answered for the token",
             _ if cx.lease.session().is_none() => "this member has no lease from a leader",
             None => "the ring is changing its view, which waits for a lock holder or a lost member",
             Some(_) if self.store.grant.is_some() => "another caller on this member has the lock",
@@ -277,6 +305,6 @@ impl Station {
 
     pub fn deadline(&self) -> Time {
         let own = self.tour.as_ref().map_or(self.report.at, Tour::deadline);
-        own.min(self.locate.at).min(self.store.waiters.deadline())
+        own.min(self.locate.at).min(self.lock_query.at).min(self.store.waiters.deadline())
     }
 }

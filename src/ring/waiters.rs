@@ -15,6 +15,8 @@ pub(crate) enum Request {
     Tickets(u64),
     /// The name of the token's holder.
     Holder,
+    /// The name of the lock's holder.
+    LockHolder,
     /// The leader's word that this member has left.
     Leave,
 }
@@ -23,7 +25,7 @@ pub(crate) enum Request {
 pub(super) struct Waiters {
     all: BTreeMap<u64, (Request, Time)>,
     /// The ids of each kind of request.
-    queues: [BTreeSet<u64>; 5],
+    queues: [BTreeSet<u64>; 6],
     deadlines: BTreeSet<(Time, u64)>,
 }
 
@@ -34,6 +36,7 @@ pub(super) enum Kind {
     Turn,
     Tickets,
     Holder,
+    LockHolder,
     Leave,
 }
 
@@ -44,6 +47,7 @@ impl Request {
             Request::Turn => Kind::Turn,
             Request::Tickets(_) => Kind::Tickets,
             Request::Holder => Kind::Holder,
+            Request::LockHolder => Kind::LockHolder,
             Request::Leave => Kind::Leave,
         }
     }

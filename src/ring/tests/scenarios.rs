@@ -393,6 +393,29 @@ fn the_leader_says_who_has_the_token() {
     }
 }
 
+#[test]
+fn only_a_member_with_a_grant_is_named_as_the_holder_of_the_lock() {
+    let mut sim = Sim::formed(1, 4);
+    let lock_holder = |sim: &mut Sim| {
+        let id = sim.ask(1, 0, Request::LockHolder, LEASE / 2);
+        sim.wait(id).ok()
+    };
+    let held_by = |member| Some(Answer::Holder(Some(uuid_of(member))));
+    for holder in [2, 1, 0, 3] {
+        let fence = sim.lock(holder);
+        assert_eq!(lock_holder(&mut sim), held_by(holder));
+        sim.unlock(holder, 0, fence);
+        assert_eq!(lock_holder(&mut sim), Some(Answer::Holder(None)));
+    }
+    sim.lock(3);
+    sim.resign();
+    assert_eq!(lock_holder(&mut sim), held_by(3));
+    sim.world.crash(3);
+    assert_eq!(lock_holder(&mut sim), None);
+    sim.run_for(LEASE);
+    assert_eq!(lock_holder(&mut sim), Some(Answer::Holder(None)));
+}
+
 /// Puts an entry in the record of a ring that nobody has opened, and lets member 2 join it.
 fn join_with_record(key: &str, write: impl FnOnce(&mut crate::election::Election, &str)) -> Sim {
     let mut sim = Sim::unstarted(1, 3);
