@@ -18,6 +18,7 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::Args;
 use swimring::Ring;
+use swimring::limits::MAX_TIMER;
 
 use crate::visit::{self, Visit};
 use crate::{options, signals, text};
@@ -42,7 +43,7 @@ pub struct Options {
     /// The command and its arguments; it gets the fencing number in SWIMRING_FENCE
     #[arg(required = true, last = true)]
     command: Vec<OsString>,
-    /// Exit with status 124 if the lock is not free within this time [default: no limit]
+    /// Exit with status 124 if another member holds the lock after this time [default: no limit]
     #[arg(short, long, value_name = "TIME", value_parser = options::duration)]
     wait: Option<Duration>,
     #[command(flatten)]
@@ -67,8 +68,15 @@ fn hold(options: &Options) -> Result<u8> {
     let ring = election.ring(&options.ring)?;
     visit.wait_leader(&election)?;
     visit.settle_in()?;
-    let queue = Queue { visit: &visit, election: &election, ring: &ring, name: &options.ring };
-    let Some(fence) = queue.wait(options.wait)? else { return Ok(BUSY) };
+    let queue = Queue {
+        visit: &visit,
+        election: &election,
+        ring: &ring,
+        name: &options.ring,
+        wait: options.wait.unwrap_or(MAX_TIMER),
+        timeout: options.visit.timeout,
+    };
+    let Some(fence) = queue.acquire()? else { return Ok(BUSY) };
     while is_decided.swap(true, Ordering::SeqCst) {
         std::thread::park();
     }

@@ -3,67 +3,97 @@
 use std::io::{IsTerminal, stderr};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use swimring::limits::MAX_TIMER;
-use swimring::{Election, Error, Event, RequestId, Ring, Started};
+use swimring::{Election, Event, RequestId, Ring, Started, Uuid};
 
 use crate::text;
 use crate::visit::Visit;
 
-/// Even a free lock takes a few round trips and a write to the voters' disks.
-const MIN_WAIT: Duration = Duration::from_millis(500);
 /// After this a person at a terminal is told what the wait is for.
 const QUIET_WAIT: Duration = Duration::from_secs(1);
+/// The pause between two questions about a lock that was free, yet has not been granted.
+const QUERY_INTERVAL: Duration = Duration::from_millis(50);
 
 pub struct Queue<'a> {
     pub visit: &'a Visit,
     pub election: &'a Election,
     pub ring: &'a Ring,
     pub name: &'a str,
+    /// How long to wait for a lock that another member holds.
+    pub wait: Duration,
+    /// How much longer to wait for one that nobody is known to hold.
+    pub timeout: Duration,
+}
+
+/// The last word on a request for the lock.
+enum Progress {
+    /// It was granted, or has failed.
+    Ended,
+    HeldBy(Uuid),
+    Pending,
 }
 
 impl Queue<'_> {
-    /// The fencing number, or `None` if the lock stayed busy.
-    pub fn wait(&self, limit: Option<Duration>) -> Result<Option<u64>> {
-        let mut limit = limit.unwrap_or(MAX_TIMER).max(MIN_WAIT);
-        let holder = loop {
-            match self.ask(limit) {
-                Err(Error::Timeout(_)) => limit = MIN_WAIT,
-                fence => return Ok(Some(fence?)),
-            }
-            // A lock that nobody has is only slow, which a caller must not take for "busy".
-            self.visit.wait_leader(self.election)?;
-            let holder = self.holder();
-            if holder.is_some() || self.visit.time_left().is_zero() {
-                break holder.unwrap_or_default();
-            }
-        };
-        text::complain(format_args!("the lock {:?} is busy{holder}", self.name));
-        Ok(None)
-    }
-
-    fn ask(&self, limit: Duration) -> swimring::Result<u64> {
-        let request = match self.ring.start_lock(limit)? {
-            Started::Done(fence) => return Ok(fence),
+    /// The fencing number, or `None` if another member has said that it holds the lock.
+    pub fn acquire(&self) -> Result<Option<u64>> {
+        let mut query_at = Instant::now() + self.wait;
+        let request = match self.ring.start_lock((self.wait + self.timeout).min(MAX_TIMER))? {
+            Started::Done(fence) => return Ok(Some(fence)),
             Started::Pending(request) => request,
         };
-        if stderr().is_terminal() && !self.ends_soon(request) {
-            let holder = self.holder().unwrap_or_default();
+        if self.wait > QUIET_WAIT && stderr().is_terminal() {
+            let holder = match self.check(request, Instant::now() + QUIET_WAIT, QUIET_WAIT)? {
+                Progress::Ended => return self.fence(request).map(Some),
+                Progress::HeldBy(uuid) => format!(", held by {}", self.locate(uuid)),
+                Progress::Pending => String::new(),
+            };
             text::complain(format_args!("waiting for the lock {:?}{holder}", self.name));
         }
-        Ok(self.visit.node.wait(request)?.number)
+        loop {
+            match self.check(request, query_at, self.timeout)? {
+                Progress::Ended => return self.fence(request).map(Some),
+                Progress::HeldBy(uuid) => {
+                    let (name, holder) = (self.name, self.locate(uuid));
+                    text::complain(format_args!("the lock {name:?} is busy: {holder} holds it"));
+                    return Ok(None);
+                }
+                Progress::Pending => query_at = Instant::now() + QUERY_INTERVAL,
+            }
+        }
     }
 
-    fn ends_soon(&self, request: RequestId) -> bool {
-        let (inbox, until) = (self.visit.node.inbox(), Instant::now() + QUIET_WAIT);
-        let next = || inbox.poll(until.saturating_duration_since(Instant::now()));
-        std::iter::from_fn(next).any(|(_, event)| event == Event::Completed(request))
+    /// Waits for `request` until `query_at`, and then also for word of the lock's holder.
+    fn check(&self, request: RequestId, query_at: Instant, timeout: Duration) -> Result<Progress> {
+        if self.next_completed(query_at).is_some() {
+            return Ok(Progress::Ended);
+        }
+        let query = self.election.start_lock_holder(self.name, timeout)?;
+        if self.next_completed(Instant::now() + MAX_TIMER) == Some(request) {
+            return Ok(Progress::Ended);
+        }
+        let (node, me) = (&self.visit.node, self.visit.node.me().uuid);
+        let holder = node.wait(query).ok().and_then(|answer| Uuid::from_slice(&answer.data).ok());
+        Ok(holder.filter(|&uuid| uuid != me).map_or(Progress::Pending, Progress::HeldBy))
     }
 
-    /// The end of a sentence that names another member with the token.
-    fn holder(&self) -> Option<String> {
-        let holder = self.election.holder(self.name, MIN_WAIT).ok()?;
-        let other = holder.filter(|&uuid| uuid != self.visit.node.me().uuid)?;
-        Some(format!("; the token is with {}", self.visit.names.locate_uuid(other)))
+    fn next_completed(&self, until: Instant) -> Option<RequestId> {
+        let next = || self.visit.node.inbox().poll(until.saturating_duration_since(Instant::now()));
+        std::iter::from_fn(next).find_map(|(_, event)| match event {
+            Event::Completed(request) => Some(request),
+            _ => None,
+        })
+    }
+
+    fn fence(&self, request: RequestId) -> Result<u64> {
+        let answer = self.visit.node.wait(request).map_err(|error| match self.election.status() {
+            Ok(status) if status.leader.is_none() => self.visit.vacancy(&status),
+            _ => error.into(),
+        });
+        Ok(answer.with_context(|| format!("could not get the lock {:?}", self.name))?.number)
+    }
+
+    fn locate(&self, uuid: Uuid) -> String {
+        self.visit.names.locate_uuid(uuid)
     }
 }
