@@ -1,6 +1,7 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
+use rustix::fs::{Mode, OFlags};
 use rustix::process::Signal;
 use serde_json::Value;
 
@@ -110,4 +111,60 @@ fn a_start_that_cannot_work_names_the_cause() {
     for (flags, cause) in cases {
         place.run(&format!("timeout 30 swimring agent {flags}")).fails_with(cause);
     }
+}
+
+#[test]
+fn sighup_names_each_change_that_it_does_not_apply() {
+    let place = Place::new();
+    place.write("a.toml", "voters = 'a'\nstate_dir = 'a'\nrank = 1\nlease = 2\nrings = ['x', 'y']");
+    let agent = place.agent("a", "-c a.toml");
+    let reload = |text: &str| {
+        let seen = agent.log().len();
+        place.write("a.toml", text);
+        agent.signal(Signal::HUP);
+        eventually(|| {
+            let news = agent.log().split_off(seen);
+            if news.contains(" reload ") { Ok(news) } else { Err(news) }
+        })
+    };
+    let news = reload("voters = 'b'\nstate_dir = 'a'\nrank = 2\nbind = 9\nrings = ['y', 'x']");
+    let changes: Vec<_> = news.lines().filter(|line| line.contains("has changed")).collect();
+    let expected = [
+        ("bind", "a flag or a variable overrides it"),
+        ("voters", "run `swimring voters add b`, then `swimring voters remove a`"),
+        ("rank", "restart the agent"),
+        ("lease", "restart the agent"),
+    ];
+    let expected =
+        expected.map(|(name, advice)| format!("{name} has changed, and is not applied: {advice}"));
+    assert_eq!(changes.iter().map(|line| &line[33..]).collect::<Vec<_>>(), expected);
+    assert!(reload("rnak = 2").contains("the next start will fail: config file a.toml: line 1"));
+}
+
+#[test]
+fn it_works_under_a_parent_that_ignores_and_blocks_signals() {
+    let place = Place::new();
+    let line = "swimring agent --bind 0 --voters none --lease 0.2 --handler 'exit 3'";
+    let mut agent = place.start("log", &format!("{BAD_SIGNALS} {line}"));
+    agent.wait_for("the handler of leader: exit status: 3");
+    agent.signal(Signal::TERM);
+    assert!(agent.wait().success());
+}
+
+#[test]
+fn an_agent_whose_log_is_full_serves_and_stops() {
+    let place = Place::new();
+    let seed = place.agent("seed", "");
+    place.write("seeds", seed.addr());
+    place.run("mkfifo pipe").text();
+    let flags = OFlags::RDWR | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let pipe = rustix::fs::open(place.path("pipe"), flags, Mode::empty()).unwrap();
+    while rustix::io::write(&pipe, &[0; 4096]).is_ok() {}
+    let line = "swimring agent --name a --bind 0 --voters a --state-dir a --handler 'touch ran'";
+    let mut agent = place.start("log", &format!("{line} > pipe"));
+    eventually(|| place.path("ran").exists().then_some(()).ok_or(agent.log()));
+    assert_eq!(place.run("swimring ticket -t 20").text(), "0\n");
+    agent.signal(Signal::TERM);
+    assert!(agent.wait().success());
+    seed.wait_for(" leave   a ");
 }

@@ -93,3 +93,17 @@ fn a_bad_config_names_the_line_and_the_cause() {
     }
     place.run("swimring agent -c missing.toml").fails_with("missing.toml: No such file");
 }
+
+#[test]
+fn an_options_name_among_the_tags_is_an_error() {
+    let place = Place::new();
+    let keys = ["key_file", "key-file", "KeyFile", "'--key file'", "SWIMRING_KEY_FILE", "seeds"];
+    for key in keys {
+        for value in ["'key'", "['a', 'b']"] {
+            place.write("a.toml", format!("bind = 0\n[tags]\nrole = 'web'\n{key} = {value}\n"));
+            let cause = format!("{:?} is an option", key.trim_matches('\''));
+            place.run("timeout 30 swimring agent -c a.toml").fails_with(&cause);
+        }
+    }
+    place.run("timeout 30 swimring agent --bind 0 --tag Name=x").fails_with("is an option");
+}

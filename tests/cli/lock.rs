@@ -47,7 +47,7 @@ fn a_busy_lock_is_given_up_and_a_signal_reaches_the_command() {
     let _agents = place.voters(&["a"], "--lease 5");
     let (mut holder, _) = hold(&place, "trap 'exit 9' TERM; sleep 100 & echo warden $PPID; wait");
     let outcome = place.run("swimring lock job --wait 0 -- touch ran");
-    let outcome = outcome.fails_with("is busy; the token is with `swimring lock job` at");
+    let outcome = outcome.fails_with("is busy: `swimring lock job` at");
     assert_eq!(outcome.status.code(), Some(124));
     holder.signal(Signal::TERM);
     assert_eq!(holder.wait().code(), Some(9));
@@ -127,4 +127,74 @@ fn the_command_reads_the_terminal_and_gets_one_interrupt() {
     terminal.wait_for("got word");
     terminal.tmux("send-keys C-c").text();
     terminal.wait_for("got word\n^Cinterrupted\nfinished\nstatus 0");
+}
+
+#[test]
+fn a_lock_that_nobody_holds_is_never_called_busy() {
+    let place = Place::new();
+    let agents = place.voters(&["a"], "--lease 20");
+    let member = place.agent("b", "--ring job");
+    let line = "timeout 0.5 swimring watch --ring job | grep 'job: b at'";
+    eventually(|| place.run(line).status.success().then_some(()).ok_or(agents[0].log()));
+    place.run("swimring lock other --wait 0 -t 20 -- true").text();
+    // The token is now out of reach for a lease.
+    member.signal(Signal::STOP);
+    let outcome = place.run("swimring lock job --wait 0 -t 2 -- true");
+    let outcome = outcome.fails_with("could not get the lock \"job\": timed out: ");
+    assert_eq!(outcome.status.code(), Some(125));
+}
+
+#[test]
+fn a_lock_whose_holder_was_killed_is_waited_for_even_with_no_wait() {
+    let place = Place::new();
+    let _agents = place.voters(&["a"], "--lease 2");
+    drop(hold(&place, "echo warden $PPID; sleep 100"));
+    place.run("swimring lock job --wait 0 -t 20 -- true").text();
+}
+
+#[test]
+fn it_works_under_a_parent_that_ignores_and_blocks_signals() {
+    let place = Place::new();
+    let _agents = place.voters(&["a"], "--lease 5");
+    let lock = format!("{BAD_SIGNALS} swimring lock job --");
+    assert_eq!(place.run(&format!("{lock} sh -c 'exit 7'")).status.code(), Some(7));
+    let mut holder = place.start("log", &format!("{lock} sh -c 'echo held; exec sleep 100'"));
+    holder.wait_for("held");
+    holder.signal(Signal::TERM);
+    assert_eq!(holder.wait().code(), Some(143));
+}
+
+#[test]
+fn running_commands_follow_their_key_file_through_a_rotation() {
+    let place = Place::new();
+    place.run("swimring keygen old && swimring keygen new && cp old keys").text();
+    let agents = place.voters(&["a"], "--lease 2 -k keys");
+    let script = "echo held; until [ -e done ]; do sleep 0.1; done";
+    let mut holder = place.start("log", &format!("swimring lock job -k keys -- sh -c '{script}'"));
+    let watch = place.start("watch.log", "swimring watch -k keys");
+    holder.wait_for("held");
+    watch.wait_for(" leader ");
+    place.write("keys", "half a line");
+    holder.wait_for("kept the old keys: key file keys: line 1");
+    for keys in ["old new", "new old", "new"] {
+        place.run(&format!("cat {keys} > keys")).text();
+        agents[0].signal(Signal::HUP);
+        std::thread::sleep(std::time::Duration::from_millis(300));
+    }
+    agents[0].wait_for("accepting 0 other keys");
+    let outcome = place.run("swimring lock job -k new --wait 2 -- true");
+    assert_eq!(outcome.status.code(), Some(124), "{}", holder.log());
+    let _newcomer = place.agent("b", "-k new");
+    watch.wait_for(" b at ");
+    place.write("done", "");
+    assert!(holder.wait().success(), "{}", holder.log());
+}
+
+#[test]
+fn a_key_that_comes_through_a_pipe_is_read_once() {
+    let place = Place::new();
+    place.run("swimring keygen key").text();
+    let _agents = place.voters(&["a"], "--lease 5 -k key");
+    let outcome = place.run("cat key | swimring lock job -k /dev/stdin -- sleep 1.5");
+    assert_eq!((outcome.status.code(), &*outcome.err), (Some(0), ""));
 }

@@ -3,6 +3,7 @@
 mod agent;
 mod election;
 mod files;
+mod handover;
 mod lock;
 mod manual;
 mod members;

@@ -12,6 +12,8 @@ use tempfile::TempDir;
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_swimring");
 pub const PATIENCE: Duration = Duration::from_secs(30);
+/// Runs a command as a careless parent would.
+pub const BAD_SIGNALS: &str = "env --ignore-signal=CHLD,TERM --block-signal";
 const IN_OWN_NETWORK: &str = "IN_TEST_NAMESPACE";
 
 #[track_caller]

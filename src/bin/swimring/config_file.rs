@@ -5,7 +5,8 @@ use std::error::Error;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use clap::{Arg, ArgAction, Command, ValueHint};
+use clap::parser::ValueSource;
+use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint};
 use toml::de::{DeTable, DeValue};
 
 use crate::text;
@@ -16,19 +17,76 @@ const LOOKALIKES: [char; 5] = ['\u{a0}', '‘', '’', '“', '”'];
 /// An option's id, and its values as they would be typed.
 type Settings = Vec<(String, Vec<String>)>;
 
-/// Gives every command the defaults from the file that the command line names, if it names one.
-pub fn with_defaults(program: Command) -> Result<Command> {
-    let Some(path) = find_path(&program) else { return Ok(program) };
-    let agent = program.find_subcommand("agent").expect("there is an agent command");
-    let settings = read(&path, agent).with_context(|| format!("config file {}", path.display()))?;
-    Ok(apply(program, &settings))
+/// The file that the command line names, as it was when the program started.
+pub struct ConfigFile {
+    path: PathBuf,
+    settings: Settings,
+    agent: Command,
+    /// The command's flags and variables, without the file.
+    given: ArgMatches,
 }
 
-fn find_path(program: &Command) -> Option<PathBuf> {
+/// An option whose value in the file is no longer the one that the program started with.
+pub struct Change {
+    pub option: String,
+    /// None if it was deleted.
+    pub values: Vec<String>,
+    /// Whether a flag or a variable sets it, so that a restart would not apply it either.
+    pub is_overridden: bool,
+}
+
+impl ConfigFile {
+    pub fn find(program: &Command) -> Result<Option<ConfigFile>> {
+        let Some((path, given)) = find_path(program) else { return Ok(None) };
+        let agent = program.find_subcommand("agent").expect("there is an agent command").clone();
+        let mut file = ConfigFile { path, settings: Settings::new(), agent, given };
+        file.settings = file.read()?;
+        Ok(Some(file))
+    }
+
+    /// Gives every command its defaults from the file.
+    pub fn apply(&self, program: Command) -> Command {
+        apply(program, &self.settings)
+    }
+
+    /// Reads the file of a running agent again.
+    pub fn changes(&self) -> Result<Vec<Change>> {
+        let latest = self.read()?;
+        let change = |arg: &Arg| {
+            let (option, values) = (arg.get_id().to_string(), items(arg, &latest));
+            let source = self.given.value_source(&option);
+            let is_overridden = source.is_some_and(|source| source != ValueSource::DefaultValue);
+            (values != items(arg, &self.settings)).then_some(Change {
+                option,
+                values,
+                is_overridden,
+            })
+        };
+        Ok(self.agent.get_arguments().filter_map(change).collect())
+    }
+
+    fn read(&self) -> Result<Settings> {
+        read(&self.path, &self.agent)
+            .with_context(|| format!("config file {}", self.path.display()))
+    }
+}
+
+/// An option's values, whichever way and in whichever order a list of them was written.
+fn items(arg: &Arg, settings: &Settings) -> Vec<String> {
+    let values = settings.iter().filter(|(id, _)| arg.get_id() == id).flat_map(|(_, all)| all);
+    let parts = values.flat_map(|value| value.split(|c| Some(c) == arg.get_value_delimiter()));
+    let mut items: Vec<_> = parts.map(|part| part.trim().to_owned()).collect();
+    items.sort();
+    items
+}
+
+fn find_path(program: &Command) -> Option<(PathBuf, ArgMatches)> {
     let matches = program.clone().try_get_matches().ok()?;
     let levels = std::iter::successors(Some(&matches), |level| Some(level.subcommand()?.1));
     // Every level reads the environment, and only the last one has the flag.
-    levels.filter_map(|level| level.try_get_one("config").ok()?.cloned()).last()
+    levels
+        .filter_map(|level| Some((level.try_get_one("config").ok()?.cloned()?, level.clone())))
+        .last()
 }
 
 fn apply(command: Command, settings: &Settings) -> Command {
@@ -84,7 +142,7 @@ fn values_of(arg: &Arg, value: &DeValue, file: &Path) -> Result<Vec<String>> {
             items.iter().map(|one| word(one.get_ref())).collect()
         }
         DeValue::Table(pairs) if takes_many => {
-            pairs.iter().map(|(key, one)| Ok(format!("{key}={}", word(one.get_ref())?))).collect()
+            pairs.iter().map(|(key, one)| pair(arg, key.get_ref(), one.get_ref())).collect()
         }
         _ => word(value).map(|one| vec![one]),
     };
@@ -99,6 +157,12 @@ fn values_of(arg: &Arg, value: &DeValue, file: &Path) -> Result<Vec<String>> {
         Ok(if is_path { file.with_file_name("").join(value).display().to_string() } else { value })
     };
     values?.into_iter().map(finish).collect()
+}
+
+/// The key is checked first: a misplaced option's value may be a list, or not fit to be quoted.
+fn pair(arg: &Arg, key: &str, value: &DeValue) -> Result<String> {
+    check(arg, &format!("{key}=..."))?;
+    Ok(format!("{key}={}", word(value).with_context(|| format!("{key:?}"))?))
 }
 
 fn word(value: &DeValue) -> Result<String> {

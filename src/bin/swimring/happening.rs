@@ -14,12 +14,33 @@ pub struct Happening {
     /// One of the event names in `docs/cli.md`.
     pub event: &'static str,
     /// What follows the name in a log.
-    detail: String,
+    pub detail: String,
     /// What a handler is told besides the name.
     facts: Value,
+    /// `None` for news of a member.
+    pub leadership: Option<Leadership>,
+}
+
+/// Who leads after a change of leader.
+#[derive(Clone, Copy)]
+pub enum Leadership {
+    /// This member, in this term.
+    Own(u64),
+    Other(Uuid),
+    Vacant,
 }
 
 impl Happening {
+    pub fn vacancy() -> Happening {
+        let (detail, facts) = ("there is no leader".into(), json!({ "is_leader": false }));
+        Happening { event: "vacancy", detail, facts, leadership: Some(Leadership::Vacant) }
+    }
+
+    /// The term, if the news is that this member leads.
+    pub fn own_term(&self) -> Option<u64> {
+        if let Some(Leadership::Own(term)) = self.leadership { Some(term) } else { None }
+    }
+
     pub fn to_json(&self) -> Value {
         let mut object = self.facts.clone();
         object["event"] = self.event.into();
@@ -53,16 +74,16 @@ impl Narrator {
     }
 
     fn tell_of_leader(&self, leader: Option<&Leader>) -> Happening {
-        let Some(Leader { member, term, .. }) = leader else {
-            let (detail, facts) = ("there is no leader".into(), json!({ "is_leader": false }));
-            return Happening { event: "vacancy", detail, facts };
-        };
+        let Some(Leader { member, term, .. }) = leader else { return Happening::vacancy() };
+        let is_own = member.uuid == self.names.node.me().uuid;
         let mut facts = members::describe(member);
         facts["name"] = json!(self.names.name(member.uuid));
         facts["term"] = json!(term);
-        facts["is_leader"] = json!(member.uuid == self.names.node.me().uuid);
+        facts["is_leader"] = json!(is_own);
         let detail = format!("{}, term {term}", self.names.locate(member));
-        Happening { event: "leader", detail, facts }
+        let leadership =
+            if is_own { Leadership::Own(*term) } else { Leadership::Other(member.uuid) };
+        Happening { event: "leader", detail, facts, leadership: Some(leadership) }
     }
 
     fn tell_of_member(&mut self, member: &Member, changes: Changes) -> Option<Happening> {
@@ -88,6 +109,6 @@ impl Narrator {
             (Status::Left, _) => "leave",
         };
         let detail = format!("{} {}", self.names.locate(member), payload::summary(&member.payload));
-        Some(Happening { event, detail, facts: members::describe(member) })
+        Some(Happening { event, detail, facts: members::describe(member), leadership: None })
     }
 }

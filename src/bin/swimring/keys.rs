@@ -3,16 +3,22 @@
 use std::fs::OpenOptions;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use swimring::{Algo, Codec, Keyring, Mode};
+use swimring::{Algo, Codec, Config, Keyring, Mode, Node};
 use zeroize::Zeroizing;
 
 use crate::text;
 
 const VARIABLE: &str = "SWIMRING_KEY";
+/// How often a running command reads its key file.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// A file that is being written is wrong for a moment, so only this many reads in a row are reported.
+const FAILURES_TO_REPORT: u64 = 10;
 
 #[derive(Args)]
 pub struct Source {
@@ -32,6 +38,43 @@ impl Source {
             (None, None) => Ok(vec![Codec::PLAIN]),
         }
     }
+
+    /// Keeps a command's keys the same as the file's. Commands take SIGHUP for a hangup, and nobody
+    /// who rotates a key knows which of them are running.
+    pub fn follow(&self, node: Arc<Node>) {
+        // A pipe can be read only once.
+        let Some(path) = self.key_file.clone().filter(|path| path.is_file()) else { return };
+        std::thread::spawn(move || {
+            let (mut applied, mut failures) = (None, 0);
+            loop {
+                std::thread::sleep(POLL_INTERVAL);
+                let Err(error) = apply_if_changed(&path, &node, &mut applied) else {
+                    failures = 0;
+                    continue;
+                };
+                failures += 1;
+                if failures == FAILURES_TO_REPORT {
+                    let path = path.display();
+                    text::complain(format_args!("kept the old keys: key file {path}: {error:#}"));
+                }
+            }
+        });
+    }
+}
+
+fn apply_if_changed(
+    path: &Path,
+    node: &Node,
+    applied: &mut Option<Zeroizing<String>>,
+) -> Result<()> {
+    let text = Zeroizing::new(text::read_file(path)?);
+    if applied.as_ref() != Some(&text) {
+        let keyring: Keyring = text.parse()?;
+        // This fails only once the command has left the cluster.
+        _ = node.configure(&Config::new().codec(keyring));
+        *applied = Some(text);
+    }
+    Ok(())
 }
 
 pub fn keyring(codecs: &[Codec]) -> Result<Keyring> {

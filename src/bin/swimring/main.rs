@@ -31,6 +31,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser};
 
+use config_file::ConfigFile;
+
 /// Cluster membership, a leader, locks, tickets and key routing over one UDP port.
 #[derive(Parser)]
 #[command(name = "swimring", version, max_term_width = 100)]
@@ -71,9 +73,11 @@ fn run() -> Result<ExitCode> {
     if let Some(options) = lock::warden::Options::of_this_process() {
         return Ok(lock::warden::run(&options).into());
     }
-    let matches = config_file::with_defaults(Command::command())?.get_matches();
+    let file = ConfigFile::find(&Command::command())?;
+    let program = file.iter().fold(Command::command(), |program, file| file.apply(program));
+    let matches = program.get_matches();
     match Command::from_arg_matches(&matches)? {
-        Command::Agent(options) => agent::run(&options)?,
+        Command::Agent(options) => agent::run(&options, file.as_ref())?,
         Command::Members(options) => members::run(&options)?,
         Command::Watch(options) => watch::run(&options)?,
         Command::Leader(options) => leader::run(&options)?,
@@ -95,6 +99,7 @@ fn run() -> Result<ExitCode> {
 }
 
 fn main() -> ExitCode {
+    signals::reset_inherited();
     run().unwrap_or_else(|error| {
         // A reader such as `head` has seen all that it wants.
         if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe)

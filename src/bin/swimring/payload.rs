@@ -10,6 +10,8 @@ use crate::text::printable;
 
 pub const NAME: &str = "name";
 pub const VISITOR: &str = "visitor";
+/// The field of an agent that answers its successor's calls about its handler.
+pub const HANDLER: (&str, &str) = ("handler", "swimring agent");
 /// The decoder counts two levels for each level of nesting.
 const MAX_DEPTH: usize = 64;
 /// Tarantool's extension type.
@@ -90,10 +92,17 @@ pub fn visitor(member: &Member) -> Option<String> {
     field(member, VISITOR)
 }
 
-/// One line: `key=value` for a map, without the name, and JSON for the rest.
+pub fn has_handler(member: &Member) -> bool {
+    field(member, HANDLER.0).is_some_and(|value| value == HANDLER.1)
+}
+
+/// One line: `key=value` for a map, without an agent's own fields, and JSON for the rest.
 pub fn summary(bytes: &[u8]) -> String {
     let pairs = |fields: &Map<String, Value>| {
-        let shown = fields.iter().filter(|(key, value)| !(*key == NAME && value.is_string()));
+        let is_own = |key: &str, text: &str| key == NAME || (key, text) == HANDLER;
+        let shown = fields
+            .iter()
+            .filter(|(key, value)| !value.as_str().is_some_and(|text| is_own(key, text)));
         shown.map(|(key, value)| format!("{key}={}", plain(value))).collect::<Vec<_>>().join(" ")
     };
     printable(&match decode(bytes) {

@@ -9,11 +9,26 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use rustix::process::{Signal, set_parent_process_death_signal};
 use rustix::termios::tcgetpgrp;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 /// The signals that ask a program to end.
 const ENDING: [c_int; 4] = [SIGTERM, SIGINT, SIGHUP, SIGQUIT];
+
+/// Undoes what a parent may have left: blocked signals, an ignored SIGCHLD, with which the kernel
+/// discards the statuses of children, and an ignored SIGTERM. Children then inherit none of them.
+/// It must come before the first thread.
+#[allow(unsafe_code)]
+pub fn reset_inherited() {
+    let mut none = MaybeUninit::<libc::sigset_t>::uninit();
+    // SAFETY: `sigemptyset` fills the set before it is read, and no handler is installed yet.
+    unsafe {
+        libc::signal(SIGCHLD, libc::SIG_DFL);
+        libc::signal(SIGTERM, libc::SIG_DFL);
+        libc::sigemptyset(none.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, none.as_ptr(), std::ptr::null_mut());
+    }
+}
 
 /// Calls `handle` for each of [`ENDING`], unless the caller chose to ignore it, as `nohup` does.
 pub fn on_ending(handle: impl FnMut(c_int) + Send + 'static) -> Result<()> {

@@ -8,7 +8,7 @@ use clap::{Args, ValueEnum};
 use swimring::Config;
 use swimring::sim::Cluster;
 
-use crate::options::duration;
+use crate::options::{duration, set};
 use crate::text;
 
 const MAX_MEMBERS: i64 = 2000;
@@ -50,9 +50,9 @@ pub struct Options {
     /// The time between probes
     #[arg(long, default_value = "1s", value_name = "TIME", value_parser = timer)]
     heartbeat_rate: Duration,
-    /// A silent member is suspected after two of these and dead after five
-    #[arg(long, default_value = "0.5s", value_name = "TIME", value_parser = timer)]
-    ack_timeout: Duration,
+    /// A silent member is suspected after two of these and dead after five [default: 1s]
+    #[arg(long, value_name = "TIME", value_parser = timer)]
+    ack_timeout: Option<Duration>,
 }
 
 fn percent(text: &str) -> Result<f64> {
@@ -71,7 +71,7 @@ pub fn run(options: &Options) -> Result<()> {
     for done in 0..options.runs {
         let seed = options.seed.wrapping_add(done.into());
         let config = Config::new().heartbeat_rate(options.heartbeat_rate);
-        let cluster = Cluster::new(seed, config.ack_timeout(options.ack_timeout));
+        let cluster = Cluster::new(seed, set(config, options.ack_timeout, Config::ack_timeout));
         let mut run = Run { start: cluster.now(), cluster, options, done, progress: &mut progress };
         let replay = || format!("replay it with the same options and --seed {seed} --runs 1");
         times.push(run.play().with_context(replay)?);
@@ -173,7 +173,8 @@ impl Run<'_> {
     fn wait_until(&mut self, goal: &str, holds: impl Fn(&Cluster) -> bool) -> Result<Duration> {
         let Options { heartbeat_rate, ack_timeout, .. } = *self.options;
         let (since, sent) = (self.cluster.now(), self.cluster.network.sent.datagrams);
-        let limit = (heartbeat_rate + ack_timeout) * SETTLING_BEATS;
+        let limit =
+            (heartbeat_rate + ack_timeout.unwrap_or(Duration::from_secs(1))) * SETTLING_BEATS;
         while !holds(&self.cluster) {
             let waited = self.cluster.now() - since;
             ensure!(waited < limit, "after {} it is still not so that {goal}", text::span(limit));

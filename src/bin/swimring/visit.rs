@@ -93,6 +93,7 @@ impl Visit {
         let config = options.cluster.config(&codecs)?.uuid(Uuid::new_v4()).uri(local);
         let node = Arc::new(Node::new(&config.trust_gossip(true))?);
         node.set_payload(&payload::encode([(payload::VISITOR, command)]))?;
+        options.cluster.keys.follow(node.clone());
         let visit = Visit {
             node: node.clone(),
             names: Names { node: node.clone(), listed: options.voters.clone() },

@@ -1,39 +1,56 @@
 //! `agent`: a member that runs until it is told to leave.
 
 mod handler;
+mod handover;
+mod log;
 mod metrics;
 mod options;
+mod reload;
 mod roles;
 
-use std::fmt::Display;
-use std::os::unix::fs::PermissionsExt;
+use std::ffi::c_int;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
 use anyhow::Result;
 use signal_hook::consts::SIGHUP;
-use swimring::{Codec, Config, Event, LogLevel, Node, Notice};
+use swimring::{Config, Event, LogLevel, Node, Notice};
 
 pub use options::Options;
 
+use crate::config_file::ConfigFile;
 use crate::happening::Narrator;
 use crate::names::Names;
-use crate::{keys, signals, text};
+use crate::signals;
 use handler::Handler;
+use log::log;
 
 /// How long an agent may be alone before its log says why.
 const JOIN_PATIENCE: Duration = Duration::from_secs(5);
 
-pub fn run(options: &Options) -> Result<()> {
+pub fn run(options: &Options, file: Option<&ConfigFile>) -> Result<()> {
     let (sender, signals) = mpsc::channel();
-    signals::on_ending_or_reload(move |signal| _ = sender.send(signal))?;
+    signals::on_ending_or_reload(move |signal| {
+        // A failed start may be blocked in writing its error to a full pipe.
+        if sender.send(signal).is_err() {
+            signals::die_of(signal);
+        }
+    })?;
+    let outcome = serve(options, file, &signals);
+    log::flush();
+    outcome
+}
+
+/// Returns after the first signal that is not SIGHUP.
+fn serve(options: &Options, file: Option<&ConfigFile>, signals: &Receiver<c_int>) -> Result<()> {
     // Whatever can fail comes before the first packet, so that a bad start disturbs nobody.
-    let codecs = read_keys(&options.cluster.keys)?;
+    let codecs = reload::read_keys(&options.cluster.keys)?;
     let node = Arc::new(Node::new(&options.config(&codecs)?)?);
     node.set_payload(&options.payload()?)?;
     let metrics = options.metrics.map(|addr| metrics::serve(addr, node.clone())).transpose()?;
-    let _roles = options.roles.take(&node, &options.cluster.base.election)?;
+    node.accept_calls(options.takes_handovers())?;
+    let roles = options.roles.take(&node, &options.cluster.base.election)?;
     node.configure(&Config::new().seeds(options.cluster.join.clone()))?;
 
     let me = node.me();
@@ -41,54 +58,29 @@ pub fn run(options: &Options) -> Result<()> {
     if let Some(addr) = metrics {
         log("start", format_args!("metrics at http://{addr}/metrics"));
     }
-    let handler = options.handler.clone().map(|line| Handler::start(line, options.handler_timeout));
-    report_events(Names { node: node.clone(), listed: options.roles.voters.clone() }, handler);
+    let names = Names { node: node.clone(), listed: options.roles.voters.clone() };
+    let start = |command| Handler::start(command, options.handler_timeout, names.clone());
+    let handler = options.handler.clone().map(start);
+    report_events(names.clone(), handler.clone());
     if !options.cluster.join.is_empty() {
         report_solitude(node.clone());
     }
-    obey(&signals, &node, &options.cluster.keys);
+    while signals.recv() == Ok(SIGHUP) {
+        if let Some(file) = file {
+            reload::report_changes(file, &names, roles.election.as_ref());
+        }
+        reload::apply_keys(&node, &options.cluster.keys);
+    }
+    // The lease is renewed meanwhile, so no successor starts and locks are still served.
+    if let Some(handler) = handler {
+        handler.stop();
+    }
     node.quit();
     log("stop", "left the cluster");
     Ok(())
 }
 
-/// A log that cannot be written is no reason to leave the cluster.
-fn log(word: &str, line: impl Display) {
-    _ = text::say(format_args!(
-        "{} {word:<7} {}",
-        text::timestamp(),
-        text::printable(&line.to_string())
-    ));
-}
-
-fn read_keys(source: &keys::Source) -> Result<Vec<Codec>> {
-    let codecs = source.codecs()?;
-    if let Some(path) = &source.key_file
-        && path.metadata().is_ok_and(|file| file.permissions().mode() & 0o004 != 0)
-    {
-        log("warning", format_args!("every user can read {}; chmod 600 it", path.display()));
-    }
-    Ok(codecs)
-}
-
-/// Returns at the first signal that is not SIGHUP.
-fn obey(signals: &Receiver<i32>, node: &Node, source: &keys::Source) {
-    while signals.recv() == Ok(SIGHUP) {
-        let reloaded = read_keys(source).and_then(|codecs| {
-            node.configure(&Config::new().codec(keys::keyring(&codecs)?))?;
-            Ok(codecs)
-        });
-        match reloaded {
-            Ok(codecs) => {
-                let accepted = text::count(codecs.len() - 1, "other key");
-                log("reload", format_args!("sending {}, and accepting {accepted}", codecs[0]));
-            }
-            Err(error) => log("warning", format_args!("kept the old keys: {error:#}")),
-        }
-    }
-}
-
-fn report_events(names: Names, handler: Option<Handler>) {
+fn report_events(names: Names, handler: Option<Arc<Handler>>) {
     let node = names.node.clone();
     let (me, mut narrator) = (node.me().uuid, Narrator::new(names.clone()));
     let mut report = move |event: Event| match &event {
@@ -97,11 +89,14 @@ fn report_events(names: Names, handler: Option<Handler>) {
         Event::Log { text, .. } if text.starts_with("member ") || text.contains(" leads in ") => {}
         Event::Log { level: LogLevel::Warn, text } => log("warning", names.fill_in(text)),
         Event::Log { level: LogLevel::Info, text } => log("info", names.fill_in(text)),
-        Event::Call(call) => _ = names.node.decline(call.id),
+        Event::Call(call) => {
+            let term = handler.as_ref().and_then(|handler| handler.unfinished_term());
+            handover::answer(&names.node, call, term);
+        }
         Event::Notice(Notice::Joined) => log("info", "joined the cluster"),
         _ => {
             if let Some(happening) = narrator.tell(&event) {
-                _ = text::say(format_args!("{} {happening}", text::timestamp()));
+                log(happening.event, happening.detail.trim_end());
                 if let Some(handler) = &handler {
                     handler.submit(happening);
                 }

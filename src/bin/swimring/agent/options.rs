@@ -5,7 +5,7 @@ use std::net::SocketAddrV4;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use clap::Args;
+use clap::{Arg, Args, Command};
 use swimring::limits::MAX_PAYLOAD;
 use swimring::{Codec, Config, Endpoint, Uuid};
 
@@ -44,7 +44,8 @@ pub struct Options {
     /// The time between probes [default: 1s]
     #[arg(long, value_name = "TIME", value_parser = duration)]
     heartbeat_rate: Option<Duration>,
-    /// A silent member is suspected after two of these and dead after five [default: 30s]
+    /// A silent member is suspected after two of these and dead after five
+    /// [default: 1s, and 30s for stock members]
     #[arg(long, value_name = "TIME", value_parser = duration)]
     ack_timeout: Option<Duration>,
     #[command(flatten)]
@@ -72,10 +73,17 @@ impl Options {
         Ok(set(config, self.ack_timeout, Config::ack_timeout))
     }
 
+    /// Whether the next leader's agent is to ask this one if its handler has finished.
+    pub fn takes_handovers(&self) -> bool {
+        self.handler.is_some() && !self.roles.voters.is_empty()
+    }
+
     pub fn payload(&self) -> Result<Vec<u8>> {
         let name = self.name.as_ref().and_then(|identity| identity.name.as_deref());
         let tags = self.tags.iter().map(|(key, value)| (key.as_str(), value.as_str()));
-        let fields: BTreeMap<_, _> = tags.chain(name.map(|name| (payload::NAME, name))).collect();
+        let mut fields: BTreeMap<_, _> = tags.collect();
+        fields.extend(name.map(|name| (payload::NAME, name)));
+        fields.extend(self.takes_handovers().then_some(payload::HANDLER));
         let bytes = payload::encode(fields);
         let size = bytes.len();
         ensure!(size <= MAX_PAYLOAD, "the name and tags take {size} bytes, and {MAX_PAYLOAD} fit");
@@ -92,6 +100,22 @@ fn tag(text: &str) -> Result<(String, String)> {
     let (key, value) = text.split_once('=').context("expected KEY=VALUE")?;
     let key = key.trim();
     ensure!(!key.is_empty(), "the key is empty");
-    ensure!(![payload::NAME, payload::VISITOR].contains(&key), "the key {key:?} is reserved");
+    ensure!(key != payload::VISITOR, "the key {key:?} is reserved");
+    ensure!(
+        !is_option(key),
+        "{key:?} is an option, so it cannot be a tag; in a config file, put it above [tags]"
+    );
     Ok((key.into(), value.trim().into()))
+}
+
+/// Whether a key names an option or its variable, in any letter case and with any punctuation.
+fn is_option(key: &str) -> bool {
+    let letters = |text: &str| text.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+    let (key, agent) = (letters(key), Options::augment_args(Command::new("agent")));
+    let is_meant = |arg: &Arg| {
+        let variable = arg.get_env().and_then(|name| name.to_str());
+        let aliases = arg.get_all_aliases().into_iter().flatten();
+        aliases.chain(arg.get_long()).chain(variable).any(|name| letters(name) == key)
+    };
+    agent.get_arguments().any(is_meant)
 }

@@ -52,7 +52,7 @@ fn delay(text: &str) -> Result<Delay> {
 /// The agent has its roles until this is dropped.
 pub struct Roles {
     _rings: Vec<Ring>,
-    _election: Option<Election>,
+    pub election: Option<Election>,
     _router: Option<Router>,
 }
 
@@ -63,7 +63,7 @@ impl Options {
         let rings = election.iter().flat_map(|one| self.rings.iter().map(|name| one.ring(name)));
         Ok(Roles {
             _rings: rings.collect::<Result<_, _>>()?,
-            _election: election,
+            election,
             _router: self.points.map(|points| node.router(points)).transpose()?,
         })
     }
