@@ -192,7 +192,7 @@ t.case('the failover example has one writable instance', function()
     local dir, script, instances = fio.tempdir(), fio.abspath('examples/failover.lua'), {}
     t.defer(function() fio.rmtree(dir) end)
     for i = 1, 3 do
-        local command = ('cd %s && exec tarantool %s %d'):format(dir, script, i)
+        local command = ('cd %s && exec %s %s %d'):format(dir, t.TARANTOOL, script, i)
         local process = assert(popen.shell(command))
         t.defer(function() process:close() end)
         instances[i] = process

@@ -16,7 +16,7 @@ local function start_stock(script)
     local file = assert(io.open(path, 'w'))
     file:write(script)
     file:close()
-    return assert(io.popen('exec timeout --foreground -s KILL 30 tarantool ' .. path))
+    return assert(io.popen(('exec timeout --foreground -s KILL 30 %s %s'):format(t.TARANTOOL, path)))
 end
 
 t.case('polling before there is any node does nothing', function()

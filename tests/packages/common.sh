@@ -1,5 +1,6 @@
 # What both package checks use. They source it from the root of the checkout.
 set -euo pipefail
+source tests/tarantool.sh
 checkout=$PWD
 work=$(realpath "$(mktemp -d)")
 trap 'rm -rf "$work"' EXIT

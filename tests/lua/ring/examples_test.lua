@@ -88,7 +88,7 @@ end)
 
 t.case('the job queue refuses the result of a worker that was paused with the lock', function()
     local dir, workers, logs = scratch(), {}, {}
-    local command = 'tarantool ' .. fio.abspath('examples/job_queue.lua')
+    local command = t.TARANTOOL .. ' ' .. fio.abspath('examples/job_queue.lua')
     start(dir, 'store', command .. ' store')
     for i = 1, 3 do
         workers[i], logs[i] = start(dir, 'log' .. i, ('%s %d a b'):format(command, i))

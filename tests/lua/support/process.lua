@@ -31,7 +31,7 @@ end
 
 -- Runs a script to its end; returns the process, with `exit_code` and `output`.
 function Process.run(script, host)
-    local self = spawn(host or 'tarantool', script)
+    local self = spawn(host or t.TARANTOOL, script)
     t.wait('the script ends', function() return self.handle.status.state ~= 'alive' end)
     self.exit_code = self.handle.status.exit_code or self.handle.status.signame
     self.output = self.handle:read({timeout = 1})
@@ -39,7 +39,7 @@ function Process.run(script, host)
 end
 
 -- Starts a Tarantool that serves `call`.
-function Process.start() return spawn('tarantool', "require('support.line').serve()") end
+function Process.start() return spawn(t.TARANTOOL, "require('support.line').serve()") end
 
 -- Runs `fn(...)` in the child and returns its result. `fn` must have no upvalues.
 function Process:call(fn, ...)

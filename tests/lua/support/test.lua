@@ -6,7 +6,11 @@ assert(os.getenv('IN_TEST_NAMESPACE'), 'run this file through tests/lua/run')
 
 local PATIENCE = 20
 
-local t = {}
+local t = {
+    -- For a shell command: the Tarantool that child processes run.
+    TARANTOOL = '"$TARANTOOL"',
+    IS_TARANTOOL_3 = fiber ~= nil and tonumber(_TARANTOOL:match('^%d+')) >= 3,
+}
 local cases, cleanups = {}, {}
 
 local function current() return coroutine.running() or 'main' end
@@ -85,12 +89,16 @@ function t.case(name, fn)
     table.insert(cases, {name = name, fn = fn})
 end
 
+-- A case that an older Tarantool skips.
+function t.case_on_tarantool_3(name, fn) t.case(name, t.IS_TARANTOOL_3 and fn) end
+
 -- The frames below the case are the harness's own.
 local function trace(err)
     return (debug.traceback(tostring(err), 2):gsub("\n%s*%[[^\n]*'xpcall'.*", ''))
 end
 
 local function run_case(case)
+    if case.fn == false then return print(('skipped - %s (needs Tarantool 3)'):format(case.name)) end
     local problems, steps = {}, {}
     local function attempt(fn)
         local ok, err = xpcall(fn, trace)
