@@ -43,6 +43,12 @@ for run = 1, 6 do
            go_into_the_background)
 end
 
+local SEND_SIGTERM = [[
+    require('ffi').cdef('int getpid(void); int kill(int, int);')
+    require('ffi').C.kill(require('ffi').C.getpid(), 15)
+    require('fiber').sleep(30)
+]]
+
 for name, ending in pairs({
     ['os.exit'] = 'os.exit(0)',
     ['os.exit with a trigger asleep'] = [[
@@ -51,17 +57,20 @@ for name, ending in pairs({
         require('fiber').sleep(0.01)
         os.exit(0)
     ]],
-    SIGTERM = [[
-        require('ffi').cdef('int getpid(void); int kill(int, int);')
-        require('ffi').C.kill(require('ffi').C.getpid(), 15)
-        require('fiber').sleep(30)
-    ]],
+    SIGTERM = ("require('fiber').new(function() %s end)"):format(SEND_SIGTERM),
 }) do
     t.case(name .. ' with a live node is clean', function()
         local process = Process.run(script(ending, nodes.lively()))
         t.eq(process.exit_code, 0, process:log())
     end)
 end
+
+t.case('a node does not change the exit code of a script that SIGTERM cuts short', function()
+    -- Tarantool 3 cancels the script, and counts that as its failure.
+    local expected = t.IS_TARANTOOL_3 and 1 or 0
+    t.eq(Process.run(SEND_SIGTERM).exit_code, expected)
+    t.eq(Process.run(script(SEND_SIGTERM, nodes.lively())).exit_code, expected)
+end)
 
 t.case('a LuaJIT script that ends with a live node is clean', function()
     t.eq(Process.run(script('', nodes.lively()), 'luajit').exit_code, 0)

@@ -16,7 +16,8 @@ local function start_stock(script)
     local file = assert(io.open(path, 'w'))
     file:write(script)
     file:close()
-    return assert(io.popen(('exec timeout --foreground -s KILL 30 %s %s'):format(t.TARANTOOL, path)))
+    local command = ('exec timeout --foreground -s KILL 30 %s %s'):format(t.TARANTOOL, path)
+    return assert(io.popen(command))
 end
 
 t.case('polling before there is any node does nothing', function()

@@ -18,7 +18,8 @@ t.case('a returned error is a box.error, and the last one', function()
     t.eq({err:unpack().type, err:unpack().message}, {'SwimError', message})
     t.eq(type(err.trace), 'table')
     t.eq(err == box.error.last(), true)
-    t.eq({err.base_type, err.code}, nodes.is_stock and {'SwimError'} or {'CustomError', 0})
+    local stock = {'SwimError', t.IS_TARANTOOL_3 and 0 or nil}
+    t.eq({err.base_type, err.code}, nodes.is_stock and stock or {'CustomError', 0})
 end)
 
 t.case('a method called without its object says so', function()
@@ -135,7 +136,9 @@ end)
 
 t.case('a UUID of any variant is accepted, as from Tarantool 3.2', function()
     local s, member = nodes.quiet(), {uri = 1, uuid = 'a1b2c3d4-e5f6-4718-f93a-4b5c6d7e8f90'}
-    if nodes.is_stock then return t.raises('invalid UUID', s.add_member, s, member) end
+    if nodes.is_stock and not t.IS_TARANTOOL_3 then
+        return t.raises('invalid UUID', s.add_member, s, member)
+    end
     assert(s:add_member(member))
     t.eq(s:member_by_uuid(member.uuid):uuid():str(), member.uuid)
 end)

@@ -39,7 +39,8 @@ t.case('uuid is the same cdata each time, and not a string', function()
     local s = nodes.quiet()
     local id = s:self():uuid()
     t.eq({ffi.istype('struct tt_uuid', id), rawequal(id, s:self():uuid())}, {true, true})
-    t.eq({id:str(), id == s.cfg.uuid}, {s.cfg.uuid, false})
+    -- Tarantool 3 compares a UUID with its text.
+    t.eq({id:str(), id == s.cfg.uuid}, {s.cfg.uuid, t.IS_TARANTOOL_3})
 end)
 
 t.case('the payload reads as cdata, as a string and as a value', function()

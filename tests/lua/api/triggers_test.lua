@@ -3,6 +3,8 @@ local fiber = require('fiber')
 local Puppet = require('support.puppet')
 local nodes, t = require('support.nodes'), require('support.test')
 
+local IS_STOCK_3 = nodes.is_stock and t.IS_TARANTOOL_3
+
 local function count(...) return select('#', ...) end
 
 -- A node whose own first event is past, a list, and a maker of triggers that write to the list.
@@ -30,14 +32,15 @@ t.case('triggers run newest first, each with its ctx', function()
     expect(calls, {'last:5', 'twice:text', 'twice'})
 end)
 
-t.case('handles are listed oldest first, and replace or remove a trigger in place', function()
+t.case('handles are listed in order, and replace or remove a trigger in place', function()
+    -- Stock 3 lists the newest first, and counts a replacement as new.
     local s, calls, named = start()
     local f = named('a')
     local a, b, c = s:on_member_event(f), s:on_member_event(named('b')), s:on_member_event(f)
     t.eq({type(a), a == f, a == c}, {'function', false, false})
-    t.eq(s:on_member_event(), {a, b, c})
+    t.eq(s:on_member_event(), IS_STOCK_3 and {c, b, a} or {a, b, c})
     local new = s:on_member_event(named('new'), b, 1)
-    t.eq(s:on_member_event(), {a, new, c})
+    t.eq(s:on_member_event(), IS_STOCK_3 and {new, c, a} or {a, new, c})
     t.eq(count(s:on_member_event(nil, c)), 0)
     t.raises('trigger reset: Trigger is not found', s.on_member_event, s, nil, b)
     t.raises('trigger reset: Trigger is not found', s.on_member_event, s, f, print)
@@ -52,11 +55,11 @@ t.case('removing by function: stock raises, swimring removes', function()
     t.eq(#s:on_member_event(), nodes.is_stock and 1 or 0)
 end)
 
-t.case('(f, nil, ctx): stock loses ctx, swimring keeps it', function()
+t.case('(f, nil, ctx): stock 2 loses ctx, the others keep it', function()
     local s, calls, named = start()
     s:on_member_event(named('f'), nil, 1)
     nodes.add(s)
-    expect(calls, {nodes.is_stock and 'f' or 'f:1'})
+    expect(calls, {nodes.is_stock and not IS_STOCK_3 and 'f' or 'f:1'})
 end)
 
 t.case('a trigger that cannot be called: stock fails later, swimring at once', function()

@@ -98,7 +98,7 @@ local function trace(err)
 end
 
 local function run_case(case)
-    if case.fn == false then return print(('skipped - %s (needs Tarantool 3)'):format(case.name)) end
+    if case.fn == false then return print('skipped - ' .. case.name .. ' (needs Tarantool 3)') end
     local problems, steps = {}, {}
     local function attempt(fn)
         local ok, err = xpcall(fn, trace)
