@@ -1,4 +1,4 @@
--- The collector, against a mock of the `metrics` module.
+-- The collector, against Tarantool 3's `metrics` module, or else a mock of it.
 local scrape = require('support.metrics')
 local nodes, t = require('support.nodes'), require('support.test')
 local watch = require('swimring.metrics').watch

@@ -1,19 +1,36 @@
--- The override, under a mock of the loader that Tarantool documents from 2.11: `override.NAME` on
--- the search path comes before the built-in module.
+-- The file that makes `require('swim')` give swimring.
+local fio = require('fio')
+local Process = require('support.process')
 local t = require('support.test')
 
-local built_in = require('swim')
+local PACKAGING = fio.abspath('packaging')
 
-local function require_swim()
-    local path = package.search('override.swim')
-    return path and dofile(path) or built_in
+-- Which module `swim` is, in a Tarantool that starts after these words of the shell.
+local function swim_after(words)
+    return Process.run([[
+        io.write(require('swim') == require('swimring') and 'swimring' or 'stock')
+        os.exit(0)
+    ]], ([[sh -c '%s %s $0']]):format(words, t.TARANTOOL)).output
 end
 
-t.case('the module alone overrides nothing', function() assert(require_swim() == built_in) end)
+local COPY = ('cp -R %s/override . &&'):format(PACKAGING)
 
-t.case('with the override on the path, swim is swimring', function()
-    package.path = 'packaging/?.lua;' .. package.path
-    assert(require_swim() == require('swimring'))
+t.case('the module alone overrides nothing', function() t.eq(swim_after(''), 'stock') end)
+
+t.case('the override is swimring', function()
+    assert(dofile(PACKAGING .. '/override/swim.lua') == require('swimring'))
+end)
+
+t.case_on_tarantool_3("the override works from the application's directory", function()
+    t.eq(swim_after(COPY), 'swimring')
+end)
+
+t.case_on_tarantool_3('the override works from the search path', function()
+    t.eq(swim_after(('LUA_PATH="%s/?.lua;$LUA_PATH"'):format(PACKAGING)), 'swimring')
+end)
+
+t.case_on_tarantool_3('TT_OVERRIDE_BUILTIN=false undoes the override', function()
+    t.eq(swim_after(COPY .. ' TT_OVERRIDE_BUILTIN=false'), 'stock')
 end)
 
 t.run()

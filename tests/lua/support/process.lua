@@ -29,17 +29,27 @@ function Process:close()
     fio.rmtree(self.dir)
 end
 
+-- Returns the exit code, or the name of the signal that ended the process.
+function Process:wait()
+    t.wait('the process ends', function() return self.handle.status.state ~= 'alive' end)
+    return self.handle.status.exit_code or self.handle.status.signame
+end
+
 -- Runs a script to its end; returns the process, with `exit_code` and `output`.
 function Process.run(script, host)
     local self = spawn(host or t.TARANTOOL, script)
-    t.wait('the script ends', function() return self.handle.status.state ~= 'alive' end)
-    self.exit_code = self.handle.status.exit_code or self.handle.status.signame
+    self.exit_code = self:wait()
     self.output = self.handle:read({timeout = 1})
     return self
 end
 
 -- Starts a Tarantool that serves `call`.
 function Process.start() return spawn(t.TARANTOOL, "require('support.line').serve()") end
+
+-- The same with a script that ends, since Tarantool 3 fails if SIGTERM cuts its script short.
+function Process.start_server(host)
+    return spawn(host or t.TARANTOOL, "require('fiber').create(require('support.line').serve)")
+end
 
 -- Runs `fn(...)` in the child and returns its result. `fn` must have no upvalues.
 function Process:call(fn, ...)
