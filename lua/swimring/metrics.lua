@@ -50,4 +50,7 @@ function collector.watch(s, name)
     watched[name] = node
 end
 
+-- A second copy, loaded by a code reloader, would add to the same counters.
+package.preload['swimring.metrics'] = function() return collector end
+
 return collector
