@@ -64,6 +64,8 @@ t.case('each failure has its own type and names its cause', function()
     end
     b:on_call(function() fiber.sleep(60) end)
     t.fails('TimedOut', 'timed out', a:call(to, 'x', 0.05))
+    -- Or the member that left might be dropped before the last call.
+    assert(a:cfg({gc_mode = 'off'}))
     b:on_call(function() b:quit() end)
     t.fails('Interrupted', 'may have run', a:call(to, 'x', 20))
     t.fails('MemberDown', 'is dead or has left', a:call(to, 'x', 20))
