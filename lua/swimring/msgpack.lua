@@ -166,11 +166,19 @@ end
 
 local UUID_FORMAT = ('xxxx-xx-xx-xx-xxxxxx'):gsub('x', '%%02x')
 
+-- LuaJIT keeps its type tags in the spare bits of NaNs, and the FFI loads a float as it is. So a
+-- peer's NaN could pass for a table or a function at any address.
+local function is_nan(field)
+    if field == 'f32' then return scalar.u32 % 2 ^ 31 > 0x7f800000 end
+    return field == 'f64' and scalar.u64 * 2 > 0xffe0000000000000ULL
+end
+
 local function read_scalar(form, bytes)
     if form.kind == 'constant' then return form.value end
     if form.kind == 'string' then return bytes end
     if form.kind == 'number' then
         ffi.copy(scalar, big_endian(bytes), #bytes)
+        if is_nan(form.field) then return 0 / 0 end
         local value = scalar[form.field]
         return math.abs(tonumber(value)) < EXACT_INTEGERS and tonumber(value) or value
     end
@@ -197,10 +205,13 @@ local function read(data, position, depth)
     return read_scalar(form, data:sub(at, at + size - 1)), at + size
 end
 
-local function skip(data, position, depth)
+local function skip(data, position, depth, check_extension)
     local form, size, at = read_header(data, position, depth)
+    if form.kind == 'extension' and check_extension then
+        check_extension(data:byte(at), data:sub(at + 1, at + size - 1), depth)
+    end
     if form.kind ~= 'array' and form.kind ~= 'map' then return at + size end
-    for _ = 1, size do at = skip(data, at, depth + 1) end
+    for _ = 1, size do at = skip(data, at, depth + 1, check_extension) end
     return at
 end
 
@@ -216,8 +227,11 @@ end
 
 ---Raises unless the data is exactly one value, at most 128 levels deep.
 ---@param data string
-local function check(data)
-    if skip(data, 1, 0) <= #data then invalid('more bytes follow the value') end
+---@param check_extension? fun(type: integer, data: string, depth: integer) raises for a bad one
+---@param depth? integer the levels around the data; 0
+local function check(data, check_extension, depth)
+    local after = skip(data, 1, depth or 0, check_extension)
+    if after <= #data then invalid('more bytes follow the value') end
 end
 
-return {NULL = NULL, encode = encode, decode = decode, check = check}
+return {NULL = NULL, encode = encode, decode = decode, check = check, read_header = read_header}

@@ -3,6 +3,7 @@
 ---@class swimring.Host
 ---@field encode fun(value: any): string MessagePack; raises for what it cannot hold
 ---@field decode fun(bytes: string): boolean, any true and the value, or false and the reason
+---@field check_extension fun(type: integer, data: string, depth: integer)? if `decode` needs it
 ---@field uuid fun(bytes: ffi.cdata*): swimring.Uuid from 16 bytes in RFC 4122 order
 ---@field uuid_bytes fun(value: any): string? the reverse; nil for a value of another type
 ---@field error fun(type: string, message: string, errno?: integer): swimring.Error
@@ -24,10 +25,10 @@ local host = require(rawget(_G, '_TARANTOOL') and 'swimring.host.tarantool'
 
 local check = require('swimring.msgpack').check
 
--- Tarantool's decoder overflows its stack on deep nesting and believes false lengths, so a peer's
--- bytes are checked before they reach it.
+-- Tarantool's decoder overflows its stack on deep nesting and believes false lengths and damaged
+-- extensions, so a peer's bytes are checked before they reach it.
 local function decode(bytes)
-    check(bytes)
+    check(bytes, host.check_extension)
     return (host.msgpack.decode(bytes))
 end
 

@@ -5,6 +5,7 @@ local uuid = require('uuid')
 
 local host = {
     msgpack = require('msgpack'),
+    check_extension = require('swimring.host.extensions'),
     now = clock.monotonic,
     generation = fiber.time64,
     stall_limit = 30,
