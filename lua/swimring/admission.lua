@@ -44,11 +44,8 @@ function methods:on_admit(handler)
     election.check(self, 'election:on_admit')
     handler = args.handler(handler, 'election:on_admit')
     if not self._handle then return election.closed() end
-    local node = self._node
-    self._admit = handler
-    node:anchor(self._key, self._admit)
-    self._on_close.on_admit = function() node:anchor(self._key, nil) end
-    local status = C.swimring_election_screen_applicants(self._handle, self._admit ~= nil)
+    self._handlers.on_admit = handler
+    local status = C.swimring_election_screen_applicants(self._handle, handler ~= nil)
     return errors.result(status, 'election.on_admit')
 end
 
@@ -73,7 +70,8 @@ end
 
 inbox.on(C.SWIMRING_EVENT_APPLICANT, function(node, event)
     local e = election.named(node, ffi.string(event.data))
-    if not (e and e._admit) then return end
+    local handler = e and e._handlers.on_admit
+    if not handler then return end
     local member, uuid = election.member(node, event.member), ffi.string(event.member.uuid, 16)
-    host.spawn('swimring admission handler', decide, e, e._admit, member, uuid)
+    host.spawn('swimring admission handler', decide, e, handler, member, uuid)
 end)

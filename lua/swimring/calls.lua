@@ -37,8 +37,7 @@ end
 function methods:on_call(handler)
     local node = instance.check(self, 'swim:on_call')
     handler = args.handler(handler, 'swim:on_call')
-    node.call_handler = handler
-    node:anchor('on_call', node.call_handler)
+    node.handlers.on_call = handler
     return errors.result(C.swimring_node_accept_calls(node.handle, handler ~= nil), 'swim.on_call')
 end
 
@@ -68,7 +67,8 @@ function calls.serve(node, event, handler, subject)
 end
 
 inbox.on(C.SWIMRING_EVENT_CALL, function(node, event)
-    calls.serve(node, event, node.call_handler, node.view:find(ffi.string(event.member.uuid, 16)))
+    local caller = node.view:find(ffi.string(event.member.uuid, 16))
+    calls.serve(node, event, node.handlers.on_call, caller)
 end)
 
 return calls

@@ -4,7 +4,8 @@ local C, host = require('swimring.library'), require('swimring.host')
 local args, errors = require('swimring.args'), require('swimring.errors')
 local handle, inbox = require('swimring.handle'), require('swimring.inbox')
 local instance, member = require('swimring.instance'), require('swimring.member')
-local request, Triggers = require('swimring.request'), require('swimring.triggers')
+local request, resource = require('swimring.request'), require('swimring.resource')
+local Triggers = require('swimring.triggers')
 
 local new_config, free_config = handle.type('swimring_election_config')
 local new_election, free_election = handle.type('swimring_election')
@@ -20,22 +21,11 @@ local NIL_UUID = ('\0'):rep(16)
 ---@field algorithm? 'bully'|'ring' 'bully'
 ---@field preempt_after? number|false seconds that a better voter must be up to take over; 10
 
----@class swimring.Election
----@field _handle ffi.cdata*? a `swimring_election *`, until it is closed
----@field _node swimring.Node
----@field _on_close table<any, fun()> run at `close`, while the handle is still there
-local methods = {}
-local Election = {__index = methods, __serialize = function(e) return e:status() or {} end}
+local election = resource.class('election', function(e) return e:status() or {} end)
+local closed = election.closed
 
-local election = {methods = methods}
-
----Raises unless `e` is an election.
----@param where string the method, as in 'election:resign'
-function election.check(e, where)
-    if getmetatable(e) ~= Election then args.raise(where, 'first argument is not an election') end
-end
-
-local function closed() return nil, errors.new('SwimError', 'the election is closed') end
+---@class swimring.Election: swimring.Resource
+local methods = election.methods
 
 local function read_uuid(value, where)
     if value == nil then args.raise(where, 'expected the UUID of a voter') end
@@ -97,19 +87,7 @@ local function open(node, options, where)
     return opened, status
 end
 
--- The key under which the node keeps an election, and its callers wait for news of it.
 local function key_of(name) return 'election ' .. name end
-
--- Returns the handle, which the collector frees unless the caller does.
-local function detach(e)
-    for _, hook in pairs(e._on_close) do hook() end
-    local node, detached = e._node, e._handle
-    e._handle, node.elections[e._key], node.on_close[e] = nil, nil, nil
-    node:anchor(e._key, nil)
-    e._triggers:discard()
-    inbox.complete(node, e._key)
-    return detached
-end
 
 ---@class swimring.Instance
 local instance_methods = instance.methods
@@ -124,33 +102,19 @@ function instance_methods:election(options)
     options = args.table(options == nil and {} or options, where, 'of options')
     local opened, status = open(node, options, where)
     if not opened then return nil, errors.from_status(status, 'swim.election') end
-    local e = setmetatable({
-        _handle = opened,
-        _node = node,
-        _key = key_of(options.name == nil and 'default' or options.name),
-        _triggers = Triggers.new('swimring leader handler'),
-        _on_close = {},
-    }, Election)
-    node.elections[e._key] = e
-    node:anchor(e._key, e._triggers)
-    -- Whether the lead is handed over is then up to `quit` or `delete`.
-    node.on_close[e] = function() detach(e) end
-    return e
+    local key = key_of(options.name == nil and 'default' or options.name)
+    return election.new(node, key, opened, {on_change = Triggers.new('swimring leader handler')})
 end
 
 ---Whether this member holds the lease now. It reads the clock, so it is right even in a fiber that
 ---has not yielded for a long time.
 ---@return boolean
-function methods:is_leader() return C.swimring_election_is_leader(self._handle) end
+function methods:is_leader()
+    return C.swimring_election_is_leader(election.check(self, 'election:is_leader'))
+end
 
 -- The table may not have the leader yet. It is then a member that counts as dropped.
-local function leader_from(node, entry)
-    local found = node.view:find(entry.uuid)
-    if found then return found end
-    found = member.new({}, entry)
-    member.drop(found)
-    return found
-end
+local function leader_from(node, entry) return node.view:find(entry.uuid) or member.alone(entry) end
 
 ---@class swimring.ElectionStatus
 ---@field leader swimring.Member?
@@ -161,8 +125,7 @@ end
 
 ---@return swimring.ElectionStatus?, swimring.Error?
 function methods:status()
-    election.check(self, 'election:status')
-    if not self._handle then return closed() end
+    if not election.check(self, 'election:status') then return closed() end
     local state, failure = new_state(self._handle)
     if not state then return nil, errors.from_status(failure, 'election.status') end
     local status = {is_leader = state.is_leader, voters = {}}
@@ -204,23 +167,19 @@ function methods:wait_leader(timeout)
         if left <= 0 then
             return nil, errors.new('TimedOut', 'there is no leader: ' .. status.reason)
         end
-        inbox.wait(self._node, self._key, left)
+        inbox.wait(self._node, self, left)
     end
 end
 
 ---Like `s:on_member_event`, for changes of leader. The member and the term are nil when there is
 ---none. A slow trigger gets only the latest change.
 ---@overload fun(self, trigger: fun(leader: swimring.Member?, term: integer?, ctx: any)): function
-function methods:on_change(...)
-    election.check(self, 'election:on_change')
-    return self._triggers:set('election:on_change', ...)
-end
+function methods:on_change(...) return election.set_trigger(self, 'on_change', ...) end
 
 ---Hands the lead to the best other voter. This member does not stand again until another has led.
 ---@return true?, swimring.Error?
 function methods:resign()
-    election.check(self, 'election:resign')
-    if not self._handle then return closed() end
+    if not election.check(self, 'election:resign') then return closed() end
     return errors.result(C.swimring_election_resign(self._handle), 'election.resign')
 end
 
@@ -256,9 +215,7 @@ end
 
 ---Leaves the election, handing over any lead. No trigger runs after it. It does not yield.
 function methods:close()
-    election.check(self, 'election:close')
-    if not self._handle then return end
-    free_election(detach(self))
+    if election.check(self, 'election:close') then free_election(resource.detach(self)) end
 end
 
 ---Rewrites the record of a stopped voter so that `voters`, which must include it, are the voters.
@@ -279,16 +236,16 @@ function election.recover(options)
 end
 
 ---The open election that an event names.
-function election.named(node, name) return node.elections[key_of(name)] end
+function election.named(node, name) return node.resources[key_of(name)] end
 
-election.closed, election.member = closed, leader_from
+election.member = leader_from
 
 inbox.on(C.SWIMRING_EVENT_LEADER, function(node, event)
     local e = election.named(node, ffi.string(event.data))
     if not e then return end
     local leader = event.number > 0 and leader_from(node, event.member) or nil
-    e._triggers:post(leader, leader and tonumber(event.number), e)
-    inbox.complete(node, e._key)
+    e._triggers.on_change:post(leader, leader and tonumber(event.number), e)
+    inbox.complete(node, e)
 end)
 
 return election

@@ -4,7 +4,7 @@ local C, host = require('swimring.library'), require('swimring.host')
 local config, errors = require('swimring.config'), require('swimring.errors')
 local handle, inbox = require('swimring.handle'), require('swimring.inbox')
 local Event, Triggers = require('swimring.event'), require('swimring.triggers')
-local View = require('swimring.view')
+local resource, View = require('swimring.resource'), require('swimring.view')
 
 local new_node, free_node = handle.type('swimring_node')
 local NEW_AND_DROPPED = C.SWIMRING_CHANGE_NEW + C.SWIMRING_CHANGE_DROP
@@ -14,13 +14,10 @@ local NEW_AND_DROPPED = C.SWIMRING_CHANGE_NEW + C.SWIMRING_CHANGE_DROP
 ---@field view swimring.View
 ---@field self swimring.Member
 ---@field own_uuid string 16 bytes
----@field on_close table<any, fun()> run at `delete` and `quit`, while `handle` is still there
+---@field handlers {on_call: function?}
+---@field resources table<any, swimring.Resource> its open elections, rings and router
 local Node = {}
 Node.__index = Node
-
--- As in Tarantool, a trigger that refers to its instance keeps that alive: a script may end with no
--- other reference. LuaJIT holds the values of a weak-keyed table for as long as the keys live.
-local anchors = setmetatable({}, {__mode = 'k'})
 
 ---@return swimring.Node
 function Node.new(generation)
@@ -29,17 +26,12 @@ function Node.new(generation)
         member_triggers = Triggers.new('SWIM event handler'),
         notice_triggers = Triggers.new('SWIM notice handler'),
         waits = {},
-        elections = {},
-        rings = {},
-        on_close = {},
+        handlers = {},
+        resources = {},
     }, Node)
-    anchors[self] = {}
-    self:anchor('triggers', {self.member_triggers, self.notice_triggers})
+    resource.anchor(self, {self.member_triggers, self.notice_triggers, self.handlers})
     return self
 end
-
----Holds the user's `handler` under `key`, so that it keeps the instance alive if it refers to it.
-function Node:anchor(key, handler) anchors[self][key] = handler end
 
 ---Shows the effect of a command on one member now, and leaves all other news to the next drain.
 ---@param uuid string 16 bytes
@@ -101,7 +93,8 @@ function Node:close(says_goodbye)
     self.is_deleted = true
     self:keep_codec(nil)
     if self.handle then
-        for _, hook in pairs(self.on_close) do hook() end
+        -- Their handles are not freed here, which would hand over leads and keys at a `delete`.
+        for _, object in pairs(self.resources) do resource.detach(object) end
         if says_goodbye then
             C.swimring_node_quit(self.handle)
             self:publish(self.own_uuid)
@@ -111,7 +104,7 @@ function Node:close(says_goodbye)
         self.view:close()
         inbox.remove(self)
     end
-    anchors[self] = {}
+    resource.anchor(self, nil)
     Triggers.close(self.member_triggers, self.notice_triggers)
     inbox.rest()
 end

@@ -4,39 +4,21 @@ local C, host = require('swimring.library'), require('swimring.host')
 local args, errors = require('swimring.args'), require('swimring.errors')
 local election, handle = require('swimring.election'), require('swimring.handle')
 local inbox, request = require('swimring.inbox'), require('swimring.request')
-local Triggers = require('swimring.triggers')
+local resource, Triggers = require('swimring.resource'), require('swimring.triggers')
 
 local new_ring, free_ring = handle.type('swimring_ring')
 local OK, MAX_CARGO = C.SWIMRING_OK, C.SWIMRING_MAX_CARGO
 local DEFAULT_PAUSE = 0.01
 
----@class swimring.Ring
----@field _handle ffi.cdata*? a `swimring_ring *`, until it is closed
----@field _node swimring.Node
-local methods = {}
-local Ring = {__index = methods, __serialize = function(r) return r:view() or {} end}
+local Ring = resource.class('ring', function(r) return r:view() or {} end)
+local check, closed = Ring.check, Ring.closed
 
----Raises unless `r` is a ring; returns its handle, if it is open.
-local function check(r, where)
-    if getmetatable(r) ~= Ring then args.raise(where, 'first argument is not a ring') end
-    return r._handle
-end
-
-local function closed() return nil, errors.new('SwimError', 'the ring is closed') end
+---@class swimring.Ring: swimring.Resource
+local methods = Ring.methods
 
 local function natural(value, where, name)
     if args.integer(value, where, name) >= 0 and value <= 2 ^ 53 then return value end
     args.raise(where, '%s must be from 0 to 2^53', name)
-end
-
--- Returns the handle, which the collector frees unless the caller does.
-local function detach(r)
-    local node, detached = r._node, r._handle
-    r._handle, r._turns = nil, nil
-    node.rings[r._id], r._election._on_close[r] = nil, nil
-    node:anchor('ring ' .. r._id, nil)
-    for _, triggers in pairs(r._triggers) do triggers:discard() end
-    return detached
 end
 
 ---@class swimring.Election
@@ -52,20 +34,15 @@ function election_methods:ring(name)
     local opened, status = new_ring(self._handle, name)
     if not opened then return nil, errors.from_status(status, 'election.ring') end
     local node, id = self._node, tonumber(C.swimring_ring_id(opened))
-    if node.rings[id] then
+    if node.resources[id] then
         free_ring(opened)
-        return node.rings[id]
+        return node.resources[id]
     end
-    local r = setmetatable({_handle = opened, _node = node, _id = id, _election = self}, Ring)
-    r._triggers = {
+    return Ring.new(node, id, opened, {
         on_change = Triggers.new('swimring view handler'),
         on_lapse = Triggers.new('swimring lapse handler'),
         on_jump = Triggers.new('swimring jump handler'),
-    }
-    node.rings[id] = r
-    -- The election leaves all its rings in one step, unless the instance is deleted.
-    self._on_close[r] = function() detach(r) end
-    return r
+    }, self)
 end
 
 local started = ffi.new('swimring_started')
@@ -200,12 +177,12 @@ local function start_turn(r, turns, pause)
     turns.request = request.id[0]
     local function take_turn(fence)
         turns.request = nil
-        if fence and r._turns == turns and r:is_held(fence) then
+        if fence and r._handlers.on_token == turns and r:is_held(fence) then
             local ok, err = pcall(visit, r, turns.handler, fence)
             if not ok then host.report('the token handler', err) end
         end
         if fence then r:unlock(fence) end
-        if r._turns == turns then assert(start_turn(r, turns, turns.pause)) end
+        if r._handlers.on_token == turns then assert(start_turn(r, turns, turns.pause)) end
     end
     request.watch(r._node, 'ring.on_token', function(fence)
         host.spawn('swimring token handler', take_turn, fence)
@@ -226,12 +203,12 @@ function methods:on_token(handler, pause)
         args.raise('ring:on_token', 'pause must be 0 or more seconds')
     end
     if not ring then return closed() end
-    local waiting = self._turns and self._turns.request
-    if waiting then C.swimring_ring_cancel(ring, waiting) end
-    self._turns = handler and {handler = handler, pause = pause} or nil
-    self._node:anchor('ring ' .. self._id, self._turns and handler)
-    if not self._turns then return true end
-    return start_turn(self, self._turns, 0)
+    local old = self._handlers.on_token
+    if old and old.request then C.swimring_ring_cancel(ring, old.request) end
+    local turns = handler and {handler = handler, pause = pause}
+    self._handlers.on_token = turns
+    if not turns then return true end
+    return start_turn(self, turns, 0)
 end
 
 ---@class swimring.RingView
@@ -262,23 +239,18 @@ function methods:view()
     return view
 end
 
-local function set_trigger(r, name, ...)
-    check(r, 'ring:' .. name)
-    return r._triggers[name]:set('ring:' .. name, ...)
-end
-
 ---Like `s:on_member_event`, for changes of view. The view is nil when this member has no seat.
 ---A slow trigger gets only the latest news, here and below.
 ---@overload fun(self, trigger: fun(view: swimring.RingView?)): function
-function methods:on_change(...) return set_trigger(self, 'on_change', ...) end
+function methods:on_change(...) return Ring.set_trigger(self, 'on_change', ...) end
 
 ---The same for a grant that ended without an unlock.
 ---@overload fun(self, trigger: fun(fence: integer)): function
-function methods:on_lapse(...) return set_trigger(self, 'on_lapse', ...) end
+function methods:on_lapse(...) return Ring.set_trigger(self, 'on_lapse', ...) end
 
 ---The same for tickets that were skipped after a loss: `to` is the first one after the gap.
 ---@overload fun(self, trigger: fun(from: integer, to: integer)): function
-function methods:on_jump(...) return set_trigger(self, 'on_jump', ...) end
+function methods:on_jump(...) return Ring.set_trigger(self, 'on_jump', ...) end
 
 ---Unlocks, fails the calls that wait, and leaves. With a timeout it waits until the leader has this
 ---member's numbers and cargo, after which the process can exit and leave no gap. The ring is closed
@@ -289,7 +261,7 @@ function methods:close(timeout)
     local ring, node = check(self, 'ring:close'), self._node
     local seconds = timeout ~= nil and args.timeout(timeout, 'ring:close')
     if not ring then return true end
-    detach(self)
+    resource.detach(self)
     local status = seconds and C.swimring_ring_start_leave(ring, seconds, request.id)
     free_ring(ring)
     if not status then return true end
@@ -300,7 +272,7 @@ end
 
 local function on_news(kind, name, read)
     inbox.on(kind, function(node, event)
-        local r = node.rings[tonumber(event.ring_id)]
+        local r = node.resources[tonumber(event.ring_id)]
         if not r or r._triggers[name]:is_empty() then return end
         local subject, news = read(r, event)
         r._triggers[name]:post(subject, news, r)

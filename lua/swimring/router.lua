@@ -5,7 +5,7 @@ local calls, errors = require('swimring.calls'), require('swimring.errors')
 local handle, inbox = require('swimring.handle'), require('swimring.inbox')
 local instance, member = require('swimring.instance'), require('swimring.member')
 local request, value = require('swimring.request'), require('swimring.value')
-local Triggers = require('swimring.triggers')
+local resource, Triggers = require('swimring.resource'), require('swimring.triggers')
 
 local new_router, free_router = handle.type('swimring_router')
 local new_ownership, free_ownership = handle.type('swimring_ownership')
@@ -15,19 +15,17 @@ local id = ffi.new('uint8_t[16]')
 ---@alias swimring.Id string 32 hexadecimal digits, so that ids compare as strings
 ---@alias swimring.IdRange {first: swimring.Id, last: swimring.Id} both ends included
 
----@class swimring.Router
----@field private node swimring.Node
----@field private handle ffi.cdata*? until it is closed
+local Router = resource.class('router', function(p)
+    return {points = p.points, is_open = p._handle ~= nil}
+end)
+
+---@class swimring.Router: swimring.Resource
 ---@field private ownership ffi.cdata*? the table as of the last drain
 ---@field private members table<integer, swimring.Member> by their numbers in that table
-local methods = {}
-local Router = {__index = methods}
-
-function Router:__serialize() return {points = self.points, is_open = self.handle ~= nil} end
+local methods = Router.methods
 
 local function check(p, where)
-    if getmetatable(p) ~= Router then args.raise(where, 'first argument is not a router') end
-    if not p.handle then args.raise(where, 'the router is closed') end
+    if not Router.check(p, where) then args.raise(where, 'the router is closed') end
 end
 
 local function check_key(p, key, where)
@@ -37,12 +35,12 @@ end
 
 local function refresh(p)
     if p.ownership then free_ownership(p.ownership) end
-    p.ownership, p.members = handle.expect(new_ownership(p.handle)), {}
+    p.ownership, p.members = handle.expect(new_ownership(p._handle)), {}
 end
 
 -- The member that `entry` names. An overlay's owners are in no table, so theirs stand alone.
 local function member_of_entry(p)
-    return p.node.view:find(ffi.string(entry.uuid, 16)) or member.alone(entry)
+    return p._node.view:find(ffi.string(entry.uuid, 16)) or member.alone(entry)
 end
 
 local function member_at(p, number)
@@ -55,10 +53,10 @@ end
 
 local function ask_owners(p, key, count, timeout, where)
     timeout = args.timeout(timeout, 'router:' .. where)
-    local status = C.swimring_router_start_owners(p.handle, key, #key, count, timeout, request.id)
-    local hops, data = request.wait(p.node, status, 'router.' .. where)
+    local status = C.swimring_router_start_owners(p._handle, key, #key, count, timeout, request.id)
+    local hops, data = request.wait(p._node, status, 'router.' .. where)
     if not hops then return nil, data end
-    if not p.handle then return nil, errors.new('SwimError', 'the router is closed') end
+    if not p._handle then return Router.closed() end
     local owners = {}
     while C.swimring_owners_at(data, #data, #owners, entry) do
         owners[#owners + 1] = member_of_entry(p)
@@ -112,8 +110,8 @@ function methods:call(key, data, timeout)
     check_key(self, key, 'router:call')
     data, timeout = value.pack(data), args.timeout(timeout, 'router:call')
     local status =
-        C.swimring_router_start_call(self.handle, key, #key, data, #data, timeout, request.id)
-    local hops, reply = request.wait(self.node, status, 'router.call')
+        C.swimring_router_start_call(self._handle, key, #key, data, #data, timeout, request.id)
+    local hops, reply = request.wait(self._node, status, 'router.call')
     if not hops then return nil, reply end
     return value.unpack(reply), hops
 end
@@ -123,9 +121,7 @@ end
 ---@param handler? fun(key: string, data: any): any
 function methods:on_call(handler)
     check(self, 'router:on_call')
-    handler = args.handler(handler, 'router:on_call')
-    self.handler = handler
-    self.node:anchor('router handler', self.handler)
+    self._handlers.on_call = args.handler(handler, 'router:on_call')
 end
 
 ---Adds, replaces, removes or lists the triggers for changes of owners, as `s:on_member_event` does.
@@ -133,7 +129,7 @@ end
 ---@overload fun(self, trigger: fun(gained: swimring.IdRange[], lost: swimring.IdRange[])): function
 function methods:on_change(...)
     check(self, 'router:on_change')
-    return self.triggers:set('router:on_change', ...)
+    return Router.set_trigger(self, 'on_change', ...)
 end
 
 local function hex(bytes)
@@ -168,33 +164,22 @@ end
 ---@return swimring.IdRange[]
 function methods:ranges()
     check(self, 'router:ranges')
-    return (read_ranges(C.swimring_router_ranges(self.handle, answer)))
+    return (read_ranges(C.swimring_router_ranges(self._handle, answer)))
 end
 
 -- Taken when the triggers are about to run, so that changes merge while a trigger is slow.
 local function take_moves(p)
-    local gained, lost = read_ranges(C.swimring_router_take_moves(p.handle, answer))
+    local gained, lost = read_ranges(C.swimring_router_take_moves(p._handle, answer))
     refresh(p)
     return gained, lost
 end
 
--- Returns the handle, which the collector frees unless the caller does.
-local function detach(p)
-    local node, detached = p.node, p.handle
-    free_ownership(p.ownership)
-    p.handle, p.ownership, p.members, p.handler = nil, nil, {}, nil
-    node.router, node.on_close.router = nil, nil
-    node:anchor('router handler', nil)
-    node:anchor('router triggers', nil)
-    p.triggers:discard()
-    return detached
-end
-
 ---Hands this member's keys to the others. Closing twice does nothing.
 function methods:close()
-    if getmetatable(self) == Router and not self.handle then return end
-    check(self, 'router:close')
-    free_router(detach(self))
+    if not Router.check(self, 'router:close') then return end
+    free_ownership(self.ownership)
+    self.ownership, self.members = nil, {}
+    free_router(resource.detach(self))
 end
 
 ---Opens this member's one router, and so takes a share of the keys.
@@ -209,29 +194,28 @@ function instance.methods:router(options)
     end
     local opened, status = new_router(node.handle, math.max(-1, math.min(points, 2 ^ 31)))
     if not opened then return nil, errors.from_status(status, 'swim.router') end
-    local triggers = Triggers.new('swimring router', take_moves)
-    local p = {node = node, handle = opened, points = points, triggers = triggers}
-    refresh(setmetatable(p, Router))
-    -- Whether the keys are handed over is then up to `quit` or `delete`.
-    node.router, node.on_close.router = p, function() detach(p) end
-    node:anchor('router triggers', triggers.list)
+    local triggers = {on_change = Triggers.new('swimring router', take_moves)}
+    local p = Router.new(node, 'router', opened, triggers)
+    p.points = points
+    refresh(p)
     return p
 end
 
 inbox.on(C.SWIMRING_EVENT_OWNERS_CHANGED, function(node)
-    local p = node.router
+    local p = node.resources.router
     if not p then return end
     -- A trigger that is set later hears only of later moves.
-    if p.triggers:is_empty() then
-        assert(C.swimring_router_take_moves(p.handle, answer) == C.SWIMRING_OK)
+    if p._triggers.on_change:is_empty() then
+        assert(C.swimring_router_take_moves(p._handle, answer) == C.SWIMRING_OK)
         C.swimring_answer_free(answer[0])
     end
     refresh(p)
-    p.triggers:post(p)
+    p._triggers.on_change:post(p)
 end)
 
 inbox.on(C.SWIMRING_EVENT_ROUTED_CALL, function(node, event)
-    local handler = node.router and node.router.handler
+    local p = node.resources.router
+    local handler = p and p._handlers.on_call
     if not handler then return C.swimring_node_decline(node.handle, event.number) end
     calls.serve(node, event, handler, ffi.string(event.key, event.key_size))
 end)
