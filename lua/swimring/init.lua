@@ -22,4 +22,16 @@ function swimring.poll(timeout) inbox.poll(args.timeout(timeout or 0, 'swimring.
 ---@return integer
 function swimring.fd() return inbox.fd() end
 
+-- A code reloader clears `package.loaded`, and then gets these same modules again. The library
+-- stays loaded and they must match it, and running nodes need their inbox and anchors. The role and
+-- the metrics sit on top of the module, and may be half loaded now.
+local function keep(name, module) package.preload[name] = function() return module end end
+keep('swimring', swimring)
+for name, module in pairs(package.loaded) do
+    local is_part = type(name) == 'string' and name:find('^swimring%.')
+    if is_part and name ~= 'swimring.role' and name ~= 'swimring.metrics' then
+        keep(name, module)
+    end
+end
+
 return swimring

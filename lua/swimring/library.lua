@@ -2,6 +2,8 @@
 local ffi = require('ffi')
 local host = require('swimring.host')
 require('swimring.cdef')
+-- LuaJIT refuses to declare a type twice, even if the rest of this load fails and is tried again.
+package.preload['swimring.cdef'] = function() end
 
 local path = host.find_library('libswimring')
 if not path then

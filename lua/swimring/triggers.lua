@@ -79,26 +79,29 @@ function Triggers:withdraw(subject)
     if place then self.calls[place], self.places[subject] = nil, nil end
 end
 
-local function call_all(self, subject, news)
-    if self.prepare then subject, news = self.prepare(subject, news) end
-    -- A copy, since triggers may change the list.
-    local list = {unpack(self.list)}
-    for i = #list, 1, -1 do
-        if self.is_closed then return end
-        if not list[i].is_removed then
-            local ok, err = pcall(list[i].handle, subject, news)
-            if not ok and not self.is_closed then host.report('a trigger', err) end
-        end
-    end
+-- Takes the oldest call. Returns a copy of the list, since triggers may change it, and the
+-- arguments.
+local function take_call(self)
+    local call = self.calls[self.first]
+    self.first = self.first + 1
+    if not call then return {} end
+    self:withdraw(call.key)
+    if self.prepare then return {unpack(self.list)}, self.prepare(call.subject, call.news) end
+    return {unpack(self.list)}, call.subject, call.news
 end
 
-local function deliver(self)
-    while self.first <= self.last and not self.is_closed do
-        local call = self.calls[self.first]
-        self.first = self.first + 1
-        if call then
-            self:withdraw(call.key)
-            call_all(self, call.subject, call.news)
+-- Calls the triggers in `due`, last first, and then works through the queue.
+local function deliver(self, due, subject, news)
+    while not self.is_closed and (due[1] or self.first <= self.last) do
+        if host.is_cancelled() then
+            self.task = host.spawn(self.name, deliver, self, due, subject, news)
+            return
+        end
+        if not due[1] then due, subject, news = take_call(self) end
+        local trigger = table.remove(due)
+        if trigger and not trigger.is_removed then
+            local ok, err = pcall(trigger.handle, subject, news)
+            if not ok and not self.is_closed then host.report('a trigger', err) end
         end
     end
     self.task = nil
@@ -113,7 +116,7 @@ function Triggers:post(subject, news, key)
         self.places[key] = self.last
     end
     self.calls[self.places[key]] = {subject = subject, news = news, key = key}
-    self.task = self.task or host.spawn(self.name, deliver, self)
+    self.task = self.task or host.spawn(self.name, deliver, self, {})
 end
 
 ---Discards the triggers and the queue. One that is running finishes.

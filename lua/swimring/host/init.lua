@@ -19,6 +19,7 @@
 ---@field poll fun(timeout: number) lets events and handlers in
 ---@field signal fun(): {wait: fun(self, timeout: number), broadcast: fun(self)}
 ---@field start fun(name: string, fn: function, ...): any runs `fn(...)` later; returns the task
+---@field is_cancelled fun(): boolean whether this task is, so that its every yield would raise
 ---@field stop fun(task: any) cancels another task and waits for its end
 local host = require(rawget(_G, '_TARANTOOL') and 'swimring.host.tarantool'
                      or 'swimring.host.luajit')

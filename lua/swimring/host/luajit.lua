@@ -58,6 +58,8 @@ end
 -- A task is either the caller, further up the stack, or not started; none can be waited for.
 function host.stop() end
 
+function host.is_cancelled() return false end
+
 function host.poll(timeout)
     drain(first <= last and 0 or timeout)
     -- A task may poll in its turn, so it leaves the queue before it runs.

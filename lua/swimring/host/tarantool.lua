@@ -65,6 +65,8 @@ function host.start(name, fn, ...)
     return task
 end
 
+function host.is_cancelled() return not pcall(fiber.testcancel) end
+
 function host.stop(task)
     if task:status() ~= 'suspended' then return end
     -- Both calls raise in a fiber that is cancelled itself, and may be cleaning up.
@@ -78,12 +80,22 @@ end
 local LINGER = 1
 local drainer
 
+local function keep_draining(fd, drain, is_expecting)
+    while drain(0) do
+        if is_expecting() then fiber.yield() else socket.iowait(fd, 'R', LINGER) end
+    end
+end
+
 function host.watch(fd, drain, is_expecting)
     if drainer and drainer:status() ~= 'dead' then return end
     drainer = host.start('swimring', function()
-        while drain(0) do
-            if is_expecting() then fiber.yield() else socket.iowait(fd, 'R', LINGER) end
-        end
+        local ok, err = pcall(keep_draining, fd, drain, is_expecting)
+        if ok or drainer ~= fiber.self() then return end
+        if not host.is_cancelled() then error(err, 0) end
+        -- Code reloaders cancel every fiber, so another takes over. Tarantool 3 does the same when
+        -- it shuts down, and then refuses to start one.
+        drainer = nil
+        pcall(host.watch, fd, drain, is_expecting)
     end)
 end
 
