@@ -61,7 +61,7 @@ function methods:evict(uuid)
 end
 
 local function decide(e, handler, member, uuid)
-    local ok, verdict = pcall(handler, member)
+    local ok, verdict = host.call(handler, member)
     if not ok then host.report('the admission handler', verdict) end
     -- `box.NULL` equals nil, yet counts as true.
     local admits = ok and verdict ~= nil and verdict ~= false

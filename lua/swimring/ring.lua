@@ -166,9 +166,14 @@ function methods:set_cargo(fence, data)
     return errors.result(C.swimring_ring_set_cargo(ring, fence, data, #data), 'ring.set_cargo')
 end
 
-local function visit(r, handler, fence)
-    local cargo = handler(assert(r:cargo()), fence)
-    if cargo ~= nil and r._handle then assert(r:set_cargo(fence, cargo)) end
+local function run_token_handler(r, handler, fence)
+    local cargo, err = r:cargo()
+    if not cargo then error(err, 0) end
+    local ok, result = host.call(handler, cargo, fence)
+    if not ok then error(result, 0) end
+    if result == nil or not r._handle then return end
+    ok, err = r:set_cargo(fence, result)
+    if not ok then error(err, 0) end
 end
 
 local function start_turn(r, turns, pause)
@@ -178,7 +183,7 @@ local function start_turn(r, turns, pause)
     local function take_turn(fence)
         turns.request = nil
         if fence and r._handlers.on_token == turns and r:is_held(fence) then
-            local ok, err = pcall(visit, r, turns.handler, fence)
+            local ok, err = pcall(run_token_handler, r, turns.handler, fence)
             if not ok then host.report('the token handler', err) end
         end
         if fence then r:unlock(fence) end

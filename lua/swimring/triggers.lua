@@ -100,7 +100,7 @@ local function deliver(self, due, subject, news)
         if not due[1] then due, subject, news = take_call(self) end
         local trigger = table.remove(due)
         if trigger and not trigger.is_removed then
-            local ok, err = pcall(trigger.handle, subject, news)
+            local ok, err = host.call(trigger.handle, subject, news)
             if not ok and not self.is_closed then host.report('a trigger', err) end
         end
     end

@@ -20,6 +20,7 @@
 ---@field signal fun(): {wait: fun(self, timeout: number), broadcast: fun(self)}
 ---@field start fun(name: string, fn: function, ...): any runs `fn(...)` later; returns the task
 ---@field is_cancelled fun(): boolean whether this task is, so that its every yield would raise
+---@field rollback fun(): boolean ends this task's transaction; false if there was none
 ---@field stop fun(task: any) cancels another task and waits for its end
 local host = require(rawget(_G, '_TARANTOOL') and 'swimring.host.tarantool'
                      or 'swimring.host.luajit')
@@ -42,6 +43,18 @@ function host.report(name, err)
     local is_text, text = pcall(tostring, err)
     text = is_text and tostring(text):gsub('%c', ' ') or 'an error that cannot be printed'
     host.log.error(('swimring: %s failed: %s'):format(name, text))
+end
+
+---Like `pcall`, for a trigger or handler with one result. A transaction that it leaves open would
+---swallow the next one's writes, so that is rolled back and counts as a failure, as over net.box.
+---@return boolean ok
+---@return any result or the error
+function host.call(fn, ...)
+    local ok, result = pcall(fn, ...)
+    if host.rollback() and ok then
+        return false, 'it returned inside a transaction, which was rolled back'
+    end
+    return ok, result
 end
 
 local function run_guarded(name, fn, ...)

@@ -60,6 +60,8 @@ function host.stop() end
 
 function host.is_cancelled() return false end
 
+function host.rollback() return false end
+
 function host.poll(timeout)
     drain(first <= last and 0 or timeout)
     -- A task may poll in its turn, so it leaves the queue before it runs.

@@ -67,6 +67,14 @@ end
 
 function host.is_cancelled() return not pcall(fiber.testcancel) end
 
+function host.rollback()
+    -- Before `box.cfg` there is no such field, and a plain lookup raises.
+    local is_in_txn = rawget(box, 'is_in_txn')
+    if not (is_in_txn and is_in_txn()) then return false end
+    box.rollback()
+    return true
+end
+
 function host.stop(task)
     if task:status() ~= 'suspended' then return end
     -- Both calls raise in a fiber that is cancelled itself, and may be cleaning up.
