@@ -25,4 +25,9 @@ function Incarnation:__tostring()
     return ('cdata {generation = %s, version = %s}'):format(fields(self))
 end
 
+-- Tarantool's encoders look for this among the fields of a cdata.
+Incarnation.__index = {
+    __serialize = function(self) return {generation = self.generation, version = self.version} end,
+}
+
 return ffi.metatype(ffi.typeof('struct { uint64_t generation, version; }'), Incarnation)
