@@ -49,7 +49,7 @@ end
 
 local function answer(node, id, handler, subject, data)
     local ok, reply = host.call(run, handler, subject, data)
-    if not ok then reply = select(2, pcall(tostring, reply)) end
+    if not ok then reply = select(2, pcall(errors.to_text, reply)) end
     if not node.handle then return end
     -- The caller hears of a reply that is refused, and the handler has nobody to tell.
     if ok then

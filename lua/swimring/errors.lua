@@ -7,6 +7,8 @@ local C, host = require('swimring.library'), require('swimring.host')
 ---@field type string
 ---@field message string
 ---@field errno integer?
+---@field code integer? of a handler's `box.error`
+---@field prev swimring.Error? the handler's error behind a HandlerFailed
 ---@field match fun(self, pattern: string): ...
 
 local errors = {}
@@ -34,7 +36,24 @@ local TYPES = {
     [C.SWIMRING_NO_OWNER] = 'NoOwner',
 }
 
+local IS_OWN_TYPE = {SwimError = true}
+for _, type in pairs(TYPES) do IS_OWN_TYPE[type] = true end
+
 errors.new = host.error
+
+---A handler's error as text for its caller. That of an error object starts with its type and code.
+---@return string
+function errors.to_text(err)
+    if not host.is_error(err) then return tostring(err) end
+    return ('box.error(%s, %d): %s'):format(err.type, (err.code or 0) % 2 ^ 32, err.message)
+end
+
+-- The reverse, for the library's message about a failed handler; nil for plain text.
+local function from_text(text)
+    local type, code, message = text:match('^[^:]*: box%.error%((..-), (%d+)%): (.*)$')
+    if not type or tonumber(code) >= 2 ^ 32 then return nil end
+    return errors.new(type, message, {code = tonumber(code)})
+end
 
 ---The error of the library call that has just failed.
 ---@param status ffi.cdata* what it returned
@@ -43,12 +62,15 @@ errors.new = host.error
 function errors.from_status(status, where)
     local message, errno = ffi.string(C.swimring_last_error()), C.swimring_last_errno()
     local type = TYPES[tonumber(status)] or 'SwimError'
+    local cause = type == 'HandlerFailed' and from_text(message) or nil
+    -- Our own types say whether this call ran, so a handler's error must not pass for one of them.
+    if cause and not IS_OWN_TYPE[cause.type] then return cause end
     if type == 'SystemError' and message:find('^bind') then type = 'SocketError' end
     -- Programs match the start of these two, where Tarantool has no prefix.
     if where and type ~= 'SocketError' and type ~= 'CryptoError' then
         message = where .. ': ' .. message
     end
-    return errors.new(type, message, errno ~= 0 and errno or nil)
+    return errors.new(type, message, {errno = errno ~= 0 and errno or nil, prev = cause})
 end
 
 ---Turns a status into `true`, or `nil, err`.

@@ -6,7 +6,9 @@
 ---@field check_extension fun(type: integer, data: string, depth: integer)? if `decode` needs it
 ---@field uuid fun(bytes: ffi.cdata*): swimring.Uuid from 16 bytes in RFC 4122 order
 ---@field uuid_bytes fun(value: any): string? the reverse; nil for a value of another type
----@field error fun(type: string, message: string, errno?: integer): swimring.Error
+---@field error fun(type: string, message: string, details?: table): swimring.Error
+---`details` may give its `errno`, `code` and `prev`
+---@field is_error fun(value: any): boolean
 ---@field log {warn: fun(line: string), info: fun(line: string), error: fun(line: string)}
 ---@field now fun(): number monotonic seconds
 ---@field generation fun(): ffi.cdata*? the default one, if it is not the library's

@@ -30,9 +30,13 @@ function Error.__concat(left, right) return tostring(left) .. tostring(right) en
 
 function Error:match(...) return self.message:match(...) end
 
-function host.error(type, message, errno)
-    return setmetatable({type = type, message = message, errno = errno}, Error)
+function host.error(type, message, details)
+    local err = details or {}
+    err.type, err.message = type, message
+    return setmetatable(err, Error)
 end
+
+function host.is_error(value) return getmetatable(value) == Error end
 
 local time = ffi.new('struct { long seconds, nanoseconds; }')
 

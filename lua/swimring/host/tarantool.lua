@@ -26,13 +26,22 @@ function host.uuid(bytes) return uuid.frombin(ffi.string(bytes, 16), 'b') end
 
 function host.uuid_bytes(value) return ffi.istype(UUID, value) and value:bin('b') or nil end
 
-function host.error(type, message, errno)
-    local err = box.error.new({type = type, reason = message})
+local ERROR, ERROR_POINTER = ffi.typeof('struct error'), ffi.typeof('struct error *')
+
+function host.error(type, message, details)
+    details = details or {}
+    local custom_type = type ~= 'ClientError' and type or nil
+    local err = box.error.new({type = custom_type, reason = message, code = details.code})
     -- The constructor has no argument for the field behind `err.errno`.
-    ffi.cast('struct error *', err)._saved_errno = errno or 0
+    local raw = ffi.cast(ERROR_POINTER, err)
+    raw._saved_errno = details.errno or 0
+    -- In Tarantool 2.6, `err:set_prev` leaks `err`.
+    if details.prev then ffi.C.error_set_prev(raw, ffi.cast(ERROR_POINTER, details.prev)) end
     box.error.set(err)
     return err
 end
+
+function host.is_error(value) return ffi.istype(ERROR, value) end
 
 local LOOKUP_TIMEOUT = 30
 
