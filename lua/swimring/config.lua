@@ -8,7 +8,7 @@ local handle = require('swimring.handle')
 ---@field uri? swimring.Uri where to bind; required at first
 ---@field uuid? swimring.Uuid required at first
 ---@field heartbeat_rate? number seconds between probes; 1
----@field ack_timeout? number a silent member is dead after five of these; 30
+---@field ack_timeout? number a silent member is dead after five of these; 1, or 30 if it is stock
 ---@field gc_mode? 'on'|'off' whether dead members are dropped; 'on'
 ---@field seeds? swimring.Uri|swimring.Uri[] where to find the cluster; host names are allowed
 ---@field advertise_uri? swimring.Uri the address that peers use, where it is not `uri`

@@ -22,16 +22,15 @@ function swimring.poll(timeout) inbox.poll(args.timeout(timeout or 0, 'swimring.
 ---@return integer
 function swimring.fd() return inbox.fd() end
 
--- A code reloader clears `package.loaded`, and then gets these same modules again. The library
--- stays loaded and they must match it, and running nodes need their inbox and anchors. The role and
--- the metrics sit on top of the module, and may be half loaded now.
+-- A code reloader clears `package.loaded`, and then gets these same modules again: the library
+-- stays loaded and they must match it, and running nodes need their inbox and anchors.
 local function keep(name, module) package.preload[name] = function() return module end end
 keep('swimring', swimring)
+keep('swimring.library', require('swimring.library'))
 for name, module in pairs(package.loaded) do
-    local is_part = type(name) == 'string' and name:find('^swimring%.')
-    if is_part and name ~= 'swimring.role' and name ~= 'swimring.metrics' then
-        keep(name, module)
-    end
+    -- One that is still loading, such as the role, has a placeholder there.
+    local is_loaded = type(module) ~= 'userdata' and type(module) ~= 'number'
+    if is_loaded and tostring(name):find('^swimring%.') then keep(name, module) end
 end
 
 return swimring
