@@ -44,7 +44,8 @@ errors.new = host.error
 ---A handler's error as text for its caller. That of an error object starts with its type and code.
 ---@return string
 function errors.to_text(err)
-    if not host.is_error(err) then return tostring(err) end
+    -- Tarantool 3 wraps some plain Lua errors in a LuajitError.
+    if not host.is_error(err) or err.type == 'LuajitError' then return tostring(err) end
     return ('box.error(%s, %d): %s'):format(err.type, (err.code or 0) % 2 ^ 32, err.message)
 end
 
