@@ -173,9 +173,16 @@ t.case('a member serializes as its summary', function()
         incarnation = member:incarnation(),
     })
     rawset(_G, 'shown', member)
-    t.contains(require('console').eval('shown'), 'cdata {generation = 7ULL, version = 1ULL}')
-    for _, encode in ipairs({yaml.encode, json.encode}) do
-        t.contains(select(2, pcall(encode, member)), "unsupported Lua type 'cdata'")
+    local in_console = require('console').eval('shown')
+    t.contains(in_console, nodes.is_stock and 'cdata {generation = 7ULL, version = 1ULL}' or
+                           'generation: 7')
+    for _, format in ipairs({yaml, json}) do
+        local _, text = pcall(format.encode, member)
+        if nodes.is_stock then
+            t.contains(text, "unsupported Lua type 'cdata'")
+        else
+            t.eq(format.decode(text).incarnation, {generation = 7, version = 1})
+        end
     end
 end)
 
