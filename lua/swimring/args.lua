@@ -20,6 +20,11 @@ function args.number(value, where, name)
     return value
 end
 
+function args.boolean(value, where, name)
+    if type(value) ~= 'boolean' then args.raise(where, 'expected boolean %s', name) end
+    return value
+end
+
 function args.integer(value, where, name)
     if args.number(value, where, name) % 1 ~= 0 then
         args.raise(where, 'expected whole number %s', name)

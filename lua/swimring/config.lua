@@ -43,11 +43,6 @@ local function read_gc_mode(value, where)
     return value == 'on'
 end
 
-local function read_boolean(value, where, name)
-    if type(value) ~= 'boolean' then args.raise(where, 'expected boolean %s', name) end
-    return value
-end
-
 -- For each option, what checks its Lua type and what sets it.
 local OPTIONS = {
     uri = {args.uri, C.swimring_config_set_uri},
@@ -60,7 +55,7 @@ local OPTIONS = {
     cluster = {args.text, C.swimring_config_set_cluster},
     stall_limit = {args.number, C.swimring_config_set_stall_limit},
     max_packet_size = {args.integer, C.swimring_config_set_max_packet_size},
-    overlay = {read_boolean, C.swimring_config_set_overlay},
+    overlay = {args.boolean, C.swimring_config_set_overlay},
 }
 
 local function refuse(target, status, where)

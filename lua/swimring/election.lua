@@ -20,6 +20,7 @@ local NIL_UUID = ('\0'):rep(16)
 ---@field lease? number seconds that a leader lasts without hearing from its voters; 1
 ---@field algorithm? 'bully'|'ring' 'bully'
 ---@field preempt_after? number|false seconds that a better voter must be up to take over; 10
+---@field found? boolean whether the only voter founds a group without waiting for silent seeds
 
 local election = resource.class('election', function(e) return e:status() or {} end)
 local closed = election.closed
@@ -71,6 +72,7 @@ local OPTIONS = {
     lease = {args.number, C.swimring_election_config_set_lease},
     algorithm = {args.text, C.swimring_election_config_set_algorithm},
     preempt_after = {read_delay, C.swimring_election_config_set_preempt_after},
+    found = {args.boolean, C.swimring_election_config_set_found},
 }
 
 local function open(node, options, where)

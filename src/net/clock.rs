@@ -42,6 +42,14 @@ pub(crate) fn now() -> Time {
     }
 }
 
+impl Time {
+    /// The clock that real nodes count leases on. All processes of a host share it, no time daemon
+    /// steers it, and it runs on through suspend.
+    pub fn now() -> Time {
+        now()
+    }
+}
+
 #[cold]
 fn calibrate() -> Time {
     let boottime = read(ClockId::Boottime);

@@ -20,6 +20,9 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 /// A member that has not answered for this long counts as out of reach.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// A program may give its seeds just after it opens the election, so the only voter asks this long.
+const SOLE_VOTER_DELAY: Duration = Duration::from_millis(50);
+
 /// What a round has found.
 pub(super) enum Verdict {
     Found,
@@ -80,13 +83,15 @@ impl Founding {
         let is_awaited = |id: &Uuid| *id != me && !self.answers.contains_key(id);
         let awaited: Vec<Uuid> = natives.iter().copied().filter(is_awaited).collect();
         if !self.silent_seeds.is_empty() {
+            self.asking_since = None;
             return Verdict::Ask(awaited);
         }
         // The members of a seed's table are listed here only once each has answered a ping.
         let has_whole_table = (swim.has_joined() || swim.table().len() == 1)
             && self.answers.values().all(|&count| count <= natives.len());
-        let is_overdue = now >= *self.asking_since.get_or_insert(now) + ANSWER_TIMEOUT;
-        if awaited.is_empty() && has_whole_table || is_overdue {
+        let asked_for = now - *self.asking_since.get_or_insert(now);
+        let is_early = election.voters().len() == 1 && asked_for < SOLE_VOTER_DELAY;
+        if awaited.is_empty() && has_whole_table && !is_early || asked_for >= ANSWER_TIMEOUT {
             Verdict::Found
         } else {
             Verdict::Ask(awaited)

@@ -101,3 +101,36 @@ fn owner_agrees_with_the_library_and_agents_own_nothing_unless_told_to() {
         assert_eq!((uuids.len(), column(&printed, "uuid")), (3, uuids.join(" ")));
     }
 }
+
+#[test]
+fn an_agent_that_lists_only_itself_joins_the_group_that_exists() {
+    let place = Place::new();
+    let _agents = place.voters(&["a", "b", "c"], "");
+    let newcomer = place.agent("d", "--voters d --state-dir d");
+    newcomer.wait_for("the voters option lists d, but has no effect");
+    let ticket = |line: &str| place.run(line).text().trim().parse::<u64>().unwrap();
+    let first = ticket("swimring ticket");
+    assert!(ticket(&format!("swimring ticket --join {}", newcomer.addr())) > first);
+    assert!(!place.path("d/default.election").exists());
+}
+
+#[test]
+fn the_only_voter_waits_for_a_silent_seed_unless_it_is_told_to_found() {
+    let (place, silent) = (Place::new(), std::net::UdpSocket::bind("127.0.0.1:0").unwrap());
+    let seed = silent.local_addr().unwrap();
+    let start = |name: &str, flags: &str| {
+        let line =
+            format!("--name {name} --voters {name} --state-dir {name} --join {seed} {flags}");
+        place.start(name, &format!("swimring agent --bind 127.0.0.1:0 --lease 0.2 {line}"))
+    };
+    start("a", "").wait_for(&format!("which these have not: {seed}"));
+    start("b", "--found").wait_for("term 1");
+}
+
+#[test]
+fn a_command_with_a_cluster_name_refuses_an_unnamed_cluster() {
+    let place = Place::new();
+    let _agent = place.agent("a", "");
+    place.run("swimring members --cluster prod -t 2").fails_with("has no cluster name");
+    place.run("swimring members --cluster other -t 2").fails_with("has no cluster name");
+}

@@ -6,7 +6,10 @@ use crate::support::*;
 
 fn stock(place: &Place, arguments: &str) -> Process {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/stock.lua");
-    place.start("stock.log", &format!("timeout -s KILL 120 tarantool {script} {arguments}"))
+    place.start(
+        "stock.log",
+        &format!("timeout -s KILL 120 ${{TARANTOOL:-tarantool}} {script} {arguments}"),
+    )
 }
 
 /// At the default `ack_timeout` Tarantool would keep a member that just vanished for minutes.

@@ -120,7 +120,7 @@ fn a_closed_port_or_the_found_option_ends_the_wait_for_a_seed() {
         let mut options = options(&cluster, &[voter]);
         options.found = found;
         cluster.open_election(voter, &options);
-        cluster.run_until(secs(1) / 10, |cluster| leader(cluster, voter).is_some());
+        cluster.run_until(secs(1) / 5, |cluster| leader(cluster, voter).is_some());
     }
 }
 

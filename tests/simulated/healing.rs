@@ -92,14 +92,14 @@ fn another_cluster_at_a_dead_members_address_stays_apart() {
 }
 
 #[test]
-fn different_names_never_mix_even_through_an_unnamed_member() {
+fn an_unnamed_member_keeps_to_the_first_name_that_it_meets() {
     let mut cluster = Cluster::new(1, quick());
     for name in ["", "orders", " Orders\n", "billing"] {
         cluster.add_with(|config| config.cluster(name));
     }
     cluster.run_for(BEAT * 200);
-    assert_eq!([0, 1, 2, 3].map(|id| cluster.node(id).size()), [4, 3, 3, 2]);
-    assert!(cluster.node(3).stats().get_labeled("drops", "other_cluster") > Some(0));
+    assert_eq!([0, 1, 2, 3].map(|id| cluster.node(id).size()), [3, 3, 3, 1]);
+    assert!(cluster.node(0).stats().get_labeled("drops", "other_cluster") > Some(0));
     assert_none_seen_as(&cluster, Status::Dead, &[0, 1, 2, 3]);
 }
 

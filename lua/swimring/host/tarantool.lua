@@ -51,6 +51,8 @@ function host.resolve(uri)
     if not (name and name:find('%a')) then return uri end
     local hints = {family = 'AF_INET', type = 'SOCK_DGRAM'}
     local found, reason = socket.getaddrinfo(name, port, LOOKUP_TIMEOUT, hints)
+    -- The library must know that a loopback address came from a name, which then means this host.
+    if found and found[1] and found[1].host:find('^127%.') then return uri end
     if found and found[1] then return found[1].host .. ':' .. port end
     return nil, ('cannot look up %s: %s'):format(name, reason or 'it has no IPv4 address')
 end

@@ -116,7 +116,28 @@ impl Visit {
     }
 
     fn join(&self, targets: &[SocketAddrV4], codec: &Codec) -> Result<()> {
-        self.node.configure(&Config::new().seeds(targets.iter().map(|&addr| addr.into())))?;
+        let seed_with = |unnamed: &[SocketAddrV4]| {
+            let seeds = targets.iter().filter(|addr| !unnamed.contains(addr));
+            self.node.configure(&Config::new().seeds(seeds.map(|&addr| addr.into())))
+        };
+        self.node.require_cluster_name(true);
+        seed_with(&[])?;
+        self.wait_joined(targets, codec).map_err(
+            |error| match self.node.unnamed_senders()[..] {
+                [] => error,
+                [addr, ..] => anyhow!(
+                    "the member at {addr} has no cluster name: leave out --cluster, or give the \
+                 address of a member of that cluster"
+                ),
+            },
+        )?;
+        seed_with(&self.node.unnamed_senders())?;
+        // The cluster may have stock members, whose packets bear no name.
+        self.node.require_cluster_name(false);
+        Ok(())
+    }
+
+    fn wait_joined(&self, targets: &[SocketAddrV4], codec: &Codec) -> Result<()> {
         if self.node.wait_joined(self.time_left().min(CLOSED_PORT_PATIENCE)).is_ok() {
             return Ok(());
         }
@@ -176,6 +197,7 @@ impl Visit {
     pub fn vacancy(&self, status: &ElectionStatus) -> anyhow::Error {
         let reason = self.names.fill_in(status.reason.as_deref().unwrap_or_default());
         match status.voters.is_empty() {
+            _ if reason.contains("group") => anyhow!("there is no leader: {reason}"),
             true => anyhow!(
                 "no member takes part in the election {:?}. Start agents with --voters, call \
                  s:election in your program, or name another election with --election",

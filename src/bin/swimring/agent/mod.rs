@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use signal_hook::consts::SIGHUP;
-use swimring::{Config, Event, LogLevel, Node, Notice};
+use swimring::{Driver, Event, Inbox, LogLevel, Node, Notice};
 
 pub use options::Options;
 
@@ -46,12 +46,12 @@ pub fn run(options: &Options, file: Option<&ConfigFile>) -> Result<()> {
 fn serve(options: &Options, file: Option<&ConfigFile>, signals: &Receiver<c_int>) -> Result<()> {
     // Whatever can fail comes before the first packet, so that a bad start disturbs nobody.
     let codecs = reload::read_keys(&options.cluster.keys)?;
-    let node = Arc::new(Node::new(&options.config(&codecs)?)?);
+    let config = options.config(&codecs)?.seeds(options.cluster.join.clone());
+    let node = Arc::new(Node::with_driver(&config, &Inbox::new()?, Driver::Deferred)?);
     node.set_payload(&options.payload()?)?;
     let metrics = options.metrics.map(|addr| metrics::serve(addr, node.clone())).transpose()?;
     node.accept_calls(options.takes_handovers())?;
     let roles = options.roles.take(&node, &options.cluster.base.election)?;
-    node.configure(&Config::new().seeds(options.cluster.join.clone()))?;
 
     let me = node.me();
     log("start", format_args!("{} at {}, cipher {}", me.uuid, me.addr, codecs[0]));

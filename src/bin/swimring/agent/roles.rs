@@ -32,6 +32,9 @@ pub struct Options {
     /// How a candidate is nominated: bully or ring [default: bully]
     #[arg(long)]
     algorithm: Option<Algorithm>,
+    /// As the only voter, found a group without waiting for silent seeds
+    #[arg(long)]
+    found: bool,
     /// A ring to be a member of, which keeps its cargo alive; may be repeated
     #[arg(long = "ring", alias = "rings", value_name = "NAME")]
     rings: Vec<String>,
@@ -72,6 +75,7 @@ impl Options {
         let Some(voters) = self.voters(node)? else { return Ok(None) };
         let mut options = ElectionOptions::new(voters);
         (options.name, options.state_dir) = (name.into(), self.state_dir.clone());
+        options.found = self.found;
         options.rank = self.rank.unwrap_or(options.rank);
         options.lease = self.lease.unwrap_or(options.lease);
         options.algorithm = self.algorithm.unwrap_or(options.algorithm);

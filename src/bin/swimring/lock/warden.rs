@@ -15,8 +15,8 @@ use clap::Parser;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, FdFlags, fcntl_setfd};
 use rustix::process::{Pid, Signal, WaitOptions, setpgid, wait};
-use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
+use swimring::Time;
 
 use super::tree::Tree;
 use super::{FAILED, report_loss};
@@ -39,7 +39,7 @@ pub struct Order {
 
 /// The clock of leases, which all processes share.
 pub fn now() -> Duration {
-    clock_gettime(ClockId::Boottime).try_into().expect("the time since boot is positive")
+    Time::now() - Time::ZERO
 }
 
 /// Whether there is something to read, or the other end has closed.
