@@ -7,7 +7,7 @@
 use uuid::Uuid;
 
 use super::group_id::{Binding, GroupId};
-use super::message::{Message, To};
+use super::message::{Conflict, Message, To};
 use super::record::{Roster, Stamp};
 use super::step::Step;
 use super::voter::Voter;
@@ -37,10 +37,12 @@ impl Identity {
     }
 
     /// Returns whether the election may act on a message whose sender is bound to `theirs`.
+    /// `has_leader` says whether this member knows a leader.
     pub fn admit(
         &mut self,
         step: &mut Step,
         voter: Option<&mut Voter>,
+        has_leader: bool,
         (from, theirs): (Peer, Option<GroupId>),
         message: &Message,
     ) -> bool {
@@ -49,46 +51,49 @@ impl Identity {
         {
             self.binding = Binding::Bound(theirs);
         }
-        if let Message::Conflict { older, younger } = *message {
-            self.note_conflict(step, from, older, younger);
+        if let Message::Conflict(conflict) = *message {
+            self.note_conflict(step, from, conflict);
             return false;
         }
-        let (older, younger) = match (self.binding, theirs) {
-            (Binding::Superseded { own, by }, _) => (by, own),
+        let they_serve =
+            matches!(message, Message::Coordinator { .. } | Message::Renew { leads: true, .. });
+        let (older, younger, older_serves) = match (self.binding, theirs) {
+            (Binding::Superseded { own, by }, _) => (by, own, true),
             (binding, _) if binding.group() == theirs => return true,
             _ if !keeps("a member follows one group") => return true,
-            (Binding::Bound(own), Some(theirs)) => {
-                self.note_conflict(step, from, own.min(theirs), own.max(theirs));
-                (own.min(theirs), own.max(theirs))
-            }
+            (Binding::Bound(own), Some(theirs)) if own < theirs => (own, theirs, has_leader),
+            (Binding::Bound(own), Some(theirs)) => (theirs, own, they_serve),
             // The answers let whichever of the two is unbound learn the id.
             _ => return message.is_harmless(),
         };
-        step.reply(from, Message::Conflict { older, younger });
+        let conflict = Conflict { older, younger, older_serves };
+        self.note_conflict(step, from, conflict);
+        step.reply(from, Message::Conflict(conflict));
         false
     }
 
-    fn note_conflict(&mut self, step: &mut Step, from: Peer, older: GroupId, younger: GroupId) {
-        let was_superseded = self.binding.is_superseded();
-        if let Binding::Bound(own) = self.binding
-            && older < own
-        {
-            self.binding = Binding::Superseded { own, by: older };
-        }
+    /// A leftover member of a group that has no leader must not stop one that has.
+    fn note_conflict(&mut self, step: &mut Step, from: Peer, conflict: Conflict) {
+        let Conflict { older, younger, older_serves } = conflict;
         let is_news = self.conflict.replace((older, younger)) != Some((older, younger));
-        if is_news && !was_superseded {
-            let consequence = match self.binding {
-                Binding::Unbound => "This member has joined neither",
-                Binding::Bound(_) => "This member's group is the older, and goes on",
-                Binding::Superseded { .. } => "This member's group is the younger",
-            };
-            step.warn(format!(
-                "two groups have this name, as member {} at {} has shown: {older} and {younger}. \
-                 The younger stops serving; its locks and tickets may have repeated the other's. \
-                 {consequence}",
-                from.uuid, from.addr
-            ));
-        }
+        let consequence = match self.binding {
+            Binding::Bound(own) if older < own && older_serves => {
+                self.binding = Binding::Superseded { own, by: older };
+                "This member's is the younger, and stops serving"
+            }
+            Binding::Superseded { .. } => return,
+            _ if !is_news => return,
+            Binding::Bound(own) if older < own => {
+                "This member's is the younger, and stops serving if the older gets a leader"
+            }
+            Binding::Bound(_) => "This member's is the older, and goes on",
+            Binding::Unbound => "This member has joined neither",
+        };
+        step.warn(format!(
+            "two groups have this name, as member {} at {} has shown: {older} and {younger}. \
+             Their locks and tickets may have repeated. {consequence}",
+            from.uuid, from.addr
+        ));
     }
 
     /// Spreads the news that this member's group is superseded: from a voter to everyone, and from
@@ -97,7 +102,8 @@ impl Identity {
         let Binding::Superseded { own, by } = self.binding else { return };
         if step.now >= self.notify_at {
             self.notify_at = step.now + step.options.lease * LEASES_BETWEEN_NOTICES;
-            let conflict = Message::Conflict { older: by, younger: own };
+            let conflict =
+                Message::Conflict(Conflict { older: by, younger: own, older_serves: true });
             match voters.has(step.me.uuid) {
                 true => step.send(To::Everyone, conflict),
                 false => step.send_each(voters.ids.iter().copied(), &conflict),
@@ -127,5 +133,11 @@ fn may_bind(
         return true;
     }
     // The record is older than the id. It may end in one change of voters that was never committed.
-    voters.edition.saturating_add(1) >= own.edition && (own.has(from) || voters.has(step.me.uuid))
+    let is_related = match voters.edition == own.edition {
+        true => voters == own,
+        false => own.has(from) || voters.has(step.me.uuid),
+    };
+    is_related
+        && voters.edition.saturating_add(1) >= own.edition
+        && voter.record.group.is_none_or(GroupId::predates_ids) == theirs.predates_ids()
 }

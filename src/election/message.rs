@@ -95,6 +95,15 @@ pub(crate) enum Obstacle {
     TooManyVoters,
 }
 
+/// Two groups have this name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Conflict {
+    pub older: GroupId,
+    pub younger: GroupId,
+    /// Whether the older was seen to have a leader. Only then does the younger stop.
+    pub older_serves: bool,
+}
+
 /// Variants travel under their names.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Message {
@@ -177,11 +186,7 @@ pub(crate) enum Message {
         /// How many live native members the sender lists.
         natives: usize,
     },
-    /// Two groups have this name.
-    Conflict {
-        older: GroupId,
-        younger: GroupId,
-    },
+    Conflict(Conflict),
 
     /// ELECTION, where there are no voters.
     Bid {

@@ -216,7 +216,11 @@ impl Record {
     pub fn recover(&mut self, voters: &[Uuid]) {
         self.term = self.term.saturating_add(RECOVERY_JUMP);
         self.advance(self.term);
-        self.binding = self.binding.group().map_or(Binding::Unbound, Binding::Bound);
+        if let Binding::Superseded { own, by } = self.binding {
+            // The operator has chosen this group, so it becomes the older of the two.
+            let group = GroupId { founded_at: by.founded_at.saturating_sub(1), ..own };
+            (self.group, self.binding) = (Some(group), Binding::Bound(group));
+        }
         self.roster = Roster::new(voters, self.roster.edition.saturating_add(1));
     }
 

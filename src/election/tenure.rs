@@ -6,7 +6,6 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use rand::RngExt;
 use uuid::Uuid;
 
 use super::VoterChange;
@@ -66,9 +65,8 @@ pub(super) struct Tenure {
 impl Tenure {
     pub fn new(step: &mut Step, record: &mut Record) -> Tenure {
         record.group = record.binding.group().or(record.group).or_else(|| {
-            let is_new = record.stamp == Stamp::default();
-            let founded_at = if is_new { step.unix_time.as_millis() as u64 } else { 0 };
-            Some(GroupId { founded_at, nonce: step.rng.random() })
+            let founded_at = (record.stamp == Stamp::default()).then_some(step.unix_time);
+            Some(GroupId::draw(step.rng, founded_at, record.roster.ids.len()))
         });
         record.advance(record.term);
         Tenure {

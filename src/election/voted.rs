@@ -113,8 +113,9 @@ impl Voted {
         from: (Peer, Option<GroupId>),
         message: &Message,
     ) -> bool {
+        let has_leader = self.leader(step.me).is_some();
         let voter = self.elector.as_mut().map(|elector| &mut elector.quorum.voter);
-        let is_admitted = self.identity.admit(step, voter, from, message);
+        let is_admitted = self.identity.admit(step, voter, has_leader, from, message);
         self.share_binding();
         self.watch.note_sender(step.now, from.0.uuid);
         is_admitted

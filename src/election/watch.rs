@@ -48,6 +48,7 @@ pub(super) struct Watch {
     heard: BTreeMap<Uuid, Time>,
     asking_since: Time,
     seek_at: Time,
+    ask_all_at: Time,
     has_asked_leader: bool,
     /// How often this member has asked without knowing a voter.
     searches: u8,
@@ -67,6 +68,7 @@ impl Watch {
             heard: BTreeMap::new(),
             asking_since: Time::NEVER,
             seek_at: Time::ZERO,
+            ask_all_at: Time::ZERO,
             has_asked_leader: false,
             searches: 0,
         }
@@ -102,7 +104,7 @@ impl Watch {
     pub fn end_vacancy(&mut self) {
         self.reports.clear();
         self.heard.clear();
-        self.asking_since = Time::NEVER;
+        (self.asking_since, self.ask_all_at) = (Time::NEVER, Time::ZERO);
     }
 
     pub fn note_sender(&mut self, now: Time, from: Uuid) {
@@ -113,7 +115,8 @@ impl Watch {
 
     /// Whether a voter has had time to answer, and has not done so lately.
     pub fn is_silent(&self, now: Time, lease: Duration, voter: Uuid) -> bool {
-        now >= self.asking_since + lease / 4
+        // After a leader is lost, a false alarm would reach every member's status.
+        now >= self.asking_since + lease / if self.floor.0 > 0 { 2 } else { 10 }
             && self.heard.get(&voter).is_none_or(|&at| now >= at + lease * 2)
     }
 
@@ -172,7 +175,16 @@ impl Watch {
         let (seek, me) = (Message::Seek(step.receipt()), step.me.uuid);
         let others: Vec<Uuid> = self.roster.ids.iter().copied().filter(|&id| id != me).collect();
         let Some(leader) = self.leader() else {
-            (self.seek_at, self.asking_since) = (step.after(2), self.asking_since.min(step.now));
+            self.asking_since = self.asking_since.min(step.now);
+            let is_awaited = |id: &Uuid| !self.heard.contains_key(id);
+            if step.now < self.ask_all_at {
+                self.seek_at = step.after(10).min(self.ask_all_at);
+                return step.send_each(others.into_iter().filter(is_awaited), &seek);
+            }
+            // At first, the voters that have not answered are asked again in between.
+            let is_early = step.now == self.asking_since;
+            (self.ask_all_at, self.seek_at) =
+                (step.after(2), step.after(if is_early { 10 } else { 2 }));
             self.heard.retain(|&id, _| self.roster.has(id));
             let lease = step.options.lease;
             self.reports.retain(|_, report| step.now < report.receipt.asked_at() + lease * 2);

@@ -25,6 +25,7 @@ struct Calibration {
 
 thread_local! {
     static CALIBRATION: Cell<Calibration> = const { Cell::new(Calibration { boottime: 0, time: 0 }) };
+    static LATEST: Cell<Time> = const { Cell::new(Time::ZERO) };
 }
 
 #[inline]
@@ -36,10 +37,13 @@ fn read(clock: ClockId) -> u64 {
 #[inline]
 pub(crate) fn now() -> Time {
     let (boottime, last) = (read(ClockId::Boottime), CALIBRATION.get());
-    match boottime.wrapping_sub(last.boottime) {
+    let time = match boottime.wrapping_sub(last.boottime) {
         elapsed @ ..CALIBRATION_NANOS => Time::from_nanos(last.time + elapsed),
         _ => calibrate(),
-    }
+    };
+    // A new calibration may take back a few microseconds.
+    LATEST.set(time.max(LATEST.get()));
+    LATEST.get()
 }
 
 impl Time {
@@ -65,4 +69,14 @@ pub(super) fn unix_time() -> Duration {
 
 pub(super) fn timespec(span: Duration) -> Timespec {
     Timespec { tv_sec: span.as_secs() as _, tv_nsec: span.subsec_nanos() as _ }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_never_runs_backwards() {
+        assert!(std::iter::repeat_with(now).take(5_000_000).is_sorted());
+    }
 }

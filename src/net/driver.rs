@@ -109,7 +109,12 @@ impl State {
                     machine.handle_unreachable(addr);
                 }
             }
+            let mut is_first = true;
             let handle = |from, datagram: &[u8]| {
+                // A lease is granted from a request's arrival, so the time must be read after that.
+                if std::mem::take(&mut is_first) {
+                    machine.at(clock::now());
+                }
                 if is_listening {
                     machine.handle_datagram(from, datagram);
                 } else if self.early.len() < MAX_EARLY_DATAGRAMS {

@@ -161,12 +161,15 @@ impl Elections {
                 let answer = Message::GroupAnswer { exists, natives: swim.table().natives().len() };
                 io.post(from.uuid, from.addr, CHANNEL, &answer.encode(name, None));
             }
-            (Message::GroupAnswer { exists, natives }, Some(open)) => {
-                if let Some(founding) = &mut open.founding {
-                    founding.note_answer(swim, from.uuid, exists, natives);
-                }
-            }
+            (Message::GroupAnswer { exists, natives }, Some(open)) => match &mut open.founding {
+                Some(founding) if exists => founding.note_group(from.uuid),
+                Some(founding) => founding.note_no_group(swim, from.uuid, natives),
+                None => {}
+            },
             (message, Some(open)) => {
+                if let Some(founding) = open.founding.as_mut().filter(|_| group.is_some()) {
+                    founding.note_group(from.uuid);
+                }
                 open.election.handle_message(&mut context(io), (from, group), message);
                 if open.election.voters().contains(&from.uuid) {
                     open.remember(from.uuid, from.addr);
@@ -177,9 +180,9 @@ impl Elections {
     }
 
     /// Notes a packet from `addr`, or a "port unreachable", for a voter that waits for its seeds.
-    pub(super) fn note_address(&mut self, swim: &Swim, addr: SocketAddrV4) {
+    pub(super) fn note_address(&mut self, swim: &Swim, addr: SocketAddrV4, sender: Option<Uuid>) {
         for founding in self.open.values_mut().filter_map(|open| open.founding.as_mut()) {
-            founding.note_address(swim, addr);
+            founding.note_address(swim, addr, sender);
         }
     }
 

@@ -1,8 +1,8 @@
 //! Makes sure that no group of its name exists, before blank voters found one.
 //!
 //! A voter without a record cannot tell a first start from a lost disk or a mistyped list. So it
-//! asks every native member. The only voter of a list has no fellows to tell it that it is cut off,
-//! so it also waits until each seed has answered or shown a closed port.
+//! waits for its seeds, and asks every native member. Voters that have met their fellows give up on
+//! the silent ones after a while. The only voter of a list may simply be cut off, and never does.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv4Addr, SocketAddrV4};
@@ -16,12 +16,12 @@ use crate::{Endpoint, Time};
 
 /// Rounds of questions start this far apart, and the pause doubles up to the longest.
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
-const LONGEST_PAUSE: Duration = Duration::from_millis(200);
-/// A member that has not answered for this long counts as out of reach.
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
-
-/// A program may give its seeds just after it opens the election, so the only voter asks this long.
-const SOLE_VOTER_DELAY: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+/// When voters that may give up on silent seeds and members do so.
+const TIMEOUT: Duration = Duration::from_secs(2);
+/// The only voter also listens for a lease, up to this long. It may be the others' one seed, and
+/// then hears of its group only from their renewals.
+const LONGEST_LISTENING: Duration = Duration::from_secs(1);
 
 /// What a round has found.
 pub(super) enum Verdict {
@@ -32,15 +32,15 @@ pub(super) enum Verdict {
 
 #[derive(Default)]
 pub(super) struct Founding {
-    /// The addresses of seeds that have answered, or shown a closed port.
-    heard: BTreeSet<SocketAddrV4>,
-    /// The seeds that have done neither, as of the last round.
-    silent_seeds: Vec<Endpoint>,
+    /// The addresses of seeds that have answered, with their UUIDs, or shown a closed port.
+    seeds: BTreeMap<SocketAddrV4, Option<Uuid>>,
     /// The members that know no group, each with the number of live native members that it lists.
     answers: BTreeMap<Uuid, usize>,
     /// A member that knows one. That is final, even if the member then goes away.
     witness: Option<Uuid>,
-    asking_since: Option<Time>,
+    /// The seeds and members that the last round waited for.
+    awaited: Vec<String>,
+    started_at: Option<Time>,
     pause: Duration,
     ask_at: Time,
 }
@@ -54,20 +54,22 @@ impl Founding {
         self.witness.is_some()
     }
 
-    /// Notes a packet from `addr`, or a "port unreachable".
-    pub fn note_address(&mut self, swim: &Swim, addr: SocketAddrV4) {
+    /// Notes a packet from `addr` and its sender, or a "port unreachable".
+    pub fn note_address(&mut self, swim: &Swim, addr: SocketAddrV4, sender: Option<Uuid>) {
         // A socket on 0.0.0.0 answers from 127.0.0.1 whichever loopback address it was asked at.
         let is_same = |seed: &SocketAddrV4| {
             let alias = SocketAddrV4::new(Ipv4Addr::LOCALHOST, seed.port());
             addr == *seed || seed.ip().is_loopback() && addr == alias
         };
-        self.heard.extend(swim.seed_addrs().filter(is_same));
+        self.seeds.extend(swim.seed_addrs().filter(is_same).map(|seed| (seed, sender)));
     }
 
-    pub fn note_answer(&mut self, swim: &Swim, from: Uuid, exists: bool, natives: usize) {
-        if exists {
-            self.witness = Some(from);
-        } else if swim.table().get(from).is_some() {
+    pub fn note_group(&mut self, witness: Uuid) {
+        self.witness = Some(witness);
+    }
+
+    pub fn note_no_group(&mut self, swim: &Swim, from: Uuid, natives: usize) {
+        if swim.table().get(from).is_some() {
             self.answers.insert(from, natives);
         }
     }
@@ -76,36 +78,42 @@ impl Founding {
     pub fn run_round(&mut self, now: Time, swim: &mut Swim, election: &Election) -> Verdict {
         self.pause = (self.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
         self.ask_at = now + self.pause;
-        if election.voters().len() == 1 && !election.options().found {
-            self.greet_silent_seeds(swim);
-        }
+        let is_told_to = election.options().found;
+        let seeds = if is_told_to { Vec::new() } else { self.greet_silent_seeds(swim) };
+        // A seed's members are listed here only once each has answered a ping. So one that lists
+        // more than this table does is asked again.
         let (me, natives) = (swim.own().member.uuid, swim.table().natives());
-        let is_awaited = |id: &Uuid| *id != me && !self.answers.contains_key(id);
-        let awaited: Vec<Uuid> = natives.iter().copied().filter(is_awaited).collect();
-        if !self.silent_seeds.is_empty() {
-            self.asking_since = None;
-            return Verdict::Ask(awaited);
-        }
-        // The members of a seed's table are listed here only once each has answered a ping.
-        let has_whole_table = (swim.has_joined() || swim.table().len() == 1)
-            && self.answers.values().all(|&count| count <= natives.len());
-        let asked_for = now - *self.asking_since.get_or_insert(now);
-        let is_early = election.voters().len() == 1 && asked_for < SOLE_VOTER_DELAY;
-        if awaited.is_empty() && has_whole_table && !is_early || asked_for >= ANSWER_TIMEOUT {
-            Verdict::Found
-        } else {
-            Verdict::Ask(awaited)
-        }
+        let has_answered = |id| self.answers.get(id).is_some_and(|&count| count <= natives.len());
+        let members: Vec<Uuid> =
+            natives.iter().filter(|&id| *id != me && !has_answered(id)).copied().collect();
+        self.awaited = seeds.iter().map(Endpoint::to_string).collect();
+        self.awaited.extend(members.iter().take(3).map(Uuid::to_string));
+
+        let waited = now - *self.started_at.get_or_insert(now);
+        let may_found = match election.voters().len() == 1 && !is_told_to {
+            true => self.awaited.is_empty() && waited >= election.lease().min(LONGEST_LISTENING),
+            false => self.awaited.is_empty() || waited >= TIMEOUT,
+        };
+        if may_found { Verdict::Found } else { Verdict::Ask(members) }
     }
 
-    fn greet_silent_seeds(&mut self, swim: &mut Swim) {
-        let own = swim.own().member.addr;
-        let is_silent = |addr: &SocketAddrV4| *addr != own && !self.heard.contains(addr);
+    /// Pings the seeds that have neither shown a closed port nor let this node join, and returns them.
+    fn greet_silent_seeds(&self, swim: &mut Swim) -> Vec<Endpoint> {
+        let own = &swim.own().member;
+        let is_silent = |addr: &SocketAddrV4| match self.seeds.get(addr) {
+            _ if *addr == own.addr => false,
+            Some(&Some(id)) => {
+                id != own.uuid && !(swim.has_joined() && swim.table().get(id).is_some())
+            }
+            Some(None) => false,
+            None => true,
+        };
         let silent =
             swim.seeds().filter(|(_, addrs)| addrs.is_empty() || addrs.iter().any(is_silent));
-        self.silent_seeds = silent.map(|(endpoint, _)| endpoint.clone()).collect();
-        let addrs: Vec<_> = swim.seed_addrs().filter(is_silent).collect();
+        let silent = silent.map(|(endpoint, _)| endpoint.clone()).collect();
+        let addrs: BTreeSet<_> = swim.seed_addrs().filter(is_silent).collect();
         addrs.into_iter().for_each(|addr| swim.greet(addr));
+        silent
     }
 
     /// Why this voter founds no group, in words for an operator.
@@ -116,12 +124,11 @@ impl Founding {
                  that group's voters or, to start afresh, restart that member and then this one"
             ));
         }
-        let seeds: Vec<_> = self.silent_seeds.iter().map(Endpoint::to_string).collect();
-        (!seeds.is_empty()).then(|| {
+        (!self.awaited.is_empty()).then(|| {
             format!(
-                "this voter has no record, and founds a group only when each seed has answered or \
-                 shown a closed port, which these have not: {}. If no group exists, set `found`",
-                seeds.join(", ")
+                "this voter has no record, and founds a group only when its seeds and members have \
+                 said that none exists. It waits for {}. If there is no group, set `found`",
+                self.awaited.join(", ")
             )
         })
     }

@@ -113,8 +113,9 @@ impl Machine {
         let (mut scratch, io) = (std::mem::take(&mut self.scratch), &mut self.io);
         match io.transport.receive(io.now, sender, datagram, &mut scratch, &mut io.journal) {
             Some(Arrival::Packet(packet)) => {
-                self.elections.note_address(&self.swim, sender);
-                self.elections.note_address(&self.swim, packet.origin);
+                for addr in [sender, packet.origin] {
+                    self.elections.note_address(&self.swim, addr, Some(packet.body.source));
+                }
                 self.dispatch(&packet);
             }
             Some(Arrival::Knock(_)) if self.routing.overlay().is_some() => {}
@@ -162,7 +163,7 @@ impl Machine {
     pub fn handle_unreachable(&mut self, addr: SocketAddrV4) {
         if !self.has_quit && !self.watchdog.is_stalled() {
             self.swim.handle_unreachable(&mut self.io, addr);
-            self.elections.note_address(&self.swim, addr);
+            self.elections.note_address(&self.swim, addr, None);
             self.routing.handle_unreachable(&mut self.io, addr);
         }
     }

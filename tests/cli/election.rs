@@ -123,7 +123,7 @@ fn the_only_voter_waits_for_a_silent_seed_unless_it_is_told_to_found() {
             format!("--name {name} --voters {name} --state-dir {name} --join {seed} {flags}");
         place.start(name, &format!("swimring agent --bind 127.0.0.1:0 --lease 0.2 {line}"))
     };
-    start("a", "").wait_for(&format!("which these have not: {seed}"));
+    start("a", "").wait_for(&format!("It waits for {seed}"));
     start("b", "--found").wait_for("term 1");
 }
 

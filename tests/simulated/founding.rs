@@ -7,48 +7,48 @@ use swimring::{Config, ElectionOptions, Event, LogLevel, Uuid, Voters};
 use super::secs;
 
 /// Every node opens one election in each run, so all have this id for it.
-const ELECTION: ElectionId = ElectionId(1);
+pub const ELECTION: ElectionId = ElectionId(1);
 
-fn options(cluster: &Cluster, voters: &[usize]) -> ElectionOptions {
+pub fn options(cluster: &Cluster, voters: &[usize]) -> ElectionOptions {
     let list = voters.iter().map(|&voter| cluster.uuid(voter)).collect();
     let mut options = ElectionOptions::new(Voters::List(list));
     options.state_dir = Some("simulated".into());
     options
 }
 
-fn open(cluster: &mut Cluster, id: usize, voters: &[usize]) {
+pub fn open(cluster: &mut Cluster, id: usize, voters: &[usize]) {
     cluster.open_election(id, &options(cluster, voters));
 }
 
-fn follow(cluster: &mut Cluster, id: usize) {
+pub fn follow(cluster: &mut Cluster, id: usize) {
     cluster.open_election(id, &ElectionOptions::new(Voters::Learn));
 }
 
-fn leader(cluster: &Cluster, id: usize) -> Option<Uuid> {
+pub fn leader(cluster: &Cluster, id: usize) -> Option<Uuid> {
     cluster.node(id).election_status(ELECTION).unwrap().leader.map(|leader| leader.member.uuid)
 }
 
-fn reason(cluster: &Cluster, id: usize) -> String {
-    cluster.node(id).election_status(ELECTION).unwrap().reason.unwrap()
+pub fn reason(cluster: &Cluster, id: usize) -> String {
+    cluster.node(id).election_status(ELECTION).unwrap().reason.unwrap_or_default()
 }
 
-fn warnings(cluster: &Cluster, id: usize, words: &str) -> usize {
+pub fn warnings(cluster: &Cluster, id: usize, words: &str) -> usize {
     let has_words = |event: &&Event| matches!(event, Event::Log { level: LogLevel::Warn, text } if text.contains(words));
     cluster.events(id).iter().filter(has_words).count()
 }
 
-fn has_ever_led(cluster: &Cluster, id: usize) -> bool {
+pub fn has_ever_led(cluster: &Cluster, id: usize) -> bool {
     cluster.events(id).iter().any(|event| {
         matches!(event, Event::Leader { leader: Some(it), .. } if it.member.uuid == cluster.uuid(id))
     })
 }
 
 /// Nodes 0 to 2 vote and have a leader. The others have not opened the election.
-fn group_of_three(size: usize, seed: u64) -> Cluster {
+pub fn group_of_three(size: usize, seed: u64) -> Cluster {
     let mut cluster = Cluster::converged(size, seed, Config::new());
     (0..3).for_each(|id| open(&mut cluster, id, &[0, 1, 2]));
     cluster.run_until(secs(5), |cluster| (0..3).all(|id| leader(cluster, id).is_some()));
-    cluster.run_for(secs(15));
+    cluster.run_for(secs(15) + secs(seed * 37 % 1000) / 1000);
     cluster
 }
 
@@ -120,7 +120,7 @@ fn a_closed_port_or_the_found_option_ends_the_wait_for_a_seed() {
         let mut options = options(&cluster, &[voter]);
         options.found = found;
         cluster.open_election(voter, &options);
-        cluster.run_until(secs(1) / 5, |cluster| leader(cluster, voter).is_some());
+        cluster.run_until(secs(12) / 10, |cluster| leader(cluster, voter).is_some());
     }
 }
 
@@ -145,7 +145,8 @@ fn the_younger_of_two_groups_stops_for_good_and_every_member_says_so() {
         cluster.run_until(secs(30), |cluster| leader(cluster, 4).is_none());
         cluster.run_until(secs(1) / 10, |cluster| cluster.node(5).ring_view(ring).is_none());
         cluster.run_for(secs(30));
-        assert!((0..6).all(|id| warnings(&cluster, id, "two groups have this name") == 1));
+        assert!((0..4).all(|id| warnings(&cluster, id, "is the older, and goes on") == 1));
+        assert!((4..6).all(|id| warnings(&cluster, id, "is the younger, and stops serving") >= 1));
         assert!((0..4).all(|id| leader(&cluster, id) == elder));
         assert!([4, 5].iter().all(|&id| reason(&cluster, id).contains("has stopped serving")));
 

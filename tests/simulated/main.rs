@@ -3,6 +3,7 @@
 mod detection;
 mod election;
 mod founding;
+mod group_identity;
 mod healing;
 mod identity;
 mod ring;

@@ -32,7 +32,7 @@ fn records_from_before_ids_get_one_id_through_any_faults() {
         }
         world.heal();
         world.run_for(LEASE * 10);
-        assert_eq!(common_group(&mut world).founded_at, 0, "it is older than any new group");
+        assert!(common_group(&mut world).predates_ids());
     });
 }
 
