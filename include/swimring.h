@@ -783,10 +783,16 @@ enum swimring_status swimring_config_set_heartbeat_rate(struct swimring_config *
                                                         double seconds);
 
 /**
- * A silent member is suspected after two of these and dead after five; 30 by default.
+ * A silent member is suspected after two of these and dead after five. By default it is 1 for native
+ * members, and 30 for stock ones and for those not heard from yet.
  */
 enum swimring_status swimring_config_set_ack_timeout(struct swimring_config *config,
                                                      double seconds);
+
+/**
+ * Takes back a running node's `ack_timeout`, so that the default holds.
+ */
+enum swimring_status swimring_config_set_auto_ack_timeout(struct swimring_config *config);
 
 /**
  * Sets how long the host may go without polling the inbox before the node stops answering for it.

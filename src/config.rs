@@ -38,7 +38,8 @@ pub struct Config {
     pub(crate) advertise_uri: Option<Endpoint>,
     pub(crate) generation: Option<u64>,
     pub(crate) heartbeat_rate: Option<Duration>,
-    pub(crate) ack_timeout: Option<Duration>,
+    /// `Some(None)` goes back to the default.
+    pub(crate) ack_timeout: Option<Option<Duration>>,
     pub(crate) gc_mode: Option<GcMode>,
     pub(crate) seeds: Option<Vec<Endpoint>>,
     pub(crate) cluster: Option<String>,
@@ -81,9 +82,15 @@ impl Config {
         Config { heartbeat_rate: Some(period), ..self }
     }
 
-    /// A silent member is suspected after two of these and dead after five; 30 s by default.
+    /// A silent member is suspected after two of these and dead after five. By default it is 1 s for
+    /// native members, and 30 s for stock ones and for those not heard from yet.
     pub fn ack_timeout(self, timeout: Duration) -> Config {
-        Config { ack_timeout: Some(timeout), ..self }
+        Config { ack_timeout: Some(Some(timeout)), ..self }
+    }
+
+    /// Takes back a running node's [`ack_timeout`](Self::ack_timeout), so that the default holds.
+    pub fn auto_ack_timeout(self) -> Config {
+        Config { ack_timeout: Some(None), ..self }
     }
 
     /// Whether dead members are dropped.
@@ -136,7 +143,7 @@ impl Config {
     pub(crate) fn check(&self) -> Result<()> {
         let timers = [
             ("heartbeat_rate", self.heartbeat_rate),
-            ("ack_timeout", self.ack_timeout),
+            ("ack_timeout", self.ack_timeout.flatten()),
             ("stall_limit", self.stall_limit),
         ];
         if let Some((name, _)) = timers.iter().find(|(_, timer)| *timer == Some(Duration::ZERO)) {

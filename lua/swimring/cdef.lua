@@ -204,6 +204,7 @@ enum swimring_status swimring_config_set_heartbeat_rate(struct swimring_config *
                                                         double seconds);
 enum swimring_status swimring_config_set_ack_timeout(struct swimring_config *config,
                                                      double seconds);
+enum swimring_status swimring_config_set_auto_ack_timeout(struct swimring_config *config);
 enum swimring_status swimring_config_set_stall_limit(struct swimring_config *config,
                                                      double seconds);
 enum swimring_status swimring_config_set_gc_mode(struct swimring_config *config, bool is_on);

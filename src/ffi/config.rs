@@ -116,13 +116,22 @@ pub extern "C" fn swimring_config_set_heartbeat_rate(
     set(config, |config| Ok(config.heartbeat_rate(args::duration(seconds, "heartbeat_rate")?)))
 }
 
-/// A silent member is suspected after two of these and dead after five; 30 by default.
+/// A silent member is suspected after two of these and dead after five. By default it is 1 for native
+/// members, and 30 for stock ones and for those not heard from yet.
 #[unsafe(no_mangle)]
 pub extern "C" fn swimring_config_set_ack_timeout(
     config: Option<&mut swimring_config>,
     seconds: f64,
 ) -> swimring_status {
     set(config, |config| Ok(config.ack_timeout(args::duration(seconds, "ack_timeout")?)))
+}
+
+/// Takes back a running node's `ack_timeout`, so that the default holds.
+#[unsafe(no_mangle)]
+pub extern "C" fn swimring_config_set_auto_ack_timeout(
+    config: Option<&mut swimring_config>,
+) -> swimring_status {
+    set(config, |config| Ok(config.auto_ack_timeout()))
 }
 
 /// Sets how long the host may go without polling the inbox before the node stops answering for it.

@@ -1,5 +1,6 @@
 //! Connects one machine to its sockets, its clock and its inbox.
 
+use std::io::ErrorKind;
 use std::net::SocketAddrV4;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicBool;
@@ -101,12 +102,13 @@ impl State {
         let mut has_more = false;
         for socket in ports.sockets() {
             let errors = std::iter::from_fn(|| socket.take_error());
-            for (addr, is_refused) in
-                errors.take(if readiness == Readiness::Errors { BATCH } else { 0 })
+            for (addr, error) in errors.take(if readiness == Readiness::Errors { BATCH } else { 0 })
             {
                 has_more = true;
-                if is_refused {
-                    machine.handle_unreachable(addr);
+                match error {
+                    ErrorKind::ConnectionRefused => machine.handle_unreachable(addr),
+                    ErrorKind::HostUnreachable => machine.handle_host_unreachable(addr),
+                    _ => {}
                 }
             }
             let mut is_first = true;
@@ -124,7 +126,7 @@ impl State {
             has_more |= match socket.receive(handle) {
                 Ok(count) => count == BATCH,
                 // The error that an earlier datagram drew stood in front of the queue.
-                Err(error) => error.kind() != std::io::ErrorKind::WouldBlock,
+                Err(error) => error.kind() != ErrorKind::WouldBlock,
             };
         }
         has_more

@@ -1,4 +1,4 @@
-//! A non-blocking UDP socket that sends and receives in batches, and reports closed ports.
+//! A non-blocking UDP socket that sends and receives in batches, and reports ICMP errors.
 #![allow(unsafe_code)]
 
 use std::cell::RefCell;
@@ -85,9 +85,8 @@ impl Batch {
 impl Socket {
     /// A shared address can be bound by several sockets, which all get its broadcasts.
     pub fn bind(addr: SocketAddrV4, is_shared: bool) -> io::Result<Socket> {
-        let socket = socket2::Socket::new(Domain::IPV4, Type::DGRAM.nonblocking(), None)?;
+        let socket = open()?;
         socket.set_reuse_address(is_shared)?;
-        socket.set_broadcast(true)?;
         socket.set_recv_buffer_size(KERNEL_BUFFER)?;
         socket.set_send_buffer_size(KERNEL_BUFFER)?;
         set_option(&socket, libc::SOL_IP, libc::IP_RECVERR, 1)?;
@@ -136,7 +135,7 @@ impl Socket {
         mut runs: impl Iterator<Item = Run<'a>> + Clone,
         mut failed: impl FnMut(Run<'a>, io::Error),
     ) {
-        let mut batch = Batch::new();
+        let (mut batch, mut overflow) = (Batch::new(), None);
         loop {
             let (in_batch, mut count) = (runs.clone(), 0);
             for run in runs.by_ref().take(BATCH) {
@@ -145,12 +144,18 @@ impl Socket {
             }
             let (mut sent, mut tries) = (0, 0);
             while sent < count {
-                let (fd, headers) = (self.inner.as_raw_fd(), batch.link(count).wrapping_add(sent));
+                let fd = overflow.as_ref().unwrap_or(&self.inner).as_raw_fd();
+                let headers = batch.link(count).wrapping_add(sent);
                 // SAFETY: headers `sent..count` point at addresses and cuts in `batch`, and at
                 // datagrams that outlive this function. The kernel only reads those.
                 match check(unsafe { libc::sendmmsg(fd, headers, (count - sent) as _, 0) }) {
                     Ok(more) => (sent, tries) = (sent + more, 0),
-                    Err(_) if tries + 1 < SEND_TRIES => tries += 1,
+                    Err(error) if tries + 1 < SEND_TRIES => {
+                        tries += 1;
+                        if error.kind() == io::ErrorKind::WouldBlock {
+                            overflow = self.open_overflow().ok();
+                        }
+                    }
                     Err(error) => {
                         failed(in_batch.clone().nth(sent).expect("it is in the batch"), error);
                         (sent, tries) = (sent + 1, 0);
@@ -163,8 +168,18 @@ impl Socket {
         }
     }
 
-    /// Takes the next queued error: the destination that drew it, and whether its port is closed.
-    pub fn take_error(&self) -> Option<(SocketAddrV4, bool)> {
+    /// A short-lived socket for what does not fit the send buffer. Datagrams that wait for ARP stay
+    /// charged to that buffer for seconds, so a few absent hosts would block all the others. The
+    /// kernel still bounds what waits for each host and device, and peers answer to the address in
+    /// the packet, not to its source port.
+    fn open_overflow(&self) -> io::Result<socket2::Socket> {
+        let socket = open()?;
+        socket.bind(&SocketAddrV4::new(*self.local_addr()?.ip(), 0).into())?;
+        Ok(socket)
+    }
+
+    /// Takes the next queued error, with the destination that drew it.
+    pub fn take_error(&self) -> Option<(SocketAddrV4, io::ErrorKind)> {
         let (mut batch, mut control) = (Batch::new(), [0u64; 16]);
         batch.link(1);
         let header = &mut batch.headers[0].msg_hdr;
@@ -173,17 +188,18 @@ impl Socket {
         // SAFETY: the header points at `batch`'s first address, at an empty buffer and at `control`,
         // which is aligned for a `cmsghdr`. A message of this level and type holds a
         // `sock_extended_err`, and `control` has room for it.
-        let is_refused = unsafe {
+        let errno = unsafe {
             check(libc::recvmsg(self.inner.as_raw_fd(), header, libc::MSG_ERRQUEUE) as c_int)
                 .ok()?;
-            libc::CMSG_FIRSTHDR(header).as_ref().is_some_and(|message| {
+            libc::CMSG_FIRSTHDR(header).as_ref().and_then(|message| {
                 let error =
                     libc::CMSG_DATA(header.msg_control.cast()).cast::<libc::sock_extended_err>();
-                (message.cmsg_level, message.cmsg_type) == (libc::SOL_IP, libc::IP_RECVERR)
-                    && error.read_unaligned().ee_errno == libc::ECONNREFUSED as u32
+                ((message.cmsg_level, message.cmsg_type) == (libc::SOL_IP, libc::IP_RECVERR))
+                    .then(|| error.read_unaligned().ee_errno as c_int)
             })
         };
-        Some((from_c(batch.addrs[0]), is_refused))
+        let kind = |errno| io::Error::from_raw_os_error(errno).kind();
+        Some((from_c(batch.addrs[0]), errno.map_or(io::ErrorKind::Other, kind)))
     }
 }
 
@@ -191,6 +207,12 @@ impl AsFd for Socket {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.inner.as_fd()
     }
+}
+
+fn open() -> io::Result<socket2::Socket> {
+    let socket = socket2::Socket::new(Domain::IPV4, Type::DGRAM.nonblocking(), None)?;
+    socket.set_broadcast(true)?;
+    Ok(socket)
 }
 
 fn set_option(socket: &socket2::Socket, level: c_int, name: c_int, value: c_int) -> io::Result<()> {

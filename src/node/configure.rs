@@ -38,7 +38,7 @@ impl Machine {
         }
         let (old, bounded) = (swim.timing(), |timer: Duration| timer.clamp(MIN_TIMER, MAX_TIMER));
         let heartbeat = config.heartbeat_rate.map_or(old.heartbeat, bounded);
-        let ack_timeout = config.ack_timeout.map_or(old.ack_timeout, bounded);
+        let ack_timeout = config.ack_timeout.map_or(old.ack_timeout, |given| given.map(bounded));
         swim.set_timing(io.now, Timing { heartbeat, ack_timeout });
         if let Some(mode) = config.gc_mode {
             swim.set_collects_dead(mode == GcMode::On);

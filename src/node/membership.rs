@@ -46,7 +46,11 @@ impl Machine {
         if uuid.is_nil() {
             return Err(Error::invalid("the nil UUID names no member"));
         }
-        self.swim.add_member(&mut self.io, uuid, reachable(addr)?)
+        // As in Tarantool, port 0 is accepted. Such an entry waits for the member to make contact.
+        if addr.port() != 0 || addr.ip().is_unspecified() {
+            reachable(addr)?;
+        }
+        self.swim.add_member(&mut self.io, uuid, addr)
     }
 
     /// Drops a member from this table only.

@@ -168,6 +168,13 @@ impl Machine {
         }
     }
 
+    /// Takes the news that a datagram to `addr` drew "host unreachable".
+    pub fn handle_host_unreachable(&mut self, addr: SocketAddrV4) {
+        if !self.has_quit && !self.watchdog.is_stalled() {
+            self.swim.handle_host_unreachable(&mut self.io, addr);
+        }
+    }
+
     /// Does whatever is due. Datagrams that have arrived should be handled first: they may be the
     /// acks that a timer is about to miss.
     pub fn handle_timeout(&mut self) {

@@ -15,7 +15,7 @@ use crate::calls::check_size;
 use crate::io::{Io, Peer};
 use crate::limits::{MAX_KEY, MAX_OVERLAY_OWNERS, MAX_POINTS};
 use crate::link::{MessageId, Outcome};
-use crate::swim::Swim;
+use crate::swim::{Entry, Swim};
 use crate::time::Time;
 use crate::transport::DropReason;
 use crate::{Changes, Error, Event, Kind, Member, RequestId, Result, Service, Stats};
@@ -170,7 +170,8 @@ impl Routing {
             Directory::Table(table) => table.claims.claim(io.now, me, self.points.unwrap_or(0)),
             Directory::Overlay(node) => node.step(io, |overlay, step| {
                 let timing = swim.timing();
-                overlay.set_timing(step, overlay::Timing::new(timing.heartbeat, timing.pause()));
+                let patience = timing.pause(Kind::Native);
+                overlay.set_timing(step, overlay::Timing::new(timing.heartbeat, patience));
                 overlay.set_seeds(step.now, swim.seed_addrs(), swim.has_unresolved_seeds());
                 overlay.rename(step, Contact::new(me.uuid, me.addr));
             }),
@@ -207,8 +208,10 @@ impl Routing {
     fn follow(&mut self, io: &Io, swim: &Swim, uuid: Uuid) {
         let Directory::Table(table) = &mut self.directory else { return };
         let is_followed = self.has_opened && uuid != io.me().uuid;
-        match swim.table().get(uuid).filter(|e| is_followed && e.is_live() && e.kind != Kind::Stock)
-        {
+        let can_answer = |entry: &&Entry| {
+            entry.is_live() && entry.kind != Kind::Stock && entry.member.addr.port() != 0
+        };
+        match swim.table().get(uuid).filter(|entry| is_followed && can_answer(entry)) {
             Some(entry) => table.claims.track(io.now, Owner { uuid, addr: entry.member.addr }),
             None => table.claims.forget(uuid),
         }

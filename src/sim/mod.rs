@@ -32,12 +32,15 @@ use crate::{Changes, Config, ElectionOptions, Event, Time};
 
 /// What a paused node's socket holds before it overflows.
 const SOCKET_QUEUE: usize = 256;
+/// The port of a host's first node. Any other node has this plus its id.
+const PORT: u16 = 3301;
 /// The wall clock when a run starts.
 const EPOCH: Duration = Duration::from_secs(1_800_000_000);
 
 enum Input {
     Datagram(SocketAddrV4, Vec<u8>),
     Unreachable(SocketAddrV4),
+    HostUnreachable(SocketAddrV4),
 }
 
 /// What is at an address.
@@ -107,14 +110,22 @@ impl Cluster {
         self.rng.random_range(0..bound)
     }
 
-    /// The address of node `id`, whether it has been added or not.
+    /// The address of node `id`, whether it has been added or not, if it has a host of its own.
     pub fn addr(id: usize) -> SocketAddrV4 {
-        SocketAddrV4::new(Ipv4Addr::from_bits(0x0a00_0001 + id as u32), 3301)
+        SocketAddrV4::new(Ipv4Addr::from_bits(0x0a00_0001 + id as u32), PORT)
+    }
+
+    /// Like [`Cluster::addr`], also for a node that shares a host.
+    pub fn addr_of(&self, id: usize) -> SocketAddrV4 {
+        self.hosts.get(id).map_or(Cluster::addr(id), |host| host.addr)
     }
 
     fn id_at(&self, addr: SocketAddrV4) -> Option<usize> {
-        let id = addr.ip().to_bits().wrapping_sub(0x0a00_0001) as usize;
-        (id < self.hosts.len() && addr == Cluster::addr(id)).then_some(id)
+        let id = match addr.port() {
+            PORT => addr.ip().to_bits().wrapping_sub(0x0a00_0001) as usize,
+            port => port.wrapping_sub(PORT).into(),
+        };
+        (self.hosts.get(id)?.addr == addr).then_some(id)
     }
 
     fn boot(&mut self, id: usize) {
@@ -244,6 +255,9 @@ impl Cluster {
                         machine.at(self.now).handle_datagram(from, &bytes)
                     }
                     Input::Unreachable(addr) => machine.at(self.now).handle_unreachable(addr),
+                    Input::HostUnreachable(addr) => {
+                        machine.at(self.now).handle_host_unreachable(addr)
+                    }
                 }
                 self.flush(id);
             }

@@ -1,7 +1,7 @@
-//! The simulated wire: delay, loss, duplication and one-way cuts.
+//! The simulated wire: delay, loss, duplication, one-way cuts and ICMP errors.
 
-use std::collections::{BTreeMap, HashSet};
-use std::net::SocketAddrV4;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::net::{Ipv4Addr, SocketAddrV4};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -11,8 +11,14 @@ use rand::rngs::StdRng;
 use super::Input;
 use crate::Time;
 use crate::limits::MAX_PACKET_SIZE;
+use crate::time::Budget;
 
 const IP_AND_UDP_HEADERS: u64 = 28;
+/// Linux sends another host so many ICMP errors at once, and then one each `ICMP_INTERVAL`.
+const ICMP_BURST: u32 = 6;
+const ICMP_INTERVAL: Duration = Duration::from_secs(1);
+/// How long Linux tries to resolve an address before it reports "host unreachable".
+const ARP_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// One datagram on the wire.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,6 +55,10 @@ pub struct Network {
     pub(super) cuts: HashSet<(SocketAddrV4, SocketAddrV4)>,
     /// Links on which a firewall answers "port unreachable".
     pub(super) rejections: HashSet<(SocketAddrV4, SocketAddrV4)>,
+    /// Links on which the sender's ARP requests go unanswered.
+    pub(super) arp_failures: HashSet<(SocketAddrV4, SocketAddrV4)>,
+    /// By the host that sends the errors and the one that gets them.
+    icmp_budgets: HashMap<(Ipv4Addr, Ipv4Addr), Budget<ICMP_BURST>>,
     in_flight: BTreeMap<(Time, u64), (SocketAddrV4, Input)>,
     sequence: u64,
     rng: StdRng,
@@ -64,6 +74,8 @@ impl Network {
             recording: None,
             cuts: HashSet::new(),
             rejections: HashSet::new(),
+            arp_failures: HashSet::new(),
+            icmp_budgets: HashMap::new(),
             in_flight: BTreeMap::new(),
             sequence: 0,
             rng,
@@ -78,6 +90,9 @@ impl Network {
             recording.push(datagram.clone());
         }
         let Datagram { from, to, bytes } = datagram;
+        if self.arp_failures.contains(&(from, to)) {
+            return self.schedule(now + ARP_TIMEOUT, from, Input::HostUnreachable(to));
+        }
         if self.rejections.contains(&(from, to)) {
             return self.refuse(now, to, from);
         }
@@ -88,15 +103,22 @@ impl Network {
     }
 
     pub(super) fn refuse(&mut self, now: Time, closed: SocketAddrV4, sender: SocketAddrV4) {
-        self.carry(now, closed, sender, Input::Unreachable(closed));
+        let budget = self.icmp_budgets.entry((*closed.ip(), *sender.ip())).or_default();
+        if closed.ip() == sender.ip() || budget.allows(now, ICMP_INTERVAL * ICMP_BURST) {
+            self.carry(now, closed, sender, Input::Unreachable(closed));
+        }
     }
 
     fn carry(&mut self, now: Time, from: SocketAddrV4, to: SocketAddrV4, input: Input) {
         if !self.cuts.contains(&(from, to)) && !self.rng.random_bool(self.loss) {
-            self.sequence += 1;
             let at = now + self.rng.random_range(self.delay.clone());
-            self.in_flight.insert((at, self.sequence), (to, input));
+            self.schedule(at, to, input);
         }
+    }
+
+    fn schedule(&mut self, at: Time, to: SocketAddrV4, input: Input) {
+        self.sequence += 1;
+        self.in_flight.insert((at, self.sequence), (to, input));
     }
 
     pub(super) fn next_arrival(&mut self, limit: Time) -> Option<(Time, SocketAddrV4, Input)> {

@@ -1,11 +1,12 @@
 //! What a scenario does to a cluster, and asks of it.
 
+use std::net::SocketAddrV4;
 use std::time::Duration;
 
 use rand::RngExt;
 use uuid::Uuid;
 
-use super::{Cluster, Datagram, Host, Input, Process};
+use super::{Cluster, Datagram, Host, Input, PORT, Process};
 use crate::node::Machine;
 use crate::{Config, Event, Member, Status, Time};
 
@@ -28,9 +29,19 @@ impl Cluster {
 
     /// Like [`Cluster::add`], with options of its own.
     pub fn add_with(&mut self, change: impl FnOnce(Config) -> Config) -> usize {
+        self.add_at(Cluster::addr(self.hosts.len()), change)
+    }
+
+    /// Like [`Cluster::add`], on the host of node `neighbour`.
+    pub fn add_beside(&mut self, neighbour: usize) -> usize {
+        let port = PORT + self.hosts.len() as u16;
+        self.add_at(SocketAddrV4::new(*self.hosts[neighbour].addr.ip(), port), |config| config)
+    }
+
+    fn add_at(&mut self, addr: SocketAddrV4, change: impl FnOnce(Config) -> Config) -> usize {
         let (id, uuid) = (self.hosts.len(), Uuid::from_u128(self.rng.random()));
         let config = change(self.config.clone().uuid(uuid).seeds([Cluster::addr(0).into()]));
-        let (process, addr, wake_at) = (Process::Crashed, Cluster::addr(id), Time::NEVER);
+        let (process, wake_at) = (Process::Crashed, Time::NEVER);
         self.hosts.push(Host {
             process,
             config,
@@ -55,7 +66,7 @@ impl Cluster {
         (0..self.hosts.len()).filter(is_running).collect()
     }
 
-    /// Ends a process. Its host answers "port unreachable".
+    /// Ends a process. Its host answers "port unreachable", as often as Linux does.
     pub fn crash(&mut self, id: usize) {
         self.hosts[id].process = Process::Crashed;
     }
@@ -103,7 +114,7 @@ impl Cluster {
         match std::mem::replace(&mut host.process, Process::Crashed) {
             Process::Paused(machine, queue) => {
                 host.process = Process::Running(machine);
-                queue.into_iter().for_each(|input| self.deliver(Cluster::addr(id), input));
+                queue.into_iter().for_each(|input| self.deliver(self.addr_of(id), input));
                 self.flush(id);
             }
             other => host.process = other,
@@ -118,12 +129,17 @@ impl Cluster {
 
     /// Drops everything from one node to another, but not the other way.
     pub fn cut(&mut self, from: usize, to: usize) {
-        self.network.cuts.insert((Cluster::addr(from), Cluster::addr(to)));
+        self.network.cuts.insert((self.addr_of(from), self.addr_of(to)));
     }
 
     /// Like [`Cluster::cut`], but a firewall answers "port unreachable".
     pub fn reject(&mut self, from: usize, to: usize) {
-        self.network.rejections.insert((Cluster::addr(from), Cluster::addr(to)));
+        self.network.rejections.insert((self.addr_of(from), self.addr_of(to)));
+    }
+
+    /// Like [`Cluster::cut`], but the sender's kernel reports "host unreachable" three seconds later.
+    pub fn fail_arp(&mut self, from: usize, to: usize) {
+        self.network.arp_failures.insert((self.addr_of(from), self.addr_of(to)));
     }
 
     /// Cuts every link between `side` and the other nodes, both ways.
@@ -140,6 +156,7 @@ impl Cluster {
     pub fn heal(&mut self) {
         self.network.cuts.clear();
         self.network.rejections.clear();
+        self.network.arp_failures.clear();
         (self.network.loss, self.network.duplication) = (0.0, 0.0);
     }
 

@@ -100,8 +100,9 @@ impl Swim {
     /// Sends records with no claim to be fresh, which the receiver checks before it believes them.
     pub(super) fn tell(&self, io: &mut Io, to: Destination, records: &[Record]) {
         let mut body = self.body(io);
-        records.iter().for_each(|record| _ = body.record(record));
-        io.transport.send(io.now, to, &body.finish(), Channel::SWIM, &[]);
+        let has_port = |record: &&Record| record.addr.port() != 0;
+        records.iter().filter(has_port).for_each(|record| _ = body.record(record));
+        transmit(io, to, &body.finish(), &[]);
     }
 
     pub(super) fn send_note(&self, io: &mut Io, to: Destination, note: &Note) {
@@ -110,5 +111,13 @@ impl Swim {
 }
 
 pub(super) fn send(io: &mut Io, to: Destination, body: &[u8], note: &Note) {
-    io.transport.send(io.now, to, body, Channel::SWIM, &note.to_bytes());
+    transmit(io, to, body, &note.to_bytes());
+}
+
+/// `add_member` takes port 0, as Tarantool's does. Nothing can be sent there, and a stock proxy
+/// would log an error for each try.
+pub(super) fn transmit(io: &mut Io, to: Destination, body: &[u8], note: &[u8]) {
+    if to.addr.port() != 0 {
+        io.transport.send(io.now, to, body, Channel::SWIM, note);
+    }
 }

@@ -31,6 +31,7 @@ pub(super) struct Graveyard {
     lost: VecDeque<(Uuid, Kind)>,
     beats_between_seeks: u32,
     beats_to_seek: u32,
+    seek_at: Time,
 }
 
 impl Default for Graveyard {
@@ -42,6 +43,7 @@ impl Default for Graveyard {
             lost: VecDeque::new(),
             beats_between_seeks: 1,
             beats_to_seek: 0,
+            seek_at: Time::NEVER,
         }
     }
 }
@@ -49,6 +51,10 @@ impl Default for Graveyard {
 impl Graveyard {
     pub fn collects(&self) -> bool {
         self.collects
+    }
+
+    pub fn deadline(&self) -> Time {
+        self.seek_at
     }
 
     pub fn tombstone(&self, uuid: Uuid) -> Option<Record<'static>> {
@@ -92,11 +98,12 @@ impl Swim {
         if entry.member.status == Status::Dead {
             // Programs that poll the table rely on seeing a dead entry for as long as Tarantool
             // would show it, which is longer after a death that it would have found later.
+            let ack_timeout = timing.ack_timeout(Kind::Stock);
             let was_slow = was.is_some_and(|(status, lasted)| {
-                status == Status::Suspected && lasted >= timing.ack_timeout * 2
+                status == Status::Suspected && lasted >= ack_timeout * 2
             });
-            kept = kept.max(timing.ack_timeout * 2);
-            kept += if was_slow { Duration::ZERO } else { timing.pause() };
+            kept = kept.max(ack_timeout * 2);
+            kept += if was_slow { Duration::ZERO } else { timing.pause(Kind::Stock) };
             graveyard.lost.truncate(MAX_LOST - 1);
             graveyard.lost.push_front((uuid, entry.kind));
             (graveyard.beats_between_seeks, graveyard.beats_to_seek) = (2, 1);
@@ -119,8 +126,8 @@ impl Swim {
         }
     }
 
-    /// Now and then pings one lost member. One answer is enough to heal a split.
-    pub(super) fn seek_lost(&mut self, io: &mut Io) {
+    /// Decides whether a lost member is pinged in this heartbeat.
+    pub(super) fn schedule_seek(&mut self, io: &mut Io) {
         let graveyard = &mut self.graveyard;
         if graveyard.lost.is_empty() || graveyard.beats_to_seek > 0 {
             graveyard.beats_to_seek = graveyard.beats_to_seek.saturating_sub(1);
@@ -129,6 +136,20 @@ impl Swim {
         let beats = graveyard.beats_between_seeks;
         graveyard.beats_to_seek = io.rng.random_range(beats / 2..=beats);
         graveyard.beats_between_seeks = (beats * 2).min(MAX_BEATS_BETWEEN_SEEKS);
+        // On the heartbeat itself it would race the probes for the host's one ICMP error a second.
+        graveyard.seek_at = io.now + self.timing.pace() / 8;
+    }
+
+    /// Now and then pings one lost member. One answer is enough to heal a split.
+    pub(super) fn seek_lost(&mut self, io: &mut Io) {
+        let graveyard = &mut self.graveyard;
+        if graveyard.seek_at > io.now {
+            return;
+        }
+        graveyard.seek_at = Time::NEVER;
+        if graveyard.lost.is_empty() {
+            return;
+        }
         // Cubing favours the recently lost, who are the likeliest to be alive.
         let place = io.rng.random::<f64>().powi(3) * graveyard.lost.len() as f64;
         let (uuid, kind) = graveyard.lost[place as usize];

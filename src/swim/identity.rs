@@ -16,8 +16,7 @@ use crate::journal::Topic;
 use crate::time::{Budget, Time};
 use crate::transport::{Destination, Packet};
 use crate::wire::Record;
-use crate::wire::trailer::Channel;
-use crate::{Incarnation, Notice, Payload, Status};
+use crate::{Incarnation, Kind, Notice, Payload, Status};
 
 struct Rival {
     addr: SocketAddrV4,
@@ -106,7 +105,7 @@ impl Swim {
         let is_told =
             |entry: &&Entry| entry.member.uuid != self.me && entry.member.status != Status::Left;
         for entry in self.table.entries().filter(is_told).filter(|_| !self.has_yielded()) {
-            io.transport.send(io.now, entry.destination(), &body, Channel::SWIM, &[]);
+            compose::transmit(io, entry.destination(), &body, &[]);
         }
         self.set_status(io, self.me, Status::Left, Spread::No);
     }
@@ -160,8 +159,7 @@ impl Swim {
             if rival.ask_at <= io.now {
                 let age =
                     if rival.has_won { 0 } else { (io.now - identity.held_since).as_millis() };
-                rival.ask_at =
-                    io.now + if rival.has_won { timing.check() } else { timing.check() / 4 };
+                rival.ask_at = io.now + timing.check() / 4;
                 let to = Destination::native(self.me, rival.addr);
                 self.send_note(io, to, &Note::Rival(age as u64));
             }
@@ -206,7 +204,9 @@ impl Swim {
             }
         };
         self.report_rival(io, addr, yields);
-        let (gone_at, ask_at) = (io.now + self.timing.pause(), io.now + self.timing.check());
+        // It is asked as often as a probe is repeated, so that loss does not pass for its end.
+        let gone_at = io.now + self.timing.pause(Kind::Native);
+        let ask_at = io.now + self.timing.check().min(self.timing.retry(Kind::Native));
         self.identity.rival = yields.then_some(Rival { addr, gone_at, ask_at, has_won: true });
     }
 

@@ -132,7 +132,8 @@ impl Swim {
         match record.status {
             Status::Dead => {
                 // A suspicion that its subject has had time to refute, and has not.
-                let time_to_refute = self.timing.pace().min(self.timing.ack_timeout) / 4;
+                let time_to_refute =
+                    self.timing.pace().min(self.timing.ack_timeout(entry.kind)) / 4;
                 let is_expected = entry.member.status == Status::Suspected
                     && entry.member.incarnation == record.incarnation
                     && io.now - entry.since >= time_to_refute;

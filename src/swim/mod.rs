@@ -6,6 +6,7 @@
 mod check;
 mod compose;
 mod graveyard;
+mod host_scan;
 mod hunt;
 mod identity;
 mod join;
@@ -63,6 +64,7 @@ pub(crate) struct Swim {
     schedule: schedule::Schedule,
     prober: probe::Prober,
     refusals: refusal::Refusals,
+    host_scans: host_scan::HostScans,
     checks: check::Checks,
     news: news::News,
     sync: sync::Sync,
@@ -88,6 +90,7 @@ impl Swim {
             schedule: schedule::Schedule::new(io.now, unix_time),
             prober: Default::default(),
             refusals: Default::default(),
+            host_scans: Default::default(),
             checks: Default::default(),
             news: Default::default(),
             sync: sync::Sync::new(&mut io.rng),
@@ -160,13 +163,16 @@ impl Swim {
         if self.has_yielded() {
             return;
         }
+        // It goes first, so that its ping is the one to draw a host's next error.
+        self.continue_host_scans(io);
         self.probe_silent_partner(io);
         if let Some(round) = self.schedule.take_beat(io.now, self.timing) {
             self.probe_round(io, round);
             self.fetch_stock_payloads();
             self.drop_expired(io);
-            self.seek_lost(io);
+            self.schedule_seek(io);
         }
+        self.seek_lost(io);
         self.retry_probes(io);
         self.retry_refusals(io);
         self.retry_checks(io);
@@ -183,8 +189,10 @@ impl Swim {
         }
         let deadlines = [
             self.schedule.deadline(),
+            self.graveyard.deadline(),
             self.prober.deadline(),
             self.refusals.deadline(),
+            self.host_scans.deadline(),
             self.checks.deadline(),
             self.news.deadline(),
             self.sync.deadline(),
@@ -223,6 +231,10 @@ impl Swim {
         let old = self.table.put(entry);
         if kind == Kind::Stock && old.as_ref().is_none_or(|old| old.kind != kind) {
             self.meet_stock(uuid, addr);
+        }
+        // Our predecessor on this port. The ping comes back to us, which shows that it is gone.
+        if addr == io.me().addr && kind != Kind::Unknown {
+            self.probe(io, uuid);
         }
         let is_new_kind = old.as_ref().is_some_and(|old| old.kind != kind);
         let changes = match old {

@@ -29,9 +29,15 @@ pub(super) enum Note {
     /// Asks whether a member's port is closed.
     #[serde(rename = "a")]
     Ask(Uuid, Incarnation),
-    /// It is.
+    /// It is, or another member answers there.
     #[serde(rename = "r")]
     Refused(Uuid, Incarnation),
+    /// The sender cannot tell, because that member's host is unreachable.
+    #[serde(rename = "u")]
+    HostUnreachable(Uuid, Incarnation),
+    /// Answers a ping that named another member: the sender has that address now.
+    #[serde(rename = "m")]
+    Misdirected,
     /// To another holder of the sender's UUID: the sender has held it for so many milliseconds.
     #[serde(rename = "t")]
     Rival(u64),

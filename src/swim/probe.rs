@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddrV4;
+use std::time::Duration;
 
 use rand::RngExt;
 use uuid::Uuid;
@@ -27,7 +28,9 @@ const PROXIES: usize = 3;
 pub(super) struct Watch {
     pub incarnation: Incarnation,
     pub addr: SocketAddrV4,
+    kind: Kind,
     sent_at: Time,
+    is_repeated: bool,
     retry_at: Time,
     tries: u32,
     misses: u32,
@@ -43,7 +46,7 @@ pub(super) struct Prober {
 impl Prober {
     pub fn reschedule(&mut self, now: Time, timing: Timing) {
         for watch in self.watches.values_mut() {
-            watch.retry_at = watch.retry_at.min(now + timing.retry());
+            watch.retry_at = watch.retry_at.min(now + timing.retry(watch.kind));
         }
     }
 
@@ -73,10 +76,19 @@ impl Swim {
         };
         self.ping_member(io, entry, filling);
         self.counters.probes += 1;
-        let (incarnation, addr) = (entry.member.incarnation, entry.member.addr);
-        if self.prober.watches.get(&uuid).is_none_or(|watch| watch.incarnation != incarnation) {
-            let (sent_at, retry_at) = (io.now, io.now + self.timing.retry());
-            let watch = Watch { incarnation, addr, sent_at, retry_at, tries: 0, misses: 0 };
+        let (incarnation, addr, kind) = (entry.member.incarnation, entry.member.addr, entry.kind);
+        let is_outdated = |watch: &Watch| (watch.incarnation, watch.kind) != (incarnation, kind);
+        if self.prober.watches.get(&uuid).is_none_or(is_outdated) {
+            let watch = Watch {
+                incarnation,
+                addr,
+                kind,
+                sent_at: io.now,
+                is_repeated: false,
+                retry_at: io.now + self.timing.retry(kind),
+                tries: 0,
+                misses: 0,
+            };
             self.prober.watches.insert(uuid, watch);
         }
     }
@@ -96,7 +108,7 @@ impl Swim {
         let Some(watch) = self.prober.watches.remove(&uuid) else { return };
         // Acks carry no sequence number, so only one to a lone ping measures anything.
         let is_sample =
-            is_direct && watch.tries == 0 && io.now - watch.sent_at < self.timing.pace();
+            is_direct && !watch.is_repeated && io.now - watch.sent_at < self.timing.pace();
         if let Some(entry) = self.table.observations(uuid).filter(|_| is_sample) {
             let sample = ((io.now - watch.sent_at).as_micros() as u32).max(1);
             let old = Some(entry.round_trip_micros).filter(|&old| old > 0).unwrap_or(sample);
@@ -108,10 +120,9 @@ impl Swim {
         self.prober.last_ack.is_some()
     }
 
-    /// Whether a member's silence says something about that member, and not about us.
-    pub(super) fn can_hear(&self, now: Time) -> bool {
-        self.bystander_count() == 0
-            || self.prober.last_ack.is_some_and(|(at, _)| now - at <= self.timing.ack_timeout)
+    /// Whether a member's silence for `span` says something about that member, and not about us.
+    pub(super) fn can_hear(&self, now: Time, span: Duration) -> bool {
+        self.bystander_count() == 0 || self.prober.last_ack.is_some_and(|(at, _)| now - at <= span)
     }
 
     /// The live members besides us and the one in question.
@@ -126,7 +137,7 @@ impl Swim {
             if self.live_at(uuid, watch.incarnation).is_none() {
                 continue;
             }
-            let can_hear = self.can_hear(io.now);
+            let can_hear = self.can_hear(io.now, self.timing.ack_timeout(watch.kind));
             watch.tries += 1;
             // The first witnesses are pinged with the second try.
             watch.misses += u32::from(can_hear || watch.tries <= 2);
@@ -140,13 +151,23 @@ impl Swim {
                 self.set_status(io, uuid, Status::Suspected, Spread::AsNews);
             }
             let Some(entry) = self.live_at(uuid, watch.incarnation) else { continue };
+            let step = self.timing.retry(watch.kind);
+            let round_trip = Duration::from_micros(entry.round_trip_micros.into());
+            let may_be_distant = round_trip.is_zero() || round_trip > step / 2;
+            let waits_longer = watch.tries == 1 && may_be_distant && step < self.timing.pace();
+            watch.is_repeated = !waits_longer;
             match watch.tries {
+                // A second ping would double a distant member's traffic, and hide its round trip.
+                1 if waits_longer => {}
+                // Direct pings would use up the few ICMP errors that the verdict needs.
+                _ if self.refusals.is_confirmed(uuid) => {
+                    self.ping_by_proxy(io, uuid, entry.accusation().as_slice())
+                }
                 // One lost packet, or a slow path, is not worth troubling three proxies.
                 1 => self.ping_member(io, entry, Filling::Nothing),
                 _ => self.ping_all_ways(io, uuid, entry.accusation().as_slice()),
             }
             // Lateness is made up for only in part, so that a pause of ours is not a run of misses.
-            let step = self.timing.retry();
             watch.retry_at = (watch.retry_at + step).max(io.now + step / 2);
             self.prober.watches.insert(uuid, watch);
         }
@@ -156,13 +177,19 @@ impl Swim {
     pub(super) fn ping_all_ways(&mut self, io: &mut Io, uuid: Uuid, records: &[Record]) {
         let Some(to) = self.table.get(uuid).map(Entry::destination) else { return };
         self.ping(io, to, records, Filling::Nothing);
+        self.ping_by_proxy(io, uuid, records);
+    }
+
+    pub(super) fn ping_by_proxy(&mut self, io: &mut Io, uuid: Uuid, records: &[Record]) {
+        let Some(to) = self.table.get(uuid).map(Entry::destination) else { return };
         let mut proxies = self.bystanders(io, uuid, PROXIES, false);
         for proxy in &proxies {
             self.ping(io, to.via(Some(proxy.member.addr)), records, Filling::Nothing);
         }
         let proxy_count = proxies.len() as u64;
         let last_ack = self.prober.last_ack;
-        if last_ack.is_none_or(|(at, _)| io.now - at > self.timing.retry()) {
+        let recently = self.timing.retry(Kind::Native).min(self.timing.icmp_interval() / 2);
+        if last_ack.is_none_or(|(at, _)| io.now - at > recently) {
             let last_heard = last_ack.and_then(|(_, witness)| self.table.get(witness));
             proxies.extend(last_heard.filter(|entry| entry.is_live() && entry.member.uuid != uuid));
             proxies.iter().for_each(|witness| self.ping_member(io, witness, Filling::Nothing));

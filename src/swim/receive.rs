@@ -3,6 +3,7 @@
 use super::compose::{self, Filling};
 use super::merge::{Source, Trust};
 use super::note::Note;
+use super::refusal::Cause;
 use super::{Entry, Spread, Swim};
 use crate::io::Io;
 use crate::transport::{Destination, DropReason, Packet};
@@ -22,6 +23,9 @@ impl Swim {
     pub fn handle_packet(&mut self, io: &mut Io, packet: &Packet) {
         let note = packet.trailer.and_then(|trailer| Note::read(trailer.message));
         if packet.body.source == self.me {
+            if packet.is_misdirected && packet.origin == io.me().addr {
+                self.handle_occupant(io, packet.origin, self.me);
+            }
             return self.handle_own_uuid(io, packet, note);
         }
         if self.has_yielded() {
@@ -31,6 +35,9 @@ impl Swim {
         // by the probes for its predecessor.
         let is_adrift = self.table.len() == 1 && !self.joiner.has_seeds();
         if packet.is_misdirected && !(is_adrift && matches!(note, Some(Note::Digest(..)))) {
+            if packet.body.probe.is_some_and(|probe| !probe.is_ack) && note != Some(Note::Seek) {
+                self.send_note(io, packet.reply_to(), &Note::Misdirected);
+            }
             return io.transport.traffic.count_drop(DropReason::Misdirected);
         }
         let contact = packet.body.probe.map(|probe| (probe, self.make_contact(io, packet, probe)));
@@ -61,7 +68,13 @@ impl Swim {
             }
             Some(Note::Page { next: Some(next), .. }) => self.turn_page(io, source.back, next),
             Some(Note::Ask(uuid, incarnation)) => self.observe(io, source.back, uuid, incarnation),
-            Some(Note::Refused(uuid, incarnation)) => self.confirm_refusal(io, uuid, incarnation),
+            Some(Note::Refused(uuid, incarnation)) => {
+                self.confirm_refusal(io, uuid, incarnation, Cause::Port);
+            }
+            Some(Note::HostUnreachable(uuid, incarnation)) => {
+                self.confirm_refusal(io, uuid, incarnation, Cause::Host);
+            }
+            Some(Note::Misdirected) => self.handle_occupant(io, packet.origin, source.uuid),
             _ => {}
         }
     }
@@ -72,6 +85,10 @@ impl Swim {
         let entry = self.table.get(claim.uuid);
         let known = entry.map(Entry::bare_record).or_else(|| self.graveyard.tombstone(claim.uuid));
         let is_unchanged = known == Some(claim) && entry.is_some_and(|entry| entry.kind == kind);
+        // An ack that no probe waits for may answer a ping to the last member at that address.
+        if probe.is_ack && !self.prober.watches.contains_key(&claim.uuid) {
+            self.handle_occupant(io, claim.addr, claim.uuid);
+        }
         // An ack proves life even if it crossed an accusation or a later change on its way.
         if probe.is_ack && known.is_none_or(|known| known.addr == claim.addr) {
             self.handle_ack(io, claim.uuid, packet.via.is_none());
@@ -142,6 +159,8 @@ impl Swim {
         if !self.checks.may_correct(io.now, self.timing) {
             return;
         }
+        // Port 0 stays out of packets, and the sender outbids the record at any address.
+        let known = if known.addr.port() == 0 { Record { addr: to.addr, ..known } } else { known };
         if to.name.is_some() {
             return self.tell(io, to, &[known]);
         }

@@ -9,6 +9,7 @@ use uuid::Uuid;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Swim, Timing};
+use crate::Kind;
 use crate::io::Io;
 use crate::time::Time;
 
@@ -100,7 +101,7 @@ impl Swim {
     }
 
     fn meet_partner(&mut self, io: &mut Io, partner: Uuid, goes_first: bool) {
-        let patience = (self.timing.heartbeat / 32).min(self.timing.retry());
+        let patience = (self.timing.heartbeat / 32).min(self.timing.retry(Kind::Native));
         let was_early = |(from, at): (Uuid, Time)| from == partner && io.now - at <= patience;
         if goes_first {
             self.probe(io, partner);

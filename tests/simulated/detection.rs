@@ -170,3 +170,22 @@ fn a_member_added_by_hand_that_never_starts_is_buried_and_told_to_nobody() {
         !cluster.events(1).iter().any(is_about_ghost) && cluster.node(1).member(ghost).is_none()
     );
 }
+
+#[test]
+fn a_member_added_with_port_0_stays_out_of_packets_and_is_found_when_it_starts() {
+    let mut cluster = Cluster::converged(4, 1, quick());
+    let (uuid, addr) = (Uuid::from_u128(9), "10.77.78.79:0".parse().unwrap());
+    cluster.network.recording = Some(Vec::new());
+    cluster.with(0, |node| node.add_member(uuid, addr)).unwrap();
+    assert_eq!(cluster.node(0).member(uuid).unwrap().addr, addr);
+    cluster.run_until(BEAT * 30, |cluster| cluster.seen_as(0, Status::Dead) == [uuid]);
+    // At generation 0 it must be shown the dead entry, to outbid it.
+    cluster.add_with(|config| config.uuid(uuid).generation(0));
+    cluster.run_until(BEAT * 10, Cluster::is_converged);
+    for datagram in cluster.network.recording.take().unwrap() {
+        assert_ne!(datagram.to, addr);
+        let octets = addr.ip().octets();
+        let is_its_ip = |bytes: &[u8]| bytes == octets || bytes.iter().rev().eq(&octets);
+        assert!(!datagram.bytes.windows(4).any(is_its_ip), "{datagram:?}");
+    }
+}

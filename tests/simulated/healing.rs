@@ -55,9 +55,8 @@ fn members_find_a_seed_that_starts_late_and_again_when_it_restarts_empty() {
         cluster.restart_with(0, |config| {
             if seed % 2 == 0 { config } else { config.uuid(Uuid::from_u128(1)) }
         });
-        // A predecessor whose port is open again is merely silent.
         cluster.run_until(secs(9), |cluster| cluster.node(0).size() >= 5);
-        cluster.run_until(secs(160), Cluster::is_converged);
+        cluster.run_until(secs(7), Cluster::is_converged);
     }
 }
 

@@ -1,7 +1,9 @@
 //! Whole nodes on the simulated network. A failure prints the command that replays it.
 
+mod default_timers;
 mod detection;
 mod election;
+mod evidence;
 mod founding;
 mod group_identity;
 mod healing;

@@ -20,6 +20,8 @@ const MAX_PROBES: usize = 1024;
 const MISSES_TO_DOUBT: u32 = 3;
 /// No peer is given up on fewer pings, however short the patience.
 const MISSES_TO_GIVE_UP: u32 = 8;
+/// About so many pings fit in a peer's patience, so that heavy loss does not pass for silence.
+const PINGS_PER_PATIENCE: u32 = 20;
 /// How many lost leaves are remembered, in case a partition took them.
 const MAX_LOST: usize = 32;
 /// Once in this many heartbeats a node compares state with a peer and retries a lost leaf.
@@ -182,7 +184,10 @@ impl Overlay {
         if is_hopeless {
             return self.give_up(step, id);
         }
-        let wait = self.timing.retry.max(probe.waited / 8);
+        let mut wait = self.timing.retry.max(probe.waited / 8);
+        if self.state.get(id).is_some() {
+            wait = wait.min((self.timing.patience / PINGS_PER_PATIENCE).max(self.timing.retry / 2));
+        }
         probe.due = step.now + wait;
         probe.waited = probe.waited.saturating_add(wait);
         step.send(probe.contact, Message::Ping(step.now.as_nanos()));

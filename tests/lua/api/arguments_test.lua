@@ -81,8 +81,10 @@ t.case('a port that is not one: stock guesses, swimring refuses', function()
             t.fails('SocketError', 'invalid uri', add(s, uri))
         end
     end
-    if nodes.is_stock then return t.eq(add(s, 0), '127.0.0.1:0') end
-    t.fails('IllegalParams', 'the port must not be 0', add(s, 0))
+end)
+
+t.case('add_member takes port 0', function()
+    t.eq(add(nodes.quiet(), 0), '127.0.0.1:0')
 end)
 
 t.case('INADDR_ANY and Unix sockets are refused', function()
