@@ -1,6 +1,5 @@
 //! The sockets of one node, and the addresses that go with them.
 
-use std::io::ErrorKind;
 use std::net::{Ipv4Addr, SocketAddrV4};
 
 use if_addrs::{IfAddr, Ifv4Addr};
@@ -21,11 +20,7 @@ impl Ports {
         let main = Socket::bind(addr, false).map_err(failure())?;
         let bound = main.local_addr().map_err(failure())?;
         let listen = |ip| Socket::bind(SocketAddrV4::new(ip, bound.port()), true);
-        let broadcast = match subnet_broadcast(*addr.ip()).map(listen) {
-            // An interface that is down has its own address, but no broadcast address yet.
-            Some(Err(error)) if error.kind() == ErrorKind::AddrNotAvailable => None,
-            socket => socket.transpose().map_err(failure())?,
-        };
+        let broadcast = subnet_broadcast(*addr.ip()).map(listen).transpose().map_err(failure())?;
         Ok(Ports { main, broadcast, bound })
     }
 

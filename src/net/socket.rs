@@ -87,6 +87,8 @@ impl Socket {
     pub fn bind(addr: SocketAddrV4, is_shared: bool) -> io::Result<Socket> {
         let socket = open()?;
         socket.set_reuse_address(is_shared)?;
+        // An interface that is down has its own address, but no broadcast address yet.
+        socket.set_freebind_v4(is_shared)?;
         socket.set_recv_buffer_size(KERNEL_BUFFER)?;
         socket.set_send_buffer_size(KERNEL_BUFFER)?;
         set_option(&socket, libc::SOL_IP, libc::IP_RECVERR, 1)?;

@@ -91,7 +91,7 @@ static void bad_commands(void) {
     FAILS(swimring_node_set_payload(node, large, (size_t)-1), bad, "negative");
     FAILS(swimring_node_set_payload(node, NULL, 1), bad, "payload is null");
     FAILS(swimring_node_add_member(node, before.uuid, "1"), SWIMRING_MEMBER_EXISTS, "exists");
-    FAILS(swimring_node_add_member(node, uuid, "127.0.0.1:0"), bad, "port");
+    FAILS(swimring_node_add_member(node, uuid, "0.0.0.0:1"), bad, "INADDR_ANY");
     FAILS(swimring_node_remove_member(node, before.uuid), SWIMRING_REMOVE_SELF, "self");
     FAILS(swimring_node_broadcast(node, 70000), bad, "65535");
     FAILS(swimring_node_wait_joined(node, -1), bad, "timeout");

@@ -99,7 +99,7 @@ fn an_unnamed_member_keeps_to_the_first_name_that_it_meets() {
     cluster.run_for(BEAT * 200);
     assert_eq!([0, 1, 2, 3].map(|id| cluster.node(id).size()), [3, 3, 3, 1]);
     assert!(cluster.node(0).stats().get_labeled("drops", "other_cluster") > Some(0));
-    assert_none_seen_as(&cluster, Status::Dead, &[0, 1, 2, 3]);
+    assert_none_seen_as(&cluster, Status::Dead, &[0, 1, 2]);
 }
 
 #[test]

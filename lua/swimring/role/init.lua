@@ -9,7 +9,7 @@ local MAX_KEY_FILE = 65536
 -- `s:cfg` keeps what is left out, but an option taken out of the config must lose its effect.
 local DEFAULTS = {
     heartbeat_rate = 1, gc_mode = 'on', cluster = '', stall_limit = host.stall_limit,
-    max_packet_size = 1472,
+    max_packet_size = 1472, ack_timeout = 'auto',
 }
 
 local role = {}
@@ -80,10 +80,6 @@ local function change(s, options, codec)
     if intermediate and not ok then s:cfg({uri = old_uri}) end
     check(ok, err)
     check(s:set_codec(codec))
-    -- Its default differs from member to member, so no value stands for it.
-    if s.cfg.ack_timeout and not options.ack_timeout then
-        host.log.warn(('%s: ack_timeout stays %s until a restart'):format(NAME, s.cfg.ack_timeout))
-    end
 end
 
 ---Raises if `apply` would refuse these options. It cannot tell whether the port is free.
