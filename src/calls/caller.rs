@@ -9,12 +9,13 @@ use uuid::Uuid;
 use super::check_size;
 use super::frame::{Frame, Kind};
 use super::server::MAX_ERROR_TEXT;
-use crate::io::{Io, Peer};
+use crate::Time;
+use crate::base::member::Peer;
 use crate::limits::MAX_PENDING_CALLS;
 use crate::link::{Link, MessageId, Outcome, Target};
-use crate::time::Time;
+use crate::transport::Io;
 use crate::wire::trailer::Channel;
-use crate::{Answer, Error, RequestId, Result, Stats};
+use crate::{Answer, Error, Reply, RequestId, Result, Stats};
 
 struct Pending {
     deadline: Time,
@@ -61,7 +62,7 @@ impl Caller {
                 limit: MAX_PENDING_CALLS,
             });
         }
-        let (id, deadline) = (io.journal.requests.begin()?, io.now + timeout);
+        let (id, deadline) = (io.events.requests.begin()?, io.now + timeout);
         self.pending.insert(id, Pending { deadline, target: None, is_routed: true, message: None });
         self.deadlines.insert((deadline, id));
         self.made += 1;
@@ -70,7 +71,7 @@ impl Caller {
 
     /// Undoes [`Caller::begin`], for a command that returns an error in place of the id.
     pub fn discard(&mut self, io: &mut Io, id: RequestId) {
-        io.journal.requests.forget(id);
+        io.events.requests.forget(id);
         self.fail(io, id, Error::Closed("the call was never made"));
     }
 
@@ -114,7 +115,9 @@ impl Caller {
             return;
         }
         let result = match frame.kind {
-            Kind::Reply => Ok(Answer { number: frame.number, data: frame.data.to_vec() }),
+            Kind::Reply => {
+                Ok(Answer::Reply(Reply { data: frame.data.to_vec(), hops: frame.number }))
+            }
             Kind::Failed => Err(Error::Handler(printable(frame.data))),
             Kind::NoHandler => Err(Error::NoHandler(from.uuid)),
             Kind::Busy => Err(Error::Busy(from.uuid)),
@@ -220,7 +223,7 @@ impl Caller {
             self.by_message.remove(&message);
         }
         self.failed += u64::from(result.is_err());
-        io.journal.requests.complete(id, result);
+        io.events.requests.complete(id, result);
     }
 }
 

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::limits::MAX_DATA;
+use crate::wire::codec;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -35,7 +36,7 @@ struct Encoded<'a>(u8, u64, u64, #[serde(with = "serde_bytes")] &'a [u8]);
 
 impl<'a> Frame<'a> {
     pub fn decode(bytes: &'a [u8]) -> Option<Frame<'a>> {
-        let Encoded(kind, id, number, data) = rmp_serde::from_slice(bytes).ok()?;
+        let Encoded(kind, id, number, data) = codec::decode(bytes)?;
         let kind = *KINDS.get(usize::from(kind))?;
         (data.len() <= MAX_DATA).then_some(Frame { kind, id, number, data })
     }
@@ -43,7 +44,7 @@ impl<'a> Frame<'a> {
     pub fn encode(&self) -> Vec<u8> {
         let mut out = Vec::with_capacity(self.data.len() + 32);
         let encoded = Encoded(self.kind as u8, self.id, self.number, self.data);
-        rmp_serde::encode::write(&mut out, &encoded).expect("writing to memory cannot fail");
+        codec::append(&mut out, &encoded);
         out
     }
 }

@@ -11,41 +11,12 @@ use self::caller::Caller;
 use self::frame::{Frame, Kind};
 pub(crate) use self::server::Incoming;
 use self::server::Server;
-use crate::io::{Io, Peer};
+use crate::Time;
+use crate::base::member::Peer;
 use crate::limits::MAX_DATA;
 use crate::link::Link;
-use crate::time::Time;
-use crate::{Error, RequestId, Result, Stats, Uuid};
-
-/// Which handler a call is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Service {
-    /// Calls addressed to this member.
-    Member,
-    /// Calls addressed to a key that this member owns.
-    Router,
-}
-
-/// Names a call that this node has received and not yet answered.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct CallId(pub u64);
-
-/// A call for the host to answer.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Call {
-    /// What to pass with the reply.
-    pub id: CallId,
-    /// The caller, which need not be in the member table.
-    pub from: Uuid,
-    /// Which handler it is for.
-    pub service: Service,
-    /// The key of a routed call; otherwise empty.
-    pub key: Vec<u8>,
-    /// The caller's data.
-    pub data: Vec<u8>,
-}
+use crate::transport::Io;
+use crate::{Error, RequestId, Result, Service, Stats};
 
 #[derive(Default)]
 pub(crate) struct Calls {

@@ -3,14 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::check_size;
 use super::frame::{Frame, Kind};
-use super::{Call, CallId, Service, check_size};
-use crate::io::{Io, Peer};
+use crate::Time;
+use crate::base::member::Peer;
 use crate::limits::{MAX_UNANSWERED_BYTES, MAX_UNANSWERED_CALLS};
 use crate::link::Link;
-use crate::time::Time;
+use crate::transport::Io;
 use crate::wire::trailer::Channel;
-use crate::{Event, RequestId, Result, Stats};
+use crate::{Call, CallId, Event, RequestId, Result, Service, Stats};
 
 /// A handler's error is cut to this many bytes.
 pub(super) const MAX_ERROR_TEXT: usize = 1024;
@@ -53,7 +54,7 @@ impl Server {
     /// Says whether the host has a handler. Without one, calls that it has not seen are refused.
     pub fn set_serving(&mut self, io: &mut Io, link: &mut Link, service: Service, on: bool) {
         self.is_serving[service as usize] = on;
-        for id in io.journal.withdraw_calls(|call| !on && call.service == service) {
+        for id in io.events.withdraw_calls(|call| !on && call.service == service) {
             self.decline(io, link, id);
         }
     }
@@ -82,7 +83,7 @@ impl Server {
         self.bytes += size;
         self.unanswered.insert(id, call);
         self.deadlines.insert((deadline, id));
-        io.journal.push(Event::Call(Call { id, from: caller.uuid, service, key, data }));
+        io.events.push(Event::Call(Call { id, from: caller.uuid, service, key, data }));
     }
 
     /// Sends the handler's reply or its error, unless the caller has stopped waiting. A reply that
@@ -137,7 +138,7 @@ impl Server {
             self.expired += 1;
         }
         if self.expired != before {
-            io.journal.withdraw_calls(|call| !self.unanswered.contains_key(&call.id));
+            io.events.withdraw_calls(|call| !self.unanswered.contains_key(&call.id));
         }
     }
 

@@ -11,9 +11,9 @@ use super::message::{Conflict, Message, To};
 use super::record::{Roster, Stamp};
 use super::step::Step;
 use super::voter::Voter;
-use crate::io::Peer;
-use crate::safety::keeps;
-use crate::time::Time;
+use crate::Time;
+use crate::base::member::Peer;
+use crate::base::safety::Rule;
 
 /// A member of a superseded group says so again after this many leases, since any message may be lost.
 const LEASES_BETWEEN_NOTICES: u32 = 10;
@@ -60,7 +60,7 @@ impl Identity {
         let (older, younger, older_serves) = match (self.binding, theirs) {
             (Binding::Superseded { own, by }, _) => (by, own, true),
             (binding, _) if binding.group() == theirs => return true,
-            _ if !keeps("a member follows one group") => return true,
+            _ if !Rule::OneGroup.is_on() => return true,
             (Binding::Bound(own), Some(theirs)) if own < theirs => (own, theirs, has_leader),
             (Binding::Bound(own), Some(theirs)) => (theirs, own, they_serve),
             // The answers let whichever of the two is unbound learn the id.

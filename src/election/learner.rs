@@ -12,8 +12,8 @@ use super::message::{Message, Report};
 use super::record::{Record, Stamp};
 use super::step::Step;
 use super::with_drift;
-use crate::safety::keeps;
-use crate::time::Time;
+use crate::Time;
+use crate::base::safety::Rule;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Learner {
@@ -69,13 +69,13 @@ impl Learner {
         if self.is_first_start(me, record) {
             return None;
         }
-        if !keeps("a blank voter learns the record") {
+        if !Rule::RecoverRecord.is_on() {
             return Some(record.term);
         }
         let lease = reports().map(|report| report.lease).fold(step.options.lease, Ord::max);
         let waited = |report: &&Report| {
             report.receipt.asked_at() >= self.started_at + with_drift(lease)
-                || !keeps("a blank voter waits out a lease")
+                || !Rule::RecoveryWaitsOutLease.is_on()
         };
         // One of two voters need not know that the other has since added a third.
         let all_suffice = roster.ids.len() > 2 || record.stamp == Stamp::default();

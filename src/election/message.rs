@@ -8,9 +8,10 @@ use uuid::Uuid;
 use super::group_id::GroupId;
 use super::record::{Entry, MAX_TERM, Roster, Stamp};
 use super::{Leader, VoterChange};
-use crate::io::Peer;
+use crate::Time;
+use crate::base::member::Peer;
 use crate::limits::{MAX_LEASE, MAX_VOTERS};
-use crate::time::Time;
+use crate::wire::codec;
 
 /// Whom a message is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -208,13 +209,11 @@ pub(crate) enum Message {
 impl Message {
     /// The message with the name of its election, and the group that its sender is bound to.
     pub fn encode(&self, election: &str, group: Option<GroupId>) -> Vec<u8> {
-        rmp_serde::to_vec(&(election, group, self)).expect("a Vec takes any write")
+        codec::encode(&(election, group, self))
     }
 
     pub fn decode(bytes: &[u8]) -> Option<(&str, Option<GroupId>, Message)> {
-        rmp_serde::from_slice(bytes)
-            .ok()
-            .filter(|(_, _, message)| Message::is_within_limits(message))
+        codec::decode(bytes).filter(|(_, _, message)| Message::is_within_limits(message))
     }
 
     /// Whether it may come from another group: it is a question, or the report of an empty record.

@@ -45,14 +45,14 @@ pub(crate) use self::record::{Owner, Record};
 use self::step::Step;
 use self::voted::Voted;
 use self::voteless::Voteless;
-use crate::io::Peer;
-use crate::safety::keeps;
-use crate::time::Time;
+use crate::Time;
+use crate::base::member::Peer;
+use crate::base::safety::Rule;
 use crate::{Error, Result};
 
 /// How long to wait for `lease` to pass on another clock, which may be 1% slower.
 pub(crate) fn with_drift(lease: Duration) -> Duration {
-    if keeps("a grantor allows for drift") { lease + lease / 100 } else { lease }
+    if Rule::AllowForDrift.is_on() { lease + lease / 100 } else { lease }
 }
 
 /// What comes with each input.

@@ -12,8 +12,8 @@ use super::Algorithm;
 use super::message::{Circle, Message, Report, To};
 use super::quorum::Quorum;
 use super::step::Step;
-use crate::io::Peer;
-use crate::time::Time;
+use crate::Time;
+use crate::base::member::Peer;
 
 /// How often in a row a voter gives way to a better one that then fails to lead.
 pub(super) const MAX_STOPS: u8 = 3;

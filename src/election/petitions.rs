@@ -7,8 +7,8 @@ use super::message::{Message, Obstacle};
 use super::status::list;
 use super::step::Step;
 use super::{Leader, Output, VoterChange};
+use crate::Time;
 use crate::limits::{MAX_VOTER_CHANGES, MAX_VOTERS};
-use crate::time::Time;
 use crate::{Error, Result};
 
 #[derive(Clone, Debug)]

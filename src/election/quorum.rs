@@ -13,9 +13,9 @@ use super::step::Step;
 use super::tenure::{Petition, Tenure};
 use super::transfer::part_after;
 use super::voter::{Claim, Voter};
-use crate::io::Peer;
-use crate::safety::keeps;
-use crate::time::Time;
+use crate::Time;
+use crate::base::member::Peer;
+use crate::base::safety::Rule;
 
 /// A candidate's request for a term.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -31,7 +31,7 @@ pub(super) struct Ballot {
 
 impl Ballot {
     fn has_vote(&self, id: Uuid, now: Time) -> bool {
-        self.votes.get(&id).is_some_and(|&until| now < until || !keeps("a vote lasts for a lease"))
+        self.votes.get(&id).is_some_and(|&until| now < until || !Rule::VoteExpires.is_on())
     }
 }
 

@@ -7,7 +7,7 @@ use uuid::Uuid;
 use super::group_id::Binding;
 use super::message::Report;
 use super::voted::Voted;
-use crate::time::Time;
+use crate::Time;
 
 pub(super) fn list<'a>(ids: impl IntoIterator<Item = &'a Uuid>) -> String {
     ids.into_iter().map(Uuid::to_string).collect::<Vec<_>>().join(", ")

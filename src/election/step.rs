@@ -9,8 +9,8 @@ use uuid::Uuid;
 
 use super::message::{Message, Priority, Receipt, To};
 use super::{Context, ElectionOptions, Output};
-use crate::io::Peer;
-use crate::time::Time;
+use crate::Time;
+use crate::base::member::Peer;
 
 pub(super) struct Step<'a> {
     pub now: Time,

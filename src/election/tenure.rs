@@ -13,10 +13,10 @@ use super::group_id::GroupId;
 use super::message::{Grant, Message, Obstacle, Priority};
 use super::record::{Record, Roster, Stamp};
 use super::step::Step;
-use crate::io::Peer;
+use crate::Time;
+use crate::base::member::Peer;
+use crate::base::safety::Rule;
 use crate::limits::{MAX_VOTERS, MIN_LEASE};
-use crate::safety::keeps;
-use crate::time::Time;
 
 /// What one voter has granted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -136,7 +136,7 @@ impl Tenure {
         let lease = grant.lease.min(step.options.lease);
         self.shortest_lease = self.shortest_lease.min(lease).max(MIN_LEASE);
         let asked_at = grant.receipt.asked_at();
-        let start = if keeps("a lease counts from the request") { asked_at } else { step.now };
+        let start = if Rule::LeaseFromRequest.is_on() { asked_at } else { step.now };
         let saved = if grant.saved.term == self.term { grant.saved.version } else { 0 };
         let (boot, until, rank) = (from.boot, start + lease, grant.rank);
         let mut seat = Seat { boot, asked_at, until, saved, rank, steady_since: step.now };
@@ -173,12 +173,11 @@ impl Tenure {
         self.lease_until = self.lease_until.max(if is_saved { new } else { old.max(new) });
         let saved = record.roster.agreed(|id| self.seat(step, id).map_or(0, |seat| seat.saved));
         self.saved = self.saved.max(saved);
-        if !keeps("a leader first rewrites the record") && self.lease_until > step.now {
+        if !Rule::CommitInOwnTerm.is_on() && self.lease_until > step.now {
             self.saved = self.saved.max(record.parent.version + 1);
         }
         let is_complete = |&mut (_, version): &mut (Petition, u64)| {
-            (self.saved >= version && new >= self.lease_until)
-                || !keeps("a voter change completes before the next")
+            (self.saved >= version && new >= self.lease_until) || !Rule::OneConfChange.is_on()
         };
         if let Some((petition, _)) = self.written.take_if(is_complete) {
             self.roster = record.roster.clone();

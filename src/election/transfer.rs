@@ -6,9 +6,9 @@
 use super::message::{Message, Part};
 use super::record::{Entries, Record, Stamp};
 use super::step::Step;
-use crate::io::Peer;
+use crate::Time;
+use crate::base::member::Peer;
 use crate::limits::{MAX_RECORD_BYTES, MAX_RECORD_KEYS, MAX_RECORD_VALUE};
-use crate::time::Time;
 
 /// What an entry takes in a part besides its key and value.
 const ENTRY_OVERHEAD: usize = 20;

@@ -16,8 +16,8 @@ use super::step::Step;
 use super::voter::Voter;
 use super::watch::{Sighting, Watch};
 use super::{Leader, Voters};
-use crate::io::Peer;
-use crate::time::Time;
+use crate::Time;
+use crate::base::member::Peer;
 
 /// The part of a member that has a `state_dir`, and so is a voter or may become one.
 #[derive(Clone, Debug)]

@@ -11,8 +11,8 @@ use super::message::{Message, Priority, To};
 use super::nomination::MAX_STOPS;
 use super::record::Record;
 use super::step::Step;
-use crate::io::Peer;
-use crate::time::Time;
+use crate::Time;
+use crate::base::member::Peer;
 
 #[derive(Clone, Debug)]
 enum Role {

@@ -12,9 +12,9 @@ use super::record::{Record, Roster, Stamp};
 use super::step::Step;
 use super::transfer::Transfer;
 use super::{Output, with_drift};
-use crate::io::Peer;
-use crate::safety::keeps;
-use crate::time::Time;
+use crate::Time;
+use crate::base::member::Peer;
+use crate::base::safety::Rule;
 
 /// Tells one state of a voter's record from every other.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -69,7 +69,7 @@ impl Voter {
         };
         let inherited_until = now + with_drift(record.lease);
         Voter {
-            leased_until: if keeps("a lease outlives a restart") { inherited_until } else { now },
+            leased_until: if Rule::LeaseOutlivesRestart.is_on() { inherited_until } else { now },
             leased_term: record.term,
             inherited_until,
             saved: Mark::from(&record),
@@ -111,7 +111,7 @@ impl Voter {
 
     /// When it may vote again.
     pub fn free_at(&self) -> Time {
-        let is_bound = self.leased_term > self.freed && keeps("a voter waits out its lease");
+        let is_bound = self.leased_term > self.freed && Rule::WaitOutLease.is_on();
         if is_bound { self.leased_until } else { Time::ZERO }
     }
 
@@ -151,12 +151,12 @@ impl Voter {
     pub fn vote(&mut self, step: &mut Step, from: Peer, receipt: Receipt, claim: Claim) -> bool {
         let Claim { term, stamp } = claim;
         let is_repeat = self.accepted.is_some_and(|old| (old.from, old.term) == (from, term));
-        let is_taken = term == self.record.term && !is_repeat && keeps("a term is granted once");
+        let is_taken = term == self.record.term && !is_repeat && Rule::OneVotePerTerm.is_on();
         let is_refused = self.is_blank()
             || term < self.record.term
             || is_taken
             || step.now < self.free_at()
-            || (stamp < self.record.stamp && keeps("a candidate has the newest record"));
+            || (stamp < self.record.stamp && Rule::UpToDateCheck.is_on());
         if is_refused {
             self.report(step, from, receipt);
             return false;
@@ -172,7 +172,7 @@ impl Voter {
         if self.is_blank() || term <= self.freed {
             return false;
         }
-        if term < self.record.term && keeps("an older term is refused") {
+        if term < self.record.term && Rule::RefuseOlderTerm.is_on() {
             self.report(step, from, receipt);
             return false;
         }
@@ -197,13 +197,13 @@ impl Voter {
         let Some(Accepted { from, receipt, term, is_vote }) = self.accepted else { return };
         let (latest, lease) = (Mark::from(&self.record), step.options.lease);
         let mut saved = self.saved;
-        if !keeps("a term is saved before the answer") {
+        if !Rule::SaveTermFirst.is_on() {
             saved = Mark { stamp: saved.stamp, ..latest };
         }
-        if !keeps("a write is saved before the answer") {
+        if !Rule::SaveWriteFirst.is_on() {
             saved.stamp = latest.stamp;
         }
-        let is_outdated = term < latest.term && keeps("an older term is refused");
+        let is_outdated = term < latest.term && Rule::RefuseOlderTerm.is_on();
         if is_outdated || saved.term < term || saved.lease < lease {
             return;
         }

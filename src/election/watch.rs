@@ -10,8 +10,8 @@ use super::Leader;
 use super::message::{Message, Report, To};
 use super::record::{Roster, Stamp};
 use super::step::Step;
+use crate::Time;
 use crate::limits::MIN_LEASE;
-use crate::time::Time;
 
 /// How many members are asked at a time while no voter is known.
 const SAMPLE: usize = 3;

@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use super::args::{self, required};
 use super::node::{swimring_node, with};
 use super::status::{free, swimring_status};
-use crate::{Answer, CallId, RequestId};
+use crate::{Answer, CallId, Owner, Reply, RequestId};
 
 /// What a request yields. The function that started it says what the fields mean.
 #[repr(C)]
@@ -26,7 +26,19 @@ struct OwnedAnswer {
     data: Vec<u8>,
 }
 
-pub(super) fn export_answer(Answer { number, mut data }: Answer) -> *mut swimring_answer {
+pub(super) fn export_answer(answer: Answer) -> *mut swimring_answer {
+    match answer {
+        Answer::Reply(Reply { data, hops }) => export(hops, data),
+        Answer::Owners { owners, hops } => {
+            export(hops, owners.into_iter().flat_map(Owner::to_bytes).collect())
+        }
+        Answer::Fence(number) | Answer::Tickets(number) => export(number, Vec::new()),
+        Answer::Holder(holder) => export(0, holder.map(Vec::from).unwrap_or_default()),
+        Answer::Done => export(0, Vec::new()),
+    }
+}
+
+pub(super) fn export(number: u64, mut data: Vec<u8>) -> *mut swimring_answer {
     let data_size = data.len();
     data.push(0);
     let public = swimring_answer { number, data: data.as_ptr(), data_size };
@@ -36,7 +48,7 @@ pub(super) fn export_answer(Answer { number, mut data }: Answer) -> *mut swimrin
 /// Frees an answer.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn swimring_answer_free(answer: *mut swimring_answer) {
-    // SAFETY: the caller passes an answer of ours once; `export_answer` made it from this box.
+    // SAFETY: the caller passes an answer of ours once; `export` made it from this box.
     free((!answer.is_null()).then(|| unsafe { Box::from_raw(answer.cast::<OwnedAnswer>()) }));
 }
 
@@ -71,7 +83,7 @@ pub unsafe extern "C" fn swimring_node_call(
         let (uuid, data) = unsafe { (args::uuid(uuid)?, args::bytes(data, data_size, "data")?) };
         let out = required(answer, "answer")?;
         let data = node.call(uuid, data, args::duration(timeout_seconds, "timeout")?)?;
-        out.write(export_answer(Answer { number: 0, data }));
+        out.write(export(0, data));
         Ok(())
     })
 }

@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use super::args::{self, required};
-use super::calls::{export_answer, swimring_answer};
+use super::calls::{export, export_answer, swimring_answer};
 use super::member::swimring_member;
 use super::node::{swimring_node, with};
 use super::status::{free, guard, or, swimring_status};
@@ -41,7 +41,7 @@ fn fill<T>(
 fn export_ranges(first: &[IdRange], rest: &[IdRange]) -> *mut swimring_answer {
     let ends = first.iter().chain(rest).flat_map(|range| [range.start(), range.end()]);
     let data = ends.flat_map(|id| id.0.to_be_bytes()).collect();
-    export_answer(Answer { number: first.len() as u64, data })
+    export(first.len() as u64, data)
 }
 
 impl From<Owner> for swimring_member {
@@ -157,7 +157,10 @@ pub unsafe extern "C" fn swimring_router_call(
         // SAFETY: the header's convention for bytes.
         let (key, data) =
             unsafe { (args::bytes(key, key_size, "key")?, args::bytes(data, data_size, "data")?) };
-        router.call(key, data, args::duration(timeout_seconds, "timeout")?).map(export_answer)
+        router
+            .call(key, data, args::duration(timeout_seconds, "timeout")?)
+            .map(Answer::Reply)
+            .map(export_answer)
     })
 }
 

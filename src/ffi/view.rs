@@ -9,7 +9,7 @@ use super::event::{owned, swimring_event};
 use super::member::swimring_member;
 use super::node::swimring_node;
 use super::status::{free, guard, or, swimring_status};
-use crate::uuid_map::{HasUuid, UuidMap};
+use crate::base::uuid_map::{HasUuid, UuidMap};
 use crate::{Changes, Event, Member};
 
 /// A copy of a member table that changes only when an event is applied to it. A member keeps its

@@ -17,7 +17,7 @@ pub fn calls(input: &[u8]) {
             2 => calls.caller.give_up(io, link, peer.uuid, Error::MemberDown),
             3 => io.now = io.now + span,
             4 => {
-                if let Some(Event::Call(call)) = io.journal.pop() {
+                if let Some(Event::Call(call)) = io.events.pop() {
                     calls.server.reply(io, link, call.id, Ok(&call.data)).expect("an echo fits");
                 }
             }
@@ -28,7 +28,7 @@ pub fn calls(input: &[u8]) {
     io.now = io.now + Duration::from_secs(1);
     calls.handle_timeout(io, link);
     for id in requests {
-        if let Err(Error::Handler(text)) = io.journal.requests.take(id).expect("every call ends") {
+        if let Err(Error::Handler(text)) = io.events.requests.take(id).expect("every call ends") {
             assert!(!text.contains(char::is_control));
         }
     }

@@ -4,9 +4,10 @@ use std::time::Duration;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{io, steps};
+use crate::base::member::Peer;
 use crate::election::{Election, Message, Output, Owner, Record, To, VoterChange};
-use crate::io::{Io, Peer};
 use crate::node::election::context;
+use crate::transport::Io;
 use crate::{Algorithm, ElectionOptions, Uuid, Voters};
 
 const MEMBERS: u8 = 4;

@@ -15,10 +15,10 @@ pub use self::membership::membership;
 pub use self::ring::ring;
 pub use self::router::router;
 pub use self::transport::transport;
+use crate::Time;
 use crate::Uuid;
-use crate::io::Io;
 pub use crate::link::fuzz::link;
-use crate::time::Time;
+use crate::transport::Io;
 
 /// The surroundings of node number `n`, the same on every run.
 pub(crate) fn io(n: u8) -> Io {

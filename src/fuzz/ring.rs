@@ -3,10 +3,10 @@ use std::time::Duration;
 
 use super::{io, steps};
 use crate::election::{Election, Output};
-use crate::io::Io;
 use crate::node::election::context;
-use crate::ring::{Answer, Outcome, Parting, Request, Rings, packet};
-use crate::{ElectionOptions, Voters};
+use crate::ring::{Outcome, Parting, Request, Rings, packet};
+use crate::transport::Io;
+use crate::{Answer, ElectionOptions, Voters};
 
 struct Member {
     io: Io,
@@ -59,7 +59,7 @@ impl Pair {
             while let Some(outcome) = rings.poll() {
                 if let Outcome::Done(id, result) = outcome {
                     assert!(self.waiting.remove(&id), "a request ended twice");
-                    if let Ok(Answer::Number(number)) = result
+                    if let Ok(Answer::Fence(number)) = result
                         && rings.held_until(member.io.now, 0, number).is_some()
                     {
                         member.fence = number;

@@ -1,8 +1,8 @@
 use std::time::Duration;
 
 use super::{io, steps};
+use crate::base::member::Peer;
 use crate::calls::Calls;
-use crate::io::Peer;
 use crate::link::Link;
 use crate::pastry::{Layers, Routing};
 use crate::swim::Swim;
@@ -40,6 +40,6 @@ pub fn router(input: &[u8]) {
     routing.expire(layers);
     layers.calls.handle_timeout(layers.io, layers.link);
     for id in requests {
-        assert!(layers.io.journal.requests.take(id).is_some(), "a request outlived its timeout");
+        assert!(layers.io.events.requests.take(id).is_some(), "a request outlived its timeout");
     }
 }

@@ -37,7 +37,7 @@ pub fn transport(input: &[u8]) {
             codec.seal(&std::mem::take(&mut datagram), &mut nonces, &mut datagram);
         }
         let from = peer.me().addr;
-        let arrival = io.transport.receive(io.now, from, &datagram, scratch, &mut io.journal);
+        let arrival = io.transport.receive(io.now, from, &datagram, scratch, &mut io.events);
         // Nothing here answers the handshake, so nothing can be fresh.
         assert!(!(is_strict && matches!(arrival, Some(Arrival::Packet(_)))));
         assert!(io.transport.outbox.iter().all(|(_, sent)| sent.len() <= MAX_PACKET_SIZE));

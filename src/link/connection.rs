@@ -15,8 +15,9 @@ use super::ledger::Ledger;
 use super::outbox::{Lane, Message, Outbox};
 use super::packet::{HEADER_SIZE, Kind, Packet};
 use super::post;
-use crate::io::{Io, Peer};
-use crate::time::Time;
+use crate::Time;
+use crate::base::member::Peer;
+use crate::transport::Io;
 
 /// After this silence the peer is greeted before it is sent more. If it has died or restarted
 /// meanwhile, the messages then have a certain outcome.

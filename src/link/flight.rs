@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::inbox::{ACK_DELAY, ACK_EVERY};
 use super::outbox::Lane;
 use super::packet::Ack;
-use crate::time::Time;
+use crate::Time;
 
 const FIRST_TIMEOUT: Duration = Duration::from_millis(100);
 /// Back-off stops here, unless the path is slower, so that a healed link is used within a lease.

@@ -3,9 +3,9 @@ use std::time::Duration;
 use super::inbox::MAX_PARTIAL_PER_PEER;
 use super::packet::{Kind, Packet};
 use super::{Link, LinkEvent, MAX_MESSAGE};
+use crate::Time;
 use crate::fuzz::{io, steps};
-use crate::io::Io;
-use crate::time::Time;
+use crate::transport::Io;
 use crate::wire::trailer::Channel;
 
 /// Arbitrary link packets, also with the ids of a live connection, between sends and timers.

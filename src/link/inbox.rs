@@ -9,8 +9,8 @@ use std::time::Duration;
 use super::ledger::Ledger;
 use super::packet::{Ack, Coverage, Packet, Piece};
 use super::{LinkEvent, SEQUENCE_WINDOW};
-use crate::io::Peer;
-use crate::time::Time;
+use crate::Time;
+use crate::base::member::Peer;
 use crate::wire::trailer::Channel;
 
 /// How long an acknowledgement waits for a reply to ride on.

@@ -28,9 +28,10 @@ use self::connection::{Connection, Remote};
 use self::ledger::Ledger;
 use self::outbox::Message;
 use self::packet::{Kind, Packet};
-use crate::io::{Io, Peer};
+use crate::Time;
+use crate::base::member::Peer;
 use crate::limits::{MAX_DATA, MAX_MEMBERS};
-use crate::time::Time;
+use crate::transport::Io;
 use crate::wire::trailer::Channel;
 use crate::{Error, Result, Stats};
 

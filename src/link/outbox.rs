@@ -7,7 +7,7 @@ use super::inbox::MAX_PARTIAL_PER_PEER;
 use super::ledger::Ledger;
 use super::packet::{Coverage, PIECE_HEADER_SIZE, Piece, UNIT};
 use super::{MessageId, Outcome, SEQUENCE_WINDOW, Target};
-use crate::time::Time;
+use crate::Time;
 use crate::wire::trailer::Channel;
 
 /// The longest message of the small lane.

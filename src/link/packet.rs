@@ -78,13 +78,13 @@ pub(super) struct Piece<'a> {
 impl<'a> Packet<'a> {
     /// Every piece of the result lies inside a message of a legal size and is cut at units.
     pub fn decode(bytes: &'a [u8]) -> Option<Packet<'a>> {
-        let packet: Packet = rmp_serde::from_slice(bytes).ok()?;
+        let packet: Packet = crate::wire::codec::decode(bytes)?;
         (packet.from != 0 && packet.pieces.iter().all(Piece::is_well_cut)).then_some(packet)
     }
 
     pub fn encode(&self, out: &mut Vec<u8>) {
         out.clear();
-        rmp_serde::encode::write(out, self).expect("writing to memory cannot fail");
+        crate::wire::codec::append(out, self);
     }
 }
 

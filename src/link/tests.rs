@@ -129,7 +129,7 @@ impl Net {
                 io.now = self.now;
                 if let Some((to, bytes)) = due.as_ref().filter(|(to, _)| *to == io.me().addr)
                     && let Some(Arrival::Packet(packet)) =
-                        io.transport.receive(io.now, *to, bytes, &mut Vec::new(), &mut io.journal)
+                        io.transport.receive(io.now, *to, bytes, &mut Vec::new(), &mut io.events)
                 {
                     link.handle_datagram(
                         io,

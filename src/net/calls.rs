@@ -31,11 +31,12 @@ impl Node {
     /// # Ok::<(), swimring::Error>(())
     /// ```
     pub fn call(&self, uuid: Uuid, data: &[u8], timeout: Duration) -> Result<Vec<u8>> {
-        Ok(self.0.request(|machine| machine.start_call(uuid, data, timeout))?.data)
+        let answer = self.0.request(|machine| machine.start_call(uuid, data, timeout))?;
+        Ok(answer.into_reply().expect("a call is answered with a reply").data)
     }
 
     /// Starts a [`Node::call`] and returns at once. [`Event::Completed`](crate::Event::Completed)
-    /// follows within `timeout`, and [`Node::wait`] gives the reply as the answer's `data`.
+    /// follows within `timeout`, and [`Node::wait`] gives an [`Answer::Reply`].
     pub fn start_call(&self, uuid: Uuid, data: &[u8], timeout: Duration) -> Result<RequestId> {
         self.0.command_in_burst(|machine| machine.start_call(uuid, data, timeout))
     }

@@ -3,7 +3,7 @@
 use super::driver::{Shared, State};
 use super::poller::Readiness;
 use crate::Event;
-use crate::journal::Topic;
+use crate::base::event_queue::Topic;
 
 impl Shared {
     pub fn signal(&self, state: &mut State) {
@@ -35,14 +35,14 @@ impl Shared {
     }
 
     fn next_event(&self, state: &mut State) -> Option<Event> {
-        if state.machine.io.journal.len() == 0 {
+        if state.machine.io.events.len() == 0 {
             self.uncork(state);
         }
         let event = state.machine.poll_event();
         if let Some(Event::Call(_) | Event::Completed(_)) = event {
             self.want_socket(state);
         }
-        if state.machine.io.journal.len() > 0 || state.is_corked {
+        if state.machine.io.events.len() > 0 || state.is_corked {
             self.signal(state);
         }
         event

@@ -17,7 +17,7 @@ use super::shared_flag::SharedFlag;
 use super::socket::BATCH;
 use super::wait::Waiters;
 use super::{Inbox, NodeId, clock, lock, lookup};
-use crate::journal::Topic;
+use crate::base::event_queue::Topic;
 use crate::node::Machine;
 use crate::transport::DropReason;
 use crate::{Error, Result, Time};
@@ -83,14 +83,14 @@ impl State {
     pub fn send(&mut self) {
         self.leave_loopback();
         let (Phase::Open(ports), io) = (&self.phase, &mut self.machine.io) else { return };
-        let (transport, journal) = (&mut io.transport, &mut io.journal);
+        let (transport, events) = (&mut io.transport, &mut io.events);
         if transport.outbox.is_empty() {
             return;
         }
         ports.main.send(&transport.outbox, |to, error| {
             transport.traffic.count_drop(DropReason::SendFailed);
             let cause = loopback::explain(ports.bound, &error);
-            journal.log(io.now, Topic::Packet, format_args!("cannot send to {to}: {cause}"));
+            events.log(io.now, Topic::Packet, format_args!("cannot send to {to}: {cause}"));
         });
         transport.outbox.clear();
     }

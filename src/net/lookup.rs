@@ -7,7 +7,7 @@ use std::sync::Weak;
 use super::driver::Shared;
 use super::threads;
 use crate::Endpoint;
-use crate::address::reachable;
+use crate::base::address::reachable;
 
 impl Endpoint {
     /// Its IPv4 addresses, of which there is at least one. It blocks for as long as the resolver takes.

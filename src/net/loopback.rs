@@ -11,7 +11,7 @@ use socket2::{Domain, Socket, Type};
 
 use super::driver::State;
 use super::phase::Phase;
-use crate::journal::Topic;
+use crate::base::event_queue::Topic;
 use crate::{Config, Endpoint, Error, Result};
 
 /// What Debian gives the host's own name. A host that looks names up itself passes it as a number.

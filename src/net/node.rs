@@ -14,7 +14,7 @@ use super::poller::Readiness;
 use super::ports::{self, Ports};
 use super::process::process;
 use super::{Inbox, clock, lock};
-use crate::address::reachable;
+use crate::base::address::reachable;
 use crate::node::{Machine, Start};
 use crate::{Config, Error, Event, Member, MemberStats, Result, Stats};
 

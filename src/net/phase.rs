@@ -71,7 +71,7 @@ impl Shared {
             reactor.remove(self.id, state.deadline);
         }
         (state.deadline, state.is_corked) = (Time::NEVER, false);
-        state.machine.io.journal.requests.close(reason);
+        state.machine.io.events.requests.close(reason);
         state.machine.elections.suspend();
         state.records.close(|_| true);
         state.waiters.wake_all();

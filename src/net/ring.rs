@@ -64,10 +64,10 @@ impl Election {
     /// members. It does not join the ring.
     pub fn holder(&self, ring: &str, timeout: Duration) -> Result<Option<Uuid>> {
         let answer = self.node.request(|machine| machine.start_holder(self.id, ring, timeout))?;
-        Ok(Uuid::from_slice(&answer.data).ok())
+        Ok(answer.holder())
     }
 
-    /// [`Election::holder`] without the wait. The answer's `data` is the UUID, or empty.
+    /// [`Election::holder`] without the wait. It yields an [`Answer::Holder`].
     pub fn start_holder(&self, ring: &str, timeout: Duration) -> Result<RequestId> {
         self.node.command(|machine| machine.start_holder(self.id, ring, timeout))
     }
@@ -76,10 +76,10 @@ impl Election {
     /// that has the token answers, so the call waits while that is lost. It does not join the ring.
     pub fn lock_holder(&self, ring: &str, timeout: Duration) -> Result<Option<Uuid>> {
         let start = |machine: &mut Machine| machine.start_lock_holder(self.id, ring, timeout);
-        Ok(Uuid::from_slice(&self.node.request(start)?.data).ok())
+        Ok(self.node.request(start)?.holder())
     }
 
-    /// [`Election::lock_holder`] without the wait. The answer's `data` is the UUID, or empty.
+    /// [`Election::lock_holder`] without the wait. It yields an [`Answer::Holder`].
     pub fn start_lock_holder(&self, ring: &str, timeout: Duration) -> Result<RequestId> {
         self.node.command(|machine| machine.start_lock_holder(self.id, ring, timeout))
     }
@@ -112,13 +112,13 @@ impl Ring {
 
     /// Waits for the lock. A call that times out has taken no fencing number.
     pub fn lock(&self, timeout: Duration) -> Result<LockGuard<'_>> {
-        Ok(LockGuard::new(self, self.wait(Request::Lock, timeout)?.number))
+        Ok(LockGuard::new(self, number(self.wait(Request::Lock, timeout)?)))
     }
 
     /// Takes `count` tickets in a row, and returns the first. A call that times out has taken none.
     #[inline]
     pub fn ticket(&self, count: u64, timeout: Duration) -> Result<u64> {
-        let wait = || Ok(self.wait(Request::Tickets(count), timeout)?.number);
+        let wait = || Ok(number(self.wait(Request::Tickets(count), timeout)?));
         self.quick_ticket(count).map_or_else(wait, Ok)
     }
 
@@ -239,9 +239,13 @@ impl Ring {
         self.node.command(|machine| {
             let id = self.ask(machine, request, timeout)?;
             let result = machine.take_result(id).transpose()?;
-            Ok(result.map_or(Started::Pending(id), |answer| Started::Done(answer.number)))
+            Ok(result.map_or(Started::Pending(id), |answer| Started::Done(number(answer))))
         })
     }
+}
+
+fn number(answer: Answer) -> u64 {
+    answer.number().expect("a lock and tickets are answered with numbers")
 }
 
 impl Drop for Ring {

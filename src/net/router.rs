@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::driver::Shared;
 use super::{Node, lock};
-use crate::{Answer, Id, IdRange, Moves, Owner, Ownership, RequestId, Result};
+use crate::{Answer, Id, IdRange, Moves, Owner, Ownership, Reply, RequestId, Result};
 
 /// A member's part in key routing. It owns keys until this is dropped.
 ///
@@ -63,7 +63,10 @@ impl Router {
     /// The owner and the members next in line, for replicas: `count` distinct ones, or all if there
     /// are fewer. An overlay names up to [`MAX_OVERLAY_OWNERS`](crate::limits::MAX_OVERLAY_OWNERS).
     pub fn owners(&self, key: &[u8], count: usize, timeout: Duration) -> Result<Vec<Owner>> {
-        Ok(Owner::unpack(&self.find_owners(key, count, timeout)?.data))
+        match self.find_owners(key, count, timeout)? {
+            Answer::Owners { owners, .. } => Ok(owners),
+            _ => unreachable!("a search is answered with owners"),
+        }
     }
 
     pub(crate) fn find_owners(
@@ -75,8 +78,7 @@ impl Router {
         self.0.request(|machine| machine.start_owners(key, count, timeout))
     }
 
-    /// Starts a [`Router::owners`] and returns at once. Pass the `data` from [`Node::wait`] to
-    /// [`Owner::unpack`].
+    /// Starts a [`Router::owners`] and returns at once. [`Node::wait`] gives [`Answer::Owners`].
     pub fn start_owners(&self, key: &[u8], count: usize, timeout: Duration) -> Result<RequestId> {
         self.0.command(|machine| machine.start_owners(key, count, timeout))
     }
@@ -97,10 +99,10 @@ impl Router {
         lock(&self.0.state).machine.take_moves()
     }
 
-    /// Runs the handler of a key's owner, at most once. The answer's `data` is the reply, and its
-    /// `number` the count of hops. The error says whether the call may have run.
-    pub fn call(&self, key: &[u8], data: &[u8], timeout: Duration) -> Result<Answer> {
-        self.0.request(|machine| machine.start_routed_call(key, data, timeout))
+    /// Runs the handler of a key's owner, at most once. The error says whether it may have run.
+    pub fn call(&self, key: &[u8], data: &[u8], timeout: Duration) -> Result<Reply> {
+        let answer = self.0.request(|machine| machine.start_routed_call(key, data, timeout))?;
+        Ok(answer.into_reply().expect("a call is answered with a reply"))
     }
 
     /// Starts a [`Router::call`] and returns at once, as [`Node::start_call`] does.

@@ -26,7 +26,7 @@ use super::ports::Ports;
 use super::process::{Process, process};
 use super::shared_flag::SharedFlag;
 use super::{Inbox, clock, lock, node, records, threads};
-use crate::journal::Topic;
+use crate::base::event_queue::Topic;
 use crate::node::Machine;
 use crate::{Error, Result, Time};
 

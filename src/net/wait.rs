@@ -39,7 +39,7 @@ impl Waiters {
     }
 
     pub fn wake_finished(&mut self, machine: &Machine) {
-        let is_running = |id| machine.io.journal.requests.is_running(id);
+        let is_running = |id| machine.io.events.requests.is_running(id);
         let finished = self.0.iter_mut().filter(|waiter| !waiter.request.is_some_and(is_running));
         finished.for_each(Waiter::wake);
     }
@@ -80,7 +80,7 @@ impl Shared {
         let mut state = self.enter_awake();
         let id = self.change(&mut state, |state| {
             let id = start(&mut state.machine)?;
-            state.machine.io.journal.requests.silence(id);
+            state.machine.io.events.requests.silence(id);
             Ok(id)
         })?;
         let result = self.wait_for(state, Some(id), Duration::MAX, |node| node.take_result(id))?;

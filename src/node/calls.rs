@@ -44,7 +44,7 @@ impl Machine {
 
     /// Takes the result of a request; `None` while it runs.
     pub fn take_result(&mut self, request: RequestId) -> Option<Result<Answer>> {
-        self.io.journal.requests.take(request)
+        self.io.events.requests.take(request)
     }
 
     pub(crate) fn calls_in_progress(&self) -> usize {

@@ -8,35 +8,23 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use rand::seq::IndexedRandom;
 use uuid::Uuid;
 
+use super::ElectionId;
 use super::founding::{Founding, Verdict};
+use crate::base::event_queue::Topic;
+use crate::base::member::Peer;
 use crate::election::{self, Context, Election, Failure, Message, Output, Owner, Record, To};
-use crate::io::{Io, Peer};
-use crate::journal::Topic;
 use crate::limits::{MAX_ELECTION_NAME, MAX_ELECTIONS};
 use crate::link::Link;
 use crate::swim::{Swim, Table};
 use crate::transport::DropReason;
+use crate::transport::Io;
 use crate::wire::trailer::Channel;
 use crate::{
-    Answer, Changes, ElectionOptions, Error, Event, Kind, Member, RequestId, Result, Stats, Status,
-    Time,
+    Answer, Changes, ElectionOptions, Error, Event, Kind, Leader, Member, RequestId, Result, Stats,
+    Status, Time,
 };
 
 pub(super) const CHANNEL: Channel = Channel(4);
-
-/// Names an open election of a node. A node never uses a number twice.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ElectionId(pub u64);
-
-/// A member that leads, or lately did. Only its own `is_leader` is sure.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Leader {
-    /// Its entry. If the table has none, only the UUID and the address are filled in.
-    pub member: Member,
-    /// Higher than that of every earlier leader, so it can fence them off.
-    pub term: u64,
-}
 
 /// When this node's lease ends, readable from any thread without a lock.
 #[derive(Clone, Debug, Default)]
@@ -131,7 +119,7 @@ impl Elections {
         open.lease.set(Time::ZERO);
         fail_changes(io, &open.election);
         self.saves.retain(|(of, _)| *of != id);
-        io.journal.withdraw(|event| is_about(event, &open.election.options().name));
+        io.events.withdraw(|event| is_about(event, &open.election.options().name));
     }
 
     /// Starts an election afresh, as a new run of the node.
@@ -246,8 +234,8 @@ impl Elections {
                             Failure::Refused(cause) => Error::invalid(cause),
                             Failure::TimedOut(cause) => Error::ChangeUnconfirmed(cause),
                         });
-                        let answer = result.map(|()| Answer::default());
-                        io.journal.requests.complete(RequestId(id), answer);
+                        let answer = result.map(|()| Answer::Done);
+                        io.events.requests.complete(RequestId(id), answer);
                     }
                 }
             }
@@ -277,7 +265,7 @@ impl Elections {
 
 fn fail_changes(io: &mut Io, election: &Election) {
     for id in election.pending_changes() {
-        io.journal.requests.complete(RequestId(id), Err(Error::ElectionClosed));
+        io.events.requests.complete(RequestId(id), Err(Error::ElectionClosed));
     }
 }
 
@@ -381,7 +369,7 @@ impl Open {
         let name = &self.election.options().name;
         let event =
             Event::Leader { election: name.clone(), leader: new.map(|l| describe(l, table)) };
-        io.journal.replace(event, |old| is_about(old, name));
+        io.events.replace(event, |old| is_about(old, name));
         if let Some((_, term)) = old.map(identity).filter(|&(uuid, _)| uuid == me) {
             io.log(
                 Topic::Change,

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::Machine;
-use super::election::{ElectionId, Leader, LeaseCell, context, describe};
+use super::election::{LeaseCell, context, describe};
+use super::{ElectionId, Leader, Machine};
 use crate::election::{Election, Record, VoterChange};
 use crate::{ElectionOptions, Error, RequestId, Result};
 
@@ -150,8 +150,8 @@ impl Machine {
         timeout: Duration,
     ) -> Result<RequestId> {
         let election = self.elections.get_mut(id)?;
-        let request = self.io.journal.requests.begin()?;
+        let request = self.io.events.requests.begin()?;
         let asked = election.change_voters(&mut context(&mut self.io), request.0, change, timeout);
-        asked.inspect_err(|_| self.io.journal.requests.forget(request)).and(Ok(request))
+        asked.inspect_err(|_| self.io.events.requests.forget(request)).and(Ok(request))
     }
 }

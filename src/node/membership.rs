@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use super::Machine;
 use super::configure::check_payload;
-use crate::address::reachable;
+use crate::base::address::reachable;
 use crate::{Endpoint, Error, Member, MemberStats, Result};
 
 impl Machine {

@@ -12,6 +12,7 @@
 //! ```
 
 mod calls;
+mod config;
 mod configure;
 pub(crate) mod election;
 mod founding;
@@ -28,22 +29,23 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
+pub use crate::base::member::Leader;
+pub use crate::base::ring::{ElectionId, RingEvent, RingId};
 pub use crate::transport::Outbox;
-pub use election::{ElectionId, Leader};
+pub use config::{Config, GcMode};
 pub(crate) use election::{Elections, LeaseCell};
 pub use leadership::ElectionStatus;
 use ring::AllRings;
-pub use ring::{RingEvent, RingId};
 use watchdog::Watchdog;
 
 use crate::calls::Calls;
-use crate::io::Io;
 use crate::link::Link;
 use crate::pastry::{self, Routing};
 use crate::swim::Swim;
+use crate::transport::Io;
 use crate::transport::{Arrival, DropReason, Packet};
 use crate::wire::trailer::Channel;
-use crate::{Config, Error, Event, Result, Stats, Time};
+use crate::{Error, Event, Result, Stats, Time};
 
 /// What a machine takes from its surroundings when it starts.
 #[derive(Clone, Copy, Debug)]
@@ -111,7 +113,7 @@ impl Machine {
             return self.io.transport.traffic.count_drop(DropReason::Silenced);
         }
         let (mut scratch, io) = (std::mem::take(&mut self.scratch), &mut self.io);
-        match io.transport.receive(io.now, sender, datagram, &mut scratch, &mut io.journal) {
+        match io.transport.receive(io.now, sender, datagram, &mut scratch, &mut io.events) {
             Some(Arrival::Packet(packet)) => {
                 for addr in [sender, packet.origin] {
                     self.elections.note_address(&self.swim, addr, Some(packet.body.source));
@@ -218,17 +220,17 @@ impl Machine {
 
     /// The next event for the host.
     pub fn poll_event(&mut self) -> Option<Event> {
-        self.io.journal.pop()
+        self.io.events.pop()
     }
 
     /// The next event about this member, ahead of any others.
     pub fn poll_event_about(&mut self, uuid: Uuid) -> Option<Event> {
-        self.io.journal.pop_about(uuid)
+        self.io.events.pop_about(uuid)
     }
 
     /// Whether the host should poll: for events, or to show that it has not stalled.
     pub fn needs_host(&self) -> bool {
-        self.io.journal.len() > 0 || !self.has_quit && self.watchdog.is_hungry(self.io.now)
+        self.io.events.len() > 0 || !self.has_quit && self.watchdog.is_hungry(self.io.now)
     }
 
     /// Notes that the host was alive at `when`.
@@ -282,7 +284,7 @@ impl Machine {
         self.elections.report(self.io.now, &mut stats);
         self.rings.report(&mut stats);
         self.routing.report(&mut stats);
-        stats.gauge("queue_depth", self.io.journal.len()).labeled("queue", "events");
+        stats.gauge("queue_depth", self.io.events.len()).labeled("queue", "events");
         stats
     }
 }

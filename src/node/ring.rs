@@ -4,52 +4,21 @@ use std::collections::BTreeMap;
 
 use rand::RngExt;
 
-use super::election::{ElectionId, Elections, entry_of};
+use super::ElectionId;
+use super::election::{Elections, entry_of};
+use crate::base::event_queue::Topic;
+use crate::base::member::Peer;
 use crate::election::Election;
-use crate::io::{Io, Peer};
-use crate::journal::Topic;
 use crate::limits::MAX_RING_LEASES;
 use crate::link::Link;
-use crate::ring::{self, Outcome, Rings, packet};
+use crate::ring::{Outcome, Rings, packet};
 use crate::swim::Table;
 use crate::transport::DropReason;
+use crate::transport::Io;
 use crate::wire::trailer::Channel;
-use crate::{Answer, Error, Event, Jump, RequestId, Result, Stats, Time};
+use crate::{Error, Event, Jump, RequestId, Result, RingEvent, RingId, Stats, Time};
 
 pub(super) const CHANNEL: Channel = Channel(5);
-
-/// Names a ring of a node. It stays the same for as long as the ring's election is open.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct RingId(pub u64);
-
-impl RingId {
-    pub(super) fn new(election: ElectionId, index: usize) -> RingId {
-        RingId(election.0 << 16 | index as u64)
-    }
-
-    pub(super) fn election(self) -> ElectionId {
-        ElectionId(self.0 >> 16)
-    }
-
-    pub(super) fn index(self) -> usize {
-        (self.0 & 0xffff) as usize
-    }
-}
-
-/// News of one ring. Each kind replaces an undelivered event of that kind.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum RingEvent {
-    /// The view changed, or this member lost its seat.
-    ViewChanged,
-    /// A grant ended without an unlock.
-    Lapsed {
-        /// Its fencing number.
-        fence: u64,
-    },
-    /// Tickets were skipped after a loss.
-    Jumped(Jump),
-}
 
 /// Every open election has its rings, since its leader serves even those that it has not joined.
 #[derive(Default)]
@@ -125,7 +94,7 @@ impl AllRings {
         let Some(mut rings) = self.0.remove(&id) else { return };
         rings.quit(io.now);
         drain(io, link, table, (id, election), &mut rings);
-        io.journal.withdraw(|event| match event {
+        io.events.withdraw(|event| match event {
             Event::Ring { ring, .. } => ring.election() == id,
             Event::Applicant { election: name, .. } => *name == election.options().name,
             _ => false,
@@ -169,7 +138,7 @@ fn drain(
     while let Some(outcome) = rings.poll() {
         let (index, news) = match outcome {
             Outcome::Done(request, result) => {
-                io.journal.requests.complete(RequestId(request), result.map(answer));
+                io.events.requests.complete(RequestId(request), result);
                 continue;
             }
             Outcome::Applicant(peer) => {
@@ -181,16 +150,6 @@ fn drain(
             Outcome::Jumped(index, jump) => (index, RingEvent::Jumped(jump)),
         };
         tell_host(io, RingId::new(id, index), rings.name(index), news);
-    }
-}
-
-fn answer(answer: ring::Answer) -> Answer {
-    match answer {
-        ring::Answer::Number(number) => Answer { number, data: Vec::new() },
-        ring::Answer::Holder(uuid) => {
-            Answer { number: 0, data: uuid.map(Vec::from).unwrap_or_default() }
-        }
-        ring::Answer::Left => Answer::default(),
     }
 }
 
@@ -211,16 +170,16 @@ fn tell_host(io: &mut Io, ring: RingId, name: &str, news: RingEvent) {
         }
     }
     let kind = std::mem::discriminant(&news);
-    io.journal.replace(Event::Ring { ring, news }, |old| {
+    io.events.replace(Event::Ring { ring, news }, |old| {
         matches!(old, Event::Ring { ring: of, news } if *of == ring && std::mem::discriminant(news) == kind)
     });
 }
 
 /// A host that is far behind is not asked. The question comes again after a lease.
 fn ask_host(io: &mut Io, table: &Table, name: &str, peer: Peer) {
-    if io.journal.len() < 4 * MAX_RING_LEASES {
+    if io.events.len() < 4 * MAX_RING_LEASES {
         let event = Event::Applicant { election: name.into(), member: entry_of(peer, table) };
-        io.journal.replace(event, |old| {
+        io.events.replace(event, |old| {
             matches!(old, Event::Applicant { election, member } if election == name && member.uuid == peer.uuid)
         });
     }

@@ -5,9 +5,7 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::Machine;
-use super::election::ElectionId;
-use super::ring::RingId;
+use super::{ElectionId, Machine, RingId};
 use crate::ring::{Parting, Request, Rings};
 use crate::{RequestId, Result, RingView};
 
@@ -52,9 +50,9 @@ impl Machine {
         timeout: Duration,
     ) -> Result<RequestId> {
         let (rings, io) = (self.rings.get_mut(ring)?, &mut self.io);
-        let id = io.journal.requests.begin()?;
+        let id = io.events.requests.begin()?;
         let queued = rings.request(io.now, ring.index(), id.0, request, io.now + timeout);
-        queued.inspect_err(|_| io.journal.requests.forget(id))?;
+        queued.inspect_err(|_| io.events.requests.forget(id))?;
         self.flush_rings();
         Ok(id)
     }

@@ -38,7 +38,7 @@ impl Machine {
         self.routing.take_moves()
     }
 
-    /// Starts looking for a key's owners. [`Owner::unpack`](crate::Owner::unpack) reads the answer.
+    /// Starts looking for a key's owners.
     pub fn start_owners(
         &mut self,
         key: &[u8],

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::io::Io;
-use crate::journal::Topic;
+use crate::base::event_queue::Topic;
+use crate::transport::Io;
 use crate::{Notice, Time};
 
 /// How often a stalled node looks whether its host is back.
@@ -50,14 +50,14 @@ impl Watchdog {
             return;
         }
         if is_stalled {
-            io.journal.notice(Notice::Stalled);
+            io.events.notice(Notice::Stalled);
             let limit = self.limit.as_secs_f64();
             io.log(
                 Topic::Trouble,
                 format_args!("the host stalled for {limit} s, so the node fell silent"),
             );
         } else {
-            io.journal.notice(Notice::Resumed);
+            io.events.notice(Notice::Resumed);
             io.log(Topic::Change, format_args!("the host is back, and the node answers again"));
         }
     }

@@ -12,11 +12,12 @@ use uuid::Uuid;
 
 use super::directory::Directory;
 use super::{CHANNEL, Found, Id, Owner};
+use crate::Time;
+use crate::base::member::Peer;
 use crate::calls::{Calls, Incoming};
-use crate::io::{Io, Peer};
 use crate::limits::{MAX_DATA, MAX_HOPS, MAX_KEY, MAX_PENDING_CALLS, MAX_QUEUED_BYTES};
 use crate::link::{Link, MessageId, Outcome};
-use crate::time::Time;
+use crate::transport::Io;
 use crate::{Answer, Error, RequestId, Result, Service, Stats};
 
 /// The layers that the carrier works through.
@@ -85,7 +86,7 @@ impl Carrier {
         timeout: Duration,
     ) -> Result<RequestId> {
         self.check_room(0)?;
-        let id = io.journal.requests.begin()?;
+        let id = io.events.requests.begin()?;
         let serial = self.insert(io.now + timeout, Job::Query(id));
         directory.look_up(io, serial, key, count);
         Ok(id)
@@ -176,8 +177,8 @@ impl Carrier {
         let nobody = || Error::NoOwner("no live member has opened a router with points");
         match (self.remove(serial), owners.first()) {
             (Some((_, Job::Query(id))), first) => {
-                let answer = Answer { number: hops.into(), data: Owner::pack(&owners) };
-                layers.io.journal.requests.complete(id, first.map(|_| answer).ok_or_else(nobody));
+                let answer = Answer::Owners { owners: owners.clone(), hops: hops.into() };
+                layers.io.events.requests.complete(id, first.map(|_| answer).ok_or_else(nobody));
             }
             (Some((deadline, Job::Parcel(parcel))), Some(&owner)) => {
                 self.send(layers, deadline, parcel, owner, hops);
@@ -278,7 +279,7 @@ impl Carrier {
                 Some((_, Job::Query(id))) => {
                     layers
                         .io
-                        .journal
+                        .events
                         .requests
                         .complete(id, Err(error("the owner is not known yet")));
                     continue;

@@ -13,9 +13,9 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{Owner, Ownership};
-use crate::io::Peer;
+use crate::base::member::Peer;
+use crate::base::time::{Budget, Time};
 use crate::limits::MAX_POINTS;
-use crate::time::{Budget, Time};
 
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 const LAST_RETRY: Duration = Duration::from_secs(5);

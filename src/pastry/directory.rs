@@ -13,8 +13,9 @@ use super::claims::{Claim, Claims};
 use super::overlay::{self, Contact, Overlay, Step};
 use super::{CHANNEL, Found, Id, IdRange, Owner, Ownership};
 use crate::Stats;
-use crate::io::{Io, Peer};
-use crate::time::Time;
+use crate::Time;
+use crate::base::member::Peer;
+use crate::transport::Io;
 
 /// How many owners named by the overlay stay callable by their UUIDs.
 const MAX_RECENT_OWNERS: usize = 4096;

@@ -13,9 +13,10 @@ mod overlay;
 mod ownership;
 mod routing;
 
+use crate::Owner;
 pub(crate) use carrier::Layers;
 pub use id::{Id, IdRange, Moves};
-pub use ownership::{Owner, Ownership};
+pub use ownership::Ownership;
 pub(crate) use routing::Routing;
 
 use crate::wire::trailer::Channel;

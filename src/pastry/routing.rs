@@ -11,13 +11,14 @@ use super::carrier::{Carrier, Layers};
 use super::directory::Directory;
 use super::overlay::{self, Contact, Overlay};
 use super::{Id, IdRange, Moves, Owner, Ownership};
+use crate::Time;
+use crate::base::member::Peer;
 use crate::calls::check_size;
-use crate::io::{Io, Peer};
 use crate::limits::{MAX_KEY, MAX_OVERLAY_OWNERS, MAX_POINTS};
 use crate::link::{MessageId, Outcome};
 use crate::swim::{Entry, Swim};
-use crate::time::Time;
 use crate::transport::DropReason;
+use crate::transport::Io;
 use crate::{Changes, Error, Event, Kind, Member, RequestId, Result, Service, Stats};
 
 pub(crate) struct Routing {
@@ -278,7 +279,7 @@ impl Routing {
             return;
         }
         (self.share.revision, self.share.ranges) = (revision, self.directory.ranges(io.me().uuid));
-        io.journal.replace(Event::OwnersChanged, |event| *event == Event::OwnersChanged);
+        io.events.replace(Event::OwnersChanged, |event| *event == Event::OwnersChanged);
     }
 
     pub fn report(&self, stats: &mut Stats) {

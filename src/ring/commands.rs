@@ -8,9 +8,9 @@ use super::message::{Name, Refusal};
 use super::station::Station;
 use super::types::{Bytes, Cargo, Epoch, Jump, Stamp};
 use super::{Parting, Request, Rings};
+use crate::Time;
 use crate::election::Election;
 use crate::limits::{MAX_CARGO, MAX_RING_NAME, MAX_RING_WAITERS, MAX_RINGS, MAX_TICKET_COUNT};
-use crate::time::Time;
 use crate::{Error, Result};
 
 /// A ring's members, as one of them sees it.

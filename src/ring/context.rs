@@ -3,14 +3,12 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use uuid::Uuid;
-
 use super::lease::Lease;
 use super::message::{Message, Name, Refusal, ToLeader, ToMember};
 use super::types::{Jump, Party};
-use crate::Error;
-use crate::io::Peer;
-use crate::time::Time;
+use crate::Time;
+use crate::base::member::Peer;
+use crate::{Answer, Error};
 
 /// What the machine tells its host. Rings are named by their index.
 #[derive(Debug)]
@@ -23,14 +21,6 @@ pub(crate) enum Outcome {
     Jumped(usize, Jump),
     /// The leader's host must decide whether this member may join.
     Applicant(Peer),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Answer {
-    /// A fencing number or a first ticket.
-    Number(u64),
-    Holder(Option<Uuid>),
-    Left,
 }
 
 pub(super) struct Context {

@@ -16,10 +16,10 @@ use super::message::Report;
 use super::record::Charter;
 use super::roster::Roster;
 use super::types::{Epoch, Hop, Jump, Numbers, Party, Place, Seat, Stamp, View};
-use crate::io::Peer;
+use crate::Time;
+use crate::base::member::Peer;
+use crate::base::safety::Rule;
 use crate::limits::MAX_RING_MEMBERS;
-use crate::safety::keeps;
-use crate::time::Time;
 
 /// The latest report of each party since the last view was made.
 pub(super) type Reports = BTreeMap<Party, (Peer, Report)>;
@@ -77,7 +77,7 @@ impl Handover<'_> {
     /// Whether every member has surrendered or has lost its lease.
     pub fn all_are_accounted_for(&self) -> bool {
         let is_gone = |seat| {
-            !keeps("silent members are waited out") || !self.roster.lessees.is_live(self.now, seat)
+            !Rule::WaitOutSilentMembers.is_on() || !self.roster.lessees.is_live(self.now, seat)
         };
         self.charter.view.seats.iter().all(|seat| self.surrender(seat).is_some() || is_gone(seat))
     }
@@ -118,7 +118,7 @@ impl Handover<'_> {
         let epoch = Epoch { serial: latest.serial.saturating_add(1), ..latest };
 
         let known = reports().fold(old.start, |numbers, report| numbers.max(report.next));
-        let jumps = !self.is_exact() && keeps("numbers jump after a loss");
+        let jumps = !self.is_exact() && Rule::JumpAfterLoss.is_on();
         let start = if jumps { known.max(old.ceilings) } else { known };
         let gap = Jump { epoch, from: known.ticket, to: start.ticket };
         let jump = if gap.from < gap.to { Some(gap) } else { old.view.jump };

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use super::context::{Answer, Context, Outcome};
+use super::context::{Context, Outcome};
 use super::message::Token;
 use super::types::{Cargo, Hop, Numbers};
 use super::waiters::{Kind, Request, Waiters};
-use crate::Error;
+use crate::Time;
+use crate::base::safety::Rule;
 use crate::limits::MAX_RING_NUMBER;
-use crate::safety::keeps;
-use crate::time::Time;
+use crate::{Answer, Error};
 
 /// How long a member that takes tickets in a loop keeps a token that others want.
 const SLICE: Duration = Duration::from_millis(1);
@@ -128,7 +128,7 @@ impl Visit {
                 break;
             };
             let first = room.map(|()| store.issue_tickets(cx.now, count));
-            finish(cx, store, id, first);
+            finish(cx, store, id, first.map(Answer::Tickets));
         }
         while may_lock
             && store.grant.is_none()
@@ -140,7 +140,7 @@ impl Visit {
                 (store.next.fence, store.granted_to) = (store.next.fence + 1, id);
                 *store.grant.insert(store.next.fence - 1)
             });
-            finish(cx, store, id, fence);
+            finish(cx, store, id, fence.map(Answer::Fence));
         }
         self.shortfall(cx.headroom, store.next.plus(need))
     }
@@ -162,7 +162,7 @@ impl Visit {
     /// When the token should go to the next member, as things stand.
     pub fn leave_at(&self, store: &Store) -> Time {
         let is_owed = store.waiters.first_for_token().is_some_and(|id| id <= self.admitted);
-        let is_locked = store.grant.is_some() && keeps("a lock holder keeps the token");
+        let is_locked = store.grant.is_some() && Rule::KeepTokenUnderLock.is_on();
         let stays = self.token.wants.is_empty() || is_locked || is_owed;
         if stays { Time::NEVER } else { self.stay_until }
     }
@@ -174,10 +174,10 @@ fn room(end: u64, ceiling: u64) -> Option<Result<(), Error>> {
         let limit = usize::try_from(MAX_RING_NUMBER).unwrap_or(usize::MAX);
         return Some(Err(Error::Full { what: "the ring's range of numbers", limit }));
     }
-    (end <= ceiling || !keeps("numbers stay below the ceilings")).then_some(Ok(()))
+    (end <= ceiling || !Rule::StayBelowCeilings.is_on()).then_some(Ok(()))
 }
 
-fn finish(cx: &mut Context, store: &mut Store, id: u64, number: Result<u64, Error>) {
+fn finish(cx: &mut Context, store: &mut Store, id: u64, answer: Result<Answer, Error>) {
     store.waiters.remove(id);
-    cx.outcomes.push_back(Outcome::Done(id, number.map(Answer::Number)));
+    cx.outcomes.push_back(Outcome::Done(id, answer));
 }

@@ -9,11 +9,11 @@ use std::time::Duration;
 
 use super::message::Message;
 use super::types::{Party, Seat};
+use crate::Time;
+use crate::base::member::Peer;
+use crate::base::safety::Rule;
 use crate::election::with_drift;
-use crate::io::Peer;
 use crate::limits::MAX_RING_LEASES;
-use crate::safety::keeps;
-use crate::time::Time;
 
 const RENEWALS_PER_LEASE: u32 = 5;
 
@@ -49,7 +49,7 @@ impl Lease {
     }
 
     pub fn end_session(&mut self) {
-        let session = self.session + u64::from(keeps("a seat lasts one session"));
+        let session = self.session + u64::from(Rule::MembershipLastsOneSession.is_on());
         *self = Lease { session, ..Lease::new() };
     }
 
@@ -62,8 +62,7 @@ impl Lease {
 
     /// Takes a lease, and returns whether it began the session.
     pub fn accept(&mut self, now: Time, session: u64, asked: Time, duration: Duration) -> bool {
-        let from =
-            if keeps("a member's lease counts from its request") { asked.min(now) } else { now };
+        let from = if Rule::SessionFromRequest.is_on() { asked.min(now) } else { now };
         let until = from + duration;
         if session != self.session || until <= now || Some(until) <= self.until {
             return false;
@@ -116,7 +115,7 @@ impl Lessees {
             // Asking in a later session is the holder's own word that this one is over.
             Some(lessee) if lessee.session > seat.session => false,
             Some(lessee) if lessee.session == seat.session && now < lessee.until => true,
-            _ => now < self.inherited_until && keeps("earlier leaders' leases are waited out"),
+            _ => now < self.inherited_until && Rule::WaitOutInheritedSessions.is_on(),
         }
     }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::types::{Bytes, Epoch, Hop, Numbers, Place, Stamp, View};
-use crate::io::Peer;
+use crate::base::member::Peer;
 use crate::limits::{MAX_CARGO, MAX_RING_NUMBER};
 
 /// A ring's name.

@@ -30,21 +30,20 @@ use std::collections::{BTreeMap, VecDeque};
 
 pub use commands::RingView;
 use context::Context;
-pub(crate) use context::{Answer, Outcome};
+pub(crate) use context::Outcome;
 use lease::Lease;
 pub(crate) use message::Message;
 use message::{Name, Refusal};
 use office::Office;
 pub(crate) use station::Parting;
 use station::Station;
-pub use types::{Epoch, Jump};
 pub(crate) use waiters::Request;
 
 use crate::Error;
+use crate::Time;
+use crate::base::member::Peer;
+use crate::base::safety::Rule;
 use crate::election::Election;
-use crate::io::Peer;
-use crate::safety::keeps;
-use crate::time::Time;
 
 /// The first ceilings are this far ahead: 50 ms of tickets at the highest rate.
 const HEADROOM: u64 = 1 << 20;
@@ -112,7 +111,7 @@ impl Rings {
 
     fn end_session(&mut self) {
         self.cx.lease.end_session();
-        if keeps("a member without a lease gives up its seat") {
+        if Rule::LeaveViewsOnExpiry.is_on() {
             self.each_station(Station::unseat);
         }
     }

@@ -11,10 +11,10 @@ use super::roster::Roster;
 use super::steward::{Desk, Steward};
 use super::types::Seat;
 use crate::Result;
+use crate::Time;
+use crate::base::member::Peer;
 use crate::election::Election;
-use crate::io::Peer;
 use crate::limits::{MAX_RING_NAME, MAX_RINGS};
-use crate::time::Time;
 
 pub(super) struct Office {
     pub term: u64,

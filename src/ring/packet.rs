@@ -4,12 +4,11 @@
 //! A packet is a version byte, then MessagePack values: the election's name, the sender's group and
 //! run, and the messages.
 
-use serde::{Deserialize, Serialize};
-
 use super::message::Message;
+use crate::base::member::Peer;
 use crate::election::{Election, GroupId};
-use crate::io::Peer;
 use crate::limits::MAX_CARGO;
+use crate::wire::codec;
 
 const VERSION: u8 = 2;
 /// Holds the largest message: a token with full cargo and a want from every member.
@@ -20,10 +19,6 @@ pub(crate) struct Packet {
     pub group: Option<GroupId>,
     pub run: u64,
     pub messages: Vec<Message>,
-}
-
-fn append(bytes: &mut Vec<u8>, value: &impl Serialize) {
-    rmp_serde::encode::write(bytes, value).expect("writing to a vector cannot fail");
 }
 
 /// Empties the outbox into packets, keeping the order of each peer's messages.
@@ -37,11 +32,11 @@ pub(crate) fn pack(
     for batch in outbox.chunk_by(|a, b| a.0 == b.0) {
         let mut bytes = Vec::with_capacity(256);
         bytes.push(VERSION);
-        append(&mut bytes, &(&election.options().name, election.group(), run));
+        codec::append(&mut bytes, &(&election.options().name, election.group(), run));
         let header = bytes.len();
         for (to, message) in batch {
             let full = bytes.len();
-            append(&mut bytes, message);
+            codec::append(&mut bytes, message);
             if bytes.len() > MAX_PACKET && full > header {
                 send(*to, bytes[..full].to_vec());
                 bytes.drain(header..full);
@@ -52,17 +47,8 @@ pub(crate) fn pack(
     outbox.clear();
 }
 
-/// Reads a packet whole, or not at all.
 pub(crate) fn unpack(bytes: &[u8]) -> Option<Packet> {
     let mut rest = bytes.strip_prefix(&[VERSION])?;
-    let (election, group, run) = take(&mut rest)?;
-    let mut messages = Vec::new();
-    while !rest.is_empty() {
-        messages.push(take(&mut rest)?);
-    }
-    Some(Packet { election, group, run, messages })
-}
-
-fn take<T: for<'de> Deserialize<'de>>(bytes: &mut &[u8]) -> Option<T> {
-    rmp_serde::from_read(bytes).ok()
+    let (election, group, run) = codec::take(&mut rest)?;
+    Some(Packet { election, group, run, messages: codec::decode_batch(rest)? })
 }

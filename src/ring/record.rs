@@ -12,6 +12,7 @@ use uuid::Uuid;
 use super::message::Refusal;
 use super::types::{Numbers, View};
 use crate::election::Election;
+use crate::wire::codec;
 
 const VERSION: u8 = 1;
 /// The key of the [`Bylaws`]. No ring can have this name.
@@ -58,7 +59,7 @@ where
 
 fn encode(value: &impl Serialize) -> Vec<u8> {
     let mut bytes = vec![VERSION];
-    rmp_serde::encode::write(&mut bytes, value).expect("writing to a vector cannot fail");
+    codec::append(&mut bytes, value);
     bytes
 }
 
@@ -71,7 +72,7 @@ fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Refusal> {
 mod tests {
     use super::super::types::{Epoch, Jump, Seat};
     use super::*;
-    use crate::io::Peer;
+    use crate::base::member::Peer;
 
     const CHARTER_V1: &str = "019394920302919393c410000000000000000000000000000000ab92940a000001cd0ce54d5804009392030205cd03e892cd03e8cd07d092cd0bb8cd0fa0";
     const BYLAWS_V1: &str = "01929201ce1dcd65009192c410000000000000000000000000000000ab4c";

@@ -10,11 +10,11 @@ use super::lease::Lessees;
 use super::message::{Message, Refusal};
 use super::record::{self, BYLAWS_KEY, Bylaws};
 use super::types::{Party, Seat};
+use crate::Time;
+use crate::base::member::Peer;
+use crate::base::safety::Rule;
 use crate::election::{Election, with_drift};
-use crate::io::Peer;
 use crate::limits::MAX_EVICTED;
-use crate::safety::keeps;
-use crate::time::Time;
 use crate::{Error, Result};
 
 /// The host's word on an applicant. Unless it is yes, the host is asked again after a lease.
@@ -65,7 +65,7 @@ impl Roster {
         if self.covering.take_if(|write| *write <= election.saved_version()).is_some() {
             self.covered = cx.period;
         }
-        let duration = if keeps("no lease outlasts the saved one") {
+        let duration = if Rule::SaveLeaseLengthFirst.is_on() {
             self.covered.min(cx.period)
         } else {
             cx.period

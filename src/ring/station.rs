@@ -4,16 +4,17 @@
 
 use std::sync::Arc;
 
-use super::context::{Answer, Context, Outcome, Retry};
+use super::context::{Context, Outcome, Retry};
 use super::holder::Store;
 use super::message::{Name, Report, ToLeader, ToMember};
 use super::tour::Tour;
 use super::types::{Epoch, View};
 use super::waiters::{Kind, Request};
+use crate::Answer;
 use crate::Error;
-use crate::io::Peer;
-use crate::safety::keeps;
-use crate::time::Time;
+use crate::Time;
+use crate::base::member::Peer;
+use crate::base::safety::Rule;
 
 /// Cargo this small travels in every report, which saves the leader asking for it.
 const SMALL_CARGO: usize = 128;
@@ -120,7 +121,7 @@ impl Station {
         let Some((place, seat)) = view.seat_of(cx.party()) else { return };
         let epoch = view.epoch;
         let is_current = self.tour.as_ref().is_some_and(|tour| epoch <= tour.epoch());
-        let is_surrendered = epoch <= self.surrendered && keeps("a surrender is final");
+        let is_surrendered = epoch <= self.surrendered && Rule::SurrenderIsFinal.is_on();
         if !is_current {
             if is_surrendered || self.handles == 0 || Some(seat.session) != cx.lease.session() {
                 return self.recall(epoch);
@@ -212,7 +213,7 @@ impl Station {
 
     /// Does whatever has become possible or due. Every input ends here.
     pub fn advance(&mut self, cx: &mut Context) {
-        if self.store.grant.is_none() || !keeps("a lock holder does not surrender") {
+        if self.store.grant.is_none() || !Rule::NoSurrenderUnderLock.is_on() {
             self.finish_recall();
         }
         self.store.waiters.start_turns(cx.now);
@@ -284,7 +285,7 @@ impl Station {
         while (self.released || self.handles > 0)
             && let Some(id) = self.store.waiters.pop(Kind::Leave)
         {
-            cx.outcomes.push_back(Outcome::Done(id, Ok(Answer::Left)));
+            cx.outcomes.push_back(Outcome::Done(id, Ok(Answer::Done)));
         }
     }
 

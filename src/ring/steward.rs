@@ -11,11 +11,11 @@ use super::message::{Name, Refusal, Report, ToLeader, ToMember, Token, Want};
 use super::record::{self, Charter};
 use super::roster::Roster;
 use super::types::{Bytes, Cargo, Hop, Numbers, Party, Place, Stamp};
+use crate::Time;
+use crate::base::member::Peer;
+use crate::base::safety::Rule;
 use crate::election::Election;
-use crate::io::Peer;
 use crate::limits::{MAX_RING_LEASES, MAX_RING_MEMBERS};
-use crate::safety::keeps;
-use crate::time::Time;
 
 enum Phase {
     /// The saved view's token may be alive.
@@ -209,9 +209,8 @@ impl Steward {
 
     /// Moves through the phases as far as the facts allow, and repeats what is unanswered.
     pub fn advance(&mut self, desk: &mut Desk) {
-        let is_done = |write| {
-            write <= desk.election.saved_version() || !keeps("a ceiling is saved before it is used")
-        };
+        let is_done =
+            |write| write <= desk.election.saved_version() || !Rule::SaveCeilingsFirst.is_on();
         if let Some((_, askers)) = self.raising.take_if(|(write, _)| is_done(*write)) {
             let answer = ToMember::Ceilings(self.charter.view.epoch, self.charter.ceilings);
             askers.into_iter().for_each(|asker| self.tell(desk.cx, asker, answer.clone()));
@@ -227,8 +226,7 @@ impl Steward {
             self.try_next_view(desk);
         }
         if let Phase::Saving(write, token) = &self.phase
-            && (*write <= desk.election.saved_version()
-                || !keeps("a view is saved before it is sent"))
+            && (*write <= desk.election.saved_version() || !Rule::SaveViewFirst.is_on())
         {
             let unseated = (0..).take(self.charter.view.seats.len()).collect();
             self.phase = Phase::Running { unseated, minted: Some(token.clone()) };

@@ -11,10 +11,10 @@ use super::context::{Context, Retry};
 use super::holder::{Store, Visit};
 use super::message::{Name, ToLeader, ToMember, Token, Want};
 use super::types::{Cargo, Epoch, Hop, Numbers, Place, View};
-use crate::io::Peer;
+use crate::Time;
+use crate::base::member::Peer;
+use crate::base::safety::Rule;
 use crate::limits::MAX_PACKET_SIZE;
-use crate::safety::keeps;
-use crate::time::Time;
 
 const MAX_FORWARDS: u8 = 16;
 
@@ -78,7 +78,7 @@ impl Tour {
         let epoch = self.epoch();
         match message {
             ToMember::Token(token)
-                if token.hop.epoch == epoch || !keeps("a token of another epoch is refused") =>
+                if token.hop.epoch == epoch || !Rule::RefuseOtherEpoch.is_on() =>
             {
                 self.receive(cx, store, from, token);
             }
@@ -101,7 +101,7 @@ impl Tour {
         if hop.to != self.place || !are_seated || !token.is_sound() {
             return;
         }
-        let is_duplicate = hop.number <= self.held && keeps("a hop is accepted once");
+        let is_duplicate = hop.number <= self.held && Rule::AcceptHopOnce.is_on();
         // A busy token needs no receipts: it is back before its sender would try again.
         let is_busy = self.confirmed_at.is_some_and(|at| cx.now - at < cx.quick());
         if is_duplicate || !is_busy || token.cargo.is_some() {
@@ -191,7 +191,7 @@ impl Tour {
     /// Hands the token to the next member in ring order that wants it.
     fn pass(&mut self, now: Time, store: &mut Store) {
         let Some(Visit { mut token, .. }) = self.visit.take() else { return };
-        let from = if keeps("the token goes in ring order") { self.place } else { 0 };
+        let from = if Rule::RingOrder.is_on() { self.place } else { 0 };
         let mut in_ring_order = token.wants.range(from..).chain(&token.wants);
         let (&to, &held) = in_ring_order.next().expect("a token leaves only when it is wanted");
         token.wants.remove(&to);

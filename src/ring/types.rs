@@ -1,28 +1,13 @@
 //! The values that members, the leader and the saved record all speak of.
 
-use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::io::Peer;
+use crate::base::member::Peer;
+pub(super) use crate::base::ring::{Epoch, Jump};
 use crate::limits::MAX_RING_NUMBER;
-
-/// Names one view of a ring, and its one token. Later views have greater epochs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Epoch {
-    /// The term of the leader that made the view.
-    pub term: u64,
-    /// Counts the ring's views in that term, from 1.
-    pub serial: u64,
-}
-
-impl fmt::Display for Epoch {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}.{}", self.term, self.serial)
-    }
-}
 
 /// One opening of an election by one process. It never forgets a token that it has seen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -73,17 +58,6 @@ impl View {
         let place = self.place_of(party.uuid)?;
         self.seat(place).filter(|seat| seat.run == party.run).map(|seat| (place, seat))
     }
-}
-
-/// A range of tickets that was skipped, because a lost member may have issued some of them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Jump {
-    /// The epoch whose token starts after the gap.
-    pub epoch: Epoch,
-    /// The first ticket that no survivor knows to have been issued.
-    pub from: u64,
-    /// The first ticket after the gap.
-    pub to: u64,
 }
 
 /// A ticket and a fencing number: either the next to be issued, or the ceilings over them.

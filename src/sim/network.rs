@@ -10,8 +10,8 @@ use rand::rngs::StdRng;
 
 use super::Input;
 use crate::Time;
+use crate::base::time::Budget;
 use crate::limits::MAX_PACKET_SIZE;
-use crate::time::Budget;
 
 const IP_AND_UDP_HEADERS: u64 = 28;
 /// Linux sends another host so many ICMP errors at once, and then one each `ICMP_INTERVAL`.

@@ -11,9 +11,9 @@ use uuid::Uuid;
 use super::compose::Filling;
 use super::{Spread, Swim, Timing};
 use crate::Status;
-use crate::io::Io;
-use crate::time::{Budget, Time};
+use crate::base::time::{Budget, Time};
 use crate::transport::Destination;
+use crate::transport::Io;
 use crate::wire::Record;
 
 const MAX_CHECKS: usize = 256;

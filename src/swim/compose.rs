@@ -5,8 +5,8 @@ use rand::RngExt;
 use super::note::{NOTE_ROOM, Note};
 use super::{Entry, Swim};
 use crate::Kind;
-use crate::io::Io;
 use crate::transport::Destination;
+use crate::transport::Io;
 use crate::wire::trailer::Channel;
 use crate::wire::{BodyWriter, Probe, Record};
 

@@ -11,10 +11,10 @@ use uuid::Uuid;
 use super::compose::{self, Filling};
 use super::note::Note;
 use super::{Entry, Swim};
-use crate::io::Io;
+use crate::Time;
 use crate::limits::MAX_MEMBERS;
-use crate::time::Time;
 use crate::transport::Destination;
+use crate::transport::Io;
 use crate::wire::Record;
 use crate::{Kind, Status};
 

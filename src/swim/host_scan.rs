@@ -13,8 +13,8 @@ use uuid::Uuid;
 
 use super::compose::Filling;
 use super::{Entry, Swim};
-use crate::io::Io;
-use crate::time::Time;
+use crate::Time;
+use crate::transport::Io;
 use crate::{Incarnation, Kind, Member, Status};
 
 const MAX_HOSTS: usize = 16;

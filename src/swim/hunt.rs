@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::compose::Filling;
 use super::{Swim, Table};
-use crate::io::Io;
+use crate::transport::Io;
 use crate::wire::Record;
 use crate::{Incarnation, Status};
 

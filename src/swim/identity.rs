@@ -11,9 +11,9 @@ use uuid::Uuid;
 use super::compose;
 use super::note::Note;
 use super::{Entry, Spread, Swim, Timing};
-use crate::io::Io;
-use crate::journal::Topic;
-use crate::time::{Budget, Time};
+use crate::base::event_queue::Topic;
+use crate::base::time::{Budget, Time};
+use crate::transport::Io;
 use crate::transport::{Destination, Packet};
 use crate::wire::Record;
 use crate::{Incarnation, Kind, Notice, Payload, Status};
@@ -140,7 +140,7 @@ impl Swim {
             && self.identity.last_death < Some(record.incarnation)
         {
             self.identity.last_death = Some(record.incarnation);
-            io.journal.notice(Notice::DeclaredDead);
+            io.events.notice(Notice::DeclaredDead);
             io.log(Topic::Trouble, format_args!("the cluster had declared this node dead"));
         }
     }
@@ -214,7 +214,7 @@ impl Swim {
         if self.identity.reported.replace((addr, yielded)) == Some((addr, yielded)) {
             return;
         }
-        io.journal.notice(Notice::DuplicateUuid { addr, yielded });
+        io.events.notice(Notice::DuplicateUuid { addr, yielded });
         let outcome =
             if yielded { "this node is silent while it lives" } else { "this node keeps it" };
         io.log(

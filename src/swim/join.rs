@@ -10,10 +10,10 @@ use super::compose::{self, Filling};
 use super::note::Note;
 use super::{Entry, Swim};
 use crate::Endpoint;
-use crate::io::Io;
-use crate::journal::Topic;
+use crate::base::event_queue::Topic;
+use crate::base::time::{Budget, Time};
 use crate::limits::MAX_MEMBERS;
-use crate::time::{Budget, Time};
+use crate::transport::Io;
 use crate::transport::{Destination, DropReason};
 use crate::wire::Record;
 

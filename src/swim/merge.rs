@@ -6,8 +6,8 @@
 use uuid::Uuid;
 
 use super::{Entry, Spread, Swim};
-use crate::io::Io;
 use crate::transport::Destination;
+use crate::transport::Io;
 use crate::wire::Record;
 use crate::{Incarnation, Kind, Status};
 

@@ -31,10 +31,10 @@ pub(crate) use note::NOTE_ROOM;
 pub(crate) use table::{Entry, Table};
 pub(crate) use timing::Timing;
 
-use crate::io::Io;
-use crate::journal::Topic;
+use crate::Time;
+use crate::base::event_queue::Topic;
 use crate::limits::MAX_MEMBERS;
-use crate::time::Time;
+use crate::transport::Io;
 use crate::{Changes, Error, Incarnation, Kind, Member, MemberStats, Result, Stats, Status};
 
 /// Whether a change to the table is passed on.
@@ -247,7 +247,7 @@ impl Swim {
             self.changes.push((member.clone(), changes));
         }
         if !changes.is_empty() {
-            io.journal.member(member, changes);
+            io.events.member(member, changes);
         }
     }
 
@@ -265,7 +265,7 @@ impl Swim {
         self.news.forget(uuid);
         if let Some(entry) = self.table.remove(uuid) {
             self.changes.push((entry.member.clone(), Changes::DROP));
-            io.journal.member(entry.member, Changes::DROP);
+            io.events.member(entry.member, Changes::DROP);
         }
     }
 

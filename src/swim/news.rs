@@ -9,9 +9,9 @@ use uuid::Uuid;
 use super::compose;
 use super::note::Note;
 use super::{Entry, Swim};
-use crate::io::Io;
-use crate::time::{Budget, Time};
+use crate::base::time::{Budget, Time};
 use crate::transport::Destination;
+use crate::transport::Io;
 
 /// The most datagrams of news that a member sends per [`super::Timing::pace`].
 const DATAGRAMS_PER_PACE: u32 = 256;

@@ -49,11 +49,11 @@ pub(super) enum Note {
 impl Note {
     /// A note of a later release reads as none.
     pub fn read(bytes: &[u8]) -> Option<Note> {
-        rmp_serde::from_slice(bytes).ok()
+        crate::wire::codec::decode(bytes)
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        rmp_serde::to_vec(self).expect("a note always encodes")
+        crate::wire::codec::encode(self)
     }
 }
 

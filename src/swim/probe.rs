@@ -12,8 +12,8 @@ use uuid::Uuid;
 
 use super::compose::Filling;
 use super::{Entry, Spread, Swim, Timing};
-use crate::io::Io;
-use crate::time::Time;
+use crate::Time;
+use crate::transport::Io;
 use crate::wire::Record;
 use crate::{Incarnation, Kind, Status};
 

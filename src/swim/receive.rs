@@ -5,7 +5,7 @@ use super::merge::{Source, Trust};
 use super::note::Note;
 use super::refusal::Cause;
 use super::{Entry, Spread, Swim};
-use crate::io::Io;
+use crate::transport::Io;
 use crate::transport::{Destination, DropReason, Packet};
 use crate::wire::{Probe, Record};
 use crate::{Incarnation, Kind, Status};

@@ -17,9 +17,9 @@ use uuid::Uuid;
 use super::compose::Filling;
 use super::note::Note;
 use super::{Spread, Swim, Timing};
-use crate::io::Io;
-use crate::time::Time;
+use crate::Time;
 use crate::transport::Destination;
+use crate::transport::Io;
 use crate::{Incarnation, Kind, Status};
 
 const OBSERVERS: usize = 2;

@@ -10,8 +10,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Swim, Timing};
 use crate::Kind;
-use crate::io::Io;
-use crate::time::Time;
+use crate::Time;
+use crate::transport::Io;
 
 /// Stock members do not follow the schedule, so each native covers up to this many of them.
 const MAX_STOCK_PROBES: usize = 4;

@@ -14,10 +14,10 @@ use super::hunt::Hunts;
 use super::note::Note;
 use super::{Entry, Swim, Timing};
 use crate::Kind;
-use crate::io::Io;
+use crate::base::time::{Budget, Time};
 use crate::limits::MAX_MEMBERS;
-use crate::time::{Budget, Time};
 use crate::transport::Destination;
+use crate::transport::Io;
 use crate::wire::Body;
 
 /// A stock member answers each unknown record with a ping, so it is fed in small portions.

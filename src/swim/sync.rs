@@ -17,9 +17,9 @@ use super::compose::{self, Filling};
 use super::note::{NOTE_ROOM, Note};
 use super::{Entry, Swim, Timing};
 use crate::Notice;
-use crate::io::Io;
-use crate::time::{Budget, Time};
+use crate::base::time::{Budget, Time};
 use crate::transport::Destination;
+use crate::transport::Io;
 
 /// The packets that answer one pull. They fit a default socket buffer.
 const PAGES_PER_PULL: usize = 32;
@@ -100,7 +100,7 @@ impl Swim {
         if self.sync.joined_at.is_none() {
             self.sync.joined_at = Some(io.now);
             (self.sync.burst, self.sync.burst_ends) = (BURST, io.now + self.timing.pace() / 8);
-            io.journal.notice(Notice::Joined);
+            io.events.notice(Notice::Joined);
         }
     }
 

@@ -5,9 +5,9 @@ use std::net::SocketAddrV4;
 use uuid::Uuid;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::time::Time;
+use crate::Time;
+use crate::base::uuid_map::{HasUuid, UuidMap};
 use crate::transport::Destination;
-use crate::uuid_map::{HasUuid, UuidMap};
 use crate::wire::Record;
 use crate::{Incarnation, Kind, Member, Payload, Status};
 

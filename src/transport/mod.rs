@@ -4,6 +4,7 @@
 //! read whole, and with a key its trailer is authentic and has not been seen before.
 
 mod cluster;
+mod io;
 mod outbox;
 mod receive;
 mod session;
@@ -17,16 +18,17 @@ use uuid::Uuid;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use cluster::ClusterName;
+pub(crate) use io::Io;
 pub use outbox::Outbox;
 pub(crate) use outbox::Run;
 pub(crate) use receive::{Arrival, Packet};
 use session::Sessions;
 pub(crate) use traffic::{DropReason, Traffic};
 
+use crate::Time;
+use crate::base::member::Peer;
 use crate::crypto::Nonces;
-use crate::io::Peer;
 use crate::limits::MAX_PACKET_SIZE;
-use crate::time::Time;
 use crate::wire::trailer::{self, Channel, Trailer};
 use crate::wire::{MAX_META_SIZE, MAX_ROUTED_BODY, Meta, Route};
 use crate::{Keyring, Mode, Stats};

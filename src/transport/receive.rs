@@ -4,10 +4,10 @@ use std::net::SocketAddrV4;
 
 use super::session::Verdict;
 use super::{Destination, DropReason, Freshness, Transport, address_bytes, checksum, name_hash};
-use crate::io::Peer;
-use crate::journal::{Journal, Topic};
+use crate::Time;
+use crate::base::event_queue::{EventQueue, Topic};
+use crate::base::member::Peer;
 use crate::limits::MAX_PACKET_SIZE;
-use crate::time::Time;
 use crate::wire::trailer::{Channel, Trailer};
 use crate::wire::{Body, BodyWriter, Malformed, Meta, Route};
 use crate::{Codec, Mode};
@@ -82,7 +82,7 @@ impl Transport {
         sender: SocketAddrV4,
         datagram: &'a [u8],
         scratch: &'a mut Vec<u8>,
-        journal: &mut Journal,
+        events: &mut EventQueue,
     ) -> Option<Arrival<'a>> {
         self.traffic.count_received(datagram.len());
         if datagram.is_empty() {
@@ -92,7 +92,7 @@ impl Transport {
             Ok(None) => return None,
             Ok(Some(packet)) if self.cluster_name.admit(sender, packet.cluster()) => {
                 return match self.check_freshness(now, packet)? {
-                    Arrival::Packet(packet) => Some(self.adopt_name(now, packet, journal)),
+                    Arrival::Packet(packet) => Some(self.adopt_name(now, packet, events)),
                     knock => Some(knock),
                 };
             }
@@ -111,7 +111,7 @@ impl Transport {
             self.traffic.count_unreadable(sender);
         }
         self.traffic.count_drop(reason);
-        journal.log(now, Topic::Packet, format_args!("dropped a packet from {sender}: {refusal}"));
+        events.log(now, Topic::Packet, format_args!("dropped a packet from {sender}: {refusal}"));
         None
     }
 
@@ -223,7 +223,12 @@ impl Transport {
     /// Has an unnamed node adopt the name on a fresh packet. A greeting is not enough, or a command
     /// that only asks at the wrong address would name the whole cluster there.
     #[inline]
-    fn adopt_name<'a>(&mut self, now: Time, packet: Packet<'a>, log: &mut Journal) -> Arrival<'a> {
+    fn adopt_name<'a>(
+        &mut self,
+        now: Time,
+        packet: Packet<'a>,
+        log: &mut EventQueue,
+    ) -> Arrival<'a> {
         if let (None, Some(name), false) = (self.cluster(), packet.cluster(), packet.is_misdirected)
         {
             if packet.is_ping() && packet.trailer.is_some_and(|trailer| trailer.target.is_none()) {

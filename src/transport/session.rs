@@ -13,8 +13,8 @@ use rand::RngExt;
 use rand::rngs::StdRng;
 
 use super::Destination;
+use crate::base::time::{Budget, Time};
 use crate::limits::MAX_MEMBERS;
-use crate::time::{Budget, Time};
 use crate::wire::trailer::Channel;
 
 const MAX_SESSIONS: usize = 2 * MAX_MEMBERS;

@@ -2,6 +2,7 @@
 //!
 //! Reading is all or nothing: it yields a whole packet or an error, and changes no state.
 
+pub(crate) mod codec;
 mod dissect;
 mod read;
 pub(crate) mod trailer;

@@ -85,7 +85,10 @@ impl Hosts {
                 let (number, len) = self.pending.remove(&(id, request_id)).unwrap();
                 match self.cluster.with(id, |node| node.take_result(request_id)).unwrap() {
                     Ok(answer) => {
-                        assert!(answer.data == reply_to(&request(number, len)), "reply {number}");
+                        assert!(
+                            answer.into_reply().unwrap().data == reply_to(&request(number, len)),
+                            "reply {number}"
+                        );
                         self.succeeded += 1;
                     }
                     Err(error) => self.failed.push((number, error)),

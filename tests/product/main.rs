@@ -5,6 +5,7 @@ mod bindings;
 mod captured_packets;
 mod cluster_names;
 mod election;
+mod layers;
 mod record_links;
 mod ring;
 mod router;

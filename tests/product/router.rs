@@ -40,7 +40,7 @@ fn call_owners(members: &[(Node, Router)], inbox: &Inbox) -> u64 {
             if let (node, Event::Call(call)) = inbox.poll(PATIENCE).expect("the call arrives") {
                 assert_eq!((node, &call.key[..]), (closest.id(), &key[..]));
                 closest.reply(call.id, Ok(b"")).unwrap();
-                return caller.wait(request).unwrap().number;
+                return caller.wait(request).unwrap().into_reply().unwrap().hops;
             }
         }
     };

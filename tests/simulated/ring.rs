@@ -39,7 +39,7 @@ fn formed(size: usize, seed: u64, config: Config) -> Cluster {
 fn number(cluster: &mut Cluster, id: usize, request: RequestId) -> u64 {
     loop {
         match cluster.with(id, |node| node.take_result(request)) {
-            Some(result) => return result.unwrap().number,
+            Some(result) => return result.unwrap().number().unwrap(),
             None => cluster.run_for(Duration::from_millis(1)),
         }
     }
@@ -171,7 +171,7 @@ impl History {
         let request = cluster.with(id, start).unwrap();
         cluster.run_for(BEAT);
         let result = cluster.with(id, |node| node.take_result(request)).expect("its time is up");
-        let Ok(number) = result.map(|answer| answer.number) else { return };
+        let Ok(number) = result.map(|answer| answer.number().unwrap()) else { return };
         if !wants_lock {
             assert!(number >= self.next_ticket, "ticket {number} fell or was repeated");
             self.next_ticket = number + 1;

@@ -96,12 +96,13 @@ impl Routers {
     /// Who answered, and after how many hops.
     fn call(&mut self, id: usize, key: &[u8]) -> Result<(Uuid, u64)> {
         let (request, _) = self.start(id, key, SECOND * 20);
-        self.finish(id, request).map(|reply| (Uuid::from_slice(&reply.data).unwrap(), reply.number))
+        let reply = self.finish(id, request)?.into_reply().unwrap();
+        Ok((Uuid::from_slice(&reply.data).unwrap(), reply.hops))
     }
 
     fn owners(&mut self, id: usize, key: &[u8], count: usize) -> Result<Vec<Uuid>> {
         let request = self.cluster.with(id, |node| node.start_owners(key, count, SECOND * 5))?;
-        let owners = Owner::unpack(&self.finish(id, request)?.data);
+        let Answer::Owners { owners, .. } = self.finish(id, request)? else { panic!("no owners") };
         Ok(owners.iter().map(|owner| owner.uuid).collect())
     }
 }

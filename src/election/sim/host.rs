@@ -8,9 +8,9 @@ use rand::rngs::StdRng;
 use uuid::Uuid;
 
 use super::{Input, LEASE, Layer, World};
+use crate::Time;
+use crate::base::member::Peer;
 use crate::election::{Context, Election, ElectionOptions, Failure, Record};
-use crate::io::Peer;
-use crate::time::Time;
 
 const MILLION: u128 = 1_000_000;
 

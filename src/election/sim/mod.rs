@@ -20,8 +20,8 @@ pub(crate) use self::seeds::{first_failure, for_each_seed};
 use super::{
     Context, Election, ElectionOptions, GroupId, Leader, Message, Output, Record, To, Voters,
 };
-use crate::io::Peer;
-use crate::time::Time;
+use crate::Time;
+use crate::base::member::Peer;
 
 pub(crate) const LEASE: Duration = Duration::from_secs(1);
 

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
+use crate::Time;
 use crate::election::sim::{Chaos, LEASE, World, for_each_seed, index_of};
 use crate::election::{Algorithm, Election};
-use crate::time::Time;
 
 const KEYS: [&str; 3] = ["a", "b", "c"];
 

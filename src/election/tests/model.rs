@@ -12,15 +12,15 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 use stateright::{Checker, HasDiscoveries, Model, Property};
 
+use crate::Time;
+use crate::base::member::Peer;
+use crate::base::safety::{self, Rule};
 use crate::election::quorum::Quorum;
 use crate::election::record::{Roster, Stamp};
 use crate::election::sim::{LEASE, index_of, uuid_of};
 use crate::election::step::Step;
 use crate::election::voter::Voter;
 use crate::election::{Context, ElectionOptions, Leader, Message, Output, Record, To, Voters};
-use crate::io::Peer;
-use crate::safety;
-use crate::time::Time;
 
 /// How many of each may happen in one run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -73,7 +73,7 @@ enum Action {
 struct Voting {
     bounds: Bounds,
     options: ElectionOptions,
-    removed_rule: &'static str,
+    removed_rule: Option<Rule>,
 }
 
 fn roster() -> Roster {
@@ -241,7 +241,7 @@ impl Model for Voting {
     }
 }
 
-fn check(bounds: Bounds, removed_rule: &'static str) -> impl Checker<Voting> {
+fn check(bounds: Bounds, removed_rule: Option<Rule>) -> impl Checker<Voting> {
     let options = ElectionOptions::new(Voters::List(roster().ids));
     let checker = Voting { bounds, options, removed_rule }.checker();
     checker.finish_when(HasDiscoveries::AnyFailures).spawn_dfs().join()
@@ -255,7 +255,7 @@ fn no_run_of_three_voters_has_two_leaders() {
         let numbers: Vec<u8> = text.split(',').map(|number| number.parse().unwrap()).collect();
         let [candidacies, ticks, holds, upsets] = numbers[..] else { panic!("four numbers") };
         let bounds = Bounds { candidacies, ticks, holds, upsets };
-        let checker = check(bounds, "");
+        let checker = check(bounds, None);
         checker.assert_properties();
         println!("{bounds:?}: {} states", checker.unique_state_count());
     }
@@ -264,7 +264,7 @@ fn no_run_of_three_voters_has_two_leaders() {
 #[test]
 fn the_model_finds_the_absence_of_a_rule() {
     let bounds = Bounds { candidacies: 2, ticks: 0, holds: 0, upsets: 1 };
-    for rule in ["a voter waits out its lease", "a lease outlives a restart"] {
-        assert!(check(bounds, rule).discovery("one lease").is_some(), "{rule}");
+    for rule in [Rule::WaitOutLease, Rule::LeaseOutlivesRestart] {
+        assert!(check(bounds, Some(rule)).discovery("one lease").is_some(), "{rule:?}");
     }
 }

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use super::faults::suffer;
+use crate::base::safety::{self, Rule};
 use crate::election::sim::{Conditions, LEASE, World, first_failure, uuid_of};
 use crate::election::{Message, VoterChange};
-use crate::safety;
 
 const MOMENT: Duration = Duration::from_millis(20);
 
 #[track_caller]
-fn assert_unsafe(rule: &'static str, seeds: std::ops::Range<u64>, scenario: impl Fn(u64)) {
+fn assert_unsafe(rule: Rule, seeds: std::ops::Range<u64>, scenario: impl Fn(u64)) {
     let failure = safety::without(rule, || first_failure(seeds, &scenario));
     let (seed, text) = failure.unwrap_or_else(|| panic!("nothing fails without {rule:?}"));
     assert!(text.starts_with("unsafe"), "without {rule:?}: {text}");
@@ -21,12 +21,12 @@ fn assert_unsafe(rule: &'static str, seeds: std::ops::Range<u64>, scenario: impl
 #[test]
 fn random_faults_find_the_absence_of_a_rule() {
     for rule in [
-        "a term is granted once",
-        "a candidate has the newest record",
-        "a voter waits out its lease",
-        "a lease outlives a restart",
-        "a write is saved before the answer",
-        "a blank voter learns the record",
+        Rule::OneVotePerTerm,
+        Rule::UpToDateCheck,
+        Rule::WaitOutLease,
+        Rule::LeaseOutlivesRestart,
+        Rule::SaveWriteFirst,
+        Rule::RecoverRecord,
     ] {
         assert_unsafe(rule, 0..100_000, |seed| drop(suffer(seed)));
     }
@@ -52,7 +52,7 @@ fn pass_renewals_of(world: &mut World, senders: &'static [usize]) {
 
 #[test]
 fn a_voter_must_refuse_an_older_term() {
-    assert_unsafe("an older term is refused", 0..1, |seed| {
+    assert_unsafe(Rule::RefuseOlderTerm, 0..1, |seed| {
         let mut world = idle_voters(seed);
         pass_renewals_of(&mut world, &[]);
         world.stand(0);
@@ -69,7 +69,7 @@ fn a_voter_must_refuse_an_older_term() {
 
 #[test]
 fn a_voter_must_save_a_term_before_it_answers() {
-    assert_unsafe("a term is saved before the answer", 0..1, |seed| {
+    assert_unsafe(Rule::SaveTermFirst, 0..1, |seed| {
         let mut world = idle_voters(seed);
         pass_renewals_of(&mut world, &[]);
         world.cut(0, 1);
@@ -91,7 +91,7 @@ fn a_voter_must_save_a_term_before_it_answers() {
 
 #[test]
 fn a_leader_must_count_its_lease_from_the_request() {
-    assert_unsafe("a lease counts from the request", 0..1, |seed| {
+    assert_unsafe(Rule::LeaseFromRequest, 0..1, |seed| {
         let mut world: World = World::new(seed, 3, 3);
         assert_eq!(world.agree(), 0);
         world.run_for(LEASE * 2);
@@ -107,7 +107,7 @@ fn a_leader_must_count_its_lease_from_the_request() {
 
 #[test]
 fn a_leader_must_first_rewrite_the_record() {
-    assert_unsafe("a leader first rewrites the record", 0..1, |seed| {
+    assert_unsafe(Rule::CommitInOwnTerm, 0..1, |seed| {
         let mut world: World = World::new(seed, 3, 3);
         assert_eq!(world.agree(), 0);
         world.run_for(LEASE * 2);
@@ -131,7 +131,7 @@ fn a_leader_must_first_rewrite_the_record() {
 
 #[test]
 fn a_voter_change_must_complete_before_the_next() {
-    assert_unsafe("a voter change completes before the next", 0..1, |seed| {
+    assert_unsafe(Rule::OneConfChange, 0..1, |seed| {
         let mut world: World = World::new(seed, 5, 3);
         assert_eq!(world.agree(), 0);
         world.run_for(LEASE * 2);
@@ -151,7 +151,7 @@ fn a_voter_change_must_complete_before_the_next() {
 
 #[test]
 fn a_blank_voter_must_wait_out_a_lease() {
-    assert_unsafe("a blank voter waits out a lease", 0..1, |seed| {
+    assert_unsafe(Rule::RecoveryWaitsOutLease, 0..1, |seed| {
         let mut world: World = World::new(seed, 3, 3);
         assert_eq!(world.agree(), 0);
         world.cut(0, 1);
@@ -165,7 +165,7 @@ fn a_blank_voter_must_wait_out_a_lease() {
 
 #[test]
 fn a_vote_must_not_outlast_its_voters_lease() {
-    assert_unsafe("a vote lasts for a lease", 0..1, |seed| {
+    assert_unsafe(Rule::VoteExpires, 0..1, |seed| {
         let mut world: World = World::with_options(seed, 5, 5, |index, options| {
             options.lease = if index == 0 { LEASE * 10 } else { LEASE };
         });
@@ -197,7 +197,7 @@ fn a_vote_must_not_outlast_its_voters_lease() {
 
 #[test]
 fn a_voter_must_allow_for_a_slower_clock() {
-    assert_unsafe("a grantor allows for drift", 0..20, |seed| {
+    assert_unsafe(Rule::AllowForDrift, 0..20, |seed| {
         let mut world: World = World::new(seed, 3, 3);
         (world.hosts[1].drift, world.hosts[2].drift) = (9_999, 9_999);
         world.conditions.save_time = (LEASE / 10_000, LEASE / 10_000);

@@ -10,8 +10,8 @@ use rand::RngExt;
 
 use super::message::{Contact, Message, Part, Purpose, Route};
 use super::{Overlay, Step};
+use crate::Time;
 use crate::pastry::Id;
-use crate::time::Time;
 
 /// A row is done when this many of its nearest nodes have been asked for theirs.
 const SEARCH_WIDTH: usize = 8;

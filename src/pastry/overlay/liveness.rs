@@ -12,8 +12,8 @@ use rand::RngExt;
 use super::message::{Contact, Message, Part};
 use super::state::LEAVES_PER_SIDE;
 use super::{Overlay, Step};
+use crate::Time;
 use crate::pastry::Id;
-use crate::time::Time;
 
 const MAX_PROBES: usize = 1024;
 /// A stranger is dropped after this many unanswered pings, and a leaf is reported.

@@ -7,9 +7,9 @@ use std::collections::BTreeMap;
 
 use super::message::{Contact, MAX_CONTACTS, Message, Purpose, Route};
 use super::{Overlay, Step};
+use crate::Time;
 use crate::limits::{MAX_HOPS, MAX_OVERLAY_OWNERS};
 use crate::pastry::{Found, Id, Owner};
-use crate::time::Time;
 
 const _: () = assert!(MAX_OVERLAY_OWNERS <= MAX_CONTACTS + 1);
 

@@ -23,7 +23,7 @@ pub(crate) use self::message::{Contact, Message};
 use self::message::{MAX_CONTACTS, Part};
 use self::state::State;
 use super::{Id, IdRange};
-use crate::time::Time;
+use crate::Time;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Timing {

@@ -7,8 +7,8 @@
 use std::cmp::Reverse;
 
 use super::message::{Contact, Part};
+use crate::Time;
 use crate::pastry::id::{Id, IdRange, WHOLE_CIRCLE};
-use crate::time::Time;
 
 /// Half of the leaf set.
 pub(super) const LEAVES_PER_SIDE: usize = 16;

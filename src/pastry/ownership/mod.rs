@@ -2,66 +2,16 @@
 //!
 //! A table never changes, so a host reads it without a lock while the node builds the next one.
 
-use std::net::{Ipv4Addr, SocketAddrV4};
-
 use uuid::Uuid;
 
 use super::id::{Id, IdRange, WHOLE_CIRCLE};
-use crate::io::Peer;
+use crate::Owner;
 use crate::limits::MAX_POINTS;
 
 /// A point is one word: the first 48 bits of its id, then its owner's place in `owners`.
 const OWNER_MASK: u64 = 0xffff;
 /// How many points a search compares at once, without a branch: a cache line.
 const WINDOW: usize = 8;
-
-/// A member that owns keys.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Owner {
-    /// Its identity.
-    pub uuid: Uuid,
-    /// Where it receives.
-    pub addr: SocketAddrV4,
-}
-
-impl Owner {
-    /// The bytes of a UUID, an IPv4 address and a port, all in network order.
-    pub(crate) const SIZE: usize = 22;
-
-    /// An owner for [`Ownership::updated`].
-    pub fn new(uuid: Uuid, addr: SocketAddrV4) -> Owner {
-        Owner { uuid, addr }
-    }
-
-    /// Reads the data of the answer to a request for owners.
-    pub fn unpack(data: &[u8]) -> Vec<Owner> {
-        data.as_chunks().0.iter().copied().map(Owner::from_bytes).collect()
-    }
-
-    pub(crate) fn pack(owners: &[Owner]) -> Vec<u8> {
-        owners.iter().flat_map(|owner| owner.to_bytes()).collect()
-    }
-
-    pub(crate) fn to_bytes(self) -> [u8; Owner::SIZE] {
-        let mut bytes = [0; Owner::SIZE];
-        bytes[..16].copy_from_slice(self.uuid.as_bytes());
-        bytes[16..20].copy_from_slice(&self.addr.ip().octets());
-        bytes[20..].copy_from_slice(&self.addr.port().to_be_bytes());
-        bytes
-    }
-
-    pub(crate) fn from_bytes([uuid @ .., a, b, c, d, high, low]: [u8; Owner::SIZE]) -> Owner {
-        let addr = SocketAddrV4::new(Ipv4Addr::new(a, b, c, d), u16::from_be_bytes([high, low]));
-        Owner { uuid: Uuid::from_bytes(uuid), addr }
-    }
-}
-
-impl From<Peer> for Owner {
-    fn from(Peer { uuid, addr, .. }: Peer) -> Owner {
-        Owner { uuid, addr }
-    }
-}
 
 /// The owner of every key, as one member saw it at one moment.
 #[derive(Debug, Default, PartialEq, Eq)]

@@ -1,4 +1,4 @@
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddrV4};
 
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};

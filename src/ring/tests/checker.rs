@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::member::Member;
 use crate::election::sim::{World, index_of};
 use crate::ring::types::{Hop, Place, Seat};
-use crate::ring::{Epoch, Jump};
+use crate::{Epoch, Jump};
 
 #[derive(Default)]
 pub struct Checker {

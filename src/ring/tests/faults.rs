@@ -11,11 +11,11 @@ use rand::{RngExt, SeedableRng};
 use super::checker::is_lost;
 use super::member::NAMES;
 use super::sim::Sim;
+use crate::Time;
+use crate::base::safety::{self, Rule};
 use crate::election::sim::{Chaos, LEASE, World, first_failure, for_each_seed, uuid_of};
 use crate::ring::types::Seat;
 use crate::ring::{Message, Parting, Request};
-use crate::safety;
-use crate::time::Time;
 
 const MILLISECOND: Duration = Duration::from_millis(1);
 
@@ -197,29 +197,29 @@ fn without_voters_a_healed_ring_serves_everybody() {
     for_each_seed(100, |seed| Workload::suffer(seed, false).demand_service());
 }
 
-const RULES: [&str; 16] = [
-    "a member's lease counts from its request",
-    "a grantor allows for drift",
-    "a seat lasts one session",
-    "a member without a lease gives up its seat",
-    "earlier leaders' leases are waited out",
-    "silent members are waited out",
-    "numbers jump after a loss",
-    "a view is saved before it is sent",
-    "a ceiling is saved before it is used",
-    "numbers stay below the ceilings",
-    "a surrender is final",
-    "a lock holder does not surrender",
-    "a lock holder keeps the token",
-    "a hop is accepted once",
-    "a token of another epoch is refused",
-    "the token goes in ring order",
+const RULES: [Rule; 16] = [
+    Rule::SessionFromRequest,
+    Rule::AllowForDrift,
+    Rule::MembershipLastsOneSession,
+    Rule::LeaveViewsOnExpiry,
+    Rule::WaitOutInheritedSessions,
+    Rule::WaitOutSilentMembers,
+    Rule::JumpAfterLoss,
+    Rule::SaveViewFirst,
+    Rule::SaveCeilingsFirst,
+    Rule::StayBelowCeilings,
+    Rule::SurrenderIsFinal,
+    Rule::NoSurrenderUnderLock,
+    Rule::KeepTokenUnderLock,
+    Rule::AcceptHopOnce,
+    Rule::RefuseOtherEpoch,
+    Rule::RingOrder,
 ];
 
 #[track_caller]
-fn assert_needed(rule: &'static str, scenario: impl Fn(u64)) {
+fn assert_needed(rule: Rule, scenario: impl Fn(u64)) {
     let found = safety::without(rule, || first_failure(0..20_000, scenario));
-    let (_, failure) = found.unwrap_or_else(|| panic!("needless: {rule}"));
+    let (_, failure) = found.unwrap_or_else(|| panic!("needless: {rule:?}"));
     assert!(failure.contains("unsafe: "), "without {rule:?}: {failure}");
 }
 
@@ -253,5 +253,5 @@ fn a_leader_gives_no_longer_lease_than_its_successor_will_wait_out() {
         sim.lock(4);
     };
     scenario(1);
-    assert_needed("no lease outlasts the saved one", scenario);
+    assert_needed(Rule::SaveLeaseLengthFirst, scenario);
 }

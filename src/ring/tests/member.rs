@@ -7,14 +7,15 @@ use std::sync::Arc;
 
 use rand::RngExt;
 
+use crate::Time;
+use crate::base::member::Peer;
 use crate::election::sim::{Layer, index_of};
 use crate::election::{Context, Election, To};
-use crate::io::Peer;
 use crate::ring::message::ToMember;
 use crate::ring::record::{self, Charter};
 use crate::ring::types::{Hop, Place, Seat, View};
-use crate::ring::{Epoch, Jump, Message, Outcome, Rings};
-use crate::time::Time;
+use crate::ring::{Message, Outcome, Rings};
+use crate::{Epoch, Jump};
 
 /// The rings that every member opens first, and the checker watches.
 pub const NAMES: [&str; 2] = ["a", "b"];

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use super::sim::{PATIENCE, Sim};
+use crate::Answer;
 use crate::election::sim::{LEASE, for_each_seed, uuid_of};
 use crate::limits::{MAX_CARGO, MAX_RING_NUMBER};
 use crate::ring::message::{ToLeader, ToMember};
 use crate::ring::record::{self, BYLAWS_KEY, Charter};
 use crate::ring::types::Numbers;
-use crate::ring::{Answer, Message, Outcome, Parting, Request};
+use crate::ring::{Message, Outcome, Parting, Request};
 use crate::{Error, Result};
 
 const MOMENT: Duration = Duration::from_millis(30);
@@ -260,7 +261,7 @@ fn a_holder_that_leaves_passes_on_its_numbers_and_its_cargo() {
     sim.ticket(3);
     sim.act(3, |rings, now| rings.close(now, 0, Parting::Patient));
     let left = sim.ask(3, 0, Request::Leave, MOMENT);
-    assert_eq!(sim.wait(left).unwrap(), Answer::Left);
+    assert_eq!(sim.wait(left).unwrap(), Answer::Done);
     sim.world.crash(3);
     assert_eq!((sim.ticket(0), sim.read_cargo(0)), (1, vec![7; MAX_CARGO]));
 
@@ -353,7 +354,7 @@ fn the_leaders_host_decides_who_joins() {
         assert_eq!(sim.view(member), None);
         sim.act(0, |rings, now| rings.admit(now, uuid_of(member), admit));
         match sim.wait(id) {
-            result if admit => assert_eq!(result.unwrap(), Answer::Number(0)),
+            result if admit => assert_eq!(result.unwrap(), Answer::Tickets(0)),
             result => assert_fails(result, "did not admit"),
         }
     }

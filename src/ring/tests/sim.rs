@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use super::checker::{Checker, holds};
 use super::member::{HEADROOM, Member, NAMES, SIGHTINGS, Sighting};
+use crate::Time;
 use crate::election::sim::{LEASE, World};
-use crate::ring::{Answer, Outcome, Request, RingView, Rings};
-use crate::time::Time;
-use crate::{Error, Result};
+use crate::ring::{Outcome, Request, RingView, Rings};
+use crate::{Answer, Error, Result};
 
 pub const PATIENCE: Duration = LEASE.saturating_mul(20);
 
@@ -127,16 +127,16 @@ impl Sim {
                     if let Some(checker) = self.checkers.get_mut(ring).filter(|_| self.checks) {
                         checker.waiting.entry(member).or_default().remove(&id);
                         match (request, &result) {
-                            (Request::Lock, Ok(Answer::Number(fence))) => {
+                            (Request::Lock, Ok(Answer::Fence(fence))) => {
                                 checker.granted(member, *fence)
                             }
-                            (Request::Tickets(count), Ok(Answer::Number(first))) => {
+                            (Request::Tickets(count), Ok(Answer::Tickets(first))) => {
                                 checker.issued(&self.world, seat, *first, count, jumps[ring]);
                             }
                             _ => {}
                         }
                     }
-                    if let (Request::Lock, Ok(Answer::Number(fence))) = (request, &result) {
+                    if let (Request::Lock, Ok(Answer::Fence(fence))) = (request, &result) {
                         self.fresh_grants.push((member, ring, *fence));
                     }
                     self.results.insert(id, result);
@@ -231,7 +231,7 @@ impl Sim {
     #[track_caller]
     pub fn number(&mut self, id: u64) -> u64 {
         match self.wait(id) {
-            Ok(Answer::Number(number)) => number,
+            Ok(Answer::Fence(number) | Answer::Tickets(number)) => number,
             other => panic!("request {id} ended in {other:?}"),
         }
     }

@@ -73,7 +73,7 @@ impl Queue<'_> {
             return Ok(Progress::Ended);
         }
         let (node, me) = (&self.visit.node, self.visit.node.me().uuid);
-        let holder = node.wait(query).ok().and_then(|answer| Uuid::from_slice(&answer.data).ok());
+        let holder = node.wait(query).ok().and_then(|answer| answer.holder());
         Ok(holder.filter(|&uuid| uuid != me).map_or(Progress::Pending, Progress::HeldBy))
     }
 
@@ -90,7 +90,8 @@ impl Queue<'_> {
             Ok(status) if status.leader.is_none() => self.visit.vacancy(&status),
             _ => error.into(),
         });
-        Ok(answer.with_context(|| format!("could not get the lock {:?}", self.name))?.number)
+        let answer = answer.with_context(|| format!("could not get the lock {:?}", self.name))?;
+        Ok(answer.number().expect("a lock is answered with its fence"))
     }
 
     fn locate(&self, uuid: Uuid) -> String {

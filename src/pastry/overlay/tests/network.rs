@@ -11,10 +11,10 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use uuid::Uuid;
 
+use crate::Time;
 use crate::pastry::Id;
 use crate::pastry::overlay::state::LEAVES_PER_SIDE;
 use crate::pastry::overlay::{Contact, Message, Overlay, Step, Timing};
-use crate::time::Time;
 
 /// The delay along one side of the plane.
 const SIDE: Duration = Duration::from_millis(100);

@@ -7,20 +7,64 @@ use foldhash::HashMap;
 use hashlink::LinkedHashSet;
 
 use crate::limits::MAX_REQUESTS;
-use crate::{Error, Result};
+use crate::{Error, Owner, Result, Uuid};
 
 /// Names an operation that a node has started. A node never uses a number twice, nor 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RequestId(pub u64);
 
-/// What a request yields. The operation that started it says what the fields mean.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// A handler's reply to a call.
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Answer {
-    /// A count of hops, a fencing number or a ticket.
-    pub number: u64,
-    /// A reply.
+pub struct Reply {
+    /// What the handler returned.
     pub data: Vec<u8>,
+    /// How many hops a routed call took.
+    pub hops: u64,
+}
+
+/// What a request yields. Each kind of request has one kind of answer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Answer {
+    /// To a call.
+    Reply(Reply),
+    /// To a search for a key's owners.
+    Owners {
+        /// The owner, then the members next in line.
+        owners: Vec<Owner>,
+        /// How many hops the search took.
+        hops: u64,
+    },
+    /// The fencing number of a lock that was granted.
+    Fence(u64),
+    /// The first of the tickets that were asked for.
+    Tickets(u64),
+    /// Who has a ring's token or its lock, if anyone.
+    Holder(Option<Uuid>),
+    /// The voters have changed, or this member has left its ring.
+    Done,
+}
+
+impl Answer {
+    /// The reply, if the request was a call.
+    pub fn into_reply(self) -> Option<Reply> {
+        if let Answer::Reply(reply) = self { Some(reply) } else { None }
+    }
+
+    /// The fence or the first ticket, if the request was for either.
+    pub fn number(&self) -> Option<u64> {
+        if let Answer::Fence(number) | Answer::Tickets(number) = *self {
+            Some(number)
+        } else {
+            None
+        }
+    }
+
+    /// The holder, if the request was for one and there is one.
+    pub fn holder(&self) -> Option<Uuid> {
+        if let Answer::Holder(holder) = *self { holder } else { None }
+    }
 }
 
 enum State {

@@ -8,8 +8,8 @@ use std::time::Duration;
 use hashlink::LinkedHashMap;
 use uuid::Uuid;
 
-use crate::request::Requests;
-use crate::time::{Budget, Time};
+use crate::base::request::Requests;
+use crate::base::time::{Budget, Time};
 use crate::{Call, CallId, Changes, Event, LogLevel, Member, Notice};
 
 const MAX_LOG_LINES: usize = 256;
@@ -32,7 +32,7 @@ struct Throttle {
 }
 
 #[derive(Default)]
-pub(crate) struct Journal {
+pub(crate) struct EventQueue {
     /// Keyed also by "was dropped", since a member that is dropped and added again is two members.
     members: LinkedHashMap<(Uuid, bool), (Member, Changes)>,
     others: VecDeque<Event>,
@@ -41,7 +41,7 @@ pub(crate) struct Journal {
     throttles: [Throttle; 3],
 }
 
-impl Journal {
+impl EventQueue {
     pub fn member(&mut self, member: Member, mut changes: Changes) {
         let key = (member.uuid, false);
         changes |= self.members.get(&key).map_or(Changes::empty(), |(_, earlier)| *earlier);
@@ -142,7 +142,7 @@ mod tests {
     use crate::Status;
 
     fn drained(changes: &[(u128, Changes)]) -> Vec<(u128, Changes)> {
-        let mut journal = Journal::default();
+        let mut events = EventQueue::default();
         for &(id, changes) in changes {
             let member = Member {
                 uuid: Uuid::from_u128(id),
@@ -151,13 +151,13 @@ mod tests {
                 incarnation: Default::default(),
                 payload: Default::default(),
             };
-            journal.member(member, changes);
+            events.member(member, changes);
         }
         let unpack = |event| match event {
             Event::Member { member, changes } => (member.uuid.as_u128(), changes),
             other => panic!("{other:?}"),
         };
-        std::iter::from_fn(|| journal.pop()).map(unpack).collect()
+        std::iter::from_fn(|| events.pop()).map(unpack).collect()
     }
 
     #[test]
@@ -175,9 +175,9 @@ mod tests {
 
     #[test]
     fn a_flood_of_bad_packets_does_not_hide_a_death() {
-        let (mut journal, now) = (Journal::default(), Time::ZERO + Duration::from_secs(100));
-        (0..1000).for_each(|_| journal.log(now, Topic::Packet, format_args!("bad")));
-        journal.log(now, Topic::Trouble, format_args!("dead"));
-        assert_eq!(journal.len(), 21);
+        let (mut events, now) = (EventQueue::default(), Time::ZERO + Duration::from_secs(100));
+        (0..1000).for_each(|_| events.log(now, Topic::Packet, format_args!("bad")));
+        events.log(now, Topic::Trouble, format_args!("dead"));
+        assert_eq!(events.len(), 21);
     }
 }

@@ -1,6 +1,6 @@
 //! What a node knows about a member, and how that can change.
 
-use std::net::SocketAddrV4;
+use std::net::{Ipv4Addr, SocketAddrV4};
 use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
@@ -104,6 +104,64 @@ pub struct Member {
     pub incarnation: Incarnation,
     /// Its latest known payload; empty if none has arrived.
     pub payload: Payload,
+}
+
+/// One run of a native member.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct Peer {
+    pub uuid: Uuid,
+    pub addr: SocketAddrV4,
+    /// Drawn at random at each start.
+    pub boot: u64,
+}
+
+/// A member that leads, or lately did. Only its own `is_leader` is sure.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Leader {
+    /// Its entry. If the table has none, only the UUID and the address are filled in.
+    pub member: Member,
+    /// Higher than that of every earlier leader, so it can fence them off.
+    pub term: u64,
+}
+
+/// A member that owns keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Owner {
+    /// Its identity.
+    pub uuid: Uuid,
+    /// Where it receives.
+    pub addr: SocketAddrV4,
+}
+
+impl Owner {
+    /// The bytes of a UUID, an IPv4 address and a port, all in network order.
+    pub(crate) const SIZE: usize = 22;
+
+    /// An owner for [`Ownership::updated`](crate::Ownership::updated).
+    pub fn new(uuid: Uuid, addr: SocketAddrV4) -> Owner {
+        Owner { uuid, addr }
+    }
+
+    pub(crate) fn to_bytes(self) -> [u8; Owner::SIZE] {
+        let mut bytes = [0; Owner::SIZE];
+        bytes[..16].copy_from_slice(self.uuid.as_bytes());
+        bytes[16..20].copy_from_slice(&self.addr.ip().octets());
+        bytes[20..].copy_from_slice(&self.addr.port().to_be_bytes());
+        bytes
+    }
+
+    pub(crate) fn from_bytes([uuid @ .., a, b, c, d, high, low]: [u8; Owner::SIZE]) -> Owner {
+        let addr = SocketAddrV4::new(Ipv4Addr::new(a, b, c, d), u16::from_be_bytes([high, low]));
+        Owner { uuid: Uuid::from_bytes(uuid), addr }
+    }
+}
+
+impl From<Peer> for Owner {
+    fn from(Peer { uuid, addr, .. }: Peer) -> Owner {
+        Owner { uuid, addr }
+    }
 }
 
 /// What this node has observed of a member. These values change without an event.

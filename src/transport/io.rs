@@ -6,30 +6,21 @@ use std::time::Duration;
 
 use rand::SeedableRng;
 use rand::rngs::StdRng;
-use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::journal::{Journal, Topic};
-use crate::time::Time;
+use crate::Time;
+use crate::base::event_queue::{EventQueue, Topic};
+use crate::base::member::Peer;
 use crate::transport::{Destination, Transport};
 use crate::wire::BodyWriter;
 use crate::wire::trailer::Channel;
-
-/// One run of a native member.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(crate) struct Peer {
-    pub uuid: Uuid,
-    pub addr: SocketAddrV4,
-    /// Drawn at random at each start.
-    pub boot: u64,
-}
 
 pub(crate) struct Io {
     pub now: Time,
     /// The wall clock at [`Time::ZERO`].
     pub unix_origin: Duration,
     pub rng: StdRng,
-    pub journal: Journal,
+    pub events: EventQueue,
     pub transport: Transport,
 }
 
@@ -37,7 +28,7 @@ impl Io {
     pub fn new(now: Time, seed: [u8; 32], uuid: Uuid, addr: SocketAddrV4) -> Io {
         let mut rng = StdRng::from_seed(seed);
         let transport = Transport::new(uuid, addr, &mut rng);
-        Io { now, unix_origin: Duration::ZERO, rng, journal: Journal::default(), transport }
+        Io { now, unix_origin: Duration::ZERO, rng, events: EventQueue::default(), transport }
     }
 
     /// Becomes a new run that shares no random value with the old one, as a forked child must.
@@ -62,6 +53,6 @@ impl Io {
     }
 
     pub fn log(&mut self, topic: Topic, line: fmt::Arguments) {
-        self.journal.log(self.now, topic, line);
+        self.events.log(self.now, topic, line);
     }
 }

@@ -1,0 +1,33 @@
+//! A call, as its host sees it.
+
+use uuid::Uuid;
+
+/// Which handler a call is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Service {
+    /// Calls addressed to this member.
+    Member,
+    /// Calls addressed to a key that this member owns.
+    Router,
+}
+
+/// Names a call that this node has received and not yet answered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CallId(pub u64);
+
+/// A call for the host to answer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Call {
+    /// What to pass with the reply.
+    pub id: CallId,
+    /// The caller, which need not be in the member table.
+    pub from: Uuid,
+    /// Which handler it is for.
+    pub service: Service,
+    /// The key of a routed call; otherwise empty.
+    pub key: Vec<u8>,
+    /// The caller's data.
+    pub data: Vec<u8>,
+}

@@ -1,0 +1,91 @@
+//! The safety rules of the election and the ring. A test can switch one off, to show that the
+//! simulator's checks notice its absence.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Rule {
+    /// A voter grants each term to one candidate.
+    OneVotePerTerm,
+    /// A voter answers no request from a term below its own.
+    RefuseOlderTerm,
+    /// A voter refuses a candidate whose record is older than its own.
+    UpToDateCheck,
+    /// A vote or a lease is granted only once its term is on the disk.
+    SaveTermFirst,
+    /// A voter acknowledges a write only once it is on the disk.
+    SaveWriteFirst,
+    /// A leader leads only once it has committed a write of its own term.
+    CommitInOwnTerm,
+    /// A change of voters is complete before the next begins.
+    OneConfChange,
+    /// A voter does not vote while a lease that it granted runs.
+    WaitOutLease,
+    /// A voter that restarts assumes that it had just granted a lease.
+    LeaseOutlivesRestart,
+    /// A leader counts its lease from when it asked.
+    LeaseFromRequest,
+    /// A vote counts for its voter's lease, and no longer.
+    VoteExpires,
+    /// Whoever grants a lease allows for a slower clock at its holder.
+    AllowForDrift,
+    /// A voter without a record counts only once it has copied one.
+    RecoverRecord,
+    /// It first waits out any lease that it may have forgotten.
+    RecoveryWaitsOutLease,
+    /// A member takes no message from another group of the same name.
+    OneGroup,
+    /// A ring member counts its lease from when it asked.
+    SessionFromRequest,
+    /// A place in a view is void once its member's session has ended.
+    MembershipLastsOneSession,
+    /// A member whose lease runs out stops using its views.
+    LeaveViewsOnExpiry,
+    /// A new leader assumes that every member has just been given a lease.
+    WaitOutInheritedSessions,
+    /// No member's lease is longer than the length that the voters have saved.
+    SaveLeaseLengthFirst,
+    /// A token is replaced only when each member that may have it has lost its lease.
+    WaitOutSilentMembers,
+    /// After a token is lost, numbers resume at the ceilings.
+    JumpAfterLoss,
+    /// A view is sent only once it is committed.
+    SaveViewFirst,
+    /// Ceilings are sent only once they are committed.
+    SaveCeilingsFirst,
+    /// No number at or above a ceiling is issued.
+    StayBelowCeilings,
+    /// A member never returns to a view that it has surrendered.
+    SurrenderIsFinal,
+    /// A member surrenders a view only after it has unlocked.
+    NoSurrenderUnderLock,
+    /// A member passes the token on only after it has unlocked.
+    KeepTokenUnderLock,
+    /// A member takes each hop of the token once.
+    AcceptHopOnce,
+    /// A member takes only the token of its view.
+    RefuseOtherEpoch,
+    /// The token goes to the next member in the ring that wants it.
+    RingOrder,
+}
+
+#[cfg(test)]
+thread_local!(static REMOVED: std::cell::Cell<Option<Rule>> = const { std::cell::Cell::new(None) });
+
+impl Rule {
+    /// Outside tests, every rule is on.
+    #[inline(always)]
+    pub fn is_on(self) -> bool {
+        cfg_select! {
+            test => REMOVED.get() != Some(self),
+            _ => true,
+        }
+    }
+}
+
+/// Runs `test` on this thread with a rule switched off.
+#[cfg(test)]
+pub(crate) fn without<T>(rule: impl Into<Option<Rule>>, test: impl FnOnce() -> T) -> T {
+    let before = REMOVED.replace(rule.into());
+    let outcome = test();
+    REMOVED.set(before);
+    outcome
+}

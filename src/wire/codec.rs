@@ -1,0 +1,274 @@
+//! How the messages of every native layer are encoded, so that a later release can add to them.
+//!
+//! A message is MessagePack. A struct is an array of its fields, and an enum is a map from the
+//! variant's name to its contents, or the name alone. The reader skips what it does not know:
+//!
+//! - fields after the last of a struct, so a new field goes at the end, with `#[serde(default)]`;
+//! - further entries in an enum's map, and any contents of a variant that has none;
+//! - bytes after the message, and in a batch each message that it cannot read.
+
+use rmp::Marker;
+use rmp::decode;
+use serde::de::value::{BorrowedStrDeserializer, Error};
+use serde::de::{self, DeserializeSeed, Deserializer, Error as _, IgnoredAny, Visitor};
+use serde::{Deserialize, Serialize};
+
+/// No message is nested nearly as deeply. The limit keeps a peer from overflowing the stack.
+const MAX_DEPTH: u8 = 32;
+
+pub(crate) fn append(out: &mut Vec<u8>, message: &impl Serialize) {
+    rmp_serde::encode::write(out, message).expect("a Vec takes any write");
+}
+
+pub(crate) fn encode(message: &impl Serialize) -> Vec<u8> {
+    let mut out = Vec::with_capacity(128);
+    append(&mut out, message);
+    out
+}
+
+pub(crate) fn decode<'a, T: Deserialize<'a>>(mut bytes: &'a [u8]) -> Option<T> {
+    take(&mut bytes)
+}
+
+/// Reads one message off the front. If that fails, `bytes` is as it was.
+pub(crate) fn take<'a, T: Deserialize<'a>>(bytes: &mut &'a [u8]) -> Option<T> {
+    let mut reader = Reader { bytes, depth: 0 };
+    let message = T::deserialize(&mut reader).ok()?;
+    *bytes = reader.bytes;
+    Some(message)
+}
+
+/// Reads messages that follow one another, without those of unknown kinds. `None` if the bytes are
+/// not whole MessagePack values.
+pub(crate) fn decode_batch<'a, T: Deserialize<'a>>(mut bytes: &'a [u8]) -> Option<Vec<T>> {
+    let mut messages = Vec::new();
+    while !bytes.is_empty() {
+        match take(&mut bytes) {
+            Some(message) => messages.push(message),
+            None => _ = take::<IgnoredAny>(&mut bytes)?,
+        }
+    }
+    Some(messages)
+}
+
+/// Unlike `rmp_serde`'s reader, it takes an array that is longer than its struct.
+struct Reader<'a> {
+    bytes: &'a [u8],
+    depth: u8,
+}
+
+/// The rest of an array, or the keys and values of a map in turn.
+struct Items<'r, 'a> {
+    reader: &'r mut Reader<'a>,
+    left: u64,
+}
+
+fn malformed<E>(_: E) -> Error {
+    Error::custom("malformed")
+}
+
+impl<'a> Reader<'a> {
+    fn peek(&self) -> Result<Marker, Error> {
+        self.bytes.first().map(|&byte| Marker::from_u8(byte)).ok_or(()).map_err(malformed)
+    }
+
+    fn take(&mut self, size: u32) -> Result<&'a [u8], Error> {
+        self.bytes.split_off(..size as usize).ok_or(()).map_err(malformed)
+    }
+
+    fn text(&mut self) -> Result<&'a str, Error> {
+        let size = decode::read_str_len(&mut self.bytes).map_err(malformed)?;
+        str::from_utf8(self.take(size)?).map_err(malformed)
+    }
+
+    /// Lets `visit` read as many of `count` values as it knows, and skips the others.
+    fn items<T>(
+        &mut self,
+        count: u64,
+        visit: impl FnOnce(&mut Items<'_, 'a>) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.depth =
+            (self.depth < MAX_DEPTH).then_some(self.depth + 1).ok_or(()).map_err(malformed)?;
+        let mut items = Items { reader: self, left: count };
+        let value = visit(&mut items)?;
+        while de::SeqAccess::next_element::<IgnoredAny>(&mut items)?.is_some() {}
+        self.depth -= 1;
+        Ok(value)
+    }
+}
+
+impl<'a> Deserializer<'a> for &mut Reader<'a> {
+    type Error = Error;
+
+    fn is_human_readable(&self) -> bool {
+        false
+    }
+
+    fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Error> {
+        use Marker::*;
+        let (marker, bytes) = (self.peek()?, &mut self.bytes);
+        match marker {
+            FixPos(_) | U8 | U16 | U32 | U64 => {
+                visitor.visit_u64(decode::read_int(bytes).map_err(malformed)?)
+            }
+            FixNeg(_) | I8 | I16 | I32 | I64 => {
+                visitor.visit_i64(decode::read_int(bytes).map_err(malformed)?)
+            }
+            Null => self.take(1).and_then(|_| visitor.visit_unit()),
+            True | False => self.take(1).and_then(|_| visitor.visit_bool(marker == True)),
+            F32 => visitor.visit_f32(decode::read_f32(bytes).map_err(malformed)?),
+            F64 => visitor.visit_f64(decode::read_f64(bytes).map_err(malformed)?),
+            FixStr(_) | Str8 | Str16 | Str32 => visitor.visit_borrowed_str(self.text()?),
+            Bin8 | Bin16 | Bin32 => {
+                let size = decode::read_bin_len(bytes).map_err(malformed)?;
+                visitor.visit_borrowed_bytes(self.take(size)?)
+            }
+            FixArray(_) | Array16 | Array32 => {
+                let count = decode::read_array_len(bytes).map_err(malformed)?;
+                self.items(count.into(), |items| visitor.visit_seq(items))
+            }
+            FixMap(_) | Map16 | Map32 => {
+                let count = decode::read_map_len(bytes).map_err(malformed)?;
+                self.items(2 * u64::from(count), |items| visitor.visit_map(items))
+            }
+            // An extension, which can only be skipped.
+            _ => {
+                let size = decode::read_ext_meta(bytes).map_err(malformed)?.size;
+                self.take(size).and_then(|_| visitor.visit_unit())
+            }
+        }
+    }
+
+    fn deserialize_option<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Error> {
+        match self.peek()? {
+            Marker::Null => self.take(1).and_then(|_| visitor.visit_none()),
+            _ => visitor.visit_some(self),
+        }
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'a>>(
+        self,
+        _: &'static str,
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    fn deserialize_enum<V: Visitor<'a>>(
+        self,
+        _: &'static str,
+        _: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        if let Marker::FixStr(_) = self.peek()? {
+            return visitor.visit_enum(BorrowedStrDeserializer::new(self.text()?));
+        }
+        let count = decode::read_map_len(&mut self.bytes).map_err(malformed)?;
+        self.items(2 * u64::from(count), |items| visitor.visit_enum(items))
+    }
+
+    serde::forward_to_deserialize_any! {
+        <W: Visitor<'a>>
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf unit unit_struct
+        seq tuple tuple_struct map struct identifier ignored_any
+    }
+}
+
+impl<'a> Items<'_, 'a> {
+    fn next(&mut self) -> Result<&mut Reader<'a>, Error> {
+        self.left = self.left.checked_sub(1).ok_or(()).map_err(malformed)?;
+        Ok(self.reader)
+    }
+}
+
+impl<'a> de::SeqAccess<'a> for Items<'_, 'a> {
+    type Error = Error;
+
+    fn next_element_seed<T: DeserializeSeed<'a>>(
+        &mut self,
+        seed: T,
+    ) -> Result<Option<T::Value>, Error> {
+        (self.left > 0).then(|| seed.deserialize(self.next()?)).transpose()
+    }
+}
+
+impl<'a> de::MapAccess<'a> for Items<'_, 'a> {
+    type Error = Error;
+
+    fn next_key_seed<K: DeserializeSeed<'a>>(
+        &mut self,
+        seed: K,
+    ) -> Result<Option<K::Value>, Error> {
+        de::SeqAccess::next_element_seed(self, seed)
+    }
+
+    fn next_value_seed<V: DeserializeSeed<'a>>(&mut self, seed: V) -> Result<V::Value, Error> {
+        seed.deserialize(self.next()?)
+    }
+}
+
+impl<'a> de::EnumAccess<'a> for &mut Items<'_, 'a> {
+    type Error = Error;
+    type Variant = Self;
+
+    fn variant_seed<V: DeserializeSeed<'a>>(self, seed: V) -> Result<(V::Value, Self), Error> {
+        Ok((seed.deserialize(self.next()?)?, self))
+    }
+}
+
+impl<'a> de::VariantAccess<'a> for &mut Items<'_, 'a> {
+    type Error = Error;
+
+    fn unit_variant(self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn newtype_variant_seed<T: DeserializeSeed<'a>>(self, seed: T) -> Result<T::Value, Error> {
+        seed.deserialize(self.next()?)
+    }
+
+    fn tuple_variant<V: Visitor<'a>>(self, _: usize, visitor: V) -> Result<V::Value, Error> {
+        self.next()?.deserialize_any(visitor)
+    }
+
+    fn struct_variant<V: Visitor<'a>>(self, _: &[&str], visitor: V) -> Result<V::Value, Error> {
+        self.next()?.deserialize_any(visitor)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    enum Old {
+        Stop,
+        Vote { term: u64, log: (u8, u8) },
+    }
+
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    enum New {
+        Stop(f64),
+        Vote {
+            term: u64,
+            log: (u8, u8, Option<i8>),
+            #[serde(default)]
+            reasons: Vec<String>,
+        },
+        Snapshot(Vec<u64>),
+    }
+
+    #[test]
+    fn an_older_reader_takes_what_it_knows_of_a_newer_batch() {
+        let vote = New::Vote { term: 7, log: (1, 2, Some(-3)), reasons: vec!["late".into()] };
+        let bytes = [New::Stop(0.5), New::Snapshot(vec![1]), vote].map(|it| encode(&it)).concat();
+        assert_eq!(decode_batch(&bytes), Some(vec![Old::Stop, Old::Vote { term: 7, log: (1, 2) }]));
+        assert_eq!(decode_batch::<Old>(&bytes[..bytes.len() - 1]), None);
+    }
+
+    #[test]
+    fn deep_nesting_and_false_lengths_are_refused() {
+        assert!(decode::<IgnoredAny>(&[0x91; 100_000]).is_none());
+        assert!(decode::<Vec<u64>>(&[0xdd, 0xff, 0xff, 0xff, 0xff, 1]).is_none());
+    }
+}
