@@ -8,15 +8,14 @@ use uuid::Uuid;
 
 use super::group_id::{Binding, GroupId};
 use super::message::{Conflict, Message, To};
-use super::record::{Roster, Stamp};
+use super::record::LogId;
 use super::step::Step;
+use super::timers;
 use super::voter::Voter;
+use super::voter_set::VoterSet;
 use crate::Time;
 use crate::base::member::Peer;
 use crate::base::safety::Rule;
-
-/// A member of a superseded group says so again after this many leases, since any message may be lost.
-const LEASES_BETWEEN_NOTICES: u32 = 10;
 
 #[derive(Clone, Debug)]
 pub(super) struct Identity {
@@ -55,8 +54,10 @@ impl Identity {
             self.note_conflict(step, from, conflict);
             return false;
         }
-        let they_serve =
-            matches!(message, Message::Coordinator { .. } | Message::Renew { leads: true, .. });
+        let they_serve = matches!(
+            message,
+            Message::Coordinator { .. } | Message::LeaseRequest { leads: true, .. }
+        );
         let (older, younger, older_serves) = match (self.binding, theirs) {
             (Binding::Superseded { own, by }, _) => (by, own, true),
             (binding, _) if binding.group() == theirs => return true,
@@ -98,10 +99,10 @@ impl Identity {
 
     /// Spreads the news that this member's group is superseded: from a voter to everyone, and from
     /// any other member to the voters.
-    pub fn notify(&mut self, step: &mut Step, voters: &Roster) {
+    pub fn notify(&mut self, step: &mut Step, voters: &VoterSet) {
         let Binding::Superseded { own, by } = self.binding else { return };
         if step.now >= self.notify_at {
-            self.notify_at = step.now + step.options.lease * LEASES_BETWEEN_NOTICES;
+            self.notify_at = step.after(timers::CONFLICT_NOTICE);
             let conflict =
                 Message::Conflict(Conflict { older: by, younger: own, older_serves: true });
             match voters.has(step.me.uuid) {
@@ -124,8 +125,8 @@ fn may_bind(
         return true;
     }
     let Some(voters) = message.committed_voters() else { return false };
-    let own = &voter.record.roster;
-    if voter.record.stamp == Stamp::default() {
+    let own = &voter.record.voters;
+    if voter.record.last_write == LogId::default() {
         if voters != own {
             // It took this for a first start, but may have voted in that group and lost its disk.
             voter.become_blank(step.now);
@@ -133,11 +134,11 @@ fn may_bind(
         return true;
     }
     // The record is older than the id. It may end in one change of voters that was never committed.
-    let is_related = match voters.edition == own.edition {
+    let is_related = match voters.config_version == own.config_version {
         true => voters == own,
         false => own.has(from) || voters.has(step.me.uuid),
     };
     is_related
-        && voters.edition.saturating_add(1) >= own.edition
+        && voters.config_version.saturating_add(1) >= own.config_version
         && voter.record.group.is_none_or(GroupId::predates_ids) == theirs.predates_ids()
 }

@@ -1,8 +1,8 @@
 //! The replicated map that an election keeps for the layers above it.
 
-use super::quorum::Quorum;
+use super::consensus::Consensus;
+use super::machine::{Election, Mode};
 use super::record::{Entry, Record};
-use super::{Election, Mode};
 use crate::{Error, Result};
 
 impl Election {
@@ -12,7 +12,9 @@ impl Election {
 
     pub(super) fn record(&self) -> Option<&Record> {
         match &self.mode {
-            Mode::Voted(voted) => voted.quorum().map(|quorum| &quorum.voter.record),
+            Mode::Majority(majority) => {
+                majority.consensus().map(|consensus| &consensus.voter.record)
+            }
             Mode::Voteless(voteless) => Some(&voteless.record),
         }
     }
@@ -22,6 +24,7 @@ impl Election {
         self.record()?.entries.map().get(key).map(|entry| &entry.value[..])
     }
 
+    #[cfg(test)]
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.record().into_iter().flat_map(|record| record.entries.map().keys()).map(|key| &key[..])
     }
@@ -31,8 +34,8 @@ impl Election {
     pub fn write(&mut self, key: &str, value: Vec<u8>) -> Result<u64> {
         let term = self.own_term().ok_or(Error::NotLeader)?;
         let record = match &mut self.mode {
-            Mode::Voted(voted) => {
-                &mut voted.elector.as_mut().expect("it leads").quorum.voter.record
+            Mode::Majority(majority) => {
+                &mut majority.replica.as_mut().expect("it leads").consensus.voter.record
             }
             Mode::Voteless(voteless) => &mut voteless.record,
         };
@@ -45,8 +48,10 @@ impl Election {
     /// On the leader, the newest version that a majority has saved.
     pub fn saved_version(&self) -> u64 {
         match &self.mode {
-            Mode::Voted(voted) => voted.quorum().and_then(Quorum::leading).map_or(0, |t| t.saved),
-            Mode::Voteless(voteless) => voteless.record.stamp.version,
+            Mode::Majority(majority) => {
+                majority.consensus().and_then(Consensus::leading).map_or(0, |t| t.commit_index)
+            }
+            Mode::Voteless(voteless) => voteless.record.last_write.index,
         }
     }
 }

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::group_id::GroupId;
-use super::record::{Entry, MAX_TERM, Roster, Stamp};
-use super::{Leader, VoterChange};
+use super::record::{Entry, LogId, MAX_TERM};
+use super::voter_set::{ConfChange, VoterSet};
 use crate::Time;
 use crate::base::member::Peer;
 use crate::limits::{MAX_LEASE, MAX_VOTERS};
@@ -26,29 +26,36 @@ pub(crate) enum To {
     Anyone,
 }
 
-/// Comes back in the answer, and tells the asker when it asked.
+/// A leader and its term.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct Receipt {
+pub(crate) struct Leadership {
+    pub peer: Peer,
+    pub term: u64,
+}
+
+/// When a request was sent, by its sender's clock. The response echoes it, as TCP does a timestamp.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Echo {
     pub boot: u64,
     pub nanos: u64,
 }
 
-impl Receipt {
+impl Echo {
     pub fn asked_at(self) -> Time {
         Time::from_nanos(self.nanos)
     }
 }
 
-/// A candidate's place: the lowest should lead.
+/// A voter's rank and UUID: the lowest should lead.
 pub(crate) type Priority = (u32, Uuid);
 
 /// A voter's state. It promises nothing, so it needs no save.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct Report {
-    pub receipt: Receipt,
+pub(crate) struct VoterStatus {
+    pub echo: Echo,
     pub term: u64,
-    pub stamp: Stamp,
-    pub roster: Roster,
+    pub last_write: LogId,
+    pub voters: VoterSet,
     pub lease: Duration,
     /// It has no record.
     pub is_blank: bool,
@@ -57,31 +64,31 @@ pub(crate) struct Report {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct Grant {
-    pub receipt: Receipt,
+pub(crate) struct LeaseGrant {
+    pub echo: Echo,
     pub term: u64,
     pub lease: Duration,
-    pub saved: Stamp,
+    pub saved: LogId,
     /// The voter's rank, if it is willing to lead.
     pub rank: Option<u32>,
 }
 
 /// Entries in the order of their versions.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct Part {
-    pub stamp: Stamp,
-    pub parent: Stamp,
-    pub roster: Roster,
+pub(crate) struct Chunk {
+    pub last_write: LogId,
+    pub parent: LogId,
+    pub voters: VoterSet,
     pub group: Option<GroupId>,
     /// What the entries follow; `None` if they are the first.
-    pub after: Option<Stamp>,
+    pub after: Option<LogId>,
     pub entries: Vec<(String, Entry)>,
     pub is_last: bool,
 }
 
 /// The message of the ring algorithm.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct Circle {
+pub(crate) struct RingElection {
     pub best: Option<Priority>,
     /// The voters that have had it or were skipped.
     pub visited: Vec<Uuid>,
@@ -108,74 +115,74 @@ pub(crate) struct Conflict {
 /// Variants travel under their names.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Message {
-    /// Asks a voter for its [`Report`].
-    Poll(Receipt),
-    Report(Report),
-    /// Bully's ELECTION: a poll that a better voter answers with `Stop` instead.
+    /// Asks a voter for its state. It serves as the pre-vote, and in recovery.
+    StatusRequest(Echo),
+    VoterStatus(VoterStatus),
+    /// Bully's ELECTION: a pre-vote that a better voter answers with `Stop` instead.
     Election {
-        receipt: Receipt,
+        echo: Echo,
         rank: u32,
     },
     Stop,
-    Circle(Circle),
-    /// Acknowledges a `Circle`.
-    Passed,
-    /// Tells the best voter of a finished `Circle` to stand.
+    RingElection(RingElection),
+    /// Acknowledges a `RingElection`.
+    RingAck,
+    /// Tells the best voter of a finished `RingElection` to stand.
     Nominate,
 
-    /// Asks for a term. `freed` passes on the newest term whose leader has released its voters.
-    Vote {
-        receipt: Receipt,
+    /// Asks for a term. `released_term` passes on the newest term whose leader has released its voters.
+    VoteRequest {
+        echo: Echo,
         term: u64,
-        stamp: Stamp,
-        freed: u64,
+        last_write: LogId,
+        released_term: u64,
     },
     /// The vote counts for `lease` from the request.
-    Voted {
-        receipt: Receipt,
+    VoteResponse {
+        echo: Echo,
         term: u64,
         lease: Duration,
     },
     /// Asks for a lease. `leads` says that the sender holds one already.
-    Renew {
-        receipt: Receipt,
+    LeaseRequest {
+        echo: Echo,
         term: u64,
-        stamp: Stamp,
+        last_write: LogId,
         leads: bool,
     },
-    Grant(Grant),
+    LeaseGrant(LeaseGrant),
     /// The leader of `term` has stopped leading.
     Release {
         term: u64,
         successor: Option<Uuid>,
     },
     /// Asks for the writes after a stamp.
-    Fetch(Stamp),
-    Part(Part),
+    ChunkRequest(LogId),
+    Chunk(Chunk),
 
-    /// Asks who leads. A voter that knows no leader sends its [`Report`].
-    Seek(Receipt),
+    /// Asks who leads. A voter that knows no leader sends its [`VoterStatus`].
+    LeaderQuery(Echo),
     /// Bully's COORDINATOR, from the leader or from a member that knows it.
     Coordinator {
-        leader: Leader,
-        roster: Roster,
+        leader: Leadership,
+        voters: VoterSet,
         valid_for: Duration,
         /// How long ago the leader itself was last heard.
         age: Duration,
     },
-    /// Asks a better voter to show that it reaches a majority.
-    Invite,
-    /// Asks the leader of `term` to hand over.
-    Claim {
+    /// Leadership transfer: the leader asks a better voter to show that it reaches a majority.
+    TransferOffer,
+    /// It does, so the leader of `term` should hand over.
+    TransferAccept {
         term: u64,
     },
     /// Applies only to this edition of the list, so that a late copy undoes nothing.
-    Change {
+    ConfChangeRequest {
         id: u64,
-        edition: u64,
-        change: VoterChange,
+        config_version: u64,
+        change: ConfChange,
     },
-    Changed {
+    ConfChangeResponse {
         id: u64,
         obstacle: Option<Obstacle>,
     },
@@ -190,18 +197,18 @@ pub(crate) enum Message {
     Conflict(Conflict),
 
     /// ELECTION, where there are no voters.
-    Bid {
+    VotelessElection {
         rank: u32,
         term: u64,
     },
     /// COORDINATOR, where there are no voters.
-    Reign {
+    VotelessCoordinator {
         rank: u32,
         term: u64,
         valid_for: Duration,
     },
     /// The leader of `term` has stopped leading, where there are no voters.
-    Abdicate {
+    VotelessRelease {
         term: u64,
     },
 }
@@ -219,19 +226,19 @@ impl Message {
     /// Whether it may come from another group: it is a question, or the report of an empty record.
     pub fn is_harmless(&self) -> bool {
         match self {
-            Message::Seek(_) | Message::Poll(_) | Message::Fetch(_) => true,
-            Message::Report(report) => report.stamp == Stamp::default(),
+            Message::LeaderQuery(_) | Message::StatusRequest(_) | Message::ChunkRequest(_) => true,
+            Message::VoterStatus(status) => status.last_write == LogId::default(),
             _ => false,
         }
     }
 
     /// The voters that it names, if a leader wrote that list.
-    pub fn committed_voters(&self) -> Option<&Roster> {
+    pub fn committed_voters(&self) -> Option<&VoterSet> {
         match self {
-            Message::Coordinator { roster, .. } => Some(roster),
-            Message::Report(Report { stamp, roster, .. })
-            | Message::Part(Part { stamp, roster, .. }) => {
-                (*stamp != Stamp::default()).then_some(roster)
+            Message::Coordinator { voters, .. } => Some(voters),
+            Message::VoterStatus(VoterStatus { last_write, voters, .. })
+            | Message::Chunk(Chunk { last_write, voters, .. }) => {
+                (*last_write != LogId::default()).then_some(voters)
             }
             _ => None,
         }
@@ -239,27 +246,29 @@ impl Message {
 
     fn is_within_limits(&self) -> bool {
         match self {
-            Message::Report(report) => {
-                report.roster.is_sound() && report.term < MAX_TERM && report.lease <= MAX_LEASE
+            Message::VoterStatus(status) => {
+                status.voters.is_sound() && status.term < MAX_TERM && status.lease <= MAX_LEASE
             }
-            Message::Part(part) => part.roster.is_sound() && part.stamp.term < MAX_TERM,
-            Message::Coordinator { leader, roster, valid_for, .. } => {
-                roster.is_sound() && leader.term < MAX_TERM && *valid_for <= MAX_LEASE
+            Message::Chunk(chunk) => chunk.voters.is_sound() && chunk.last_write.term < MAX_TERM,
+            Message::Coordinator { leader, voters, valid_for, .. } => {
+                voters.is_sound() && leader.term < MAX_TERM && *valid_for <= MAX_LEASE
             }
-            Message::Reign { term, valid_for, .. } => *term < MAX_TERM && *valid_for <= MAX_LEASE,
-            Message::Vote { term, .. }
-            | Message::Renew { term, .. }
-            | Message::Bid { term, .. } => *term < MAX_TERM,
-            Message::Circle(circle) => circle.visited.len() <= 2 * MAX_VOTERS,
+            Message::VotelessCoordinator { term, valid_for, .. } => {
+                *term < MAX_TERM && *valid_for <= MAX_LEASE
+            }
+            Message::VoteRequest { term, .. }
+            | Message::LeaseRequest { term, .. }
+            | Message::VotelessElection { term, .. } => *term < MAX_TERM,
+            Message::RingElection(round) => round.visited.len() <= 2 * MAX_VOTERS,
             _ => true,
         }
     }
 
-    pub fn receipt(&self) -> Option<Receipt> {
+    pub fn echo(&self) -> Option<Echo> {
         match self {
-            Message::Report(Report { receipt, .. })
-            | Message::Grant(Grant { receipt, .. })
-            | Message::Voted { receipt, .. } => Some(*receipt),
+            Message::VoterStatus(VoterStatus { echo, .. })
+            | Message::LeaseGrant(LeaseGrant { echo, .. })
+            | Message::VoteResponse { echo, .. } => Some(*echo),
             _ => None,
         }
     }

@@ -1,17 +1,18 @@
 //! Chooses who asks for the next term, and when: the live voter with the lowest priority.
 //!
-//! Both algorithms end in a poll, which changes nothing on the voters. So a candidate that cannot
-//! reach a majority raises no term and disturbs no leader.
+//! Both algorithms end in Raft's pre-vote: a candidate raises the term only after a majority says
+//! that it would vote for it. So one that cannot win disturbs no leader.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::Algorithm;
-use super::message::{Circle, Message, Report, To};
-use super::quorum::Quorum;
+use super::consensus::Consensus;
+use super::message::{Message, RingElection, To, VoterStatus};
+use super::options::Algorithm;
 use super::step::Step;
+use super::timers::{self, Timer};
 use crate::Time;
 use crate::base::member::Peer;
 
@@ -19,208 +20,231 @@ use crate::base::member::Peer;
 pub(super) const MAX_STOPS: u8 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Aim {
-    /// To stand, unless a better voter says stop.
-    Challenge,
-    /// To stand.
-    Stand,
+enum Purpose {
+    /// Bully's ELECTION: to campaign, unless a better voter says stop.
+    Bully,
+    /// To campaign in any case.
+    Campaign,
     /// To take over from this sitting leader.
     Preempt { leader: Peer, term: u64 },
 }
 
 #[derive(Clone, Debug)]
-struct Poll {
-    aim: Aim,
+struct PreVote {
+    purpose: Purpose,
     started_at: Time,
     resend_at: Time,
     /// Who has answered, and whether it would support the aim.
     answers: BTreeMap<Uuid, bool>,
 }
 
-/// A circle that this voter has passed on, and has no acknowledgement for.
+/// The ring algorithm's message, which this voter has passed on and has no acknowledgement for.
 #[derive(Clone, Debug)]
-struct Relay {
-    circle: Circle,
+struct Forwarded {
+    round: RingElection,
     next: Uuid,
     skip_at: Time,
 }
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Nomination {
-    /// Until then another candidate has the floor, unless it is a worse one that asks.
-    wait_until: Time,
+    /// Until then it defers to a better voter, unless a worse one calls an election.
+    defer_until: Time,
     /// Until then the candidate that has this member's vote is left alone.
-    hush_until: Time,
+    hold_off_until: Time,
     /// Keeps the voters from all starting at once.
     jitter: Duration,
     stops: u8,
-    poll: Option<Poll>,
-    relay: Option<Relay>,
+    pre_vote: Option<PreVote>,
+    forwarded: Option<Forwarded>,
     /// When it next has something to do.
     pub deadline: Time,
 }
 
 impl Nomination {
     pub fn new(step: &mut Step) -> Nomination {
-        Nomination { jitter: step.jitter(50), ..Nomination::default() }
+        Nomination { jitter: step.jitter(timers::START_JITTER), ..Nomination::default() }
     }
 
-    /// Leaves the floor to another member for a while.
-    pub fn hush(&mut self, step: &mut Step, fraction: u32) {
-        self.poll.take_if(|poll| !matches!(poll.aim, Aim::Preempt { .. }));
-        (self.hush_until, self.jitter) = (step.after(fraction), step.jitter(50));
+    /// Starts no election for a while, since another member is about to lead.
+    pub fn hold_off(&mut self, step: &mut Step, timer: Timer) {
+        self.pre_vote.take_if(|pre_vote| !matches!(pre_vote.purpose, Purpose::Preempt { .. }));
+        (self.hold_off_until, self.jitter) = (step.after(timer), step.jitter(timers::START_JITTER));
     }
 
     /// A leader has this member's lease.
     pub fn follow(&mut self, step: &mut Step) {
-        self.hush(step, 4);
+        self.hold_off(step, timers::HOLD_OFF);
         self.stops = 0;
     }
 
     pub fn preempt(&mut self, step: &Step, leader: Peer, term: u64) {
-        if self.poll.is_none() {
-            self.begin(step, Aim::Preempt { leader, term });
+        if self.pre_vote.is_none() {
+            self.begin(step, Purpose::Preempt { leader, term });
         }
     }
 
-    fn begin(&mut self, step: &Step, aim: Aim) {
+    fn begin(&mut self, step: &Step, purpose: Purpose) {
         let answers = BTreeMap::new();
-        self.poll = Some(Poll { aim, started_at: step.now, resend_at: step.now, answers });
+        self.pre_vote =
+            Some(PreVote { purpose, started_at: step.now, resend_at: step.now, answers });
     }
 
-    fn give_way(&mut self, step: &mut Step, fraction: u32) {
-        if self.stops < MAX_STOPS && step.now >= self.wait_until {
+    fn defer(&mut self, step: &mut Step, timer: Timer) {
+        if self.stops < MAX_STOPS && step.now >= self.defer_until {
             self.stops += 1;
-            (self.wait_until, self.jitter) = (step.after(fraction), step.jitter(50));
+            (self.defer_until, self.jitter) =
+                (step.after(timer), step.jitter(timers::START_JITTER));
         }
     }
 
-    pub fn hear(&mut self, quorum: &Quorum, from: Uuid, report: &Report) {
-        let record = &quorum.voter.record;
-        if let Some(poll) = &mut self.poll
-            && report.receipt.asked_at() >= poll.started_at
-            && record.roster.has(from)
+    pub fn hear(&mut self, consensus: &Consensus, from: Uuid, status: &VoterStatus) {
+        let record = &consensus.voter.record;
+        if let Some(pre_vote) = &mut self.pre_vote
+            && status.echo.asked_at() >= pre_vote.started_at
+            && record.voters.has(from)
         {
-            let supports = match poll.aim {
-                Aim::Preempt { .. } => !report.is_blank,
-                _ => report.is_free && report.stamp <= record.stamp,
+            let supports = match pre_vote.purpose {
+                Purpose::Preempt { .. } => !status.is_blank,
+                _ => status.is_free && status.last_write <= record.last_write,
             };
-            poll.answers.insert(from, supports);
+            pre_vote.answers.insert(from, supports);
         }
     }
 
-    pub fn handle(&mut self, step: &mut Step, quorum: &Quorum, from: Peer, message: &Message) {
+    pub fn handle(
+        &mut self,
+        step: &mut Step,
+        consensus: &Consensus,
+        from: Peer,
+        message: &Message,
+    ) {
         match *message {
-            Message::Election { receipt, rank } => {
-                let is_better = quorum.is_eligible(step) && step.priority() < (rank, from.uuid);
-                if is_better || !quorum.is_idle() {
+            Message::Election { echo, rank } => {
+                let is_better = consensus.is_eligible(step) && step.priority() < (rank, from.uuid);
+                if is_better || !consensus.is_follower() {
                     step.reply(from, Message::Stop);
                     if self.stops == 0 {
                         // Take over, unless a still better voter is doing so.
-                        (self.wait_until, self.jitter) = (Time::ZERO, Duration::ZERO);
+                        (self.defer_until, self.jitter) = (Time::ZERO, Duration::ZERO);
                     }
                 } else {
-                    self.poll.take_if(|poll| poll.aim == Aim::Challenge);
-                    self.give_way(step, 8);
-                    quorum.voter.report(step, from, receipt);
+                    self.pre_vote.take_if(|pre_vote| pre_vote.purpose == Purpose::Bully);
+                    self.defer(step, timers::BULLY_DEFERRAL);
+                    consensus.voter.status(step, from, echo);
                 }
             }
-            Message::Stop if self.poll.take_if(|poll| poll.aim == Aim::Challenge).is_some() => {
-                self.give_way(step, 8);
+            Message::Stop
+                if self
+                    .pre_vote
+                    .take_if(|pre_vote| pre_vote.purpose == Purpose::Bully)
+                    .is_some() =>
+            {
+                self.defer(step, timers::BULLY_DEFERRAL);
             }
-            Message::Circle(ref circle) => {
-                step.reply(from, Message::Passed);
-                self.join(step, quorum, circle.clone());
+            Message::RingElection(ref round) => {
+                step.reply(from, Message::RingAck);
+                self.join(step, consensus, round.clone());
             }
-            Message::Passed => drop(self.relay.take_if(|relay| relay.next == from.uuid)),
-            Message::Nominate if self.poll.is_none() && step.now >= self.hush_until => {
-                self.begin(step, Aim::Stand);
+            Message::RingAck => {
+                drop(self.forwarded.take_if(|forwarded| forwarded.next == from.uuid))
+            }
+            Message::Nominate if self.pre_vote.is_none() && step.now >= self.hold_off_until => {
+                self.begin(step, Purpose::Campaign);
             }
             _ => {}
         }
     }
 
-    fn join(&mut self, step: &mut Step, quorum: &Quorum, mut circle: Circle) {
-        let own = quorum.is_eligible(step).then(|| step.priority());
-        circle.best = circle.best.into_iter().chain(own).min();
-        circle.visited.push(step.me.uuid);
-        self.give_way(step, 4);
-        self.pass(step, quorum, circle);
+    fn join(&mut self, step: &mut Step, consensus: &Consensus, mut round: RingElection) {
+        let own = consensus.is_eligible(step).then(|| step.priority());
+        round.best = round.best.into_iter().chain(own).min();
+        round.visited.push(step.me.uuid);
+        self.defer(step, timers::RING_DEFERRAL);
+        self.pass(step, consensus, round);
     }
 
-    fn pass(&mut self, step: &mut Step, quorum: &Quorum, circle: Circle) {
-        let ids = quorum.voter.record.roster.ids.iter().filter(|id| !circle.visited.contains(id));
+    fn pass(&mut self, step: &mut Step, consensus: &Consensus, round: RingElection) {
+        let ids = consensus.voter.record.voters.ids.iter().filter(|id| !round.visited.contains(id));
         if let Some(&next) = ids.min_by_key(|&&id| (id < step.me.uuid, id)) {
-            step.send(To::Member(next), Message::Circle(circle.clone()));
-            self.relay = Some(Relay { circle, next, skip_at: step.after(20) });
-        } else if let Some((_, best)) = circle.best {
+            step.send(To::Member(next), Message::RingElection(round.clone()));
+            self.forwarded = Some(Forwarded { round, next, skip_at: step.after(timers::RESEND) });
+        } else if let Some((_, best)) = round.best {
             step.send(To::Member(best), Message::Nominate);
         }
     }
 
     /// Does what is due, at the end of each step.
-    pub fn settle(&mut self, step: &mut Step, quorum: &mut Quorum) {
-        if let Some(mut relay) = self.relay.take_if(|relay| step.now >= relay.skip_at) {
-            relay.circle.visited.push(relay.next);
-            self.pass(step, quorum, relay.circle);
+    pub fn settle(&mut self, step: &mut Step, consensus: &mut Consensus) {
+        if let Some(mut forwarded) =
+            self.forwarded.take_if(|forwarded| step.now >= forwarded.skip_at)
+        {
+            forwarded.round.visited.push(forwarded.next);
+            self.pass(step, consensus, forwarded.round);
         }
-        let own_deadline = if quorum.is_idle() && quorum.is_eligible(step) {
-            self.campaign(step, quorum)
+        let own_deadline = if consensus.is_follower() && consensus.is_eligible(step) {
+            self.advance(step, consensus)
         } else {
-            self.poll = None;
+            self.pre_vote = None;
             Time::NEVER
         };
-        self.deadline = own_deadline.min(self.relay.as_ref().map_or(Time::NEVER, |r| r.skip_at));
+        self.deadline =
+            own_deadline.min(self.forwarded.as_ref().map_or(Time::NEVER, |r| r.skip_at));
     }
 
-    fn start_at(&self, quorum: &Quorum) -> Time {
-        quorum.voter.free_at().max(self.wait_until).max(self.hush_until) + self.jitter
+    fn start_at(&self, consensus: &Consensus) -> Time {
+        consensus.voter.free_at().max(self.defer_until).max(self.hold_off_until) + self.jitter
     }
 
-    fn campaign(&mut self, step: &mut Step, quorum: &mut Quorum) -> Time {
-        if self.poll.is_none() && step.now >= self.start_at(quorum) {
+    fn advance(&mut self, step: &mut Step, consensus: &mut Consensus) -> Time {
+        if self.pre_vote.is_none() && step.now >= self.start_at(consensus) {
             match step.options.algorithm {
-                _ if self.stops == MAX_STOPS => self.begin(step, Aim::Stand),
-                Algorithm::Bully => self.begin(step, Aim::Challenge),
-                Algorithm::Ring => self.join(step, quorum, Circle { best: None, visited: vec![] }),
+                _ if self.stops == MAX_STOPS => self.begin(step, Purpose::Campaign),
+                Algorithm::Bully => self.begin(step, Purpose::Bully),
+                Algorithm::Ring => {
+                    self.join(step, consensus, RingElection { best: None, visited: vec![] })
+                }
             }
         }
-        let Some(poll) = &mut self.poll else { return self.start_at(quorum) };
-        let (roster, lease) = (&quorum.voter.record.roster, step.options.lease);
+        let Some(pre_vote) = &mut self.pre_vote else { return self.start_at(consensus) };
+        let (voters, lease) = (&consensus.voter.record.voters, step.options.lease);
         let me = step.me.uuid;
-        let is_preempting = matches!(poll.aim, Aim::Preempt { .. });
-        poll.answers.insert(me, is_preempting || step.now >= quorum.voter.free_at());
+        let is_preempting = matches!(pre_vote.purpose, Purpose::Preempt { .. });
+        pre_vote.answers.insert(me, is_preempting || step.now >= consensus.voter.free_at());
         // A voter that is still blank when the first term begins would not count for a lease.
         let needed =
-            if quorum.voter.record.term == 0 { roster.ids.len() } else { roster.majority() };
-        let has_majority = poll.answers[&me]
-            && poll.answers.values().filter(|&&supports| supports).count() >= needed;
+            if consensus.voter.record.term == 0 { voters.ids.len() } else { voters.majority() };
+        let has_majority = pre_vote.answers[&me]
+            && pre_vote.answers.values().filter(|&&supports| supports).count() >= needed;
         // A better voter gets this long to say stop.
-        let may_be_stopped = poll.aim == Aim::Challenge
-            && poll.answers.len() < roster.ids.len()
-            && step.now < poll.started_at + lease / 20;
+        let may_be_stopped = pre_vote.purpose == Purpose::Bully
+            && pre_vote.answers.len() < voters.ids.len()
+            && step.now < pre_vote.started_at + timers::RESEND.of(lease);
         if has_majority && !may_be_stopped {
-            match poll.aim {
-                Aim::Preempt { leader, term } => step.reply(leader, Message::Claim { term }),
-                _ => quorum.stand(step),
+            match pre_vote.purpose {
+                Purpose::Preempt { leader, term } => {
+                    step.reply(leader, Message::TransferAccept { term })
+                }
+                _ => consensus.campaign(step),
             }
-        } else if step.now >= poll.started_at + lease / 2 {
+        } else if step.now >= pre_vote.started_at + timers::PRE_VOTE.of(lease) {
             self.stops = 0;
         } else {
-            if step.now >= poll.resend_at {
-                poll.resend_at = step.after(20);
-                let (receipt, rank) = (step.receipt(), step.options.rank);
-                let question = match poll.aim {
-                    Aim::Challenge => Message::Election { receipt, rank },
-                    _ => Message::Poll(receipt),
+            if step.now >= pre_vote.resend_at {
+                pre_vote.resend_at = step.after(timers::RESEND);
+                let (echo, rank) = (step.echo(), step.options.rank);
+                let question = match pre_vote.purpose {
+                    Purpose::Bully => Message::Election { echo, rank },
+                    _ => Message::StatusRequest(echo),
                 };
-                let is_awaited = |&id: &Uuid| id != me && poll.answers.get(&id) != Some(&true);
-                step.send_each(roster.ids.iter().copied().filter(is_awaited), &question);
+                let is_awaited = |&id: &Uuid| id != me && pre_vote.answers.get(&id) != Some(&true);
+                step.send_each(voters.ids.iter().copied().filter(is_awaited), &question);
             }
-            return poll.resend_at;
+            return pre_vote.resend_at;
         }
         // Rivals that split a vote must not meet again.
-        (self.poll, self.wait_until, self.jitter) = (None, step.after(10), step.jitter(8));
-        self.start_at(quorum)
+        (self.pre_vote, self.defer_until, self.jitter) =
+            (None, step.after(timers::SPLIT_VOTE), step.jitter(timers::SPLIT_VOTE_JITTER));
+        self.start_at(consensus)
     }
 }

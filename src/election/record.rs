@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::VoterChange;
 use super::group_id::{Binding, GroupId};
-use crate::limits::{MAX_LEASE, MAX_RECORD_BYTES, MAX_RECORD_KEYS, MAX_RECORD_VALUE, MAX_VOTERS};
+use super::voter_set::VoterSet;
+use crate::limits::{MAX_LEASE, MAX_RECORD_BYTES, MAX_RECORD_KEYS, MAX_RECORD_VALUE};
 use crate::{Error, Result};
 
 const MAGIC: &[u8; 8] = b"swimring";
@@ -23,62 +23,17 @@ pub(super) const MAX_TERM: u64 = 1 << 53;
 /// How far a recovery raises the term, to clear the terms that only the lost voters knew.
 const RECOVERY_JUMP: u64 = 1_000_000;
 
-/// Names one state of the replicated part of the record. A greater stamp has every write that a
-/// majority saved under a lesser one.
+/// Names the record's last write, as Raft's term and index name a log's last entry. A record with a
+/// greater one has every write that was committed under a lesser one.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
-pub(crate) struct Stamp {
+pub(crate) struct LogId {
     /// The term of the leader that wrote it.
     pub term: u64,
     /// Counts writes, across terms.
-    pub version: u64,
-}
-
-/// A list of voters.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct Roster {
-    /// In ascending order.
-    pub ids: Vec<Uuid>,
-    /// Counts changes of the list.
-    pub edition: u64,
-}
-
-impl Roster {
-    pub fn new(ids: &[Uuid], edition: u64) -> Roster {
-        let mut ids = ids.to_vec();
-        ids.sort();
-        Roster { ids, edition }
-    }
-
-    /// Whether a list from the network or the disk is one that a member could have written.
-    pub fn is_sound(&self) -> bool {
-        (1..=MAX_VOTERS).contains(&self.ids.len()) && self.ids.is_sorted_by(|a, b| a < b)
-    }
-
-    pub fn has(&self, id: Uuid) -> bool {
-        self.ids.contains(&id)
-    }
-
-    pub fn majority(&self) -> usize {
-        self.ids.len() / 2 + 1
-    }
-
-    /// The greatest value that a majority has reached.
-    pub fn agreed<T: Ord + Copy + Default>(&self, value: impl Fn(Uuid) -> T) -> T {
-        let mut values: Vec<T> = self.ids.iter().map(|&id| value(id)).collect();
-        values.sort_unstable_by(|a, b| b.cmp(a));
-        values.get(self.majority() - 1).copied().unwrap_or_default()
-    }
-
-    pub fn changed(&self, change: VoterChange) -> Roster {
-        let mut ids = self.ids.clone();
-        match change {
-            VoterChange::Add(id) => ids.push(id),
-            VoterChange::Remove(id) => ids.retain(|&other| other != id),
-        }
-        Roster::new(&ids, self.edition.saturating_add(1))
-    }
+    #[serde(rename = "version")]
+    pub index: u64,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -156,10 +111,12 @@ pub(crate) struct Record {
     pub term: u64,
     /// The longest lease of this voter's that may still run.
     pub lease: Duration,
-    pub stamp: Stamp,
-    /// The state that the leader of `stamp.term` took over.
-    pub parent: Stamp,
-    pub roster: Roster,
+    #[serde(rename = "stamp")]
+    pub last_write: LogId,
+    /// The state that the leader of `last_write.term` took over.
+    pub parent: LogId,
+    #[serde(rename = "roster")]
+    pub voters: VoterSet,
     pub entries: Entries,
     /// The id that a leader wrote. Like the entries it is replicated, and may not be committed.
     #[serde(default)]
@@ -171,7 +128,7 @@ pub(crate) struct Record {
 
 /// Whose record a file holds.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Owner {
+pub(crate) struct RecordOwner {
     pub uuid: Uuid,
     pub election: String,
 }
@@ -198,18 +155,20 @@ impl Unreadable {
 }
 
 impl Record {
-    /// Whether this state came from `stamp` by writes alone.
-    pub fn descends_from(&self, stamp: Stamp) -> bool {
-        [self.stamp, self.parent].iter().any(|own| own.term == stamp.term && *own >= stamp)
+    /// Whether this state came from `last_write` by writes alone.
+    pub fn descends_from(&self, last_write: LogId) -> bool {
+        [self.last_write, self.parent]
+            .iter()
+            .any(|own| own.term == last_write.term && *own >= last_write)
     }
 
     /// Stamps the next write, as the leader of `term`, and returns its version.
     pub fn advance(&mut self, term: u64) -> u64 {
-        if term != self.stamp.term {
-            self.parent = self.stamp;
+        if term != self.last_write.term {
+            self.parent = self.last_write;
         }
-        self.stamp = Stamp { term, version: self.stamp.version.saturating_add(1) };
-        self.stamp.version
+        self.last_write = LogId { term, index: self.last_write.index.saturating_add(1) };
+        self.last_write.index
     }
 
     /// Makes this the newest record of a cluster with these voters.
@@ -221,18 +180,18 @@ impl Record {
             let group = GroupId { founded_at: by.founded_at.saturating_sub(1), ..own };
             (self.group, self.binding) = (Some(group), Binding::Bound(group));
         }
-        self.roster = Roster::new(voters, self.roster.edition.saturating_add(1));
+        self.voters = VoterSet::new(voters, self.voters.config_version.saturating_add(1));
     }
 
     /// The magic, the format, MessagePack with named fields, and a checksum of all that.
-    pub fn encode(&self, owner: &Owner) -> Vec<u8> {
+    pub fn encode(&self, owner: &RecordOwner) -> Vec<u8> {
         let mut bytes = [&MAGIC[..], &FORMAT.to_be_bytes()].concat();
         rmp_serde::encode::write_named(&mut bytes, &(owner, self)).expect("a Vec takes any write");
         bytes.extend(xxh3_64(&bytes).to_be_bytes());
         bytes
     }
 
-    pub fn decode(bytes: &[u8]) -> Result<(Owner, Record), Unreadable> {
+    pub fn decode(bytes: &[u8]) -> Result<(RecordOwner, Record), Unreadable> {
         let (covered, checksum) = bytes.split_last_chunk().ok_or(Unreadable::Damaged)?;
         let (format, body) = (covered.strip_prefix(MAGIC))
             .filter(|_| xxh3_64(covered) == u64::from_be_bytes(*checksum))
@@ -247,8 +206,8 @@ impl Record {
     }
 
     fn is_sound(&self) -> bool {
-        (self.stamp.term..MAX_TERM).contains(&self.term)
+        (self.last_write.term..MAX_TERM).contains(&self.term)
             && self.lease <= MAX_LEASE
-            && self.roster.is_sound()
+            && self.voters.is_sound()
     }
 }

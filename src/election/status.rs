@@ -5,46 +5,52 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::group_id::Binding;
-use super::message::Report;
-use super::voted::Voted;
+use super::majority::Majority;
+use super::message::VoterStatus;
+use super::voter_set::list;
 use crate::Time;
 
-pub(super) fn list<'a>(ids: impl IntoIterator<Item = &'a Uuid>) -> String {
-    ids.into_iter().map(Uuid::to_string).collect::<Vec<_>>().join(", ")
-}
-
 /// What stands in the way of a leader, as far as this member can see.
-pub(super) fn obstacle(voted: &Voted, me: Uuid, now: Time, lease: Duration) -> Option<String> {
-    if let Binding::Superseded { own, by } = voted.identity.binding {
+pub(super) fn obstacle(
+    majority: &Majority,
+    me: Uuid,
+    now: Time,
+    lease: Duration,
+) -> Option<String> {
+    if let Binding::Superseded { own, by } = majority.identity.binding {
         return Some(format!(
             "this member's group {own} has stopped serving, since the older group {by} has the \
              same name: to join that one, delete any record of this member's and restart it"
         ));
     }
-    let (roster, own) = (voted.roster(), voted.quorum().map(|quorum| &quorum.voter));
+    let (voters, own) = (majority.voters(), majority.consensus().map(|consensus| &consensus.voter));
     if let Some(failure) = own.and_then(|voter| voter.failure()) {
         return Some(format!("this voter cannot save its record: {failure}"));
     }
-    if voted.identity.binding == Binding::Unbound && voted.identity.has_conflict() {
+    if majority.identity.binding == Binding::Unbound && majority.identity.has_conflict() {
         return Some("two groups have this name, and only the one that has stopped answers".into());
     }
-    if roster.ids.is_empty() {
+    if voters.ids.is_empty() {
         return Some("no member has answered for this election".into());
     }
-    let reports = &voted.watch.reports;
-    let voters = |test: &dyn Fn(Uuid, Option<&Report>) -> bool| -> Vec<Uuid> {
-        roster.ids.iter().copied().filter(|id| test(*id, reports.get(id))).collect()
+    let statuses = &majority.hint.statuses;
+    let select = |test: &dyn Fn(Uuid, Option<&VoterStatus>) -> bool| -> Vec<Uuid> {
+        voters.ids.iter().copied().filter(|id| test(*id, statuses.get(id))).collect()
     };
-    let missing =
-        voters(&|id, _| voted.watch.is_silent(now, lease, id) && (id != me || own.is_none()));
-    let blank = voters(&|id, report| match own.filter(|_| id == me) {
+    // A blank voter needs an answer from each of the others, however briefly it has waited.
+    let is_blank = own.is_some_and(|voter| voter.is_blank());
+    let missing = select(&|id, status| {
+        (majority.hint.is_silent(now, lease, id) || is_blank && status.is_none())
+            && (id != me || own.is_none())
+    });
+    let blank = select(&|id, status| match own.filter(|_| id == me) {
         _ if missing.contains(&id) => false,
         Some(voter) => voter.is_blank(),
-        None => report.is_some_and(|report| report.is_blank),
+        None => status.is_some_and(|status| status.is_blank),
     });
-    let differing = voters(&|_, report| report.is_some_and(|r| r.term == 0 && r.roster != *roster));
-    let (count, needed) = (roster.ids.len(), roster.majority());
-    let is_first = voted.watch.led_term == 0;
+    let differing = select(&|_, status| status.is_some_and(|r| r.term == 0 && r.voters != *voters));
+    let (count, needed) = (voters.ids.len(), voters.majority());
+    let is_first = majority.hint.led_term == 0;
     let able = count - missing.len() - blank.len();
     Some(if is_first && !differing.is_empty() {
         format!("these voters were given another list of voters: {}", list(&differing))

@@ -7,11 +7,47 @@ use rand::RngExt;
 use rand::rngs::StdRng;
 use uuid::Uuid;
 
-use super::message::{Message, Priority, Receipt, To};
-use super::{Context, ElectionOptions, Output};
+use super::message::{Echo, Message, Priority, To};
+use super::options::ElectionOptions;
+use super::record::Record;
+use super::timers::Timer;
+use crate::RequestId;
 use crate::Time;
 use crate::base::member::Peer;
 
+/// What comes with each input.
+pub(crate) struct Context<'a> {
+    pub now: Time,
+    /// The wall clock, which only tells which of two groups is the older.
+    pub unix_time: Duration,
+    pub me: Peer,
+    pub rng: &'a mut StdRng,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Output {
+    Send(To, Message),
+    /// Must be answered with `Election::handle_saved`. No other follows until it is.
+    Save(Record),
+    /// A line for the log, which an operator should act on.
+    Warning(String),
+    /// The end of a call to `Election::change_voters`.
+    ConfChanged {
+        id: RequestId,
+        result: Result<(), Failure>,
+    },
+}
+
+/// Why a voter change did not complete.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Failure {
+    /// It was not made.
+    Refused(String),
+    /// It may still be made.
+    TimedOut(String),
+}
+
+/// One input being handled, and the outputs so far.
 pub(super) struct Step<'a> {
     pub now: Time,
     pub unix_time: Duration,
@@ -57,26 +93,25 @@ impl<'a> Step<'a> {
         self.out.push_back(Output::Warning(text));
     }
 
-    pub fn receipt(&self) -> Receipt {
-        Receipt { boot: self.me.boot, nanos: self.now.as_nanos() }
+    pub fn echo(&self) -> Echo {
+        Echo { boot: self.me.boot, nanos: self.now.as_nanos() }
     }
 
     /// Whether an answer is to a question that this run of the member asked.
-    pub fn owns(&self, receipt: Receipt) -> bool {
-        receipt.boot == self.me.boot && receipt.asked_at() <= self.now
+    pub fn owns(&self, echo: Echo) -> bool {
+        echo.boot == self.me.boot && echo.asked_at() <= self.now
     }
 
     pub fn priority(&self) -> Priority {
         (self.options.rank, self.me.uuid)
     }
 
-    /// Every timer is a fraction of the lease, so that one option tunes them all.
-    pub fn after(&self, fraction: u32) -> Time {
-        self.now + self.options.lease / fraction
+    pub fn after(&self, timer: Timer) -> Time {
+        self.now + timer.of(self.options.lease)
     }
 
-    /// A random span of up to that fraction of the lease.
-    pub fn jitter(&mut self, fraction: u32) -> Duration {
-        (self.options.lease / fraction).mul_f64(self.rng.random())
+    /// A random span of up to the timer's length.
+    pub fn jitter(&mut self, timer: Timer) -> Duration {
+        timer.of(self.options.lease).mul_f64(self.rng.random())
     }
 }

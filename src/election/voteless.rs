@@ -6,11 +6,11 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use super::Leader;
-use super::message::{Message, Priority, To};
+use super::message::{Leadership, Message, Priority, To};
 use super::nomination::MAX_STOPS;
 use super::record::Record;
 use super::step::Step;
+use super::timers::{self, Timer};
 use crate::Time;
 use crate::base::member::Peer;
 
@@ -18,7 +18,7 @@ use crate::base::member::Peer;
 enum Role {
     Waiting,
     Bidding,
-    Following { leader: Leader, rank: u32, since: Time },
+    Following { leader: Leadership, rank: u32, since: Time },
     Leading { term: u64, lease_until: Time },
 }
 
@@ -37,8 +37,7 @@ pub(super) struct Voteless {
 
 impl Voteless {
     pub fn new(step: &mut Step) -> Voteless {
-        // A sitting leader is heard within this time.
-        let deadline = step.after(2) + step.jitter(20);
+        let deadline = step.after(timers::LISTENING) + step.jitter(timers::RESEND);
         Voteless {
             role: Role::Waiting,
             deadline,
@@ -49,10 +48,10 @@ impl Voteless {
         }
     }
 
-    pub fn leader(&self, me: Peer) -> Option<Leader> {
+    pub fn leader(&self, me: Peer) -> Option<Leadership> {
         match self.role {
             Role::Following { leader, .. } => Some(leader),
-            Role::Leading { term, .. } => Some(Leader { peer: me, term }),
+            Role::Leading { term, .. } => Some(Leadership { peer: me, term }),
             _ => None,
         }
     }
@@ -61,31 +60,32 @@ impl Voteless {
         if let Role::Leading { lease_until, .. } = self.role { lease_until } else { Time::ZERO }
     }
 
-    fn wait(&mut self, step: &mut Step, span: Duration) {
-        (self.role, self.deadline) = (Role::Waiting, step.now + span + step.jitter(20));
+    fn wait(&mut self, step: &mut Step, timer: Timer) {
+        (self.role, self.deadline) =
+            (Role::Waiting, step.after(timer) + step.jitter(timers::RESEND));
     }
 
     fn announce(&self, step: &mut Step, to: To) {
         if let Role::Leading { term, .. } = self.role {
             let (rank, valid_for) = (step.options.rank, step.options.lease);
-            step.send(to, Message::Reign { rank, term, valid_for });
+            step.send(to, Message::VotelessCoordinator { rank, term, valid_for });
         }
     }
 
     pub fn resign(&mut self, step: &mut Step) {
         if let Role::Leading { term, .. } = self.role {
-            step.send(To::Everyone, Message::Abdicate { term });
-            self.abstains_until = step.now + step.options.lease * 2;
-            self.wait(step, Duration::ZERO);
+            step.send(To::Everyone, Message::VotelessRelease { term });
+            self.abstains_until = step.after(timers::ABSTENTION);
+            self.wait(step, timers::NONE);
         }
     }
 
     pub fn expire(&mut self, step: &mut Step) {
         match self.role {
             Role::Leading { lease_until, .. } if step.now >= lease_until => {
-                self.wait(step, step.options.lease / 2);
+                self.wait(step, timers::LISTENING);
             }
-            Role::Following { .. } if step.now >= self.deadline => self.wait(step, Duration::ZERO),
+            Role::Following { .. } if step.now >= self.deadline => self.wait(step, timers::NONE),
             _ => {}
         }
     }
@@ -93,26 +93,28 @@ impl Voteless {
     pub fn handle(&mut self, step: &mut Step, from: Peer, message: &Message) {
         let leader = self.leader(step.me);
         match *message {
-            Message::Bid { rank, term } => {
+            Message::VotelessElection { rank, term } => {
                 self.led_term = self.led_term.max(term);
                 if leader.is_some() {
                     self.announce(step, To::Peer(from));
                 } else if step.is_willing && step.priority() < (rank, from.uuid) {
                     step.reply(from, Message::Stop);
                 } else {
-                    self.give_way(step);
+                    self.defer(step);
                 }
             }
-            Message::Seek(_) => self.announce(step, To::Peer(from)),
-            Message::Stop if matches!(self.role, Role::Bidding) => self.give_way(step),
-            Message::Reign { rank, term, valid_for } if from.uuid != step.me.uuid => {
-                self.handle_reign(step, Leader { peer: from, term }, rank, valid_for);
+            Message::LeaderQuery(_) => self.announce(step, To::Peer(from)),
+            Message::Stop if matches!(self.role, Role::Bidding) => self.defer(step),
+            Message::VotelessCoordinator { rank, term, valid_for } if from.uuid != step.me.uuid => {
+                self.handle_coordinator(step, Leadership { peer: from, term }, rank, valid_for);
             }
-            Message::Abdicate { term } if leader == Some(Leader { peer: from, term }) => {
-                self.wait(step, Duration::ZERO);
+            Message::VotelessRelease { term }
+                if leader == Some(Leadership { peer: from, term }) =>
+            {
+                self.wait(step, timers::NONE);
             }
-            Message::Claim { term }
-                if leader == Some(Leader { peer: step.me, term })
+            Message::TransferAccept { term }
+                if leader == Some(Leadership { peer: step.me, term })
                     && step.options.preempt_after.is_some() =>
             {
                 self.resign(step);
@@ -121,16 +123,22 @@ impl Voteless {
         }
     }
 
-    fn give_way(&mut self, step: &mut Step) {
+    fn defer(&mut self, step: &mut Step) {
         // Many bids of one round count as one stop.
-        let is_new_round = self.deadline < step.after(8);
+        let is_new_round = self.deadline < step.after(timers::BULLY_DEFERRAL);
         if is_new_round && self.stops < MAX_STOPS {
             self.stops += 1;
-            self.wait(step, step.options.lease / 4);
+            self.wait(step, timers::HOLD_OFF);
         }
     }
 
-    fn handle_reign(&mut self, step: &mut Step, leader: Leader, rank: u32, valid_for: Duration) {
+    fn handle_coordinator(
+        &mut self,
+        step: &mut Step,
+        leader: Leadership,
+        rank: u32,
+        valid_for: Duration,
+    ) {
         let priority: Priority = (rank, leader.peer.uuid);
         let (sitting, since) = match self.role {
             Role::Following { leader: old, since, .. } if old == leader => (None, since),
@@ -151,7 +159,7 @@ impl Voteless {
         (self.led_term, self.stops) = (self.led_term.max(leader.term), 0);
         let has_waited = step.options.preempt_after.is_some_and(|span| step.now >= since + span);
         if has_waited && step.is_willing && step.priority() < priority {
-            step.reply(leader.peer, Message::Claim { term: leader.term });
+            step.reply(leader.peer, Message::TransferAccept { term: leader.term });
         }
     }
 
@@ -161,11 +169,12 @@ impl Voteless {
             return;
         }
         let term = match self.role {
-            Role::Following { .. } => return self.wait(step, Duration::ZERO),
-            _ if !step.is_willing => return self.wait(step, step.options.lease / 4),
+            Role::Following { .. } => return self.wait(step, timers::NONE),
+            _ if !step.is_willing => return self.wait(step, timers::HOLD_OFF),
             Role::Waiting => {
-                (self.role, self.deadline) = (Role::Bidding, step.after(20));
-                let bid = Message::Bid { rank: step.options.rank, term: self.led_term };
+                (self.role, self.deadline) = (Role::Bidding, step.after(timers::RESEND));
+                let bid =
+                    Message::VotelessElection { rank: step.options.rank, term: self.led_term };
                 return step.send(To::Everyone, bid);
             }
             Role::Bidding => {
@@ -175,8 +184,10 @@ impl Voteless {
             }
             Role::Leading { term, .. } => term,
         };
-        (self.role, self.deadline) =
-            (Role::Leading { term, lease_until: step.after(1) }, step.after(4));
+        (self.role, self.deadline) = (
+            Role::Leading { term, lease_until: step.now + step.options.lease },
+            step.after(timers::RENEWAL),
+        );
         self.announce(step, To::Everyone);
     }
 }

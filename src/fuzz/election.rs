@@ -5,8 +5,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{io, steps};
 use crate::base::member::Peer;
-use crate::election::{Election, Message, Output, Owner, Record, To, VoterChange};
-use crate::node::election::context;
+use crate::election::{ConfChange, Election, Message, Output, Record, RecordOwner, To};
+use crate::node::group::context;
 use crate::transport::Io;
 use crate::{Algorithm, ElectionOptions, Uuid, Voters};
 
@@ -60,8 +60,13 @@ pub fn election(input: &[u8]) {
             5 => _ = election.resign(&mut context(io)),
             6 => _ = election.write("key", bytes.to_vec()),
             7 => {
-                let change = [VoterChange::Add, VoterChange::Remove][bytes.len() % 2](other.uuid);
-                _ = election.change_voters(&mut context(io), 1, change, options.lease);
+                let change = [ConfChange::Add, ConfChange::Remove][bytes.len() % 2](other.uuid);
+                _ = election.change_voters(
+                    &mut context(io),
+                    crate::RequestId(1),
+                    change,
+                    options.lease,
+                );
             }
             8..12 => group.pass_time(Duration::from_millis(4 * bytes.len() as u64)),
             _ => (0..=bytes.len()).for_each(|_| group.deliver()),
@@ -138,12 +143,12 @@ impl Group {
                         self.network.extend(receivers.map(|at| (io.me(), at, bytes.clone())));
                     }
                     Output::Save(record) => {
-                        let owner = Owner { uuid: io.me().uuid, election: String::new() };
+                        let owner = RecordOwner { uuid: io.me().uuid, election: String::new() };
                         let bytes = record.encode(&owner);
                         assert_eq!(Record::decode(&bytes), Ok((owner, record)));
                         *saving = Some(bytes);
                     }
-                    Output::Changed { .. } | Output::Warning(_) => {}
+                    Output::ConfChanged { .. } | Output::Warning(_) => {}
                 }
             }
         }

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use super::{io, steps};
 use crate::election::{Election, Output};
-use crate::node::election::context;
+use crate::node::group::context;
 use crate::ring::{Outcome, Parting, Request, Rings, packet};
 use crate::transport::Io;
 use crate::{Answer, ElectionOptions, Voters};

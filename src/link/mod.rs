@@ -4,6 +4,7 @@
 //! one [`Outcome`]. The link needs no member table: a target is a UUID and an address. Data flows
 //! only after a greeting has shown that the address receives.
 
+mod best_effort;
 mod connection;
 mod flight;
 #[cfg(any(test, fuzzing))]

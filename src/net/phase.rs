@@ -72,7 +72,7 @@ impl Shared {
         }
         (state.deadline, state.is_corked) = (Time::NEVER, false);
         state.machine.io.events.requests.close(reason);
-        state.machine.elections.suspend();
+        state.machine.groups.suspend();
         state.records.close(|_| true);
         state.waiters.wake_all();
     }

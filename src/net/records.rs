@@ -65,7 +65,7 @@ fn finish(node: &Shared, id: ElectionId, outcome: Result<(), String>) {
 pub(super) fn inherit(state: &mut State) -> Result<()> {
     state.records = Records::default();
     for id in state.machine.election_ids() {
-        let path = state.machine.elections.get(id)?.options().record_path();
+        let path = state.machine.groups.get(id)?.election.options().record_path();
         let (store, saved) = path.as_deref().map(Store::open).transpose()?.unzip();
         state.machine.restart_election(id, saved.flatten().as_deref())?;
         store.into_iter().for_each(|store| state.records.insert(id, store));

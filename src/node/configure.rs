@@ -22,7 +22,7 @@ impl Machine {
         if new_uuid.is_some_and(|uuid| swim.table().get(uuid).is_some()) {
             return Err(Error::MemberExists);
         }
-        if new_uuid.is_some() && !self.elections.open.is_empty() {
+        if new_uuid.is_some() && !self.groups.open.is_empty() {
             return Err(Error::invalid("a node must close its elections to change its UUID"));
         }
         let max_packet_size = config.max_packet_size.unwrap_or(io.transport.max_packet_size());

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
+use crate::base::backoff::Retry;
 use crate::election::Election;
 use crate::swim::Swim;
 use crate::{Endpoint, Time};
@@ -41,13 +42,12 @@ pub(super) struct Founding {
     /// The seeds and members that the last round waited for.
     awaited: Vec<String>,
     started_at: Option<Time>,
-    pause: Duration,
-    ask_at: Time,
+    rounds: Retry,
 }
 
 impl Founding {
     pub fn deadline(&self) -> Time {
-        if self.is_refused() { Time::NEVER } else { self.ask_at }
+        if self.is_refused() { Time::NEVER } else { self.rounds.at }
     }
 
     pub fn is_refused(&self) -> bool {
@@ -76,8 +76,7 @@ impl Founding {
 
     /// Runs a round, once [`Founding::deadline`] has passed.
     pub fn run_round(&mut self, now: Time, swim: &mut Swim, election: &Election) -> Verdict {
-        self.pause = (self.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
-        self.ask_at = now + self.pause;
+        self.rounds.fire(now, FIRST_PAUSE, LONGEST_PAUSE);
         let is_told_to = election.options().found;
         let seeds = if is_told_to { Vec::new() } else { self.greet_silent_seeds(swim) };
         // A seed's members are listed here only once each has answered a ping. So one that lists

@@ -14,13 +14,14 @@
 mod calls;
 mod config;
 mod configure;
-pub(crate) mod election;
+mod election_commands;
 mod founding;
-mod leadership;
+pub(crate) mod group;
+mod groups;
 mod membership;
 mod relay;
-mod ring;
 mod ring_commands;
+mod ring_events;
 mod router;
 mod watchdog;
 
@@ -33,9 +34,9 @@ pub use crate::base::member::Leader;
 pub use crate::base::ring::{ElectionId, RingEvent, RingId};
 pub use crate::transport::Outbox;
 pub use config::{Config, GcMode};
-pub(crate) use election::{Elections, LeaseCell};
-pub use leadership::ElectionStatus;
-use ring::AllRings;
+pub use election_commands::ElectionStatus;
+pub(crate) use group::LeaseCell;
+use groups::Groups;
 use watchdog::Watchdog;
 
 use crate::calls::Calls;
@@ -66,8 +67,7 @@ pub struct Machine {
     pub(crate) swim: Swim,
     link: Link,
     calls: Calls,
-    pub(crate) elections: Elections,
-    rings: AllRings,
+    pub(crate) groups: Groups,
     routing: Routing,
     watchdog: Watchdog,
     has_quit: bool,
@@ -89,8 +89,7 @@ impl Machine {
             swim,
             link: Link::default(),
             calls: Calls::default(),
-            elections: Elections::default(),
-            rings: AllRings::default(),
+            groups: Groups::default(),
             routing,
             watchdog,
             has_quit: false,
@@ -116,7 +115,7 @@ impl Machine {
         match io.transport.receive(io.now, sender, datagram, &mut scratch, &mut io.events) {
             Some(Arrival::Packet(packet)) => {
                 for addr in [sender, packet.origin] {
-                    self.elections.note_address(&self.swim, addr, Some(packet.body.source));
+                    self.groups.note_address(&self.swim, addr, Some(packet.body.source));
                 }
                 self.dispatch(&packet);
             }
@@ -149,12 +148,10 @@ impl Machine {
             _ if self.swim.has_yielded() => traffic.count_drop(DropReason::Silenced),
             _ if packet.is_misdirected => traffic.count_drop(DropReason::Misdirected),
             Channel::LINK => self.link.handle_datagram(&mut self.io, from, trailer.message),
-            election::CHANNEL => {
-                self.elections.handle_message(&mut self.io, &self.swim, from, trailer.message)
+            group::ELECTION => {
+                self.groups.handle_election_message(&mut self.io, &self.swim, from, trailer.message)
             }
-            ring::CHANNEL => {
-                self.rings.handle_message(&mut self.io, &mut self.elections, from, trailer.message)
-            }
+            group::RING => self.groups.handle_ring_packet(&mut self.io, from, trailer.message),
             pastry::CHANNEL => self.routing.handle_datagram(&mut self.io, from, trailer.message),
             // A channel of a later release.
             _ => traffic.count_drop(DropReason::Malformed),
@@ -165,7 +162,7 @@ impl Machine {
     pub fn handle_unreachable(&mut self, addr: SocketAddrV4) {
         if !self.has_quit && !self.watchdog.is_stalled() {
             self.swim.handle_unreachable(&mut self.io, addr);
-            self.elections.note_address(&self.swim, addr, None);
+            self.groups.note_address(&self.swim, addr, None);
             self.routing.handle_unreachable(&mut self.io, addr);
         }
     }
@@ -185,7 +182,7 @@ impl Machine {
         // Even a stalled node ends its calls in time: another thread may be waiting for one.
         self.with_routing(|routing, layers, _| routing.expire(layers));
         self.calls.handle_timeout(&mut self.io, &mut self.link);
-        self.elections.handle_timeout(&mut self.io, self.swim.table());
+        self.groups.handle_timeout(&mut self.io, self.swim.table());
         if self.has_quit || self.watchdog.is_stalled() {
             return;
         }
@@ -201,8 +198,8 @@ impl Machine {
             return Time::NEVER;
         }
         let always =
-            self.watchdog.deadline().min(self.calls.deadline()).min(self.elections.deadline());
-        let always = always.min(self.rings.deadline()).min(self.routing.expiry());
+            self.watchdog.deadline().min(self.calls.deadline()).min(self.groups.deadline());
+        let always = always.min(self.routing.expiry());
         if self.watchdog.is_stalled() {
             return always;
         }
@@ -249,8 +246,11 @@ impl Machine {
         self.swim.forget_lookups();
         self.with_routing(|routing, layers, _| routing.abandon_calls(layers));
         self.link.restart();
-        self.elections.suspend();
-        self.rings.suspend(&mut self.io);
+        self.groups.suspend();
+        // A forked child must never use its parent's places in rings, whose numbers it does not know.
+        for group in self.groups.open.values_mut() {
+            group.rings.disown(self.io.now, rand::RngExt::random(&mut self.io.rng));
+        }
         self.calls.close(&mut self.io, "the process has forked");
     }
 
@@ -281,8 +281,7 @@ impl Machine {
         self.swim.report(&mut stats);
         self.link.report(&mut stats);
         self.calls.report(&mut stats);
-        self.elections.report(self.io.now, &mut stats);
-        self.rings.report(&mut stats);
+        self.groups.report(self.io.now, &mut stats);
         self.routing.report(&mut stats);
         stats.gauge("queue_depth", self.io.events.len()).labeled("queue", "events");
         stats

@@ -1,6 +1,6 @@
 //! Carries news between a machine's layers: from the member table and the link to those above.
 
-use super::{Machine, election, ring};
+use super::{Machine, group};
 use crate::link::LinkEvent;
 use crate::pastry;
 use crate::wire::trailer::Channel;
@@ -11,13 +11,13 @@ impl Machine {
     pub(crate) fn relay(&mut self) {
         self.relay_changes();
         if self.has_quit || self.watchdog.is_stalled() {
-            return self.flush_elections();
+            return self.flush_groups();
         }
         loop {
             while let Some(event) = self.link.poll() {
                 self.handle_link_event(event);
             }
-            self.flush_elections();
+            self.flush_groups();
             if !self.swim.has_yielded() {
                 self.with_routing(|routing, layers, swim| routing.advance(layers, swim));
                 self.tend_overlay();
@@ -33,7 +33,7 @@ impl Machine {
     pub(crate) fn relay_changes(&mut self) {
         for (member, changes) in std::mem::take(&mut self.swim.changes) {
             self.tell_calls(&member, changes);
-            self.elections.handle_member(&mut self.io, self.swim.table(), member.uuid, changes);
+            self.groups.handle_member(&mut self.io, self.swim.table(), member.uuid, changes);
             self.with_routing(|routing, layers, swim| {
                 routing.handle_member(layers, swim, &member, changes)
             });
@@ -49,11 +49,11 @@ impl Machine {
             LinkEvent::Settled { channel: Channel::CALLS, id, outcome, .. } => {
                 self.calls.caller.handle_settled(io, link, id, outcome);
             }
-            LinkEvent::Received { channel: election::CHANNEL, from, data } => {
-                self.elections.handle_message(io, &self.swim, from, &data);
+            LinkEvent::Received { channel: group::ELECTION, from, data } => {
+                self.groups.handle_election_message(io, &self.swim, from, &data);
             }
-            LinkEvent::Received { channel: ring::CHANNEL, from, data } => {
-                self.rings.handle_message(io, &mut self.elections, from, &data);
+            LinkEvent::Received { channel: group::RING, from, data } => {
+                self.groups.handle_ring_packet(io, from, &data);
             }
             LinkEvent::Received { channel: pastry::CHANNEL, from, data } => {
                 self.with_routing(|routing, layers, _| routing.handle_message(layers, from, &data));

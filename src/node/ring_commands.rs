@@ -11,11 +11,7 @@ use crate::{RequestId, Result, RingView};
 
 impl Machine {
     fn rings_of(&mut self, election: ElectionId) -> Result<&mut Rings> {
-        Ok(self.rings.of(&mut self.io, election, self.elections.get(election)?))
-    }
-
-    pub(super) fn flush_rings(&mut self) {
-        self.rings.flush(&mut self.io, &mut self.link, self.swim.table(), &mut self.elections);
+        Ok(&mut self.groups.get_mut(election)?.rings)
     }
 
     /// Joins a ring, or counts one more user of it.
@@ -30,15 +26,8 @@ impl Machine {
     }
 
     pub(crate) fn part_from_ring(&mut self, ring: RingId, parting: Parting) {
-        if let Ok(rings) = self.rings.get_mut(ring) {
+        if let Ok(rings) = self.groups.rings_mut(ring) {
             rings.close(self.io.now, ring.index(), parting);
-        }
-    }
-
-    /// Leaves every ring of an election, before that closes.
-    pub(super) fn close_rings(&mut self, id: ElectionId) {
-        if let Ok(election) = self.elections.get(id) {
-            self.rings.close(&mut self.io, &mut self.link, self.swim.table(), id, election);
         }
     }
 
@@ -49,11 +38,15 @@ impl Machine {
         request: Request,
         timeout: Duration,
     ) -> Result<RequestId> {
-        let (rings, io) = (self.rings.get_mut(ring)?, &mut self.io);
+        let (rings, io) = (self.groups.rings_mut(ring)?, &mut self.io);
         let id = io.events.requests.begin()?;
         let queued = rings.request(io.now, ring.index(), id.0, request, io.now + timeout);
         queued.inspect_err(|_| io.events.requests.forget(id))?;
-        self.flush_rings();
+        self.groups.get_mut(ring.election())?.flush_rings(
+            &mut self.io,
+            &mut self.link,
+            self.swim.table(),
+        );
         Ok(id)
     }
 
@@ -97,38 +90,38 @@ impl Machine {
     /// Issues tickets if that leaves nothing to send and moves no deadline.
     #[inline]
     pub(crate) fn quick_ticket(&mut self, ring: RingId, count: u64) -> Option<u64> {
-        self.rings.get_mut(ring).ok()?.quick_tickets(self.io.now, ring.index(), count)
+        self.groups.rings_mut(ring).ok()?.quick_tickets(self.io.now, ring.index(), count)
     }
 
     /// Ends a request that waits, or unlocks if it was granted the lock.
     pub fn cancel_ring_request(&mut self, ring: RingId, request: RequestId) -> Result<()> {
-        self.rings.get_mut(ring).map(|rings| rings.cancel(self.io.now, ring.index(), request.0))
+        self.groups.rings_mut(ring).map(|rings| rings.cancel(self.io.now, ring.index(), request.0))
     }
 
     /// Ends a grant.
     pub fn unlock(&mut self, ring: RingId, fence: u64) -> Result<()> {
-        self.rings.get_mut(ring)?.unlock(self.io.now, ring.index(), fence)
+        self.groups.rings_mut(ring)?.unlock(self.io.now, ring.index(), fence)
     }
 
     /// How long a grant lasts if no renewal comes; `None` if it is not held.
     pub fn held_for(&self, ring: RingId, fence: u64) -> Option<Duration> {
-        let until = self.rings.get(ring).ok()?.held_until(self.io.now, ring.index(), fence)?;
+        let until = self.groups.rings(ring).ok()?.held_until(self.io.now, ring.index(), fence)?;
         Some(until - self.io.now)
     }
 
     /// The cargo at the token's last visit.
     pub fn cargo(&self, ring: RingId) -> Result<Arc<[u8]>> {
-        Ok(self.rings.get(ring)?.cargo(ring.index()))
+        Ok(self.groups.rings(ring)?.cargo(ring.index()))
     }
 
     /// Replaces the cargo, under the lock.
     pub fn set_cargo(&mut self, ring: RingId, fence: u64, data: &[u8]) -> Result<()> {
-        self.rings.get_mut(ring)?.set_cargo(self.io.now, ring.index(), fence, data)
+        self.groups.rings_mut(ring)?.set_cargo(self.io.now, ring.index(), fence, data)
     }
 
     /// The ring's members, if this one has a seat.
     pub fn ring_view(&self, ring: RingId) -> Option<RingView> {
-        self.rings.get(ring).ok()?.view(self.io.now, ring.index())
+        self.groups.rings(ring).ok()?.view(self.io.now, ring.index())
     }
 
     /// Sets whether the host decides who joins the election's rings.
@@ -144,7 +137,7 @@ impl Machine {
 
     /// Removes a member from every ring of an election that this one leads.
     pub fn evict(&mut self, id: ElectionId, member: Uuid) -> Result<()> {
-        let election = self.elections.get_mut(id)?;
-        self.rings.of(&mut self.io, id, election).evict(self.io.now, election, member)
+        let group = self.groups.get_mut(id)?;
+        group.rings.evict(self.io.now, &mut group.election, member)
     }
 }

@@ -193,7 +193,7 @@ impl Cluster {
         }
         machine.relay();
         while let Some((election, record)) = machine.poll_save() {
-            let name = &machine.elections.get(election).expect("it is open").options().name;
+            let name = &machine.groups.get(election).expect("it is open").election.options().name;
             host.disk.insert(name.clone(), record);
             machine.handle_saved(election, Ok(()));
             machine.relay();

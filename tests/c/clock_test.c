@@ -32,7 +32,9 @@ static void lead(swimring_node *node, swimring_election *election) {
 
 int main(void) {
     steered_since = kernel_clock(CLOCK_MONOTONIC);
-    swimring_node *node = start(1, NULL, NULL, SWIMRING_DRIVER_HOST);
+    swimring_inbox *inbox;
+    OK(swimring_inbox_new(&inbox));
+    swimring_node *node = start(1, NULL, inbox, SWIMRING_DRIVER_HOST);
     swimring_election_config *config;
     swimring_election *election;
     OK(swimring_election_config_new(&config));
@@ -53,4 +55,5 @@ int main(void) {
     swimring_election_free(election);
     swimring_election_config_free(config);
     swimring_node_free(node);
+    swimring_inbox_free(inbox);
 }

@@ -121,7 +121,10 @@ fn the_only_voter_waits_for_a_silent_seed_unless_it_is_told_to_found() {
     let start = |name: &str, flags: &str| {
         let line =
             format!("--name {name} --voters {name} --state-dir {name} --join {seed} {flags}");
-        place.start(name, &format!("swimring agent --bind 127.0.0.1:0 --lease 0.2 {line}"))
+        place.start(
+            &format!("{name}.log"),
+            &format!("swimring agent --bind 127.0.0.1:0 --lease 0.2 {line}"),
+        )
     };
     start("a", "").wait_for(&format!("It waits for {seed}"));
     start("b", "--found").wait_for("term 1");
@@ -130,7 +133,10 @@ fn the_only_voter_waits_for_a_silent_seed_unless_it_is_told_to_found() {
 #[test]
 fn a_command_with_a_cluster_name_refuses_an_unnamed_cluster() {
     let place = Place::new();
-    let _agent = place.agent("a", "");
-    place.run("swimring members --cluster prod -t 2").fails_with("has no cluster name");
-    place.run("swimring members --cluster other -t 2").fails_with("has no cluster name");
+    let agent = place.agent("a", "");
+    // The first must leave the cluster without a name, or the second would get no answer.
+    for name in ["prod", "other"] {
+        let line = format!("swimring members {} --cluster {name} -t 2", agent.addr());
+        place.run(&line).fails_with("has no cluster name");
+    }
 }

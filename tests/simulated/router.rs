@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use swimring::limits::{MAX_DATA, MAX_KEY, MAX_POINTS};
 use swimring::sim::{Cluster, seeds};
-use swimring::{Algo, Answer, Codec, Config, Error, Event, Id, IdRange, Mode, Moves, Owner};
+use swimring::{Algo, Answer, Codec, Config, Error, Event, Id, IdRange, Mode, Moves};
 use swimring::{RequestId, Result, Status, Uuid};
 
 const MS: Duration = Duration::from_millis(1);

@@ -6,7 +6,7 @@ use rand::RngExt;
 use rand::seq::IndexedRandom;
 
 use super::{Conditions, LEASE, Layer, Process, World, uuid_of};
-use crate::election::{Record, VoterChange, Voters};
+use crate::election::{ConfChange, Record, Voters};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Fault {
@@ -106,7 +106,7 @@ impl<L: Layer> World<L> {
                 if let Some(record) = host.disk.take()
                     && host.options.voters == Voters::List(vec![uuid_of(victim)])
                 {
-                    host.options.voters = Voters::List(record.roster.ids);
+                    host.options.voters = Voters::List(record.voters.ids);
                 }
             }
             Fault::Wipe => {}
@@ -129,7 +129,7 @@ impl<L: Layer> World<L> {
             Fault::Deafen => {
                 self.cuts.extend((0..count).filter(|&i| i != victim).map(|i| (i, victim)));
             }
-            Fault::Impatience => [anyone, other].into_iter().for_each(|index| self.stand(index)),
+            Fault::Impatience => [anyone, other].into_iter().for_each(|index| self.campaign(index)),
             Fault::Mend => self.cuts.clear(),
             Fault::Resign => drop(self.act(victim, |process, cx| process.election.resign(cx))),
             Fault::Quit => {
@@ -138,24 +138,24 @@ impl<L: Layer> World<L> {
             }
             Fault::ChangeVoters if !self.can_spare_a_voter() => {}
             Fault::ChangeVoters => {
-                self.petitions_end_at = self.now + LEASE * 6;
+                self.conf_changes_end_at = self.now + LEASE * 6;
                 self.act(victim, |process, cx| {
                     let (election, id) = (&mut process.election, uuid_of(other));
                     let is_voter = election.voters().contains(&id);
                     let change =
-                        if is_voter { VoterChange::Remove(id) } else { VoterChange::Add(id) };
-                    election.change_voters(cx, cx.now.as_nanos(), change, LEASE)
+                        if is_voter { ConfChange::Remove(id) } else { ConfChange::Add(id) };
+                    election.change_voters(cx, crate::RequestId(cx.now.as_nanos()), change, LEASE)
                 });
             }
         }
     }
 
     /// Makes a voter ask for a term now, which must be safe at any time.
-    pub fn stand(&mut self, index: usize) {
+    pub fn campaign(&mut self, index: usize) {
         self.act(index, |process, cx| {
             process.election.run(cx, |mode, step| {
-                if let Some(quorum) = mode.quorum_mut() {
-                    quorum.stand(step);
+                if let Some(consensus) = mode.consensus_mut() {
+                    consensus.campaign(step);
                 }
             })
         });
@@ -169,11 +169,11 @@ impl<L: Layer> World<L> {
     /// Whether every list of voters has at least `count`, with no change on its way.
     fn has_steady_voters(&self, count: usize) -> bool {
         // A request that has timed out may yet arrive.
-        let count = count + usize::from(self.now < self.petitions_end_at);
+        let count = count + usize::from(self.now < self.conf_changes_end_at);
         let mut running = self.hosts.iter().filter_map(|host| host.process.as_ref());
-        self.disks().flatten().all(|record| record.roster.ids.len() >= count)
+        self.disks().flatten().all(|record| record.voters.ids.len() >= count)
             && running.all(|Process { election, .. }| {
-                let written = election.record().map_or(count, |record| record.roster.ids.len());
+                let written = election.record().map_or(count, |record| record.voters.ids.len());
                 election.pending_changes().is_empty() && written >= count
             })
     }

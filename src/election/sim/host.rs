@@ -27,7 +27,7 @@ pub(crate) struct Process<L> {
     pub election: Election,
     pub layer: L,
     /// How its voter changes ended.
-    pub changed: Vec<(u64, Result<(), Failure>)>,
+    pub changed: Vec<(crate::RequestId, Result<(), Failure>)>,
 }
 
 impl<L: Layer> Process<L> {

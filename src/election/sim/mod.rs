@@ -18,7 +18,7 @@ pub(crate) use self::chaos::Chaos;
 pub(crate) use self::host::{Host, Process, index_of, uuid_of};
 pub(crate) use self::seeds::{first_failure, for_each_seed};
 use super::{
-    Context, Election, ElectionOptions, GroupId, Leader, Message, Output, Record, To, Voters,
+    Context, Election, ElectionOptions, GroupId, Leadership, Message, Output, Record, To, Voters,
 };
 use crate::Time;
 use crate::base::member::Peer;
@@ -100,7 +100,7 @@ pub(crate) struct World<L: Layer = ()> {
     /// The links that drop everything, as (sender, receiver).
     pub cuts: BTreeSet<(usize, usize)>,
     /// Every leader so far, oldest first.
-    pub leaders: Vec<Leader>,
+    pub leaders: Vec<Leadership>,
     /// Shown each election message that is sent; returns whether the network takes it.
     pub filter: Filter,
     queue: Queue<L::Message>,
@@ -108,7 +108,7 @@ pub(crate) struct World<L: Layer = ()> {
     /// The member that last held a lease.
     holder: Option<usize>,
     /// When no request for a voter change can still be on its way.
-    petitions_end_at: Time,
+    conf_changes_end_at: Time,
 }
 
 impl<L: Layer> World<L> {
@@ -144,7 +144,7 @@ impl<L: Layer> World<L> {
             queue: BTreeMap::new(),
             scheduled: 0,
             holder: None,
-            petitions_end_at: Time::ZERO,
+            conf_changes_end_at: Time::ZERO,
         };
         (0..members).for_each(|index| world.restart_after(index, Duration::ZERO));
         world
@@ -259,7 +259,7 @@ impl<L: Layer> World<L> {
                 }
                 Some(Output::Warning(_)) => {}
                 Some(Output::Save(record)) => self.begin_save(index, me.boot, record),
-                Some(Output::Changed { id, result }) => process.changed.push((id, result)),
+                Some(Output::ConfChanged { id, result }) => process.changed.push((id, result)),
                 None => match process.layer.poll_message() {
                     Some((to, message)) => self.send(me, to, Payload::Layer(message)),
                     None => break,

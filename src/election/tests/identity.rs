@@ -39,7 +39,7 @@ fn records_from_before_ids_get_one_id_through_any_faults() {
 #[test]
 fn an_id_that_was_never_committed_gives_way_to_the_next() {
     let mut world: World = World::new(1, 3, 3);
-    world.filter = Box::new(|_, _, message| !matches!(message, Message::Part(_)));
+    world.filter = Box::new(|_, _, message| !matches!(message, Message::Chunk(_)));
     let proposal = |world: &World| world.hosts[0].disk.as_ref().and_then(|record| record.group);
     world.run_until(LEASE, |world| proposal(world).is_some());
     let lost = proposal(&world);

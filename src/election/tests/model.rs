@@ -1,4 +1,4 @@
-//! Explores every run of the real [`Quorum`] on three voters, within bounds.
+//! Explores every run of the real [`Consensus`] on three voters, within bounds.
 //!
 //! Either of two voters may stand at any moment. Each message and each save happens at once, is
 //! held back for any time, or, for a message, is lost. A held message may also arrive twice. The
@@ -15,12 +15,13 @@ use stateright::{Checker, HasDiscoveries, Model, Property};
 use crate::Time;
 use crate::base::member::Peer;
 use crate::base::safety::{self, Rule};
-use crate::election::quorum::Quorum;
-use crate::election::record::{Roster, Stamp};
+use crate::election::consensus::Consensus;
+use crate::election::record::LogId;
 use crate::election::sim::{LEASE, index_of, uuid_of};
 use crate::election::step::Step;
 use crate::election::voter::Voter;
-use crate::election::{Context, ElectionOptions, Leader, Message, Output, Record, To, Voters};
+use crate::election::voter_set::VoterSet;
+use crate::election::{Context, ElectionOptions, Leadership, Message, Output, Record, To, Voters};
 
 /// How many of each may happen in one run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,7 +42,7 @@ enum Work {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Member {
     me: Peer,
-    quorum: Quorum,
+    consensus: Consensus,
     disk: Option<Record>,
 }
 
@@ -53,7 +54,7 @@ struct State {
     held: Vec<Work>,
     left: Bounds,
     /// The latest leader, and what a majority had saved for it.
-    latest: Option<(Leader, Stamp)>,
+    latest: Option<(Leadership, LogId)>,
     has_succession: bool,
     is_history_sound: bool,
 }
@@ -65,7 +66,7 @@ enum Action {
     Hold,
     Release { at: usize, keep_copy: bool },
     Tick,
-    Stand(usize),
+    Campaign(usize),
     Resign(usize),
     Restart { index: usize, wipe: bool },
 }
@@ -76,27 +77,27 @@ struct Voting {
     removed_rule: Option<Rule>,
 }
 
-fn roster() -> Roster {
-    Roster::new(&[0, 1, 2].map(uuid_of), 0)
+fn voters() -> VoterSet {
+    VoterSet::new(&[0, 1, 2].map(uuid_of), 0)
 }
 
 fn boot(index: usize, boot: u64, now: Time, disk: Option<Record>) -> Member {
     let me = Peer { uuid: uuid_of(index), addr: SocketAddrV4::new(Ipv4Addr::LOCALHOST, 1), boot };
-    Member { me, quorum: Quorum::new(Voter::new(now, roster(), disk.clone())), disk }
+    Member { me, consensus: Consensus::new(Voter::new(now, voters(), disk.clone())), disk }
 }
 
 impl State {
     fn leaders(&self) -> impl Iterator<Item = &Member> {
-        let leads = |m: &&Member| m.quorum.leading().is_some_and(|t| self.now < t.lease_until());
+        let leads = |m: &&Member| m.consensus.leading().is_some_and(|t| self.now < t.lease_until());
         self.members.iter().filter(leads)
     }
 
     fn note_leader(&mut self) {
-        let Some(Member { me, quorum, .. }) = self.leaders().next() else { return };
-        let tenure = quorum.leading().expect("it leads");
-        let leader = Leader { peer: *me, term: tenure.term };
+        let Some(Member { me, consensus, .. }) = self.leaders().next() else { return };
+        let state = consensus.leading().expect("it leads");
+        let leader = Leadership { peer: *me, term: state.term };
         let (saved, parent) =
-            (Stamp { term: tenure.term, version: tenure.saved }, quorum.voter.record.parent);
+            (LogId { term: state.term, index: state.commit_index }, consensus.voter.record.parent);
         if let Some((old, old_saved)) = self.latest.filter(|&(old, _)| old != leader) {
             self.has_succession = true;
             self.is_history_sound &= old.term < leader.term && old_saved <= parent;
@@ -106,8 +107,13 @@ impl State {
 }
 
 impl Voting {
-    fn input(&self, state: &mut State, index: usize, input: impl FnOnce(&mut Quorum, &mut Step)) {
-        let Member { me, quorum, .. } = &mut state.members[index];
+    fn input(
+        &self,
+        state: &mut State,
+        index: usize,
+        input: impl FnOnce(&mut Consensus, &mut Step),
+    ) {
+        let Member { me, consensus, .. } = &mut state.members[index];
         let cx = &mut Context {
             now: state.now,
             unix_time: Duration::ZERO,
@@ -116,11 +122,11 @@ impl Voting {
         };
         let mut out = VecDeque::new();
         let step = &mut Step::new(cx, &self.options, true, &mut out);
-        input(quorum, step);
-        quorum.settle(step);
+        input(consensus, step);
+        consensus.settle(step);
         while let Some(message) = step.local.pop_front() {
-            quorum.handle(step, *me, message);
-            quorum.settle(step);
+            consensus.handle(step, *me, message);
+            consensus.settle(step);
         }
         state.queue.extend(out.into_iter().map(|output| match output {
             Output::Send(To::Member(uuid) | To::Peer(Peer { uuid, .. }), message) => {
@@ -134,17 +140,17 @@ impl Voting {
 
     fn perform(&self, state: &mut State, work: Work) {
         match work {
-            Work::Deliver { from, to, message } => self.input(state, to, |quorum, step| {
-                if message.receipt().is_none_or(|receipt| step.owns(receipt)) {
-                    quorum.handle(step, from, message);
+            Work::Deliver { from, to, message } => self.input(state, to, |consensus, step| {
+                if message.echo().is_none_or(|echo| step.owns(echo)) {
+                    consensus.handle(step, from, message);
                 }
             }),
             Work::Save { by, record } => {
                 let index = index_of(by.uuid);
                 if state.members[index].me == by {
                     state.members[index].disk = Some(record);
-                    self.input(state, index, |quorum, step| {
-                        quorum.voter.handle_saved(step, Ok(()))
+                    self.input(state, index, |consensus, step| {
+                        consensus.voter.handle_saved(step, Ok(()))
                     });
                 }
             }
@@ -173,15 +179,15 @@ impl Voting {
                 state.now = state.now + LEASE * 51 / 100;
                 (0..3).for_each(|index| self.input(&mut state, index, |_, _| {}));
             }
-            Action::Stand(index) => {
+            Action::Campaign(index) => {
                 spend(&mut state.left.candidacies)?;
-                state.members[index].quorum.is_idle().then_some(())?;
-                self.input(&mut state, index, |quorum, step| quorum.stand(step));
+                state.members[index].consensus.is_follower().then_some(())?;
+                self.input(&mut state, index, |consensus, step| consensus.campaign(step));
             }
             Action::Resign(index) => {
                 spend(&mut state.left.upsets)?;
-                state.members[index].quorum.leading()?;
-                self.input(&mut state, index, |quorum, step| quorum.release(step, None));
+                state.members[index].consensus.leading()?;
+                self.input(&mut state, index, |consensus, step| consensus.release(step, None));
             }
             Action::Restart { index, wipe } => {
                 spend(&mut state.left.upsets)?;
@@ -200,8 +206,8 @@ impl Model for Voting {
     type Action = Action;
 
     fn init_states(&self) -> Vec<State> {
-        let stamp = Stamp { term: 1, version: 1 };
-        let record = Record { term: 1, stamp, roster: roster(), ..Record::default() };
+        let last_write = LogId { term: 1, index: 1 };
+        let record = Record { term: 1, last_write, voters: voters(), ..Record::default() };
         let now = Time::ZERO + LEASE;
         vec![State {
             now,
@@ -219,7 +225,7 @@ impl Model for Voting {
         if !state.queue.is_empty() {
             return actions.extend([Action::Do, Action::Lose, Action::Hold]);
         }
-        actions.extend([0, 1].into_iter().flat_map(|i| [Action::Stand(i), Action::Resign(i)]));
+        actions.extend([0, 1].into_iter().flat_map(|i| [Action::Campaign(i), Action::Resign(i)]));
         actions.push(Action::Tick);
         for either in [false, true] {
             actions
@@ -242,7 +248,7 @@ impl Model for Voting {
 }
 
 fn check(bounds: Bounds, removed_rule: Option<Rule>) -> impl Checker<Voting> {
-    let options = ElectionOptions::new(Voters::List(roster().ids));
+    let options = ElectionOptions::new(Voters::List(voters().ids));
     let checker = Voting { bounds, options, removed_rule }.checker();
     checker.finish_when(HasDiscoveries::AnyFailures).spawn_dfs().join()
 }

@@ -5,25 +5,26 @@ use std::time::Duration;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::election::group_id::{Binding, GroupId};
-use crate::election::record::{Entry, Roster, Stamp, Unreadable};
+use crate::election::record::{Entry, LogId, Unreadable};
 use crate::election::sim::{LEASE, uuid_of};
-use crate::election::{Owner, Record};
+use crate::election::voter_set::VoterSet;
+use crate::election::{Record, RecordOwner};
 
 /// Written by the first release. Every later one must read it.
 const FORMAT_1: &[u8] = include_bytes!("../../../tests/data/format-1.election");
 const FORMAT_2: &[u8] = include_bytes!("../../../tests/data/format-2.election");
 
-fn example() -> (Owner, Record) {
+fn example() -> (RecordOwner, Record) {
     let mut record = Record {
         term: 7,
         lease: LEASE * 3 / 2,
-        stamp: Stamp { term: 6, version: 42 },
-        parent: Stamp { term: 4, version: 40 },
-        roster: Roster::new(&[0, 1, 2].map(uuid_of), 2),
+        last_write: LogId { term: 6, index: 42 },
+        parent: LogId { term: 4, index: 40 },
+        voters: VoterSet::new(&[0, 1, 2].map(uuid_of), 2),
         ..Record::default()
     };
     record.entries.insert("jobs".into(), Entry { version: 42, value: vec![0, 1, 255] });
-    (Owner { uuid: uuid_of(0), election: "default".into() }, record)
+    (RecordOwner { uuid: uuid_of(0), election: "default".into() }, record)
 }
 
 #[test]
@@ -55,9 +56,9 @@ fn any_flipped_bit_or_lost_tail_is_damage() {
 fn a_record_that_no_voter_could_have_written_is_damaged_whatever_its_checksum() {
     let changes: [fn(&mut Record); 4] = [
         |record| record.term = u64::MAX,
-        |record| record.term = record.stamp.term - 1,
+        |record| record.term = record.last_write.term - 1,
         |record| record.lease = Duration::MAX,
-        |record| record.roster.ids.clear(),
+        |record| record.voters.ids.clear(),
     ];
     for change in changes {
         let (owner, mut record) = example();

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::faults::suffer;
 use crate::base::safety::{self, Rule};
 use crate::election::sim::{Conditions, LEASE, World, first_failure, uuid_of};
-use crate::election::{Message, VoterChange};
+use crate::election::{ConfChange, Message};
 
 const MOMENT: Duration = Duration::from_millis(20);
 
@@ -44,8 +44,8 @@ fn idle_voters(seed: u64) -> World {
 /// Lets through no nomination, and the renewals of only these members.
 fn pass_renewals_of(world: &mut World, senders: &'static [usize]) {
     world.filter = Box::new(move |from, _, message| match message {
-        Message::Renew { .. } => senders.contains(&from),
-        Message::Election { .. } | Message::Poll(_) | Message::Report(_) => false,
+        Message::LeaseRequest { .. } => senders.contains(&from),
+        Message::Election { .. } | Message::StatusRequest(_) | Message::VoterStatus(_) => false,
         _ => true,
     });
 }
@@ -55,10 +55,10 @@ fn a_voter_must_refuse_an_older_term() {
     assert_unsafe(Rule::RefuseOlderTerm, 0..1, |seed| {
         let mut world = idle_voters(seed);
         pass_renewals_of(&mut world, &[]);
-        world.stand(0);
+        world.campaign(0);
         world.run_for(MOMENT);
         world.cut(0, 1);
-        world.stand(1);
+        world.campaign(1);
         world.run_for(MOMENT);
         pass_renewals_of(&mut world, &[0]);
         world.run_for(LEASE / 4);
@@ -73,14 +73,14 @@ fn a_voter_must_save_a_term_before_it_answers() {
         let mut world = idle_voters(seed);
         pass_renewals_of(&mut world, &[]);
         world.cut(0, 1);
-        world.stand(0);
+        world.campaign(0);
         world.conditions.save_time = (LEASE, LEASE);
         world.run_for(MOMENT);
         world.conditions = Conditions::CALM;
         world.restart_after(2, Duration::ZERO);
         world.cut(0, 2);
         world.run_for(LEASE + MOMENT);
-        world.stand(1);
+        world.campaign(1);
         world.run_for(MOMENT);
         world.cuts.clear();
         world.cut(0, 1);
@@ -113,8 +113,8 @@ fn a_leader_must_first_rewrite_the_record() {
         world.run_for(LEASE * 2);
         // The write reaches only its author's disk, and its author wins the next term.
         world.filter = Box::new(|from, _, message| match message {
-            Message::Vote { .. } => from == 0,
-            message => !matches!(message, Message::Part(_)),
+            Message::VoteRequest { .. } => from == 0,
+            message => !matches!(message, Message::Chunk(_)),
         });
         world.act(0, |process, _| process.election.write("key", vec![1]).unwrap());
         world.run_for(MOMENT);
@@ -137,11 +137,13 @@ fn a_voter_change_must_complete_before_the_next() {
         world.run_for(LEASE * 2);
         // Voters 1 and 2 keep the list of three, of which they are a majority.
         world.filter = Box::new(|from, to, message| {
-            !matches!((from, to, message), (0 | 3 | 4, 1 | 2, Message::Part(_)))
+            !matches!((from, to, message), (0 | 3 | 4, 1 | 2, Message::Chunk(_)))
         });
         for joiner in [3, 4] {
-            let change = VoterChange::Add(uuid_of(joiner));
-            world.act(0, |process, cx| process.election.change_voters(cx, 1, change, LEASE * 3));
+            let change = ConfChange::Add(uuid_of(joiner));
+            world.act(0, |process, cx| {
+                process.election.change_voters(cx, crate::RequestId(1), change, LEASE * 3)
+            });
             world.run_for(LEASE * 3);
         }
         world.isolate(&[1, 2]);
@@ -156,7 +158,8 @@ fn a_blank_voter_must_wait_out_a_lease() {
         assert_eq!(world.agree(), 0);
         world.cut(0, 1);
         world.run_for(LEASE * 2);
-        world.filter = Box::new(|from, _, m| from != 0 || !matches!(m, Message::Renew { .. }));
+        world.filter =
+            Box::new(|from, _, m| from != 0 || !matches!(m, Message::LeaseRequest { .. }));
         world.hosts[2].disk = None;
         world.restart_after(2, Duration::ZERO);
         world.run_for(LEASE * 2);
@@ -174,20 +177,22 @@ fn a_vote_must_not_outlast_its_voters_lease() {
         world.run_for(LEASE * 12);
         // Voter 1 votes for 0, forgets that, and votes for 2 in the same term.
         world.filter = Box::new(|from, to, message| match message {
-            Message::Poll(_) => from == 1,
-            Message::Report(_) => to == 1,
-            Message::Election { .. } | Message::Seek(_) | Message::Renew { .. } => false,
+            Message::StatusRequest(_) => from == 1,
+            Message::VoterStatus(_) => to == 1,
+            Message::Election { .. } | Message::LeaderQuery(_) | Message::LeaseRequest { .. } => {
+                false
+            }
             _ => true,
         });
         (2..5).for_each(|other| world.cut(0, other));
-        world.stand(0);
+        world.campaign(0);
         world.run_for(MOMENT);
         world.cut(0, 1);
         world.hosts[1].disk = None;
         world.restart_after(1, Duration::ZERO);
         world.run_for(LEASE * 2);
         world.cut(2, 4);
-        world.stand(2);
+        world.campaign(2);
         world.run_for(MOMENT);
         pass_renewals_of(&mut world, &[0, 2]);
         world.cuts.retain(|&(a, b)| ![1, 4].contains(&(a + b)));
@@ -205,7 +210,7 @@ fn a_voter_must_allow_for_a_slower_clock() {
         world.isolate(&[0]);
         let lease_ends = world.hosts[0].true_time(world.election(0).lease_until());
         world.run_for(lease_ends - world.now - LEASE / 200);
-        world.stand(1);
+        world.campaign(1);
         world.run_for(LEASE);
     });
 }

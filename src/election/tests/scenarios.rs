@@ -9,7 +9,7 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
 use crate::election::sim::{LEASE, World, for_each_seed, uuid_of};
-use crate::election::{Algorithm, Failure, Message, VoterChange, Voters};
+use crate::election::{Algorithm, ConfChange, Failure, Message, Voters};
 use crate::limits::{MAX_RECORD_KEYS, MAX_RECORD_VALUE};
 use crate::{Error, Uuid};
 
@@ -30,8 +30,10 @@ fn until_leader_is(world: &mut World, index: usize) -> Duration {
     world.run_until(LEASE * 20, |world| world.leads(index))
 }
 
-fn change(world: &mut World, asker: usize, change: VoterChange) -> Result<(), Failure> {
-    world.act(asker, |process, cx| process.election.change_voters(cx, 1, change, LEASE * 5));
+fn change(world: &mut World, asker: usize, change: ConfChange) -> Result<(), Failure> {
+    world.act(asker, |process, cx| {
+        process.election.change_voters(cx, crate::RequestId(1), change, LEASE * 5)
+    });
     let has_ended = |w: &World| !w.hosts[asker].process.as_ref().unwrap().changed.is_empty();
     world.run_until(LEASE * 6, has_ended);
     world.hosts[asker].process.as_mut().unwrap().changed.remove(0).1
@@ -80,7 +82,13 @@ fn an_election_takes_few_messages() {
                 use Message::*;
                 let is_nomination = matches!(
                     message,
-                    Election { .. } | Stop | Circle(_) | Passed | Nominate | Poll(_) | Report(_)
+                    Election { .. }
+                        | Stop
+                        | RingElection(_)
+                        | RingAck
+                        | Nominate
+                        | StatusRequest(_)
+                        | VoterStatus(_)
                 );
                 counts[usize::from(is_nomination)].update(|count| count + 1);
                 true
@@ -242,8 +250,8 @@ fn a_failing_disk_is_reported_and_retried() {
 fn every_voter_can_be_replaced_from_a_member_that_does_not_vote() {
     let mut world = settled(7, 3);
     for old in 0..3 {
-        change(&mut world, 6, VoterChange::Add(uuid_of(old + 3))).unwrap();
-        change(&mut world, 6, VoterChange::Remove(uuid_of(old))).unwrap();
+        change(&mut world, 6, ConfChange::Add(uuid_of(old + 3))).unwrap();
+        change(&mut world, 6, ConfChange::Remove(uuid_of(old))).unwrap();
     }
     (0..3).for_each(|index| world.crash(index));
     (3..7).for_each(|index| world.restart_after(index, LEASE));
@@ -256,11 +264,11 @@ fn every_voter_can_be_replaced_from_a_member_that_does_not_vote() {
 fn a_change_that_would_stop_the_cluster_is_not_made() {
     let mut world = settled(1, 1);
     let absent = Uuid::from_u128(9);
-    let Err(Failure::TimedOut(cause)) = change(&mut world, 0, VoterChange::Add(absent)) else {
+    let Err(Failure::TimedOut(cause)) = change(&mut world, 0, ConfChange::Add(absent)) else {
         panic!("an absent voter was added");
     };
     assert!(cause.starts_with(&format!("{absent} must be running")), "{cause}");
-    let last = change(&mut world, 0, VoterChange::Remove(uuid_of(0)));
+    let last = change(&mut world, 0, ConfChange::Remove(uuid_of(0)));
     assert_eq!(last, Err(Failure::Refused("the last voter cannot be removed".into())));
     assert!(world.leads(0) && world.leaders.len() == 1);
 }
@@ -277,7 +285,7 @@ fn two_lost_disks_and_a_lost_voter_need_recovery() {
     world.hosts[2].disk.as_mut().unwrap().recover(&[uuid_of(2)]);
     world.start(2);
     assert_eq!(world.agree(), 2);
-    change(&mut world, 1, VoterChange::Add(uuid_of(1))).unwrap();
+    change(&mut world, 1, ConfChange::Add(uuid_of(1))).unwrap();
 }
 
 #[test]
@@ -334,7 +342,7 @@ fn members_whose_leases_differ_keep_their_leader_and_can_all_take_over() {
             options.lease = *[LEASE / 15, LEASE, LEASE * 3].choose(&mut rng).unwrap();
         });
         world.run_for(LEASE * 20);
-        change(&mut world, 4, VoterChange::Add(uuid_of(3))).unwrap();
+        change(&mut world, 4, ConfChange::Add(uuid_of(3))).unwrap();
         world.run_for(LEASE);
         world.act(0, |process, cx| process.election.resign(cx).unwrap());
         assert!(until_leader_is(&mut world, 1) < LEASE / 50);

@@ -1,4 +1,4 @@
-//! What a member knows of the leader and the voters. It informs, and no promise rests on it.
+//! What a member has heard of the leader and the voters. It is only a hint: no safety rests on it.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -6,10 +6,11 @@ use std::time::Duration;
 use rand::seq::IndexedRandom;
 use uuid::Uuid;
 
-use super::Leader;
-use super::message::{Message, Report, To};
-use super::record::{Roster, Stamp};
+use super::message::{Leadership, Message, To, VoterStatus};
+use super::record::LogId;
 use super::step::Step;
+use super::timers;
+use super::voter_set::VoterSet;
 use crate::Time;
 use crate::limits::MIN_LEASE;
 
@@ -18,8 +19,8 @@ const SAMPLE: usize = 3;
 
 /// News of a leader.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Sighting {
-    pub leader: Leader,
+pub(super) struct LeaderNews {
+    pub leader: Leadership,
     /// When any member last heard from the leader itself.
     pub heard_at: Time,
     /// Until when it is believed.
@@ -27,60 +28,60 @@ pub(super) struct Sighting {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Watch {
-    known: Option<Sighting>,
+pub(super) struct LeaderHint {
+    known: Option<LeaderNews>,
     /// The last one that ran out. Other members may still believe in it, and pass it on.
-    expired: Option<Sighting>,
+    expired: Option<LeaderNews>,
     /// The longest that the leader was said to last. It sets the pace of asking, since this
     /// member's own lease may be much longer.
     span: Duration,
     /// News of terms below this is stale, for as long as it could still be passed around.
     floor: (u64, Time),
     /// Empty until a member that was given no list has heard one.
-    pub roster: Roster,
+    pub voters: VoterSet,
     /// Orders lists: the term that the list came from.
-    roster_term: u64,
+    voters_term: u64,
     /// The newest term known to have had a leader.
     pub led_term: u64,
     /// The recent reports of voters, while there is no leader.
-    pub reports: BTreeMap<Uuid, Report>,
+    pub statuses: BTreeMap<Uuid, VoterStatus>,
     /// When each voter was last heard, and since when they have been asked, while there is no leader.
     heard: BTreeMap<Uuid, Time>,
     asking_since: Time,
-    seek_at: Time,
+    query_at: Time,
     ask_all_at: Time,
     has_asked_leader: bool,
     /// How often this member has asked without knowing a voter.
     searches: u8,
 }
 
-impl Watch {
-    pub fn new(roster: Roster) -> Watch {
-        Watch {
+impl LeaderHint {
+    pub fn new(voters: VoterSet) -> LeaderHint {
+        LeaderHint {
             known: None,
             expired: None,
             span: MIN_LEASE,
             floor: (0, Time::ZERO),
-            roster,
-            roster_term: 0,
+            voters,
+            voters_term: 0,
             led_term: 0,
-            reports: BTreeMap::new(),
+            statuses: BTreeMap::new(),
             heard: BTreeMap::new(),
             asking_since: Time::NEVER,
-            seek_at: Time::ZERO,
+            query_at: Time::ZERO,
             ask_all_at: Time::ZERO,
             has_asked_leader: false,
             searches: 0,
         }
     }
 
-    pub fn leader(&self) -> Option<Leader> {
+    pub fn leader(&self) -> Option<Leadership> {
         self.known.map(|known| known.leader)
     }
 
     /// Returns whether the news is believed.
-    pub fn believe(&mut self, step: &Step, news: Sighting) -> bool {
-        let (Sighting { leader, heard_at, until }, (floor, floor_until)) = (news, self.floor);
+    pub fn believe(&mut self, step: &Step, news: LeaderNews) -> bool {
+        let (LeaderNews { leader, heard_at, until }, (floor, floor_until)) = (news, self.floor);
         let is_stale = (leader.term < floor && step.now < floor_until)
             || self.expired.is_some_and(|old| old.leader == leader && heard_at < old.until);
         if leader.peer.uuid == step.me.uuid || is_stale {
@@ -92,7 +93,8 @@ impl Watch {
             self.span = valid_for.max(if is_same { self.span } else { MIN_LEASE });
             self.known = Some(news);
             self.floor = (leader.term, until + step.options.lease);
-            self.seek_at = step.now + (valid_for / 2).max(self.span / 10);
+            self.query_at = step.now
+                + timers::LEADER_QUERY.of(valid_for).max(timers::QUERY_RETRY.of(self.span));
             self.has_asked_leader = false;
         }
         self.led_term = self.led_term.max(leader.term);
@@ -102,13 +104,13 @@ impl Watch {
 
     /// What was heard while there was no leader says nothing of the next time.
     pub fn end_vacancy(&mut self) {
-        self.reports.clear();
+        self.statuses.clear();
         self.heard.clear();
         (self.asking_since, self.ask_all_at) = (Time::NEVER, Time::ZERO);
     }
 
     pub fn note_sender(&mut self, now: Time, from: Uuid) {
-        if self.known.is_none() && self.roster.has(from) {
+        if self.known.is_none() && self.voters.has(from) {
             self.heard.insert(from, now);
         }
     }
@@ -116,48 +118,51 @@ impl Watch {
     /// Whether a voter has had time to answer, and has not done so lately.
     pub fn is_silent(&self, now: Time, lease: Duration, voter: Uuid) -> bool {
         // After a leader is lost, a false alarm would reach every member's status.
-        now >= self.asking_since + lease / if self.floor.0 > 0 { 2 } else { 10 }
-            && self.heard.get(&voter).is_none_or(|&at| now >= at + lease * 2)
+        let patience = if self.floor.0 > 0 { timers::LEADER_QUERY } else { timers::QUERY_RETRY };
+        now >= self.asking_since + patience.of(lease)
+            && self.heard.get(&voter).is_none_or(|&at| now >= at + timers::MEMORY.of(lease))
     }
 
     /// The leaders up to `term` have stopped leading.
     pub fn forget(&mut self, step: &Step, term: u64) {
         if self.known.take_if(|known| known.leader.term <= term).is_some() {
-            self.seek_at = self.seek_at.min(step.after(4));
+            self.query_at = self.query_at.min(step.after(timers::HOLD_OFF));
         }
         if term >= self.floor.0 {
-            self.floor = (term.saturating_add(1), step.now + step.options.lease * 2);
+            self.floor = (term.saturating_add(1), step.after(timers::MEMORY));
         }
     }
 
-    pub fn note_roster(&mut self, term: u64, roster: &Roster) {
-        if (term, roster.edition) > (self.roster_term, self.roster.edition) && term > 0 {
-            self.roster_term = term;
-            self.roster.clone_from(roster);
+    pub fn note_voters(&mut self, term: u64, voters: &VoterSet) {
+        if (term, voters.config_version) > (self.voters_term, self.voters.config_version)
+            && term > 0
+        {
+            self.voters_term = term;
+            self.voters.clone_from(voters);
         }
     }
 
     /// Takes the list and the term of a record, this member's own or another's.
-    pub fn note_record(&mut self, stamp: Stamp, roster: &Roster) {
-        self.led_term = self.led_term.max(stamp.term);
-        self.note_roster(stamp.term, roster);
+    pub fn note_record(&mut self, last_write: LogId, voters: &VoterSet) {
+        self.led_term = self.led_term.max(last_write.term);
+        self.note_voters(last_write.term, voters);
     }
 
-    pub fn hear(&mut self, from: Uuid, report: &Report) {
-        if self.roster.ids.is_empty() {
+    pub fn hear(&mut self, from: Uuid, status: &VoterStatus) {
+        if self.voters.ids.is_empty() {
             // Before the first term no list outranks another. Its voters are asked at once.
-            (self.roster, self.seek_at) = (report.roster.clone(), Time::ZERO);
+            (self.voters, self.query_at) = (status.voters.clone(), Time::ZERO);
         }
-        self.note_record(report.stamp, &report.roster);
-        if self.roster.has(from) {
-            self.reports.insert(from, report.clone());
+        self.note_record(status.last_write, &status.voters);
+        if self.voters.has(from) {
+            self.statuses.insert(from, status.clone());
         }
     }
 
     /// What to tell a member that asks who leads.
-    pub fn hearsay(&self, now: Time) -> Option<Message> {
-        let (Sighting { leader, heard_at, until }, roster) = (self.known?, self.roster.clone());
-        Some(Message::Coordinator { leader, roster, valid_for: until - now, age: now - heard_at })
+    pub fn pass_on(&self, now: Time) -> Option<Message> {
+        let (LeaderNews { leader, heard_at, until }, voters) = (self.known?, self.voters.clone());
+        Some(Message::Coordinator { leader, voters, valid_for: until - now, age: now - heard_at })
     }
 
     pub fn expire(&mut self, now: Time) {
@@ -165,54 +170,61 @@ impl Watch {
     }
 
     /// Asks who leads, when that is due.
-    pub fn seek(&mut self, step: &mut Step) {
-        if step.now < self.seek_at {
+    pub fn query(&mut self, step: &mut Step) {
+        if step.now < self.query_at {
             return;
         }
-        if self.roster.ids.is_empty() {
+        if self.voters.ids.is_empty() {
             return self.search(step);
         }
-        let (seek, me) = (Message::Seek(step.receipt()), step.me.uuid);
-        let others: Vec<Uuid> = self.roster.ids.iter().copied().filter(|&id| id != me).collect();
+        let (query, me) = (Message::LeaderQuery(step.echo()), step.me.uuid);
+        let others: Vec<Uuid> = self.voters.ids.iter().copied().filter(|&id| id != me).collect();
         let Some(leader) = self.leader() else {
             self.asking_since = self.asking_since.min(step.now);
             let is_awaited = |id: &Uuid| !self.heard.contains_key(id);
             if step.now < self.ask_all_at {
-                self.seek_at = step.after(10).min(self.ask_all_at);
-                return step.send_each(others.into_iter().filter(is_awaited), &seek);
+                self.query_at = step.after(timers::QUERY_RETRY).min(self.ask_all_at);
+                return step.send_each(others.into_iter().filter(is_awaited), &query);
             }
             // At first, the voters that have not answered are asked again in between.
             let is_early = step.now == self.asking_since;
-            (self.ask_all_at, self.seek_at) =
-                (step.after(2), step.after(if is_early { 10 } else { 2 }));
-            self.heard.retain(|&id, _| self.roster.has(id));
+            (self.ask_all_at, self.query_at) = (
+                step.after(timers::LEADER_QUERY),
+                step.after(if is_early { timers::QUERY_RETRY } else { timers::LEADER_QUERY }),
+            );
+            self.heard.retain(|&id, _| self.voters.has(id));
             let lease = step.options.lease;
-            self.reports.retain(|_, report| step.now < report.receipt.asked_at() + lease * 2);
-            step.send_each(others, &seek);
+            self.statuses
+                .retain(|_, status| step.now < status.echo.asked_at() + timers::MEMORY.of(lease));
+            step.send_each(others, &query);
             // Every voter that this member knows of may have been replaced.
-            return step.send(To::Anyone, seek);
+            return step.send(To::Anyone, query);
         };
-        self.seek_at = step.now + self.span / 10;
+        self.query_at = step.now + timers::QUERY_RETRY.of(self.span);
         if std::mem::replace(&mut self.has_asked_leader, true) {
             // Perhaps only the link to the leader is cut.
             let voter = others.choose(step.rng).copied();
-            step.send_each(voter, &seek);
+            step.send_each(voter, &query);
         }
-        step.reply(leader.peer, seek);
+        step.reply(leader.peer, query);
     }
 
     /// Asks a few members. In case few of them take part, the second try goes to all.
     fn search(&mut self, step: &mut Step) {
-        let seek = Message::Seek(step.receipt());
+        let query = Message::LeaderQuery(step.echo());
         self.searches = self.searches.saturating_add(1);
-        self.seek_at = step.after(if self.searches == 1 { 25 } else { 2 });
+        self.query_at = step.after(if self.searches == 1 {
+            timers::FIRST_SEARCH
+        } else {
+            timers::LEADER_QUERY
+        });
         match self.searches {
-            2 => step.send(To::Everyone, seek),
-            _ => (0..SAMPLE).for_each(|_| step.send(To::Anyone, seek.clone())),
+            2 => step.send(To::Everyone, query),
+            _ => (0..SAMPLE).for_each(|_| step.send(To::Anyone, query.clone())),
         }
     }
 
     pub fn deadline(&self) -> Time {
-        self.known.map_or(Time::NEVER, |known| known.until).min(self.seek_at)
+        self.known.map_or(Time::NEVER, |known| known.until).min(self.query_at)
     }
 }

@@ -1,0 +1,88 @@
+//! The changes of voters that this member has asked for. Each is repeated to whoever leads, until it
+//! is answered or times out.
+
+use std::time::Duration;
+
+use super::message::{Leadership, Message, Obstacle};
+use super::step::{Failure, Output, Step};
+use super::timers;
+use super::voter_set::{ConfChange, list};
+use crate::base::deadline_map::DeadlineMap;
+use crate::limits::{MAX_VOTER_CHANGES, MAX_VOTERS};
+use crate::{Error, RequestId, Result, Time};
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct ConfChanges {
+    /// Each change, with what the leader last said was in its way.
+    pending: DeadlineMap<RequestId, (ConfChange, Option<String>)>,
+    send_at: Time,
+}
+
+impl ConfChanges {
+    pub fn add(
+        &mut self,
+        now: Time,
+        id: RequestId,
+        change: ConfChange,
+        wait: Duration,
+    ) -> Result<()> {
+        if self.pending.len() == MAX_VOTER_CHANGES {
+            return Err(Error::Full {
+                what: "the queue of voter changes",
+                limit: MAX_VOTER_CHANGES,
+            });
+        }
+        self.pending.insert(id, now + wait, (change, None));
+        self.send_at = now;
+        Ok(())
+    }
+
+    pub fn handle_answer(&mut self, step: &mut Step, id: RequestId, obstacle: Option<&Obstacle>) {
+        let Some((_, cause)) = self.pending.get_mut(id) else { return };
+        let result = match obstacle {
+            None => Ok(()),
+            Some(Obstacle::LastVoter) => Err("the last voter cannot be removed".into()),
+            Some(Obstacle::TooManyVoters) => Err(format!("there are {MAX_VOTERS} voters already")),
+            Some(Obstacle::Silent(ids)) => {
+                *cause = (!ids.is_empty()).then(|| {
+                    let ids = list(ids.iter().take(MAX_VOTERS));
+                    format!("{ids} must be running, with this election open and a state_dir")
+                });
+                return;
+            }
+        };
+        self.pending.remove(id);
+        step.out.push_back(Output::ConfChanged { id, result: result.map_err(Failure::Refused) });
+    }
+
+    pub fn settle(&mut self, step: &mut Step, leader: Option<Leadership>, config_version: u64) {
+        while let Some((id, (_, cause))) = self.pending.pop_expired(step.now) {
+            let cause = cause.unwrap_or_else(|| match leader {
+                Some(_) => "the leader has not confirmed it".into(),
+                None => "there is no leader".into(),
+            });
+            step.out.push_back(Output::ConfChanged { id, result: Err(Failure::TimedOut(cause)) });
+        }
+        if step.now >= self.deadline() {
+            self.send_at = step.after(timers::REQUEST_RETRY);
+            for (leader, (id, &(change, _))) in leader.iter().cycle().zip(self.pending.iter()) {
+                step.reply(
+                    leader.peer,
+                    Message::ConfChangeRequest { id: id.0, config_version, change },
+                );
+            }
+        }
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = RequestId> {
+        self.pending.iter().map(|(id, _)| id)
+    }
+
+    pub fn deadline(&self) -> Time {
+        if self.pending.len() == 0 {
+            Time::NEVER
+        } else {
+            self.pending.deadline().min(self.send_at)
+        }
+    }
+}

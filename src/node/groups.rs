@@ -1,0 +1,163 @@
+//! The open elections of one node. It hands each message to the group of its name.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddrV4;
+
+use uuid::Uuid;
+
+use super::group::{ELECTION, Group, context};
+use crate::base::member::Peer;
+use crate::base::ring::ElectionId;
+use crate::election::{Election, Message};
+use crate::limits::{MAX_ELECTION_NAME, MAX_ELECTIONS};
+use crate::ring::{Rings, packet};
+use crate::swim::{Swim, Table};
+use crate::transport::{DropReason, Io};
+use crate::{Changes, ElectionOptions, Error, Kind, Result, RingId, Stats, Time};
+
+#[derive(Default)]
+pub(crate) struct Groups {
+    pub(super) open: BTreeMap<ElectionId, Group>,
+    last_id: u64,
+}
+
+impl Groups {
+    pub fn get(&self, id: ElectionId) -> Result<&Group> {
+        self.open.get(&id).ok_or(Error::ElectionClosed)
+    }
+
+    pub fn get_mut(&mut self, id: ElectionId) -> Result<&mut Group> {
+        self.open.get_mut(&id).ok_or(Error::ElectionClosed)
+    }
+
+    pub fn rings(&self, ring: RingId) -> Result<&Rings> {
+        let rings = self.open.get(&ring.election()).map(|group| &group.rings);
+        rings.filter(|rings| rings.has(ring.index())).ok_or(Error::RingClosed)
+    }
+
+    #[inline]
+    pub fn rings_mut(&mut self, ring: RingId) -> Result<&mut Rings> {
+        let rings = self.open.get_mut(&ring.election()).map(|group| &mut group.rings);
+        rings.filter(|rings| rings.has(ring.index())).ok_or(Error::RingClosed)
+    }
+
+    fn named(&mut self, name: &str) -> Option<&mut Group> {
+        self.open.values_mut().find(|group| group.name() == name)
+    }
+
+    /// Fails if [`Groups::add`] must not be called with these options.
+    pub(super) fn check(&self, options: &ElectionOptions, me: Uuid) -> Result<()> {
+        options.check(me)?;
+        let name = &options.name;
+        if self.open.values().any(|group| group.name() == name) {
+            return Err(Error::invalid(format!(
+                "this node has an election named {name:?} already"
+            )));
+        }
+        let full = Error::Full { what: "the table of elections", limit: MAX_ELECTIONS };
+        (self.open.len() < MAX_ELECTIONS).then_some(()).ok_or(full)
+    }
+
+    pub(super) fn add(&mut self, io: &mut Io, election: Election) -> ElectionId {
+        self.last_id += 1;
+        let id = ElectionId(self.last_id);
+        self.open.insert(id, Group::new(io, id, election));
+        id
+    }
+
+    /// From now on `is_leader` is false, for a node that will not run again as it is.
+    pub fn suspend(&mut self) {
+        for group in self.open.values_mut() {
+            group.lease.set(Time::ZERO);
+            group.unsaved = None;
+        }
+    }
+
+    pub(super) fn handle_election_message(
+        &mut self,
+        io: &mut Io,
+        swim: &Swim,
+        from: Peer,
+        bytes: &[u8],
+    ) {
+        let Some((name, id, message)) = Message::decode(bytes) else {
+            return io.transport.traffic.count_drop(DropReason::Malformed);
+        };
+        match (message, self.named(name)) {
+            // Another process with this node's UUID must not pass for its own voter.
+            _ if from.uuid == io.me().uuid => {}
+            (Message::GroupQuery, group) if name.len() <= MAX_ELECTION_NAME => {
+                let exists = group.is_some_and(|group| group.election.knows_group());
+                let answer = Message::GroupAnswer { exists, natives: swim.table().natives().len() };
+                io.post(from.uuid, from.addr, ELECTION, &answer.encode(name, None));
+            }
+            (message, Some(group)) => group.handle_message(io, swim, (from, id), message),
+            (_, None) => {}
+        }
+    }
+
+    pub(super) fn handle_ring_packet(&mut self, io: &mut Io, from: Peer, bytes: &[u8]) {
+        let Some(packet) = packet::unpack(bytes) else {
+            return io.transport.traffic.count_drop(DropReason::Malformed);
+        };
+        if let Some(Group { election, rings, .. }) = self.named(&packet.election)
+            && election.group() == packet.group
+            && from.uuid != io.me().uuid
+        {
+            for message in packet.messages {
+                rings.handle(io.now, election, (from, packet.run), message);
+            }
+        }
+    }
+
+    /// Notes a packet from `addr`, or a "port unreachable", for a voter that waits for its seeds.
+    pub(super) fn note_address(&mut self, swim: &Swim, addr: SocketAddrV4, sender: Option<Uuid>) {
+        for founding in self.open.values_mut().filter_map(|group| group.founding.as_mut()) {
+            founding.note_address(swim, addr, sender);
+        }
+    }
+
+    /// A leader tells each member that appears, so that two groups meet as soon as their members do.
+    pub(super) fn handle_member(&mut self, io: &mut Io, table: &Table, id: Uuid, changes: Changes) {
+        for group in self.open.values_mut() {
+            if io.now < group.election.lease_until()
+                && changes.intersects(Changes::NEW | Changes::STATUS)
+                && table.get(id).is_some_and(|entry| entry.is_live() && entry.kind == Kind::Native)
+            {
+                group.election.advertise(&mut context(io), id);
+            }
+        }
+    }
+
+    pub(super) fn handle_timeout(&mut self, io: &mut Io, table: &Table) {
+        for group in self.open.values_mut() {
+            if group.election.deadline() <= io.now {
+                group.election.handle_timeout(&mut context(io));
+                group.log_trouble(io, table);
+            }
+        }
+    }
+
+    pub(super) fn deadline(&self) -> Time {
+        self.open.values().map(Group::deadline).fold(Time::NEVER, Time::min)
+    }
+
+    pub(super) fn report(&self, now: Time, stats: &mut Stats) {
+        type Reading = fn(&Group, Time) -> usize;
+        let gauges: [(_, Reading); 3] = [
+            ("election_is_leader", |group, now| (now < group.lease.until()).into()),
+            ("election_term", |group, _| group.told.map_or(0, |leader| leader.term as usize)),
+            ("election_voters", |group, _| group.election.voters().len()),
+        ];
+        let groups = || self.open.values();
+        for (name, value) in gauges {
+            groups()
+                .for_each(|it| stats.gauge(name, value(it, now)).labeled("election", it.name()));
+        }
+        for group in groups() {
+            stats.counter("election_leaders", group.leaders_seen).labeled("election", group.name());
+        }
+        stats.gauge("rings_open", groups().map(|group| group.rings.open_handles).sum());
+        stats.counter("ring_leases_lost", groups().map(|group| group.rings.leases_lost).sum());
+    }
+}
