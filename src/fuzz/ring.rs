@@ -4,9 +4,9 @@ use std::time::Duration;
 use super::{io, steps};
 use crate::election::{Election, Output};
 use crate::node::group::context;
-use crate::ring::{Outcome, Parting, Request, Rings, packet};
+use crate::ring::{LeaveMode, Outcome, Request, Rings, packet};
 use crate::transport::Io;
-use crate::{Answer, ElectionOptions, Voters};
+use crate::{Answer, ElectionOptions, RequestId, Voters};
 
 struct Member {
     io: Io,
@@ -57,7 +57,7 @@ impl Pair {
             let send = |_, bytes| self.wire.push_back((1 - at, bytes));
             packet::pack(&member.election, rings.me().1, rings.outbox(), send);
             while let Some(outcome) = rings.poll() {
-                if let Outcome::Done(id, result) = outcome {
+                if let Outcome::Done(RequestId(id), result) = outcome {
                     assert!(self.waiting.remove(&id), "a request ended twice");
                     if let Ok(Answer::Fence(number)) = result
                         && rings.held_until(member.io.now, 0, number).is_some()
@@ -91,7 +91,8 @@ impl Pair {
     fn command(&mut self, at: usize, id: u64, choice: u8, bytes: &[u8]) {
         let Member { io, rings, fence, .. } = &mut self.members[at];
         let mut ask = |request| {
-            let queued = rings.request(io.now, 0, id, request, io.now + Duration::from_secs(1));
+            let queued =
+                rings.request(io.now, 0, RequestId(id), request, io.now + Duration::from_secs(1));
             self.waiting.extend(queued.ok().map(|()| id));
         };
         match choice {
@@ -100,7 +101,7 @@ impl Pair {
             3 => ask(Request::Holder),
             4 => _ = rings.unlock(io.now, 0, *fence),
             5 => _ = rings.set_cargo(io.now, 0, *fence, bytes),
-            6 => rings.close(io.now, 0, Parting::Hasty),
+            6 => rings.close(io.now, 0, LeaveMode::Immediate),
             _ => _ = rings.open(io.now, "r"),
         }
     }

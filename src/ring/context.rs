@@ -4,17 +4,26 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::lease::Lease;
-use super::message::{Message, Name, Refusal, ToLeader, ToMember};
-use super::types::{Jump, Party};
-use crate::Time;
+use super::message::{JoinError, Message, Name, ToLeader, ToMember};
+use super::types::{Jump, ParticipantId};
+use crate::base::backoff::Retry;
 use crate::base::member::Peer;
-use crate::{Answer, Error};
+use crate::{Answer, Error, RequestId, Result, Time};
+
+/// The first ceilings are this far ahead: 50 ms of tickets at the highest rate.
+const HEADROOM: u64 = 1 << 20;
+/// Callers wait while a token or a token request is lost, so these are resent early.
+const TOKEN_RETRANSMITS_PER_LEASE: u32 = 100;
+/// Other messages are resent later, since their answers may wait for the voters' disks.
+const CONTROL_RETRANSMITS_PER_LEASE: u32 = 20;
+/// Back-off stops at this multiple of the first interval, which keeps it under half a lease.
+const MAX_BACKOFF: u32 = 8;
 
 /// What the machine tells its host. Rings are named by their index.
 #[derive(Debug)]
 pub(crate) enum Outcome {
-    /// A request has ended. Each ends exactly once, unless it was cancelled.
-    Done(u64, Result<Answer, Error>),
+    /// A request has ended. Each ends exactly once.
+    Done(RequestId, Result<Answer>),
     ViewChanged(usize),
     /// The grant with this fencing number ended without an unlock.
     Lapsed(usize, u64),
@@ -32,18 +41,38 @@ pub(super) struct Context {
     pub lease: Lease,
     pub evicted: bool,
     /// The election's lease, from which all intervals derive.
-    pub period: Duration,
+    pub lease_length: Duration,
+    pub token_retransmit: Duration,
+    pub control_retransmit: Duration,
     /// The least distance between a number and a fresh ceiling over it.
     pub headroom: u64,
     pub outbox: Vec<(Peer, Message)>,
-    /// Messages between this node's member and its own office.
+    /// Messages between this node's member and its own coordinator.
     pub loopback: VecDeque<Message>,
     pub outcomes: VecDeque<Outcome>,
 }
 
 impl Context {
-    pub fn party(&self) -> Party {
-        Party { uuid: self.me.uuid, run: self.run }
+    pub fn new(me: Peer, run: u64, lease_length: Duration) -> Context {
+        Context {
+            now: Time::ZERO,
+            me,
+            run,
+            leader: None,
+            lease: Lease::default(),
+            evicted: false,
+            lease_length,
+            token_retransmit: lease_length / TOKEN_RETRANSMITS_PER_LEASE,
+            control_retransmit: lease_length / CONTROL_RETRANSMITS_PER_LEASE,
+            headroom: HEADROOM,
+            outbox: Vec::new(),
+            loopback: VecDeque::new(),
+            outcomes: VecDeque::new(),
+        }
+    }
+
+    pub fn participant(&self) -> ParticipantId {
+        ParticipantId { uuid: self.me.uuid, run: self.run }
     }
 
     pub fn is_leader(&self, peer: Peer) -> bool {
@@ -58,63 +87,43 @@ impl Context {
         }
     }
 
-    pub fn tell_leader(&mut self, ring: &Name, message: ToLeader) {
+    pub fn send_to_leader(&mut self, ring: &Name, message: ToLeader) {
         if let Some((leader, _)) = self.leader {
-            self.send(leader, Message::Up(ring.clone(), message));
+            self.send(leader, Message::ToLeader(ring.clone(), message));
         }
     }
 
-    pub fn tell(&mut self, member: Peer, ring: &Name, message: ToMember) {
-        self.send(member, Message::Down(ring.clone(), message));
+    pub fn send_to_member(&mut self, member: Peer, ring: &Name, message: ToMember) {
+        self.send(member, Message::ToMember(ring.clone(), message));
     }
 
-    /// How long a token or a want goes unanswered before it is sent again.
-    pub fn quick(&self) -> Duration {
-        self.period / 100
+    pub fn complete(&mut self, id: RequestId, result: Result<Answer>) {
+        self.outcomes.push_back(Outcome::Done(id, result));
     }
-
-    /// The same for the messages of a change of view, which may wait for a disk.
-    pub fn slow(&self) -> Duration {
-        self.period / 20
-    }
-}
-
-/// A timer that doubles its interval at each attempt, up to eight times the first.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Retry {
-    pub at: Time,
-    attempts: u32,
-}
-
-impl Retry {
-    pub const NOW: Retry = Retry { at: Time::ZERO, attempts: 0 };
-    pub const STOPPED: Retry = Retry { at: Time::NEVER, attempts: 0 };
 
     /// If an attempt is due, schedules the next and returns how many came before.
-    pub fn fire(&mut self, now: Time, interval: Duration) -> Option<u32> {
-        let earlier = self.attempts;
-        (self.at <= now).then(|| {
-            self.at = now + interval * (1 << earlier.min(3));
-            self.attempts = earlier.saturating_add(1);
-            earlier
-        })
+    pub fn attempt(&self, retry: &mut Retry, first: Duration) -> Option<u32> {
+        retry.fire(self.now, first, first * MAX_BACKOFF)
     }
 
-    pub fn start_if_stopped(&mut self) {
-        if self.at == Time::NEVER {
-            *self = Retry::NOW;
-        }
+    /// The same for a timer that runs only while `is_needed`.
+    #[inline]
+    pub fn retry_while(&self, is_needed: bool, retry: &mut Retry, first: Duration) -> Option<u32> {
+        retry.set_running(is_needed);
+        is_needed.then(|| self.attempt(retry, first))?
     }
 }
 
-impl From<Refusal> for Error {
-    fn from(refusal: Refusal) -> Error {
-        Error::RingRefused(match refusal {
-            Refusal::NotAdmitted => "the leader did not admit this member",
-            Refusal::Evicted => "the leader evicted this member; it can join again after a restart",
-            Refusal::TooManyMembers => "the ring has as many members as it can hold",
-            Refusal::RecordFull => "the voters' record has no room for this ring",
-            Refusal::Unreadable => {
+impl From<JoinError> for Error {
+    fn from(error: JoinError) -> Error {
+        Error::RingRefused(match error {
+            JoinError::NotAdmitted => "the leader did not admit this member",
+            JoinError::Evicted => {
+                "the leader evicted this member; it can join again after a restart"
+            }
+            JoinError::TooManyMembers => "the ring has as many members as it can hold",
+            JoinError::RecordFull => "the voters' record has no room for this ring",
+            JoinError::Unreadable => {
                 "the leader cannot read the ring's saved state, which a newer release may have written"
             }
         })

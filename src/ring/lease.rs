@@ -1,14 +1,15 @@
 //! One lease per member covers all of its rings, so an idle ring sends nothing.
 //!
-//! An unbroken run of renewals is a *session*. A member that lets its lease run out starts a new
-//! session, and its seats in the old one are void. So a leader that has seen a session run out
-//! knows that its seats will never be used again, whatever is still in the network.
+//! An unbroken run of renewals is a *session*. A member whose lease expires starts a new session,
+//! and drops out of every view that it joined in the old one. So a leader that has seen a session
+//! expire knows that the member will never act in those views again, whatever is still in the
+//! network.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::message::Message;
-use super::types::{Party, Seat};
+use super::types::{ParticipantId, ViewMember};
 use crate::Time;
 use crate::base::member::Peer;
 use crate::base::safety::Rule;
@@ -18,25 +19,18 @@ use crate::limits::MAX_RING_LEASES;
 const RENEWALS_PER_LEASE: u32 = 5;
 
 /// The member's side.
+#[derive(Default)]
 pub(super) struct Lease {
     session: u64,
     /// `None` until the session's first lease.
-    until: Option<Time>,
-    pub ask_at: Time,
+    pub until: Option<Time>,
+    pub renew_at: Time,
 }
 
 impl Lease {
-    pub fn new() -> Lease {
-        Lease { session: 0, until: None, ask_at: Time::ZERO }
-    }
-
     /// The session, once it has begun.
     pub fn session(&self) -> Option<u64> {
         self.until.map(|_| self.session)
-    }
-
-    pub fn until(&self) -> Option<Time> {
-        self.until
     }
 
     #[inline]
@@ -50,12 +44,12 @@ impl Lease {
 
     pub fn end_session(&mut self) {
         let session = self.session + u64::from(Rule::MembershipLastsOneSession.is_on());
-        *self = Lease { session, ..Lease::new() };
+        *self = Lease { session, ..Lease::default() };
     }
 
     pub fn renewal(&mut self, now: Time, retry: Duration) -> Option<Message> {
-        (self.ask_at <= now).then(|| {
-            self.ask_at = now + retry;
+        (self.renew_at <= now).then(|| {
+            self.renew_at = now + retry;
             Message::Renew { session: self.session, asked: now.as_nanos() }
         })
     }
@@ -67,64 +61,61 @@ impl Lease {
         if session != self.session || until <= now || Some(until) <= self.until {
             return false;
         }
-        self.ask_at = from + duration / RENEWALS_PER_LEASE;
+        self.renew_at = from + duration / RENEWALS_PER_LEASE;
         self.until.replace(until).is_none()
     }
 }
 
 /// The leader's side.
-pub(super) struct Lessees {
+pub(super) struct SessionTable {
     /// When every lease from an earlier leader has run out.
-    inherited_until: Time,
-    table: BTreeMap<Party, Lessee>,
+    pub inherited_until: Time,
+    table: BTreeMap<ParticipantId, Session>,
     /// No lease runs out before this.
     pub sweep_at: Time,
 }
 
-pub(super) struct Lessee {
+pub(super) struct Session {
     pub peer: Peer,
     session: u64,
     until: Time,
 }
 
-impl Lessees {
-    pub fn new(inherited_until: Time) -> Lessees {
-        Lessees { inherited_until, table: BTreeMap::new(), sweep_at: inherited_until }
-    }
-
-    pub fn inherited_until(&self) -> Time {
-        self.inherited_until
+impl SessionTable {
+    pub fn new(inherited_until: Time) -> SessionTable {
+        SessionTable { inherited_until, table: BTreeMap::new(), sweep_at: inherited_until }
     }
 
     /// Records a lease, unless the table is full or the session is over.
-    pub fn grant(&mut self, now: Time, seat: Seat, duration: Duration) -> bool {
+    pub fn grant(&mut self, now: Time, member: ViewMember, duration: Duration) -> bool {
         let until = now + with_drift(duration);
-        match self.table.get(&seat.party()) {
-            Some(lessee) if lessee.session > seat.session => return false,
+        match self.table.get(&member.id()) {
+            Some(entry) if entry.session > member.session => return false,
             None if self.table.len() >= MAX_RING_LEASES => return false,
             _ => {}
         }
-        self.table.insert(seat.party(), Lessee { peer: seat.peer, session: seat.session, until });
+        self.table
+            .insert(member.id(), Session { peer: member.peer, session: member.session, until });
         self.sweep_at = self.sweep_at.min(until);
         true
     }
 
-    /// Whether the seat's holder may still believe in its lease.
-    pub fn is_live(&self, now: Time, seat: &Seat) -> bool {
-        match self.table.get(&seat.party()) {
-            // Asking in a later session is the holder's own word that this one is over.
-            Some(lessee) if lessee.session > seat.session => false,
-            Some(lessee) if lessee.session == seat.session && now < lessee.until => true,
+    /// Whether the member may still consider its lease valid.
+    pub fn is_live(&self, now: Time, member: &ViewMember) -> bool {
+        match self.table.get(&member.id()) {
+            // A renewal in a later session proves that the member has ended this one.
+            Some(entry) if entry.session > member.session => false,
+            Some(entry) if entry.session == member.session && now < entry.until => true,
             _ => now < self.inherited_until && Rule::WaitOutInheritedSessions.is_on(),
         }
     }
 
-    pub fn get(&self, party: Party) -> Option<&Lessee> {
-        self.table.get(&party)
+    pub fn get(&self, id: ParticipantId) -> Option<&Session> {
+        self.table.get(&id)
     }
 
     pub fn peers(&self) -> impl Iterator<Item = Peer> {
-        self.table.values().map(|lessee| lessee.peer)
+        self.table.values().map(|entry| entry.peer)
     }
 
     /// Forgets the leases that have run out, and returns whether any has since the last sweep.
@@ -134,8 +125,8 @@ impl Lessees {
         }
         let inherited_ended = (self.sweep_at..=now).contains(&self.inherited_until);
         let before = self.table.len();
-        self.table.retain(|_, lessee| now < lessee.until);
-        let ends = self.table.values().map(|lessee| lessee.until).chain([self.inherited_until]);
+        self.table.retain(|_, entry| now < entry.until);
+        let ends = self.table.values().map(|entry| entry.until).chain([self.inherited_until]);
         self.sweep_at = ends.filter(|&end| now < end).min().unwrap_or(Time::NEVER);
         inherited_ended || self.table.len() < before
     }

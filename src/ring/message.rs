@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::types::{Bytes, Epoch, Hop, Numbers, Place, Stamp, View};
+use super::types::{Bytes, CargoVersion, Epoch, Hop, MemberIndex, Numbers, View};
 use crate::base::member::Peer;
 use crate::limits::{MAX_CARGO, MAX_RING_NUMBER};
 
@@ -33,30 +33,30 @@ pub(crate) enum Message {
     },
     /// The leader cannot read what the rings share, so it gives no lease.
     Unreadable,
-    Up(Name, ToLeader),
-    Down(Name, ToMember),
+    ToLeader(Name, ToLeader),
+    ToMember(Name, ToMember),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum ToLeader {
-    Report(Report),
+    StateReport(StateReport),
     /// Acknowledges a view.
-    Seated(Epoch),
+    ViewAck(Epoch),
     /// Asks for higher ceilings.
-    Raise(Epoch, Numbers),
-    /// Asks that a want be sent to the token's last known holder, or to every member.
-    Find {
-        want: Want,
-        everywhere: bool,
+    RaiseCeilings(Epoch, Numbers),
+    /// Asks that a token request be sent to the token's last known holder, or to every member.
+    RouteRequest {
+        request: TokenRequest,
+        broadcast: bool,
     },
-    /// The token carries this want now.
-    Noted(Want),
+    /// The token carries this request now.
+    RequestQueued(TokenRequest),
     /// Asks that a token be delivered, because the direct link does not answer.
     Relay(Token),
     /// The sender has received this hop.
-    Seen(Hop),
+    TokenAck(Hop),
     /// Asks who has the token.
-    Locate,
+    HolderQuery,
     /// Asks who holds the lock, for the sender's requests up to this id.
     LockQuery(u64),
     /// The answer of the member that has the token, to be passed on.
@@ -69,7 +69,7 @@ pub(crate) enum ToLeader {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum ToMember {
     View(Arc<View>),
-    /// Asks for a report that surrenders this epoch.
+    /// Starts a view change: asks for a report that surrenders this epoch.
     Recall {
         epoch: Epoch,
         with_cargo: bool,
@@ -80,15 +80,15 @@ pub(crate) enum ToMember {
         run: u64,
         serial: u64,
     },
-    Refused(Refusal),
+    Refused(JoinError),
     /// Ceilings that a majority has saved.
     Ceilings(Epoch, Numbers),
     Token(Token),
-    Want(Want),
-    Noted(Want),
+    TokenRequest(TokenRequest),
+    RequestQueued(TokenRequest),
     /// The token has made this hop, so there is no need to send it again.
-    Seen(Hop),
-    Located(Option<Uuid>),
+    TokenAck(Hop),
+    Holder(Option<Uuid>),
     /// Only the member that has the token answers.
     LockQuery(LockQuery),
     /// Who held the lock at some moment after the request with this id was made.
@@ -104,7 +104,7 @@ pub(crate) struct LockQuery {
 
 /// Why the leader keeps a member out of a ring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Refusal {
+pub(crate) enum JoinError {
     NotAdmitted,
     Evicted,
     TooManyMembers,
@@ -112,28 +112,29 @@ pub(crate) enum Refusal {
     Unreadable,
 }
 
-/// All that a member outside any running view knows of a ring. It both surrenders and applies.
+/// A member's state of one ring, sent for a view change. Like Totem's Join message, it both gives
+/// up the old view and asks to be in the next.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Report {
-    /// Orders the reports of one party.
+pub(crate) struct StateReport {
+    /// Orders the reports of one participant.
     pub serial: u64,
     /// The member will never use or pass a token of this epoch or an earlier one.
     pub surrendered: Epoch,
-    /// The session in which it asks for a seat, if it does.
-    pub applying: Option<u64>,
+    /// The session in which it asks to join the next view; `None` if it is leaving.
+    pub joining: Option<u64>,
     pub has_waiters: bool,
     /// The last hop that it made or received itself.
-    pub trail: Option<Hop>,
+    pub last_hop: Option<Hop>,
     pub next: Numbers,
-    pub stamp: Stamp,
+    pub cargo_version: CargoVersion,
     pub cargo: Option<Bytes>,
 }
 
-impl Report {
+impl StateReport {
     /// A leader saves what it is told, so a number out of range would stop the ring for good.
-    pub fn is_sound(&self) -> bool {
-        let Report { surrendered, next, cargo, .. } = self;
-        are_sound(&[surrendered.serial, next.ticket, next.fence], cargo)
+    pub fn is_valid(&self) -> bool {
+        let StateReport { surrendered, next, cargo, .. } = self;
+        are_valid(&[surrendered.serial, next.ticket, next.fence], cargo)
     }
 }
 
@@ -145,34 +146,34 @@ pub(crate) struct Token {
     /// The numbers that the epoch began with.
     pub start: Numbers,
     /// The members that wait for the token, each with the last hop that it held.
-    pub wants: BTreeMap<Place, u64>,
+    pub requests: BTreeMap<MemberIndex, u64>,
     /// The hop at which the cargo last changed.
     pub written: u64,
-    pub stamp: Stamp,
+    pub cargo_version: CargoVersion,
     /// Left out when the receiver has held the token since `written`.
     pub cargo: Option<Bytes>,
 }
 
 impl Token {
-    pub fn is_sound(&self) -> bool {
+    pub fn is_valid(&self) -> bool {
         let Token { hop, next, ceilings, cargo, .. } = self;
-        are_sound(&[hop.number, next.ticket, next.fence, ceilings.ticket, ceilings.fence], cargo)
+        are_valid(&[hop.number, next.ticket, next.fence, ceilings.ticket, ceilings.fence], cargo)
     }
 }
 
-fn are_sound(numbers: &[u64], cargo: &Option<Bytes>) -> bool {
+fn are_valid(numbers: &[u64], cargo: &Option<Bytes>) -> bool {
     numbers.iter().all(|&number| number <= MAX_RING_NUMBER)
         && cargo.as_ref().is_none_or(|cargo| cargo.0.len() <= MAX_CARGO)
 }
 
-/// A member's request for the token. It follows the token's trail until it meets it.
+/// A member's request for the token. It is forwarded along the token's hops to the holder.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct Want {
+pub(crate) struct TokenRequest {
     pub epoch: Epoch,
-    pub member: Place,
+    pub member: MemberIndex,
     /// The last hop that the member held, or 0.
     pub held: u64,
-    /// The hop that led the want to its receiver. It only moves on to later ones.
+    /// The hop along which it was last forwarded. It follows only later ones, so it cannot loop.
     pub via: u64,
     pub forwards_left: u8,
     /// Whether the holder should answer.

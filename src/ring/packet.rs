@@ -11,7 +11,7 @@ use crate::limits::MAX_CARGO;
 use crate::wire::codec;
 
 const VERSION: u8 = 2;
-/// Holds the largest message: a token with full cargo and a want from every member.
+/// Holds the largest message: a token with full cargo and a token request from every member.
 pub(crate) const MAX_PACKET: usize = MAX_CARGO + 15 * 1024;
 
 pub(crate) struct Packet {

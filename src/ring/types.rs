@@ -1,4 +1,4 @@
-//! The values that members, the leader and the saved record all speak of.
+//! The values shared by members, the leader and the saved record.
 
 use std::sync::Arc;
 
@@ -9,54 +9,59 @@ use crate::base::member::Peer;
 pub(super) use crate::base::ring::{Epoch, Jump};
 use crate::limits::MAX_RING_NUMBER;
 
-/// One opening of an election by one process. It never forgets a token that it has seen.
+/// Identifies one opening of an election by one process, which never forgets a token it has seen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Party {
+pub(crate) struct ParticipantId {
     pub uuid: Uuid,
     pub run: u64,
 }
 
-/// A party's place in a view. It is good for one unbroken lease.
+/// A participant as a view lists it. The entry is valid for one session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Seat {
+pub(crate) struct ViewMember {
     pub peer: Peer,
     pub run: u64,
     pub session: u64,
 }
 
-impl Seat {
-    pub fn party(&self) -> Party {
-        Party { uuid: self.peer.uuid, run: self.run }
+impl ViewMember {
+    pub fn id(&self) -> ParticipantId {
+        ParticipantId { uuid: self.peer.uuid, run: self.run }
     }
 }
 
 /// A position in a view.
-pub(crate) type Place = u16;
+pub(crate) type MemberIndex = u16;
 
 /// The members of one epoch, in UUID order.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct View {
     pub epoch: Epoch,
-    pub seats: Vec<Seat>,
-    /// The member that the token is minted for.
-    pub first: Place,
+    pub members: Vec<ViewMember>,
+    /// The member that the token is created for.
+    pub first: MemberIndex,
     /// The latest gap in the tickets.
     pub jump: Option<Jump>,
 }
 
 impl View {
-    pub fn place_of(&self, uuid: Uuid) -> Option<Place> {
-        let place = self.seats.binary_search_by_key(&uuid, |seat| seat.peer.uuid).ok()?;
-        Place::try_from(place).ok()
+    /// The hop from the leader to the first holder.
+    pub fn first_hop(&self) -> Hop {
+        Hop { epoch: self.epoch, number: 1, to: self.first }
     }
 
-    pub fn seat(&self, place: Place) -> Option<&Seat> {
-        self.seats.get(usize::from(place))
+    pub fn index_of(&self, uuid: Uuid) -> Option<MemberIndex> {
+        let index = self.members.binary_search_by_key(&uuid, |member| member.peer.uuid).ok()?;
+        MemberIndex::try_from(index).ok()
     }
 
-    pub fn seat_of(&self, party: Party) -> Option<(Place, &Seat)> {
-        let place = self.place_of(party.uuid)?;
-        self.seat(place).filter(|seat| seat.run == party.run).map(|seat| (place, seat))
+    pub fn member(&self, index: MemberIndex) -> Option<&ViewMember> {
+        self.members.get(usize::from(index))
+    }
+
+    pub fn find(&self, id: ParticipantId) -> Option<(MemberIndex, &ViewMember)> {
+        let index = self.index_of(id.uuid)?;
+        self.member(index).filter(|member| member.run == id.run).map(|member| (index, member))
     }
 }
 
@@ -86,24 +91,24 @@ impl Numbers {
 }
 
 /// One step of a token: its hop number, and the member that it was sent to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Hop {
     pub epoch: Epoch,
     pub number: u64,
-    pub to: Place,
+    pub to: MemberIndex,
 }
 
 /// Orders copies of the cargo by the grant under which they were written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Stamp {
+pub(crate) struct CargoVersion {
     pub fence: u64,
     pub writes: u64,
 }
 
-impl Stamp {
-    /// A new token restamps its cargo, so that what was rolled back stays rolled back.
-    pub fn minted(start: Numbers) -> Stamp {
-        Stamp { fence: start.fence, writes: 0 }
+impl CargoVersion {
+    /// A new token gives its cargo a new version, so that a rolled-back copy can never win again.
+    pub fn initial(start: Numbers) -> CargoVersion {
+        CargoVersion { fence: start.fence, writes: 0 }
     }
 }
 
@@ -125,6 +130,6 @@ impl<'de> Deserialize<'de> for Bytes {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Cargo {
-    pub stamp: Stamp,
+    pub version: CargoVersion,
     pub bytes: Bytes,
 }

@@ -1,9 +1,10 @@
 //! The local callers that wait on one ring. Request ids rise, so their order is first come,
 //! first served.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use crate::Time;
+use crate::base::deadline_map::DeadlineMap;
+use crate::{RequestId, Time};
 
 /// What a caller waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,16 +18,15 @@ pub(crate) enum Request {
     Holder,
     /// The name of the lock's holder.
     LockHolder,
-    /// The leader's word that this member has left.
+    /// The leader's confirmation that this member has left.
     Leave,
 }
 
 #[derive(Default)]
 pub(super) struct Waiters {
-    all: BTreeMap<u64, (Request, Time)>,
+    all: DeadlineMap<RequestId, Request>,
     /// The ids of each kind of request.
-    queues: [BTreeSet<u64>; 6],
-    deadlines: BTreeSet<(Time, u64)>,
+    queues: [BTreeSet<RequestId>; 6],
 }
 
 /// Selects a queue.
@@ -39,6 +39,9 @@ pub(super) enum Kind {
     LockHolder,
     Leave,
 }
+
+pub(super) const NEED_TOKEN: [Kind; 3] = [Kind::Lock, Kind::Turn, Kind::Tickets];
+pub(super) const NEED_REPLY: [Kind; 3] = [Kind::Leave, Kind::Holder, Kind::LockHolder];
 
 impl Request {
     fn kind(self) -> Kind {
@@ -58,24 +61,22 @@ impl Waiters {
         self.all.len()
     }
 
-    pub fn push(&mut self, id: u64, request: Request, deadline: Time) {
-        self.all.insert(id, (request, deadline));
+    pub fn push(&mut self, id: RequestId, request: Request, deadline: Time) {
+        self.all.insert(id, deadline, request);
         self.queues[request.kind() as usize].insert(id);
-        self.deadlines.insert((deadline, id));
     }
 
-    pub fn remove(&mut self, id: u64) -> Option<Request> {
-        let (request, deadline) = self.all.remove(&id)?;
+    pub fn remove(&mut self, id: RequestId) -> Option<Request> {
+        let request = self.all.remove(id)?;
         self.queues[request.kind() as usize].remove(&id);
-        self.deadlines.remove(&(deadline, id));
         Some(request)
     }
 
-    pub fn first(&self, kind: Kind) -> Option<(u64, Request)> {
-        self.queues[kind as usize].first().map(|id| (*id, self.all[id].0))
+    pub fn first(&self, kind: Kind) -> Option<(RequestId, Request)> {
+        self.queues[kind as usize].first().and_then(|&id| Some((id, *self.all.get(id)?)))
     }
 
-    pub fn pop(&mut self, kind: Kind) -> Option<u64> {
+    pub fn pop(&mut self, kind: Kind) -> Option<RequestId> {
         let (id, _) = self.first(kind)?;
         self.remove(id).map(|_| id)
     }
@@ -86,32 +87,31 @@ impl Waiters {
     }
 
     /// The earliest request that needs the token.
-    pub fn first_for_token(&self) -> Option<u64> {
+    pub fn first_for_token(&self) -> Option<RequestId> {
         let first = |kind| self.queues[kind as usize].first().copied();
         [Kind::Lock, Kind::Tickets].into_iter().filter_map(first).min()
     }
 
-    pub fn last_id(&self) -> u64 {
-        self.all.last_key_value().map_or(0, |(id, _)| *id)
+    pub fn last_id(&self) -> RequestId {
+        self.all.iter().next_back().map_or(RequestId(0), |(id, _)| id)
     }
 
     pub fn deadline(&self) -> Time {
-        self.deadlines.first().map_or(Time::NEVER, |(at, _)| *at)
+        self.all.deadline()
     }
 
     /// Makes lock requests of the turns whose pause is over.
     pub fn start_turns(&mut self, now: Time) {
-        let is_due = |id: &&u64| self.all[id].1 <= now;
-        let due: Vec<u64> =
-            self.queues[Kind::Turn as usize].iter().filter(is_due).copied().collect();
+        let is_turn = |id: &RequestId| self.queues[Kind::Turn as usize].contains(id);
+        let due: Vec<RequestId> = self.all.expired(now).filter(is_turn).collect();
         for id in due {
             self.remove(id);
             self.push(id, Request::Lock, Time::NEVER);
         }
     }
 
-    pub fn pop_expired(&mut self, now: Time) -> Option<(u64, Request)> {
-        let &(_, id) = self.deadlines.first().filter(|(at, _)| *at <= now)?;
+    pub fn pop_expired(&mut self, now: Time) -> Option<(RequestId, Request)> {
+        let id = self.all.expired(now).next()?;
         self.remove(id).map(|request| (id, request))
     }
 }

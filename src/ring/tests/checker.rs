@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::member::Member;
 use crate::election::sim::{World, index_of};
-use crate::ring::types::{Hop, Place, Seat};
+use crate::ring::types::{Hop, MemberIndex, ViewMember};
 use crate::{Epoch, Jump};
 
 #[derive(Default)]
@@ -16,9 +16,9 @@ pub struct Checker {
     /// Every grant that may still be valid: the member and the fence.
     grants: Vec<(usize, u64)>,
     /// The seats that may have had the token since the last ticket.
-    bearers: Vec<Seat>,
+    bearers: Vec<ViewMember>,
     /// For each want that the token carries, the hop at which it was first seen.
-    owed: BTreeMap<(Epoch, Place), u64>,
+    owed: BTreeMap<(Epoch, MemberIndex), u64>,
     /// Each member's requests for the token that have not ended.
     pub waiting: BTreeMap<usize, BTreeSet<u64>>,
     /// Those of them that were waiting when the token last came.
@@ -26,7 +26,7 @@ pub struct Checker {
 }
 
 /// Whether the seat's process has crashed or its lease has run out.
-pub fn is_lost(world: &World<Member>, seat: &Seat) -> bool {
+pub fn is_lost(world: &World<Member>, seat: &ViewMember) -> bool {
     let host = &world.hosts[index_of(seat.peer.uuid)];
     host.process.as_ref().is_none_or(|process| {
         process.layer.seat() != *seat
@@ -37,7 +37,7 @@ pub fn is_lost(world: &World<Member>, seat: &Seat) -> bool {
 pub fn holds(world: &World<Member>, member: usize, ring: usize, fence: u64) -> bool {
     let host = &world.hosts[member];
     let rings = host.process.as_ref().map(|process| &process.layer.rings);
-    let rings = rings.filter(|rings| ring < rings.stations.len());
+    let rings = rings.filter(|rings| ring < rings.members.len());
     rings.is_some_and(|rings| rings.held_until(host.clock(world.now), ring, fence).is_some())
 }
 
@@ -62,7 +62,7 @@ impl Checker {
     pub fn issued(
         &mut self,
         world: &World<Member>,
-        by: Seat,
+        by: ViewMember,
         first: u64,
         count: u64,
         jump: Option<Jump>,
@@ -80,7 +80,7 @@ impl Checker {
         self.bearers.push(by);
     }
 
-    pub fn may_have_token(&mut self, seat: Seat) {
+    pub fn may_have_token(&mut self, seat: ViewMember) {
         if !self.bearers.contains(&seat) {
             self.bearers.push(seat);
         }
@@ -91,15 +91,16 @@ impl Checker {
     }
 
     /// One turn of the ring serves every member that wants the token, and all its waiters.
-    pub fn passed(&mut self, member: usize, hop: Hop, wants: &[Place], size: usize) {
+    pub fn passed(&mut self, member: usize, hop: Hop, requests: &[MemberIndex], size: usize) {
         if let (Some(due), Some(waiting)) = (self.due.get(&member), self.waiting.get(&member)) {
             assert!(due.is_disjoint(waiting), "unsafe: the token left {member}'s waiters unserved");
         }
         self.owed.remove(&(hop.epoch, hop.to));
-        for &place in wants {
+        for &place in requests {
             self.owed.entry((hop.epoch, place)).or_insert(hop.number);
         }
-        for (&(_, place), &since) in self.owed.range((hop.epoch, 0)..=(hop.epoch, Place::MAX)) {
+        for (&(_, place), &since) in self.owed.range((hop.epoch, 0)..=(hop.epoch, MemberIndex::MAX))
+        {
             let hops = hop.number.saturating_sub(since) + 1;
             assert!(hops < size as u64, "unsafe: {place} was passed over for {hops} hops");
         }

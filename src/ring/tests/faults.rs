@@ -14,8 +14,8 @@ use super::sim::Sim;
 use crate::Time;
 use crate::base::safety::{self, Rule};
 use crate::election::sim::{Chaos, LEASE, World, first_failure, for_each_seed, uuid_of};
-use crate::ring::types::Seat;
-use crate::ring::{Message, Parting, Request};
+use crate::ring::types::ViewMember;
+use crate::ring::{LeaveMode, Message, Request};
 
 const MILLISECOND: Duration = Duration::from_millis(1);
 
@@ -31,7 +31,7 @@ struct Workload {
     /// The member and ring of each grant, by its time to unlock and its fence.
     unlocks: BTreeMap<(Time, u64, usize), usize>,
     /// Per ring, the last cargo written, and the seats that there were then.
-    written: [(Vec<u8>, Vec<Seat>); 2],
+    written: [(Vec<u8>, Vec<ViewMember>); 2],
 }
 
 impl Workload {
@@ -95,13 +95,13 @@ impl Workload {
             (rng.random_range(0..sim.world.hosts.len()), rng.random_range(0..sim.ring_count));
         let (count, choice, churns) =
             (rng.random_range(1..=3), rng.random_range(0..20), rng.random_bool(self.churn));
-        let Some(is_open) = sim.act(member, |rings, _| rings.stations[ring].handles > 0) else {
+        let Some(is_open) = sim.act(member, |rings, _| rings.members[ring].handles > 0) else {
             return;
         };
         match choice {
             _ if !is_open => drop(sim.act(member, |rings, now| rings.open(now, NAMES[ring]))),
             0 if churns => {
-                self.written.iter_mut().for_each(|(_, seats)| seats.clear());
+                self.written.iter_mut().for_each(|(_, members)| members.clear());
                 if let Some(leader) = sim.world.leader() {
                     sim.world.act(leader, |process, cx| {
                         process.layer.rings.evict(cx.now, &mut process.election, uuid_of(member))
@@ -115,7 +115,8 @@ impl Workload {
             _ if churns => {
                 // The last member to leave may take the cargo with it.
                 self.written[ring].1.clear();
-                let parting = if choice % 2 == 0 { Parting::Patient } else { Parting::Hasty };
+                let parting =
+                    if choice % 2 == 0 { LeaveMode::Graceful } else { LeaveMode::Immediate };
                 sim.act(member, |rings, now| rings.close(now, ring, parting));
             }
             0 => {
@@ -131,10 +132,11 @@ impl Workload {
 
     /// Under the lock, the cargo is what was last written, unless a member was lost since.
     fn use_cargo(&mut self, member: usize, ring: usize, fence: u64) {
-        let (sim, (expected, seats)) = (&mut self.sim, &mut self.written[ring]);
+        let (sim, (expected, members)) = (&mut self.sim, &mut self.written[ring]);
         let mut data = fence.to_be_bytes().to_vec();
         data.resize(*[0, 8, 300].choose(&mut sim.world.rng).unwrap(), 0);
-        let is_intact = !seats.is_empty() && !seats.iter().any(|seat| is_lost(&sim.world, seat));
+        let is_intact =
+            !members.is_empty() && !members.iter().any(|seat| is_lost(&sim.world, seat));
         let read = sim.act(member, |rings, now| {
             rings.held_until(now, ring, fence).map(|_| rings.cargo(ring))
         });
@@ -147,7 +149,7 @@ impl Workload {
             sim.act(member, |rings, now| rings.set_cargo(now, ring, fence, &data).unwrap());
             let running =
                 sim.world.hosts.iter().map(|host| Some(host.process.as_ref()?.layer.seat()));
-            (*expected, *seats) = (data, running.collect::<Option<_>>().unwrap_or_default());
+            (*expected, *members) = (data, running.collect::<Option<_>>().unwrap_or_default());
         }
     }
 

@@ -12,8 +12,8 @@ use crate::base::member::Peer;
 use crate::election::sim::{Layer, index_of};
 use crate::election::{Context, Election, To};
 use crate::ring::message::ToMember;
-use crate::ring::record::{self, Charter};
-use crate::ring::types::{Hop, Place, Seat, View};
+use crate::ring::record::{self, RingRecord};
+use crate::ring::types::{Hop, MemberIndex, View, ViewMember};
 use crate::ring::{Message, Outcome, Rings};
 use crate::{Epoch, Jump};
 
@@ -29,21 +29,21 @@ thread_local! {
 pub enum Sighting {
     Started,
     /// With the member's seat, and the last jump in its view of each ring.
-    Outcome(Outcome, Seat, [Option<Jump>; 2]),
+    Outcome(Outcome, ViewMember, [Option<Jump>; 2]),
     Arrived {
         ring: usize,
     },
     Passed {
         ring: usize,
         hop: Hop,
-        wants: Vec<Place>,
+        requests: Vec<MemberIndex>,
         size: usize,
-        to: Seat,
+        to: ViewMember,
     },
     /// A view was written whose token goes to this seat.
     Minted {
         ring: usize,
-        to: Seat,
+        to: ViewMember,
     },
 }
 
@@ -74,29 +74,30 @@ impl Member {
         count
     }
 
-    pub fn seat(&self) -> Seat {
+    pub fn seat(&self) -> ViewMember {
         let (peer, run) = self.rings.me();
-        Seat { peer, run, session: self.rings.cx.lease.session().unwrap_or(u64::MAX) }
+        ViewMember { peer, run, session: self.rings.cx.lease.session().unwrap_or(u64::MAX) }
     }
 
     fn watch_charter(&mut self, ring: usize, election: &Election) {
-        let entry = self.rings.office.as_ref().and_then(|_| election.read(NAMES[ring]));
+        let entry = self.rings.coordinator.as_ref().and_then(|_| election.read(NAMES[ring]));
         if let Some(entry) = entry.filter(|entry| self.charters[ring] != *entry) {
             self.charters[ring] = entry.to_vec();
-            let Charter { view, .. } = record::load(election, NAMES[ring]).unwrap_or_default();
-            if let Some(&to) = view.seat(view.first) {
+            let RingRecord { view, .. } = record::load(election, NAMES[ring]).unwrap_or_default();
+            if let Some(&to) = view.member(view.first) {
                 self.note(Sighting::Minted { ring, to });
             }
         }
     }
 
     fn watch_arrival(&mut self, ring: usize) {
-        let Some(station) = self.rings.stations.get(ring) else { return };
+        let Some(station) = self.rings.members.get(ring) else { return };
         if let Some(view) = &station.view {
             self.last_views[ring].clone_from(view);
         }
-        let tour = station.tour.as_ref();
-        if let Some(held) = tour.map(|tour| (tour.epoch(), tour.held)).filter(|held| held.1 > 0)
+        let passing = station.passing.as_ref();
+        if let Some(held) =
+            passing.map(|passing| (passing.epoch(), passing.held)).filter(|held| held.1 > 0)
             && std::mem::replace(&mut self.arrived[ring], held) != held
         {
             self.note(Sighting::Arrived { ring });
@@ -104,15 +105,15 @@ impl Member {
     }
 
     fn watch_message(&mut self, message: &Message) -> Option<()> {
-        let Message::Down(name, ToMember::Token(token)) = message else { return None };
+        let Message::ToMember(name, ToMember::Token(token)) = message else { return None };
         let (ring, hop) = (NAMES.iter().position(|known| **name == **known)?, token.hop);
-        let store = &self.rings.stations.get(ring)?.store;
-        let is_own = store.trail == Some(hop) && !store.held_last;
+        let store = &self.rings.members.get(ring)?.local;
+        let is_own = store.last_hop == Some(hop) && !store.held_last;
         if is_own && self.passed[ring] < (hop.epoch, hop.number) {
             self.passed[ring] = (hop.epoch, hop.number);
             let view = &self.last_views[ring];
-            let (wants, size) = (token.wants.keys().copied().collect(), view.seats.len());
-            self.note(Sighting::Passed { ring, hop, wants, size, to: *view.seat(hop.to)? });
+            let (requests, size) = (token.requests.keys().copied().collect(), view.members.len());
+            self.note(Sighting::Passed { ring, hop, requests, size, to: *view.member(hop.to)? });
         }
         None
     }
@@ -153,7 +154,7 @@ impl Layer for Member {
         self.rings.settle(cx.now, election);
         (0..NAMES.len()).for_each(|ring| self.watch_arrival(ring));
         while let Some(outcome) = self.rings.poll() {
-            let jump = |ring: usize| self.rings.stations.get(ring)?.view.as_ref()?.jump;
+            let jump = |ring: usize| self.rings.members.get(ring)?.view.as_ref()?.jump;
             self.note(Sighting::Outcome(outcome, self.seat(), [jump(0), jump(1)]));
         }
         (0..NAMES.len()).for_each(|ring| self.watch_charter(ring, election));

@@ -7,15 +7,18 @@ use crate::Answer;
 use crate::election::sim::{LEASE, for_each_seed, uuid_of};
 use crate::limits::{MAX_CARGO, MAX_RING_NUMBER};
 use crate::ring::message::{ToLeader, ToMember};
-use crate::ring::record::{self, BYLAWS_KEY, Charter};
+use crate::ring::record::{self, RingRecord, SESSION_RECORD_KEY};
 use crate::ring::types::Numbers;
-use crate::ring::{Message, Outcome, Parting, Request};
+use crate::ring::{LeaveMode, Message, Outcome, Request};
 use crate::{Error, Result};
 
 const MOMENT: Duration = Duration::from_millis(30);
 
 fn is_token(message: &Message) -> bool {
-    matches!(message, Message::Down(_, ToMember::Token(_)) | Message::Up(_, ToLeader::Relay(_)))
+    matches!(
+        message,
+        Message::ToMember(_, ToMember::Token(_)) | Message::ToLeader(_, ToLeader::Relay(_))
+    )
 }
 
 impl Sim {
@@ -124,7 +127,7 @@ fn a_release_that_was_meant_for_an_earlier_run_changes_nothing() {
     let (leader, (_, run)) = (sim.member(0).rings.me(), sim.member(3).rings.me());
     let release = |sim: &mut Sim| {
         for serial in 0..10 {
-            let late = Message::Down("a".into(), ToMember::Released { run: !run, serial });
+            let late = Message::ToMember("a".into(), ToMember::Released { run: !run, serial });
             sim.world.act(3, |p, cx| p.layer.rings.handle(cx.now, &mut p.election, leader, late));
         }
     };
@@ -134,7 +137,7 @@ fn a_release_that_was_meant_for_an_earlier_run_changes_nothing() {
     sim.ticket(1);
     assert_fails(sim.try_lock(3, MOMENT), "timed out");
 
-    sim.act(3, |rings, now| rings.close(now, 0, Parting::Patient));
+    sim.act(3, |rings, now| rings.close(now, 0, LeaveMode::Graceful));
     let left = sim.ask(3, 0, Request::Leave, MOMENT);
     release(&mut sim);
     assert_fails(sim.wait(left), "timed out");
@@ -259,7 +262,7 @@ fn a_holder_that_leaves_passes_on_its_numbers_and_its_cargo() {
     let mut sim = Sim::formed(1, 4);
     sim.write_cargo(3, &[7; MAX_CARGO]);
     sim.ticket(3);
-    sim.act(3, |rings, now| rings.close(now, 0, Parting::Patient));
+    sim.act(3, |rings, now| rings.close(now, 0, LeaveMode::Graceful));
     let left = sim.ask(3, 0, Request::Leave, MOMENT);
     assert_eq!(sim.wait(left).unwrap(), Answer::Done);
     sim.world.crash(3);
@@ -312,8 +315,7 @@ fn cargo_travels_only_to_members_whose_copy_is_old() {
     sim.read_cargo(2);
     sim.run_for(MOMENT);
     for member in [1, 2] {
-        sim.member(member).withhold =
-            |message| matches!(message, Message::Down(_, ToMember::Token(t)) if t.cargo.is_some());
+        sim.member(member).withhold = |message| matches!(message, Message::ToMember(_, ToMember::Token(t)) if t.cargo.is_some());
     }
     assert_eq!([1, 2, 1].map(|member| sim.read_cargo(member)), [b"once"; 3]);
 }
@@ -431,7 +433,7 @@ fn join_with_record(key: &str, write: impl FnOnce(&mut crate::election::Election
 
 #[test]
 fn an_entry_from_a_newer_release_is_refused_and_not_restarted_from_zero() {
-    for key in ["a", BYLAWS_KEY] {
+    for key in ["a", SESSION_RECORD_KEY] {
         let mut sim = join_with_record(key, |election, key| _ = election.write(key, vec![2, 0x90]));
         assert_fails(sim.try_lock(2, LEASE), "newer release");
     }
@@ -440,8 +442,8 @@ fn an_entry_from_a_newer_release_is_refused_and_not_restarted_from_zero() {
 #[test]
 fn numbers_end_below_2_to_the_53() {
     let start = Numbers { ticket: MAX_RING_NUMBER - 1, fence: MAX_RING_NUMBER - 1 };
-    let charter = Charter { start, ceilings: start, ..Charter::default() };
-    let mut sim = join_with_record("a", |election, key| _ = record::store(election, key, &charter));
+    let charter = RingRecord { start, ceilings: start, ..RingRecord::default() };
+    let mut sim = join_with_record("a", |election, key| _ = record::save(election, key, &charter));
     assert_eq!((sim.ticket(2), sim.lock(2)), (start.ticket, start.fence));
     sim.unlock(2, 0, start.fence);
     for request in [Request::Lock, Request::Tickets(1)] {

@@ -8,7 +8,7 @@ use super::member::{HEADROOM, Member, NAMES, SIGHTINGS, Sighting};
 use crate::Time;
 use crate::election::sim::{LEASE, World};
 use crate::ring::{Outcome, Request, RingView, Rings};
-use crate::{Answer, Error, Result};
+use crate::{Answer, Error, RequestId, Result};
 
 pub const PATIENCE: Duration = LEASE.saturating_mul(20);
 
@@ -91,7 +91,7 @@ impl Sim {
     pub fn view(&self, member: usize) -> Option<RingView> {
         let host = &self.world.hosts[member];
         let rings = &host.process.as_ref()?.layer.rings;
-        rings.stations.first().and_then(|_| rings.view(host.clock(self.world.now), 0))
+        rings.members.first().and_then(|_| rings.view(host.clock(self.world.now), 0))
     }
 
     pub fn member(&mut self, member: usize) -> &mut Member {
@@ -122,7 +122,7 @@ impl Sim {
                         self.world.act(member, |p, cx| p.layer.rings.open(cx.now, name).unwrap());
                     }
                 }
-                Sighting::Outcome(Outcome::Done(id, result), seat, jumps) => {
+                Sighting::Outcome(Outcome::Done(RequestId(id), result), seat, jumps) => {
                     let (ring, request) = self.pending.remove(&id).expect("a request ends once");
                     if let Some(checker) = self.checkers.get_mut(ring).filter(|_| self.checks) {
                         checker.waiting.entry(member).or_default().remove(&id);
@@ -144,8 +144,8 @@ impl Sim {
                 Sighting::Outcome(outcome, ..) => self.news.push((member, outcome)),
                 _ if !self.checks => {}
                 Sighting::Arrived { ring } => self.checkers[ring].arrived(member),
-                Sighting::Passed { ring, hop, wants, size, to } => {
-                    self.checkers[ring].passed(member, hop, &wants, size);
+                Sighting::Passed { ring, hop, requests, size, to } => {
+                    self.checkers[ring].passed(member, hop, &requests, size);
                     self.checkers[ring].may_have_token(to);
                 }
                 Sighting::Minted { ring, to } => self.checkers[ring].may_have_token(to),
@@ -180,7 +180,9 @@ impl Sim {
     pub fn ask(&mut self, member: usize, ring: usize, request: Request, timeout: Duration) -> u64 {
         self.last_id += 1;
         let id = self.last_id;
-        let queue = |rings: &mut Rings, now| rings.request(now, ring, id, request, now + timeout);
+        let queue = |rings: &mut Rings, now| {
+            rings.request(now, ring, RequestId(id), request, now + timeout)
+        };
         match self.world.act(member, |process, cx| queue(&mut process.layer.rings, cx.now)) {
             Some(Ok(())) => {
                 self.pending.insert(id, (ring, request));
@@ -206,13 +208,13 @@ impl Sim {
     }
 
     pub fn cancel(&mut self, member: usize, ring: usize, id: u64) {
-        self.act(member, |rings, now| rings.cancel(now, ring, id));
+        self.act(member, |rings, now| rings.cancel(now, ring, RequestId(id)));
     }
 
     /// Takes a ticket by the quick path, if that is open.
     pub fn quick_ticket(&mut self, member: usize, ring: usize) -> Option<u64> {
         let (first, seat, jump) = self.world.act(member, |process, cx| {
-            let first = process.layer.rings.quick_tickets(cx.now, ring, 1)?;
+            let first = process.layer.rings.try_tickets(cx.now, ring, 1)?;
             let jump = process.layer.rings.view(cx.now, ring)?.last_jump;
             Some((first, process.layer.seat(), jump))
         })??;

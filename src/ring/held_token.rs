@@ -2,61 +2,50 @@
 
 use std::time::Duration;
 
-use super::context::{Context, Outcome};
+use super::context::Context;
 use super::message::Token;
 use super::types::{Cargo, Hop, Numbers};
 use super::waiters::{Kind, Request, Waiters};
-use crate::Time;
 use crate::base::safety::Rule;
 use crate::limits::MAX_RING_NUMBER;
-use crate::{Answer, Error};
+use crate::{Answer, Error, RequestId, Time};
 
 /// How long a member that takes tickets in a loop keeps a token that others want.
-const SLICE: Duration = Duration::from_millis(1);
+const TIME_SLICE: Duration = Duration::from_millis(1);
 /// The most that a ceiling is raised beyond need, and so about the largest gap after a loss.
 const MAX_HEADROOM: u64 = 1 << 30;
 
 /// What a member keeps of a ring from one view to the next.
-pub(super) struct Store {
+#[derive(Default)]
+pub(super) struct LocalState {
     /// The highest numbers seen. They are the token's own while it is here.
     pub next: Numbers,
     pub cargo: Cargo,
     /// The last hop that this member made or received.
-    pub trail: Option<Hop>,
+    pub last_hop: Option<Hop>,
     /// Whether that hop was to this member.
     pub held_last: bool,
     /// The fencing number of the local caller that has the lock.
     pub grant: Option<u64>,
     /// The request that was last granted the lock.
-    pub granted_to: u64,
+    pub granted_to: Option<RequestId>,
     pub waiters: Waiters,
     last_ticket_at: Option<Time>,
-    /// Whether the latest ticket request came hard on the heels of the ticket before.
+    /// Whether tickets are taken in a loop: the latest request came within a time slice of the
+    /// last.
     streaming: bool,
     unlocked_at: Option<Time>,
     /// The same for the latest request for the lock, and the unlock before.
     relocking: bool,
 }
 
-impl Store {
-    pub fn new() -> Store {
-        Store {
-            next: Numbers::FIRST,
-            cargo: Cargo::default(),
-            trail: None,
-            held_last: false,
-            grant: None,
-            granted_to: 0,
-            waiters: Waiters::default(),
-            last_ticket_at: None,
-            streaming: false,
-            unlocked_at: None,
-            relocking: false,
-        }
+impl LocalState {
+    pub fn new() -> LocalState {
+        LocalState { next: Numbers::FIRST, ..LocalState::default() }
     }
 
-    pub fn enqueue(&mut self, now: Time, id: u64, request: Request, deadline: Time) {
-        let follows = |last: Option<Time>| last.is_some_and(|last| now - last < SLICE);
+    pub fn enqueue(&mut self, now: Time, id: RequestId, request: Request, deadline: Time) {
+        let follows = |last: Option<Time>| last.is_some_and(|last| now - last < TIME_SLICE);
         match request {
             Request::Tickets(_) => self.streaming = follows(self.last_ticket_at),
             Request::Lock => self.relocking = follows(self.unlocked_at),
@@ -70,7 +59,7 @@ impl Store {
     }
 
     /// Whether a token that leaves now should come back. A member that locks in a loop is about to
-    /// ask again, and its want would cost as much as the hop.
+    /// ask again, and its token request would cost as much as the hop.
     pub fn wants_token_back(&self, now: Time) -> bool {
         self.waiters.first_for_token().is_some()
             || (self.relocking && self.unlocked_at == Some(now))
@@ -84,69 +73,72 @@ impl Store {
     }
 }
 
-/// The token, during one visit.
-pub(super) struct Visit {
-    /// Its numbers and cargo are in the [`Store`] meanwhile.
+/// The token, from its arrival until it is passed on.
+pub(super) struct HeldToken {
+    /// Its numbers and cargo are in the [`LocalState`] meanwhile.
     pub token: Token,
-    /// Requests up to this id are served in this visit. Later ones wait for the other members.
-    admitted: u64,
+    /// Requests up to this id are served before the token leaves. Later ones wait for the other
+    /// members.
+    serve_up_to: RequestId,
     stay_until: Time,
-    /// Tickets up to here need no request for a higher ceiling, beyond any that was made.
-    low_water: u64,
+    /// The fast path issues tickets up to here. Beyond it, the ceiling may need raising.
+    fast_path_limit: u64,
 }
 
-impl Visit {
-    pub fn begin(now: Time, store: &Store, token: Token) -> Visit {
-        let streams = store.streaming && store.waiters.has(Kind::Tickets);
-        let stay_until = if streams { now + SLICE } else { Time::ZERO };
-        Visit { token, admitted: store.waiters.last_id(), stay_until, low_water: 0 }
+impl HeldToken {
+    pub fn begin(now: Time, local: &LocalState, token: Token) -> HeldToken {
+        let streams = local.streaming && local.waiters.has(Kind::Tickets);
+        let stay_until = if streams { now + TIME_SLICE } else { Time::ZERO };
+        HeldToken { token, serve_up_to: local.waiters.last_id(), stay_until, fast_path_limit: 0 }
     }
 
     /// Issues tickets when doing so calls for no message and no timer.
     #[inline]
-    pub fn quick_tickets(&self, now: Time, store: &mut Store, count: u64) -> Option<u64> {
-        let may_stay = self.token.wants.is_empty() || now < self.stay_until;
-        let fits = store.next.ticket + count <= self.low_water;
-        (may_stay && fits && !store.waiters.has(Kind::Tickets))
-            .then(|| store.issue_tickets(now, count))
+    pub fn try_tickets(&self, now: Time, local: &mut LocalState, count: u64) -> Option<u64> {
+        let may_stay = self.token.requests.is_empty() || now < self.stay_until;
+        let fits = local.next.ticket + count <= self.fast_path_limit;
+        (may_stay && fits && !local.waiters.has(Kind::Tickets))
+            .then(|| local.issue_tickets(now, count))
     }
 
     /// Serves the waiters that can be served. Returns the ceilings to ask for, if these run low.
     pub fn serve(
         &mut self,
         cx: &mut Context,
-        store: &mut Store,
+        local: &mut LocalState,
         may_lock: bool,
     ) -> Option<Numbers> {
-        if self.token.wants.is_empty() {
-            self.admitted = self.admitted.max(store.waiters.last_id());
+        if self.token.requests.is_empty() {
+            self.serve_up_to = self.serve_up_to.max(local.waiters.last_id());
         }
         let mut need = Numbers::default();
-        while let Some((id, Request::Tickets(count))) = store.waiters.first(Kind::Tickets) {
-            let Some(room) = room(store.next.ticket + count, self.token.ceilings.ticket) else {
+        while let Some((id, Request::Tickets(count))) = local.waiters.first(Kind::Tickets) {
+            let Some(room) = room(local.next.ticket + count, self.token.ceilings.ticket) else {
                 need.ticket = count;
                 break;
             };
-            let first = room.map(|()| store.issue_tickets(cx.now, count));
-            finish(cx, store, id, first.map(Answer::Tickets));
+            let first = room.map(|()| local.issue_tickets(cx.now, count));
+            local.waiters.remove(id);
+            cx.complete(id, first.map(Answer::Tickets));
         }
         while may_lock
-            && store.grant.is_none()
-            && let Some((id, _)) = store.waiters.first(Kind::Lock)
-            && id <= self.admitted
-            && let Some(room) = room(store.next.fence + 1, self.token.ceilings.fence)
+            && local.grant.is_none()
+            && let Some((id, _)) = local.waiters.first(Kind::Lock)
+            && id <= self.serve_up_to
+            && let Some(room) = room(local.next.fence + 1, self.token.ceilings.fence)
         {
             let fence = room.map(|()| {
-                (store.next.fence, store.granted_to) = (store.next.fence + 1, id);
-                *store.grant.insert(store.next.fence - 1)
+                (local.next.fence, local.granted_to) = (local.next.fence + 1, Some(id));
+                *local.grant.insert(local.next.fence - 1)
             });
-            finish(cx, store, id, fence.map(Answer::Fence));
+            local.waiters.remove(id);
+            cx.complete(id, fence.map(Answer::Fence));
         }
-        self.shortfall(cx.headroom, store.next.plus(need))
+        self.ceilings_needed(cx.headroom, local.next.plus(need))
     }
 
     /// Headroom grows with use, so that a busy ring seldom writes and a quiet one jumps little.
-    fn shortfall(&mut self, least: u64, next: Numbers) -> Option<Numbers> {
+    fn ceilings_needed(&mut self, least: u64, next: Numbers) -> Option<Numbers> {
         let Token { start, ceilings, .. } = self.token;
         let room = |next: u64, start| next.saturating_sub(start).clamp(least, MAX_HEADROOM);
         let full = Numbers {
@@ -155,15 +147,16 @@ impl Visit {
         };
         let half = Numbers { ticket: full.ticket / 2, fence: full.fence / 2 };
         let is_short = !ceilings.covers(next.plus(half));
-        self.low_water = ceilings.ticket.saturating_sub(if is_short { 0 } else { half.ticket });
+        self.fast_path_limit =
+            ceilings.ticket.saturating_sub(if is_short { 0 } else { half.ticket });
         is_short.then(|| next.plus(full))
     }
 
     /// When the token should go to the next member, as things stand.
-    pub fn leave_at(&self, store: &Store) -> Time {
-        let is_owed = store.waiters.first_for_token().is_some_and(|id| id <= self.admitted);
-        let is_locked = store.grant.is_some() && Rule::KeepTokenUnderLock.is_on();
-        let stays = self.token.wants.is_empty() || is_locked || is_owed;
+    pub fn leave_at(&self, local: &LocalState) -> Time {
+        let is_owed = local.waiters.first_for_token().is_some_and(|id| id <= self.serve_up_to);
+        let is_locked = local.grant.is_some() && Rule::KeepTokenUnderLock.is_on();
+        let stays = self.token.requests.is_empty() || is_locked || is_owed;
         if stays { Time::NEVER } else { self.stay_until }
     }
 }
@@ -175,9 +168,4 @@ fn room(end: u64, ceiling: u64) -> Option<Result<(), Error>> {
         return Some(Err(Error::Full { what: "the ring's range of numbers", limit }));
     }
     (end <= ceiling || !Rule::StayBelowCeilings.is_on()).then_some(Ok(()))
-}
-
-fn finish(cx: &mut Context, store: &mut Store, id: u64, answer: Result<Answer, Error>) {
-    store.waiters.remove(id);
-    cx.outcomes.push_back(Outcome::Done(id, answer));
 }
