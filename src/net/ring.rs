@@ -10,7 +10,7 @@ use uuid::Uuid;
 use super::driver::Shared;
 use super::{Election, LockGuard};
 use crate::node::Machine;
-use crate::ring::{Parting, Request};
+use crate::ring::{LeaveMode, Request};
 use crate::{Answer, Error, RequestId, Result, RingId, RingView};
 
 /// One member's part in a ring: a lock, a sequence of tickets and some cargo, shared by the ring's
@@ -180,14 +180,14 @@ impl Ring {
     /// Closes this handle. With the ring's last handle the member unlocks, fails the calls that
     /// wait, and leaves in the background.
     pub fn close(&self) {
-        self.part(Parting::Hasty);
+        self.part(LeaveMode::Immediate);
     }
 
-    fn part(&self, parting: Parting) {
+    fn part(&self, mode: LeaveMode) {
         if !self.is_closed.swap(true, Ordering::Relaxed) {
             // Even in a forked child, whose node may yet take over.
             let mut state = self.node.enter();
-            state.machine.part_from_ring(self.id, parting);
+            state.machine.part_from_ring(self.id, mode);
             _ = self.node.change(&mut state, |_| Ok(()));
         }
     }
@@ -195,13 +195,13 @@ impl Ring {
     /// Closes, and waits until the leader has this member's numbers and cargo. Then the process can
     /// exit and leave no gap. The handle is closed even if the wait fails.
     pub fn leave(&self, timeout: Duration) -> Result<()> {
-        self.part(Parting::Patient);
+        self.part(LeaveMode::Graceful);
         self.wait(Request::Leave, timeout).map(drop)
     }
 
     /// [`Ring::leave`] without the wait.
     pub fn start_leave(&self, timeout: Duration) -> Result<RequestId> {
-        self.part(Parting::Patient);
+        self.part(LeaveMode::Graceful);
         self.node.command(|machine| self.ask(machine, Request::Leave, timeout))
     }
 

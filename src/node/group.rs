@@ -22,7 +22,7 @@ use crate::ring::{Outcome, Rings, packet};
 use crate::swim::{Swim, Table};
 use crate::transport::Io;
 use crate::wire::trailer::Channel;
-use crate::{Answer, Error, Event, Leader, Member, RequestId, RingEvent, RingId, Status, Time};
+use crate::{Answer, Error, Event, Leader, Member, RingEvent, RingId, Status, Time};
 
 pub(super) const ELECTION: Channel = Channel(4);
 pub(super) const RING: Channel = Channel(5);
@@ -205,7 +205,7 @@ impl Group {
         while let Some(outcome) = rings.poll() {
             let (index, news) = match outcome {
                 Outcome::Done(request, result) => {
-                    io.events.requests.complete(RequestId(request), result);
+                    io.events.requests.complete(request, result);
                     continue;
                 }
                 Outcome::Applicant(peer) => {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::{ElectionId, Machine, RingId};
-use crate::ring::{Parting, Request, Rings};
+use crate::ring::{LeaveMode, Request, Rings};
 use crate::{RequestId, Result, RingView};
 
 impl Machine {
@@ -22,12 +22,12 @@ impl Machine {
 
     /// Undoes one [`Machine::open_ring`]. The last one leaves the ring.
     pub fn close_ring(&mut self, ring: RingId) {
-        self.part_from_ring(ring, Parting::Hasty);
+        self.part_from_ring(ring, LeaveMode::Immediate);
     }
 
-    pub(crate) fn part_from_ring(&mut self, ring: RingId, parting: Parting) {
+    pub(crate) fn part_from_ring(&mut self, ring: RingId, mode: LeaveMode) {
         if let Ok(rings) = self.groups.rings_mut(ring) {
-            rings.close(self.io.now, ring.index(), parting);
+            rings.close(self.io.now, ring.index(), mode);
         }
     }
 
@@ -40,7 +40,7 @@ impl Machine {
     ) -> Result<RequestId> {
         let (rings, io) = (self.groups.rings_mut(ring)?, &mut self.io);
         let id = io.events.requests.begin()?;
-        let queued = rings.request(io.now, ring.index(), id.0, request, io.now + timeout);
+        let queued = rings.request(io.now, ring.index(), id, request, io.now + timeout);
         queued.inspect_err(|_| io.events.requests.forget(id))?;
         self.groups.get_mut(ring.election())?.flush_rings(
             &mut self.io,
@@ -50,12 +50,12 @@ impl Machine {
         Ok(id)
     }
 
-    /// Asks for the lock. The answer's number is the fence.
+    /// Asks for the lock. It yields a fence.
     pub fn start_lock(&mut self, ring: RingId, timeout: Duration) -> Result<RequestId> {
         self.ask_ring(ring, Request::Lock, timeout)
     }
 
-    /// Asks for `count` tickets. The answer's number is the first.
+    /// Asks for `count` tickets. It yields the first.
     pub fn start_ticket(
         &mut self,
         ring: RingId,
@@ -65,7 +65,7 @@ impl Machine {
         self.ask_ring(ring, Request::Tickets(count), timeout)
     }
 
-    /// Asks the leader who has a ring's token. The answer's data is a UUID, or empty.
+    /// Asks the leader who has a ring's token.
     pub fn start_holder(
         &mut self,
         election: ElectionId,
@@ -76,7 +76,7 @@ impl Machine {
         self.ask_ring(ring, Request::Holder, timeout)
     }
 
-    /// Asks who holds a ring's lock. The answer's data is a UUID, or empty.
+    /// Asks who holds a ring's lock.
     pub fn start_lock_holder(
         &mut self,
         election: ElectionId,
@@ -90,12 +90,12 @@ impl Machine {
     /// Issues tickets if that leaves nothing to send and moves no deadline.
     #[inline]
     pub(crate) fn quick_ticket(&mut self, ring: RingId, count: u64) -> Option<u64> {
-        self.groups.rings_mut(ring).ok()?.quick_tickets(self.io.now, ring.index(), count)
+        self.groups.rings_mut(ring).ok()?.try_tickets(self.io.now, ring.index(), count)
     }
 
     /// Ends a request that waits, or unlocks if it was granted the lock.
     pub fn cancel_ring_request(&mut self, ring: RingId, request: RequestId) -> Result<()> {
-        self.groups.rings_mut(ring).map(|rings| rings.cancel(self.io.now, ring.index(), request.0))
+        self.groups.rings_mut(ring).map(|rings| rings.cancel(self.io.now, ring.index(), request))
     }
 
     /// Ends a grant.
@@ -109,7 +109,7 @@ impl Machine {
         Some(until - self.io.now)
     }
 
-    /// The cargo at the token's last visit.
+    /// The cargo as of the last time that the token was here.
     pub fn cargo(&self, ring: RingId) -> Result<Arc<[u8]>> {
         Ok(self.groups.rings(ring)?.cargo(ring.index()))
     }
@@ -119,7 +119,7 @@ impl Machine {
         self.groups.rings_mut(ring)?.set_cargo(self.io.now, ring.index(), fence, data)
     }
 
-    /// The ring's members, if this one has a seat.
+    /// The ring's members, if this one is in its view.
     pub fn ring_view(&self, ring: RingId) -> Option<RingView> {
         self.groups.rings(ring).ok()?.view(self.io.now, ring.index())
     }

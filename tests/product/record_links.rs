@@ -30,6 +30,8 @@ fn lead(dir: &TempDir) -> u64 {
 fn volume_with_record() -> TempDir {
     let volume = tempdir().unwrap();
     lead(&volume);
+    // Opening it again waits for any save that is still running.
+    open(volume.path()).unwrap();
     volume
 }
 
