@@ -35,15 +35,16 @@
 //!
 //! The manual is in the repository's `docs` directory; `guarantees.md` there says what holds when.
 
+mod api;
 mod base;
 mod calls;
 mod crypto;
+mod driver;
 mod election;
 mod ffi;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod link;
-mod net;
 pub mod node;
 mod pastry;
 mod ring;
@@ -52,6 +53,7 @@ mod swim;
 mod transport;
 pub mod wire;
 
+pub use api::{Election, Inbox, LockGuard, Node, Ring, Router, Started};
 pub use base::address::{Endpoint, parse_uri};
 pub use base::call::{Call, CallId, Service};
 pub use base::error::{Error, Result};
@@ -65,8 +67,9 @@ pub use base::ring::{Epoch, Jump, RingEvent, RingId};
 pub use base::stats::{Stat, Stats};
 pub use base::time::Time;
 pub use crypto::{Algo, Codec, Keyring, Mode};
+pub use driver::node::Driver;
+pub use driver::node_id::NodeId;
 pub use election::{Algorithm, ElectionOptions, Voters};
-pub use net::{Driver, Election, Inbox, LockGuard, Node, NodeId, Ring, Router, Started};
 pub use node::{Config, ElectionStatus, GcMode};
 pub use pastry::{Id, IdRange, Moves, Ownership};
 pub use ring::RingView;

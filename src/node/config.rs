@@ -6,7 +6,8 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use crate::limits::{MAX_CLUSTER_NAME, MAX_PACKET_SIZE, MAX_SEEDS, MIN_PACKET_SIZE};
-use crate::{Endpoint, Error, Keyring, Result};
+use crate::swim::Timing;
+use crate::{Endpoint, Error, Keyring, Kind, Result};
 
 /// Whether dead members are dropped from the table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +36,8 @@ pub enum GcMode {
 pub struct Config {
     pub(crate) uuid: Option<Uuid>,
     pub(crate) uri: Option<SocketAddrV4>,
-    pub(crate) advertise_uri: Option<Endpoint>,
+    /// `Some(None)` goes back to the bound address.
+    pub(crate) advertise_uri: Option<Option<Endpoint>>,
     pub(crate) generation: Option<u64>,
     pub(crate) heartbeat_rate: Option<Duration>,
     /// `Some(None)` goes back to the default.
@@ -56,6 +58,30 @@ impl Config {
         Config::default()
     }
 
+    /// Gives each option that is not set its default, so that a running node ends up as if it had
+    /// started with this config. Its `uuid`, `uri`, `overlay` and codec stay unless they are set.
+    pub fn with_defaults(mut self) -> Config {
+        self.advertise_uri.get_or_insert(None);
+        self.heartbeat_rate.get_or_insert(Config::default_heartbeat_rate());
+        self.ack_timeout.get_or_insert(None);
+        self.gc_mode.get_or_insert(GcMode::On);
+        self.seeds.get_or_insert_default();
+        self.cluster.get_or_insert_default();
+        self.max_packet_size.get_or_insert(MAX_PACKET_SIZE);
+        self.stall_limit.get_or_insert(Duration::MAX);
+        self
+    }
+
+    /// The [`heartbeat_rate`](Self::heartbeat_rate) of a node that is given none.
+    pub fn default_heartbeat_rate() -> Duration {
+        Timing::default().heartbeat
+    }
+
+    /// The [`ack_timeout`](Self::ack_timeout) that such a node applies to members of this kind.
+    pub fn default_ack_timeout(kind: Kind) -> Duration {
+        Timing::default().ack_timeout(kind)
+    }
+
     /// The node's identity. The nil UUID counts as not given.
     pub fn uuid(self, uuid: Uuid) -> Config {
         Config { uuid: Some(uuid).filter(|uuid| !uuid.is_nil()), ..self }
@@ -69,7 +95,7 @@ impl Config {
     /// The address that peers use, where it is not the bound one. A name is looked up once, by the
     /// call that takes this config.
     pub fn advertise_uri(self, uri: Endpoint) -> Config {
-        Config { advertise_uri: Some(uri), ..self }
+        Config { advertise_uri: Some(Some(uri)), ..self }
     }
 
     /// The generation of a new node. The default is the microseconds since the epoch.

@@ -9,9 +9,8 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 
 use socket2::{Domain, Socket, Type};
 
-use super::driver::State;
-use super::phase::Phase;
 use crate::base::event_queue::Topic;
+use crate::node::Machine;
 use crate::{Config, Endpoint, Error, Result};
 
 /// What Debian gives the host's own name. A host that looks names up itself passes it as a number.
@@ -69,19 +68,18 @@ pub(super) fn own_addr(advertised: Option<Advertised>, bound: SocketAddrV4) -> S
     }
 }
 
-impl State {
+impl Advertised {
     /// Moves the node off its loopback address if the outbox holds a datagram for another host.
     #[inline]
-    pub fn leave_loopback(&mut self) {
-        if let Some(Advertised::ThisHost { loopback, route_source: None }) = self.advertised
-            && matches!(&self.phase, Phase::Open(ports) if ports.bound.ip().is_unspecified())
+    pub fn leave_loopback(&mut self, bound: SocketAddrV4, machine: &mut Machine) {
+        if let Advertised::ThisHost { loopback, route_source: None } = *self
+            && bound.ip().is_unspecified()
         {
-            self.advertise_route_source(loopback);
+            self.advertise_route_source(loopback, machine);
         }
     }
 
-    fn advertise_route_source(&mut self, loopback: SocketAddrV4) {
-        let machine = &mut self.machine;
+    fn advertise_route_source(&mut self, loopback: SocketAddrV4, machine: &mut Machine) {
         let destinations = machine.io.transport.outbox.iter().map(|(to, _)| to);
         let remote: Vec<_> = destinations.filter(|to| !to.ip().is_loopback()).collect();
         let source = |&to| route_source(Ipv4Addr::UNSPECIFIED, to).ok();
@@ -91,7 +89,7 @@ impl State {
         machine.io.transport.outbox.clear();
         machine.configure(&Config::new(), addr).expect("no option changes");
         remote.into_iter().for_each(|to| _ = machine.probe_member(to));
-        self.advertised = Some(Advertised::ThisHost { loopback, route_source: Some(ip) });
+        *self = Advertised::ThisHost { loopback, route_source: Some(ip) };
         let line = format_args!(
             "advertise_uri is {loopback} here, which other hosts cannot reach, so this node \
              advertises {addr}"
@@ -110,11 +108,11 @@ fn route_source(bound: Ipv4Addr, to: SocketAddrV4) -> io::Result<Ipv4Addr> {
 }
 
 /// The kernel lets nothing from a loopback address leave the host, and says only EINVAL.
-fn is_confined(bound: SocketAddrV4, error: &io::Error) -> bool {
+fn is_loopback_error(bound: SocketAddrV4, error: &io::Error) -> bool {
     bound.ip().is_loopback() && error.kind() == ErrorKind::InvalidInput
 }
 
-fn confinement(bound: SocketAddrV4) -> String {
+fn loopback_advice(bound: SocketAddrV4) -> String {
     format!(
         "this node is bound to the loopback address {}, which reaches no other host; bind it to \
          an address on their network",
@@ -124,14 +122,15 @@ fn confinement(bound: SocketAddrV4) -> String {
 
 /// The cause of a failed send, in words that say what to do.
 pub(super) fn explain(bound: SocketAddrV4, error: &io::Error) -> String {
-    if is_confined(bound, error) { confinement(bound) } else { error.to_string() }
+    if is_loopback_error(bound, error) { loopback_advice(bound) } else { error.to_string() }
 }
 
 /// Why `seed` is out of reach, if a loopback bind is the cause. This host's own addresses are not.
-pub(super) fn explain_seed(bound: SocketAddrV4, seed: SocketAddrV4) -> Option<String> {
+pub(crate) fn explain_seed(bound: SocketAddrV4, seed: SocketAddrV4) -> Option<String> {
     let is_suspect = bound.ip().is_loopback() && !seed.ip().is_loopback();
     let error = is_suspect.then(|| route_source(*bound.ip(), seed))?.err()?;
-    is_confined(bound, &error).then(|| format!("cannot reach seed {seed}: {}", confinement(bound)))
+    is_loopback_error(bound, &error)
+        .then(|| format!("cannot reach seed {seed}: {}", loopback_advice(bound)))
 }
 
 /// Refuses a list of seeds of which none can ever be reached.
@@ -142,4 +141,10 @@ pub(super) fn check_seeds(bound: SocketAddrV4, config: &Config) -> Result<()> {
     };
     let faults: Option<Vec<_>> = config.seeds.iter().flatten().map(fault).collect();
     faults.into_iter().flatten().next().map_or(Ok(()), |fault| Err(Error::invalid(fault)))
+}
+
+pub(super) fn check_advertisable(addr: SocketAddrV4) -> Result<()> {
+    // The first words are Tarantool's, which programs may match.
+    let refusal = || Error::invalid("INADDR_ANY is not supported without advertise_uri");
+    (!addr.ip().is_unspecified()).then_some(()).ok_or_else(refusal)
 }

@@ -1,30 +1,43 @@
 //! The sockets of one node, and the addresses that go with them.
 
+use std::io;
 use std::net::{Ipv4Addr, SocketAddrV4};
 
 use if_addrs::{IfAddr, Ifv4Addr};
 
-use super::socket::Socket;
+use super::socket::{Sharing, Socket};
 use crate::{Error, Result};
 
-pub(super) struct Ports {
-    pub main: Socket,
+pub(crate) struct Binding {
+    pub(super) main: Socket,
     /// A socket bound to one address does not hear its subnet's broadcasts, so this one does.
     broadcast: Option<Socket>,
     pub bound: SocketAddrV4,
 }
 
-impl Ports {
-    pub fn bind(addr: SocketAddrV4) -> Result<Ports> {
-        let failure = || Error::system(format!("bind to {addr}"));
-        let main = Socket::bind(addr, false).map_err(failure())?;
-        let bound = main.local_addr().map_err(failure())?;
-        let listen = |ip| Socket::bind(SocketAddrV4::new(ip, bound.port()), true);
-        let broadcast = subnet_broadcast(*addr.ip()).map(listen).transpose().map_err(failure())?;
-        Ok(Ports { main, broadcast, bound })
+impl Binding {
+    pub fn bind(addr: SocketAddrV4) -> Result<Binding> {
+        Binding::open(addr, false).map_err(Error::system(format!("bind to {addr}")))
     }
 
-    pub fn sockets(&self) -> impl Iterator<Item = &Socket> {
+    /// Binds `addr` while these sockets stay open, so that a failure leaves the node where it was.
+    /// 0.0.0.0 conflicts with every address on its port, unless both sockets allow reuse.
+    pub fn rebind(&self, addr: SocketAddrV4) -> Result<Binding> {
+        let has_wildcard = addr.ip().is_unspecified() || self.bound.ip().is_unspecified();
+        let overlaps = has_wildcard && addr.port() == self.bound.port();
+        let new = self.main.set_shared(overlaps).and_then(|()| Binding::open(addr, overlaps));
+        self.main.set_shared(false).and(new).map_err(Error::system(format!("bind to {addr}")))
+    }
+
+    fn open(addr: SocketAddrV4, overlaps: bool) -> io::Result<Binding> {
+        let main = Socket::bind(addr, if overlaps { Sharing::DuringBind } else { Sharing::Never })?;
+        let bound = main.local_addr()?;
+        let listen = |ip| Socket::bind(SocketAddrV4::new(ip, bound.port()), Sharing::Broadcast);
+        let broadcast = subnet_broadcast(*addr.ip()).map(listen).transpose()?;
+        Ok(Binding { main, broadcast, bound })
+    }
+
+    pub(super) fn sockets(&self) -> impl Iterator<Item = &Socket> {
         [&self.main].into_iter().chain(&self.broadcast)
     }
 }
@@ -39,7 +52,7 @@ fn subnet_broadcast(own: Ipv4Addr) -> Option<Ipv4Addr> {
 }
 
 /// As in Tarantool: each interface's broadcast address, or its own where it has none.
-pub(super) fn broadcast_addresses(bound: Ipv4Addr) -> Result<Vec<Ipv4Addr>> {
+pub(crate) fn broadcast_addresses(bound: Ipv4Addr) -> Result<Vec<Ipv4Addr>> {
     // The kernel lets nothing from a loopback address leave the machine.
     let is_usable = |interface: &Ifv4Addr| interface.ip.is_loopback() || !bound.is_loopback();
     let usable = interfaces()?.into_iter().filter(is_usable);

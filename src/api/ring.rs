@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::driver::Shared;
-use super::{Election, LockGuard};
+use super::Election;
+use crate::driver::handle::Handle;
 use crate::node::Machine;
 use crate::ring::{LeaveMode, Request};
 use crate::{Answer, Error, RequestId, Result, RingId, RingView};
@@ -38,7 +38,7 @@ use crate::{Answer, Error, RequestId, Result, RingId, RingView};
 /// # Ok::<(), swimring::Error>(())
 /// ```
 pub struct Ring {
-    node: Arc<Shared>,
+    pub(super) node: Handle,
     id: RingId,
     is_closed: AtomicBool,
 }
@@ -54,7 +54,7 @@ pub enum Started {
 }
 
 impl Election {
-    /// Joins a ring, without waiting for a seat. Handles with one name share one membership.
+    /// Joins a ring, without waiting to be admitted. Handles with one name share one membership.
     pub fn ring(&self, name: &str) -> Result<Ring> {
         let id = self.node.command(|machine| machine.open_ring(self.id, name))?;
         Ok(Ring { node: self.node.clone(), id, is_closed: AtomicBool::new(false) })
@@ -110,15 +110,10 @@ impl Ring {
         self.id
     }
 
-    /// Waits for the lock. A call that times out has taken no fencing number.
-    pub fn lock(&self, timeout: Duration) -> Result<LockGuard<'_>> {
-        Ok(LockGuard::new(self, number(self.wait(Request::Lock, timeout)?)))
-    }
-
     /// Takes `count` tickets in a row, and returns the first. A call that times out has taken none.
     #[inline]
     pub fn ticket(&self, count: u64, timeout: Duration) -> Result<u64> {
-        let wait = || Ok(number(self.wait(Request::Tickets(count), timeout)?));
+        let wait = || self.wait_for_number(Request::Tickets(count), timeout);
         self.quick_ticket(count).map_or_else(wait, Ok)
     }
 
@@ -151,11 +146,6 @@ impl Ring {
         self.node.command(|machine| machine.unlock(self.id, fence))
     }
 
-    /// [`Ring::unlock`] for a guard that is dropped.
-    pub(super) fn release(&self, fence: u64) {
-        self.node.closing_command(|machine| _ = machine.unlock(self.id, fence));
-    }
-
     /// How long a grant lasts if no renewal comes; `None` if it is not held. It reads the clock, so
     /// it is right even just after the process was paused.
     pub fn held_for(&self, fence: u64) -> Option<Duration> {
@@ -172,7 +162,7 @@ impl Ring {
         self.node.command(|machine| machine.set_cargo(self.id, fence, data))
     }
 
-    /// The ring's members; `None` while this one has no seat.
+    /// The ring's members; `None` while this one is not among them.
     pub fn view(&self) -> Option<RingView> {
         self.read(|machine| Ok(machine.ring_view(self.id))).ok()?
     }
@@ -180,28 +170,28 @@ impl Ring {
     /// Closes this handle. With the ring's last handle the member unlocks, fails the calls that
     /// wait, and leaves in the background.
     pub fn close(&self) {
-        self.part(LeaveMode::Immediate);
+        self.close_with(LeaveMode::Immediate);
     }
 
-    fn part(&self, mode: LeaveMode) {
+    fn close_with(&self, mode: LeaveMode) {
         if !self.is_closed.swap(true, Ordering::Relaxed) {
             // Even in a forked child, whose node may yet take over.
-            let mut state = self.node.enter();
+            let mut state = self.node.lock();
             state.machine.part_from_ring(self.id, mode);
-            _ = self.node.change(&mut state, |_| Ok(()));
+            self.node.input(&mut state, |_| ());
         }
     }
 
     /// Closes, and waits until the leader has this member's numbers and cargo. Then the process can
     /// exit and leave no gap. The handle is closed even if the wait fails.
     pub fn leave(&self, timeout: Duration) -> Result<()> {
-        self.part(LeaveMode::Graceful);
+        self.close_with(LeaveMode::Graceful);
         self.wait(Request::Leave, timeout).map(drop)
     }
 
     /// [`Ring::leave`] without the wait.
     pub fn start_leave(&self, timeout: Duration) -> Result<RequestId> {
-        self.part(LeaveMode::Graceful);
+        self.close_with(LeaveMode::Graceful);
         self.node.command(|machine| self.ask(machine, Request::Leave, timeout))
     }
 
@@ -214,8 +204,8 @@ impl Ring {
     #[inline]
     fn read<T>(&self, query: impl FnOnce(&mut Machine) -> Result<T>) -> Result<T> {
         self.check_open()?;
-        let mut state = self.node.note_use().enter();
-        state.ports()?;
+        let mut state = self.node.note_use().lock();
+        state.binding()?;
         query(&mut state.machine)
     }
 
@@ -233,6 +223,10 @@ impl Ring {
 
     fn wait(&self, request: Request, timeout: Duration) -> Result<Answer> {
         self.node.request(|machine| self.ask(machine, request, timeout))
+    }
+
+    pub(super) fn wait_for_number(&self, request: Request, timeout: Duration) -> Result<u64> {
+        self.wait(request, timeout).map(number)
     }
 
     fn start(&self, request: Request, timeout: Duration) -> Result<Started> {

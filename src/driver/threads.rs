@@ -1,7 +1,8 @@
-//! Starts threads that are good guests in someone else's process.
+//! Threads and locks that do not disturb the host's process.
 #![allow(unsafe_code)]
 
 use std::mem::MaybeUninit;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{Builder, JoinHandle};
 use std::{io, ptr};
 
@@ -33,4 +34,9 @@ pub(super) fn pin_code() {
             libc::dlopen(info.assume_init().dli_fname, flags);
         }
     }
+}
+
+/// Ignores poisoning: a panic closes the node that it hit, so the data is still safe to read.
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

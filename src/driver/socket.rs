@@ -18,14 +18,24 @@ pub(super) const BATCH: usize = 32;
 const SLOT_SIZE: usize = MAX_PACKET_SIZE + 1;
 /// Room for a thousand members to call at once. The kernel caps it, and charges only what is used.
 const KERNEL_BUFFER: usize = 2 << 20;
-/// An error that one datagram drew fails the next send to anyone, so a failure is tried again.
+/// A pending ICMP error fails the next send, whatever its destination, so a failed send is retried.
 const SEND_TRIES: u32 = 3;
-/// The most datagrams that the kernel is given to cut from one buffer, which must fit in 64 KiB.
+/// The most datagrams in one buffer for UDP segmentation offload (GSO), which must fit in 64 KiB.
 const LONGEST_RUN: usize = 44;
 
 thread_local! {
     /// One per thread and not per node, since a process may hold a thousand nodes.
     static RECEIVED: RefCell<Vec<[u8; SLOT_SIZE]>> = RefCell::new(vec![[0; SLOT_SIZE]; BATCH]);
+}
+
+/// Whether other sockets may have the same address.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Sharing {
+    Never,
+    /// Only a socket that allows it when this one binds: the one that it replaces.
+    DuringBind,
+    /// Any number of sockets, which all get the address's broadcasts.
+    Broadcast,
 }
 
 pub(super) struct Socket {
@@ -34,10 +44,10 @@ pub(super) struct Socket {
     longest_run: usize,
 }
 
-/// The control message that has the kernel cut a buffer into datagrams of `size` bytes.
+/// The control message that has the kernel split a buffer into datagrams of `size` bytes.
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Cut {
+struct SegmentSize {
     header: libc::cmsghdr,
     size: u16,
 }
@@ -47,7 +57,7 @@ struct Batch {
     addrs: [sockaddr_in; BATCH],
     buffers: [iovec; BATCH],
     headers: [mmsghdr; BATCH],
-    cuts: [Cut; BATCH],
+    segment_sizes: [SegmentSize; BATCH],
 }
 
 impl Batch {
@@ -73,28 +83,33 @@ impl Batch {
     fn put(&mut self, index: usize, Run { to, bytes, size }: Run) {
         self.addrs[index] = to_c(to);
         self.buffers[index] = iovec { iov_base: bytes.as_ptr() as _, iov_len: bytes.len() };
-        let (header, cut) = (&mut self.headers[index].msg_hdr, &mut self.cuts[index]);
-        (cut.header.cmsg_level, cut.header.cmsg_type) = (libc::SOL_UDP, libc::UDP_SEGMENT);
-        (cut.header.cmsg_len, cut.size) =
-            ((offset_of!(Cut, size) + size_of::<u16>()) as _, size as _);
-        header.msg_control = ptr::from_mut(cut).cast();
-        header.msg_controllen = if size < bytes.len() { size_of::<Cut>() as _ } else { 0 };
+        let (header, segment) = (&mut self.headers[index].msg_hdr, &mut self.segment_sizes[index]);
+        (segment.header.cmsg_level, segment.header.cmsg_type) = (libc::SOL_UDP, libc::UDP_SEGMENT);
+        (segment.header.cmsg_len, segment.size) =
+            ((offset_of!(SegmentSize, size) + size_of::<u16>()) as _, size as _);
+        header.msg_control = ptr::from_mut(segment).cast();
+        header.msg_controllen = if size < bytes.len() { size_of::<SegmentSize>() as _ } else { 0 };
     }
 }
 
 impl Socket {
-    /// A shared address can be bound by several sockets, which all get its broadcasts.
-    pub fn bind(addr: SocketAddrV4, is_shared: bool) -> io::Result<Socket> {
+    pub fn bind(addr: SocketAddrV4, sharing: Sharing) -> io::Result<Socket> {
         let socket = open()?;
-        socket.set_reuse_address(is_shared)?;
+        socket.set_reuse_address(sharing != Sharing::Never)?;
         // An interface that is down has its own address, but no broadcast address yet.
-        socket.set_freebind_v4(is_shared)?;
+        socket.set_freebind_v4(sharing == Sharing::Broadcast)?;
         socket.set_recv_buffer_size(KERNEL_BUFFER)?;
         socket.set_send_buffer_size(KERNEL_BUFFER)?;
         set_option(&socket, libc::SOL_IP, libc::IP_RECVERR, 1)?;
-        let can_cut = set_option(&socket, libc::SOL_UDP, libc::UDP_SEGMENT, 0).is_ok();
+        let has_gso = set_option(&socket, libc::SOL_UDP, libc::UDP_SEGMENT, 0).is_ok();
         socket.bind(&addr.into())?;
-        Ok(Socket { inner: socket, longest_run: if can_cut { LONGEST_RUN } else { 1 } })
+        socket.set_reuse_address(sharing == Sharing::Broadcast)?;
+        Ok(Socket { inner: socket, longest_run: if has_gso { LONGEST_RUN } else { 1 } })
+    }
+
+    /// Sets `SO_REUSEADDR`. Linux reads it only during a bind, of this socket or of another.
+    pub fn set_shared(&self, is_shared: bool) -> io::Result<()> {
+        self.inner.set_reuse_address(is_shared)
     }
 
     pub fn local_addr(&self) -> io::Result<SocketAddrV4> {
@@ -110,7 +125,7 @@ impl Socket {
             }
             let (fd, headers) = (self.inner.as_raw_fd(), batch.link(BATCH));
             // SAFETY: each header points at an address in `batch` and at a whole slot, which are
-            // borrowed for writing until the call returns.
+            // direct for writing until the call returns.
             let count =
                 check(unsafe { libc::recvmmsg(fd, headers, BATCH as _, 0, ptr::null_mut()) })?;
             for (index, slot) in slots.iter().enumerate().take(count) {
@@ -126,7 +141,7 @@ impl Socket {
             if run.size == run.bytes.len() {
                 return failed(run.to, error);
             }
-            // The kernel cuts no run for a path that needs IP fragments, nor for some devices.
+            // GSO fails on a path that needs IP fragments, and on some devices.
             let singles = run.bytes.chunks(run.size).map(|bytes| Run { bytes, ..run });
             self.send_runs(singles, |single, error| failed(single.to, error));
         });
@@ -148,7 +163,7 @@ impl Socket {
             while sent < count {
                 let fd = overflow.as_ref().unwrap_or(&self.inner).as_raw_fd();
                 let headers = batch.link(count).wrapping_add(sent);
-                // SAFETY: headers `sent..count` point at addresses and cuts in `batch`, and at
+                // SAFETY: headers `sent..count` point at addresses and segment sizes in `batch`, and at
                 // datagrams that outlive this function. The kernel only reads those.
                 match check(unsafe { libc::sendmmsg(fd, headers, (count - sent) as _, 0) }) {
                     Ok(more) => (sent, tries) = (sent + more, 0),
@@ -180,7 +195,7 @@ impl Socket {
         Ok(socket)
     }
 
-    /// Takes the next queued error, with the destination that drew it.
+    /// Takes the next queued error, with the destination of the datagram that caused it.
     pub fn take_error(&self) -> Option<(SocketAddrV4, io::ErrorKind)> {
         let (mut batch, mut control) = (Batch::new(), [0u64; 16]);
         batch.link(1);

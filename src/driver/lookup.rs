@@ -2,9 +2,7 @@
 
 use std::io;
 use std::net::{SocketAddr, SocketAddrV4, ToSocketAddrs};
-use std::sync::Weak;
 
-use super::driver::Shared;
 use super::threads;
 use crate::Endpoint;
 use crate::base::address::reachable;
@@ -25,16 +23,11 @@ impl Endpoint {
     }
 }
 
-/// Looks a seed up on a thread of its own, so that a resolver that hangs holds up nothing else.
-pub(super) fn start(node: Weak<Shared>, name: Endpoint) -> io::Result<()> {
-    let work = move || {
-        let found = name.resolve().map_err(|error| error.to_string());
-        if let Some(node) = node.upgrade() {
-            _ = node.command(|machine| {
-                machine.handle_lookup(&name, found);
-                Ok(())
-            });
-        }
-    };
+/// Each DNS lookup runs on its own thread, so a slow resolver delays no packet.
+pub(super) fn start(
+    name: Endpoint,
+    finish: impl FnOnce(&Endpoint, Result<Vec<SocketAddrV4>, String>) + Send + 'static,
+) -> io::Result<()> {
+    let work = move || finish(&name, name.resolve().map_err(|error| error.to_string()));
     threads::spawn("swimring-lookup", work).map(drop)
 }

@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::driver::Shared;
-use super::{Node, lock};
+use super::Node;
+use crate::driver::handle::Handle;
 use crate::{Answer, Id, IdRange, Moves, Owner, Ownership, Reply, RequestId, Result};
 
 /// A member's part in key routing. It owns keys until this is dropped.
@@ -35,7 +35,7 @@ use crate::{Answer, Id, IdRange, Moves, Owner, Ownership, Reply, RequestId, Resu
 /// # Ok::<(), swimring::Error>(())
 /// ```
 #[must_use = "the member gives up its keys when its router is dropped"]
-pub struct Router(Arc<Shared>);
+pub struct Router(Handle);
 
 impl Node {
     /// Opens the node's one router. Its share of the keys is in proportion to `points`, up to
@@ -86,17 +86,17 @@ impl Router {
     /// The present table, which answers without a lock. There is none in an overlay, or before the
     /// first [`Event::OwnersChanged`](crate::Event::OwnersChanged); each such event brings a new one.
     pub fn ownership(&self) -> Option<Arc<Ownership>> {
-        lock(&self.0.note_use().state).machine.ownership()
+        self.0.note_use().peek().machine.ownership()
     }
 
     /// The ids that this member owns, in order.
     pub fn ranges(&self) -> Vec<IdRange> {
-        lock(&self.0.note_use().state).machine.owned_ranges().to_vec()
+        self.0.note_use().peek().machine.owned_ranges().to_vec()
     }
 
     /// What this member has gained and lost since the last call, or since the router was opened.
     pub fn take_moves(&self) -> Moves {
-        lock(&self.0.state).machine.take_moves()
+        self.0.peek().machine.take_moves()
     }
 
     /// Runs the handler of a key's owner, at most once. The error says whether it may have run.
@@ -107,7 +107,7 @@ impl Router {
 
     /// Starts a [`Router::call`] and returns at once, as [`Node::start_call`] does.
     pub fn start_call(&self, key: &[u8], data: &[u8], timeout: Duration) -> Result<RequestId> {
-        self.0.command_in_burst(|machine| machine.start_routed_call(key, data, timeout))
+        self.0.batched_command(|machine| machine.start_routed_call(key, data, timeout))
     }
 
     /// Hands this member's keys to the others, as dropping the router does.

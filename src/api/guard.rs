@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::Ring;
 use crate::Result;
+use crate::ring::Request;
 
 /// The lock of a [`Ring`], which is unlocked when this is dropped.
 ///
@@ -15,11 +16,14 @@ pub struct LockGuard<'a> {
     fence: u64,
 }
 
-impl LockGuard<'_> {
-    pub(super) fn new(ring: &Ring, fence: u64) -> LockGuard<'_> {
-        LockGuard { ring, fence }
+impl Ring {
+    /// Waits for the lock. A call that times out has taken no fencing number.
+    pub fn lock(&self, timeout: Duration) -> Result<LockGuard<'_>> {
+        Ok(LockGuard { ring: self, fence: self.wait_for_number(Request::Lock, timeout)? })
     }
+}
 
+impl LockGuard<'_> {
     /// The fencing number, which is higher than that of every earlier grant.
     pub fn fence(&self) -> u64 {
         self.fence
@@ -53,6 +57,6 @@ impl LockGuard<'_> {
 
 impl Drop for LockGuard<'_> {
     fn drop(&mut self) {
-        self.ring.release(self.fence);
+        self.ring.node.closing_command(|machine| _ = machine.unlock(self.ring.id(), self.fence));
     }
 }

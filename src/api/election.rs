@@ -2,15 +2,15 @@
 
 use std::fmt;
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::driver::Shared;
-use super::process::process;
-use super::store::{self, Store};
-use super::{Node, clock};
+use super::Node;
+use crate::driver::clock;
+use crate::driver::handle::Handle;
+use crate::driver::process::process;
+use crate::driver::store::{self, Store};
 use crate::election::{Record, check_name, check_voters, record_path};
 use crate::node::{ElectionId, LeaseCell};
 use crate::{ElectionOptions, ElectionStatus, Error, Leader, RequestId, Result};
@@ -34,7 +34,7 @@ use crate::{ElectionOptions, ElectionStatus, Error, Leader, RequestId, Result};
 /// # Ok::<(), swimring::Error>(())
 /// ```
 pub struct Election {
-    pub(super) node: Arc<Shared>,
+    pub(super) node: Handle,
     pub(super) id: ElectionId,
     lease: LeaseCell,
 }
@@ -51,7 +51,7 @@ impl Node {
         if let Some(store) = &store {
             options.state_dir = Some(store.state_dir.clone());
         }
-        let (id, lease) = self.0.change(&mut self.0.enter(), |state| {
+        let (id, lease) = self.0.update(&mut self.0.lock(), |state| {
             let id = state.machine.open_election(&options, saved.flatten().as_deref())?;
             store.into_iter().for_each(|store| state.records.insert(id, store));
             Ok((id, state.machine.lease_cell(id)))
@@ -78,8 +78,8 @@ impl Election {
 
     /// The leader and the voters, or why there is no leader.
     pub fn status(&self) -> Result<ElectionStatus> {
-        let state = self.node.note_use().enter();
-        state.ports()?;
+        let state = self.node.note_use().lock();
+        state.binding()?;
         state.machine.election_status(self.id)
     }
 
@@ -128,11 +128,8 @@ impl Election {
 
     /// Leaves the election, handing over any lead. The member stays on the list of voters.
     pub fn close(&self) {
-        let mut state = self.node.enter();
-        _ = self.node.change(&mut state, |state| {
-            state.machine.close_election(self.id);
-            Ok(())
-        });
+        let mut state = self.node.lock();
+        self.node.input(&mut state, |machine| machine.close_election(self.id));
         // A node that is not running has nothing to hand over.
         state.machine.forget_election(self.id);
         state.records.close(|id| id == self.id);

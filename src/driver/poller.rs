@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
 use rustix::event::epoll::{self, CreateFlags, Event, EventData, EventFlags};
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
 
 use super::clock;
 use super::spin::SPIN;
@@ -14,7 +14,7 @@ use crate::Time;
 
 /// What may be waiting in the sockets.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Readiness {
+pub(crate) enum Readiness {
     Nothing,
     Datagrams,
     Errors,
@@ -50,11 +50,11 @@ impl Poller {
         _ = epoll::modify(&self.0, fd, EventData::new_u64(token), flags);
     }
 
-    /// The token of one ready descriptor, each in its turn. It may give up before `deadline`.
+    /// One ready descriptor, round-robin. It busy-polls first, and may return before `deadline`.
     pub fn next(&self, deadline: Time) -> Option<(u64, Readiness)> {
         loop {
             let now = clock::now();
-            if now >= deadline || !SPIN.with_borrow_mut(|spin| spin.goes_on(now)) {
+            if now >= deadline || !SPIN.with_borrow_mut(|spin| spin.should_continue(now)) {
                 return self.next_within(deadline - now);
             }
             if let Some(ready) = self.next_within(Duration::ZERO) {
@@ -77,6 +77,43 @@ impl Poller {
         events.clear();
         // It fails only when a debugger or SIGCONT interrupts it, and the caller loops.
         _ = epoll::wait(&self.0, rustix::buffer::spare_capacity(events), None);
+    }
+}
+
+/// A poller that another thread can wake, through an eventfd.
+pub(super) struct WakeablePoller {
+    pub poller: Poller,
+    pub waker: OwnedFd,
+}
+
+impl WakeablePoller {
+    const WAKER: u64 = 0;
+
+    pub fn new(is_woken: bool) -> io::Result<WakeablePoller> {
+        let waker = eventfd(is_woken.into(), EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
+        let poller = Poller::new()?;
+        poller.add(&waker, Self::WAKER)?;
+        Ok(WakeablePoller { poller, waker })
+    }
+
+    pub fn wake(&self) {
+        _ = rustix::io::write(&self.waker, &1u64.to_ne_bytes());
+    }
+
+    pub fn reset(&self) {
+        _ = rustix::io::read(&self.waker, &mut [0; 8]);
+    }
+
+    /// Waits for any descriptor, or for a wake-up, which it consumes.
+    pub fn wait(&self, deadline: Time) -> Readiness {
+        let Some((token, readiness)) = self.poller.next(deadline) else {
+            return Readiness::Nothing;
+        };
+        if token == Self::WAKER {
+            self.reset();
+            return Readiness::Nothing;
+        }
+        readiness
     }
 }
 

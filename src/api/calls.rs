@@ -38,13 +38,13 @@ impl Node {
     /// Starts a [`Node::call`] and returns at once. [`Event::Completed`](crate::Event::Completed)
     /// follows within `timeout`, and [`Node::wait`] gives an [`Answer::Reply`].
     pub fn start_call(&self, uuid: Uuid, data: &[u8], timeout: Duration) -> Result<RequestId> {
-        self.0.command_in_burst(|machine| machine.start_call(uuid, data, timeout))
+        self.0.batched_command(|machine| machine.start_call(uuid, data, timeout))
     }
 
     /// Takes the result of a request, waiting for it if need be. Every request must be taken once.
     /// No event announces a request from the moment that it is waited for.
     pub fn wait(&self, request: RequestId) -> Result<Answer> {
-        let finished = self.0.enter().machine.take_result(request);
+        let finished = self.0.lock().machine.take_result(request);
         finished.unwrap_or_else(|| self.0.request(|_| Ok(request)))
     }
 
@@ -60,7 +60,7 @@ impl Node {
     /// Answers a call, from any thread, with a reply or with the text of an error. It does nothing
     /// if the call is answered or has timed out. If the reply is refused here, the caller is told.
     pub fn reply(&self, call: CallId, reply: Result<&[u8], &str>) -> Result<()> {
-        self.0.command_in_burst(|machine| machine.reply(call, reply))
+        self.0.batched_command(|machine| machine.reply(call, reply))
     }
 
     /// Turns a call down without running it. Its caller gets

@@ -1,6 +1,6 @@
 //! The file that holds a voter's record: locked, replaced atomically, and synced.
 //!
-//! Symbolic links are followed first, so the lock and the draft lie beside the real file, whichever
+//! Symbolic links are followed first, so the lock and the temporary file lie beside the real file, whichever
 //! way a member reaches it. A file that a rename cannot replace under all its names is refused.
 
 use std::fs::{self, File, TryLockError};
@@ -22,7 +22,7 @@ const LOCK_RETRY: Duration = Duration::from_millis(10);
 const MAX_FILE: u64 = 2 * MAX_RECORD_BYTES as u64;
 
 /// The right to read and replace one record. Dropping it gives that up.
-pub(super) struct Store {
+pub(crate) struct Store {
     /// The real file. It is absolute, since the host may change its working directory.
     pub path: PathBuf,
     /// The directory that the host named, made absolute. It may hold only a link to `path`.
@@ -58,8 +58,8 @@ impl Store {
             let synced = File::open(directory(&path)).and_then(|dir| dir.sync_all());
             synced.map_err(unwritable(&path))?;
         }
-        let draft = beside(&path, "new");
-        let tried = write_draft(&draft, &[0]).and_then(|_| fs::remove_file(&draft));
+        let temp = beside(&path, "new");
+        let tried = write_temp(&temp, &[0]).and_then(|_| fs::remove_file(&temp));
         tried.map_err(unwritable(&path))?;
         Ok((Store { path, state_dir: directory(&named).into(), _lock: lock }, bytes))
     }
@@ -120,26 +120,26 @@ fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
     }
 }
 
-/// Always makes a new file. An old draft may be a link, which the rename would make the record.
-fn write_draft(draft: &Path, bytes: &[u8]) -> io::Result<File> {
+/// Always makes a new file. An old one may be a link, which the rename would make the record.
+fn write_temp(temp: &Path, bytes: &[u8]) -> io::Result<File> {
     // If it stays, creating the file fails.
-    _ = fs::remove_file(draft);
-    let mut file = File::create_new(draft)?;
+    _ = fs::remove_file(temp);
+    let mut file = File::create_new(temp)?;
     file.write_all(bytes).and(Ok(file))
 }
 
 /// Blocks until the record would survive a power cut. The caller holds the [`Store`].
-pub(super) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+pub(crate) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     // The record may have been moved, and a link left, since it was opened.
     let path = &follow_link(path)?;
-    let (draft, is_first) = (beside(path, "new"), !path.exists());
-    write_draft(&draft, bytes)?.sync_all()?;
+    let (temp, is_first) = (beside(path, "new"), !path.exists());
+    write_temp(&temp, bytes)?.sync_all()?;
     let mut dirs = path.ancestors().skip(1).map(File::open);
     let dir = dirs.next().expect("a record is in a directory")?;
     if is_first {
         // The directories may be new too. One that cannot be synced was not made by us.
         dirs.flatten().for_each(|ancestor| _ = ancestor.sync_all());
     }
-    fs::rename(&draft, path)?;
+    fs::rename(&temp, path)?;
     dir.sync_all()
 }

@@ -1,32 +1,44 @@
-//! The one background thread of a process. It runs while there are nodes for it to drive.
+//! The one background thread of a process. It steps each node when its socket is readable or its
+//! deadline has passed, and runs while there are nodes for it to drive.
 
-use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use foldhash::HashMap;
 use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 
-use super::driver::Shared;
+use super::clock;
+use super::node_id::NodeId;
 use super::poller::{Poller, Readiness};
-use super::{NodeId, clock, lock, threads};
+use super::threads::{self, lock};
 use crate::Time;
+use crate::base::deadline_map::DeadlineMap;
 
 /// The token of the timer. Those of sockets are node ids, which start at 1.
 const TIMER: u64 = 0;
 const EVENTS_PER_WAKE: usize = 256;
+/// Timers run on a steered clock, which NTP may speed up by one part in this many. Each is set that
+/// much later, or it would fire early every time and cost a second wake-up.
+const NTP_SLEW_RATIO: u32 = 2000;
+
+/// What the reactor drives.
+pub(super) trait Step: Send + Sync {
+    /// Reads what has arrived and does what is due.
+    fn step(&self, readiness: Readiness);
+}
 
 pub(super) struct Reactor {
     pub poller: Poller,
     timer: OwnedFd,
-    pub schedule: Mutex<Schedule>,
+    schedule: Mutex<Schedule>,
 }
 
 #[derive(Default)]
-pub(super) struct Schedule {
-    nodes: HashMap<NodeId, Arc<Shared>, foldhash::fast::RandomState>,
-    deadlines: BTreeSet<(Time, NodeId)>,
+struct Schedule {
+    nodes: HashMap<NodeId, Arc<dyn Step>>,
+    deadlines: DeadlineMap<NodeId>,
     /// When the timer fires. It may be before any deadline, which costs one idle wake-up.
     timer_at: Time,
     /// While the thread works it will set the timer itself, once, when it has finished.
@@ -35,13 +47,13 @@ pub(super) struct Schedule {
 }
 
 /// A reactor with its thread. Dropping it ends the thread.
-pub(super) struct Running {
+pub(super) struct ReactorThread {
     pub reactor: Arc<Reactor>,
     thread: Option<std::thread::JoinHandle<()>>,
 }
 
-impl Running {
-    pub fn start() -> io::Result<Running> {
+impl ReactorThread {
+    pub fn start() -> io::Result<ReactorThread> {
         let flags = TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK;
         let (poller, timer) =
             (Poller::new()?, time::timerfd_create(TimerfdClockId::Boottime, flags)?);
@@ -49,7 +61,7 @@ impl Running {
         let reactor = Arc::new(Reactor { poller, timer, schedule: Mutex::default() });
         let theirs = reactor.clone();
         let thread = Some(threads::spawn("swimring", move || theirs.run())?);
-        Ok(Running { reactor, thread })
+        Ok(ReactorThread { reactor, thread })
     }
 
     pub fn is_idle(&self) -> bool {
@@ -57,7 +69,7 @@ impl Running {
     }
 }
 
-impl Drop for Running {
+impl Drop for ReactorThread {
     fn drop(&mut self) {
         let mut schedule = lock(&self.reactor.schedule);
         schedule.is_stopping = true;
@@ -68,20 +80,19 @@ impl Drop for Running {
 }
 
 impl Reactor {
-    pub fn add(&self, node: Arc<Shared>) {
-        lock(&self.schedule).nodes.insert(node.id, node);
+    pub fn add(&self, id: NodeId, node: Arc<dyn Step>) {
+        lock(&self.schedule).nodes.insert(id, node);
     }
 
-    pub fn remove(&self, id: NodeId, deadline: Time) {
+    pub fn remove(&self, id: NodeId) {
         let mut schedule = lock(&self.schedule);
-        schedule.deadlines.remove(&(deadline, id));
+        schedule.deadlines.remove(id);
         schedule.nodes.remove(&id);
     }
 
-    pub fn move_deadline(&self, id: NodeId, from: Time, to: Time) {
+    pub fn set_deadline(&self, id: NodeId, to: Time) {
         let mut schedule = lock(&self.schedule);
-        schedule.deadlines.remove(&(from, id));
-        schedule.deadlines.insert((to, id));
+        schedule.deadlines.insert(id, to, ());
         if schedule.is_asleep && to < schedule.timer_at {
             self.set_timer(&mut schedule, to);
         }
@@ -92,9 +103,7 @@ impl Reactor {
         schedule.timer_at = at;
         // Zero would disarm it.
         let span = (at - clock::now()).max(Duration::from_nanos(1));
-        // Timers run on a steered clock. One that NTP runs up to 500 ppm fast must not fire early
-        // every time, and cost a second wake-up.
-        let it_value = clock::timespec(span + span / 2000);
+        let it_value = clock::timespec(span + span / NTP_SLEW_RATIO);
         let setting = Itimerspec { it_interval: Timespec::default(), it_value };
         _ = time::timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &setting);
     }
@@ -117,10 +126,8 @@ impl Reactor {
             let now = clock::now();
             let is_backlogged = events.len() == EVENTS_PER_WAKE;
             let readiness = if is_backlogged { Readiness::Datagrams } else { Readiness::Nothing };
-            let due = schedule.deadlines.iter().take_while(|&&(at, _)| at <= now);
-            work.extend(
-                due.filter_map(|(_, id)| Some((schedule.nodes.get(id)?.clone(), readiness))),
-            );
+            let due = schedule.deadlines.expired(now).filter_map(|id| schedule.nodes.get(&id));
+            work.extend(due.map(|node| (node.clone(), readiness)));
             drop(schedule);
             work.drain(..).for_each(|(node, readiness)| node.step(readiness));
         }
@@ -128,7 +135,7 @@ impl Reactor {
 
     fn prepare_to_sleep(&self) -> bool {
         let mut schedule = lock(&self.schedule);
-        let next = schedule.deadlines.first().map_or(Time::NEVER, |&(at, _)| at);
+        let next = schedule.deadlines.deadline();
         if next < schedule.timer_at || schedule.timer_at <= clock::now() {
             self.set_timer(&mut schedule, next);
         }

@@ -1,0 +1,16 @@
+//! The handles that Rust programs hold. Each method is one command or query to the driver.
+
+mod calls;
+mod election;
+mod guard;
+mod inbox;
+mod node;
+mod ring;
+mod router;
+
+pub use election::Election;
+pub use guard::LockGuard;
+pub use inbox::Inbox;
+pub use node::Node;
+pub use ring::{Ring, Started};
+pub use router::Router;
