@@ -217,7 +217,7 @@ typedef enum swimring_event_kind {
    */
   SWIMRING_EVENT_LEADER = 20,
   /**
-   * The view of the ring `ring_id` changed, or this member lost its seat.
+   * The view of the ring `ring_id` changed, or this member is no longer in it.
    */
   SWIMRING_EVENT_RING_VIEW = 30,
   /**
@@ -741,6 +741,12 @@ enum swimring_status swimring_config_new(struct swimring_config **config);
 void swimring_config_free(struct swimring_config *config);
 
 /**
+ * Gives each option that is not set its default, so that a running node ends up as if it had started
+ * with this config. Its UUID, URI, overlay mode and codec stay unless they are set.
+ */
+enum swimring_status swimring_config_fill_defaults(struct swimring_config *config);
+
+/**
  * Sets the node's identity. All zeros count as not given.
  */
 enum swimring_status swimring_config_set_uuid(struct swimring_config *config, const uint8_t *uuid);
@@ -816,6 +822,11 @@ enum swimring_status swimring_config_set_overlay(struct swimring_config *config,
  */
 enum swimring_status swimring_config_set_max_packet_size(struct swimring_config *config,
                                                          size_t bytes);
+
+/**
+ * Checks only that `swimring_config_set_codec` knows these names.
+ */
+enum swimring_status swimring_codec_check_names(const char *algo, const char *mode);
 
 /**
  * Sets how packets are encrypted, and empties the list of further codecs to accept.
@@ -925,6 +936,11 @@ enum swimring_status swimring_election_recover(const char *state_dir,
 enum swimring_status swimring_election_config_new(struct swimring_election_config **config);
 
 /**
+ * The name of an election that is given none. The text is static.
+ */
+const char *swimring_election_default_name(void);
+
+/**
  * Frees a config. Elections made from it keep their own.
  */
 void swimring_election_config_free(struct swimring_election_config *config);
@@ -971,6 +987,13 @@ enum swimring_status swimring_election_config_set_lease(struct swimring_election
                                                         double seconds);
 
 /**
+ * Sets whether the only voter of a list founds a group without waiting for seeds that are silent.
+ * The default is false.
+ */
+enum swimring_status swimring_election_config_set_found(struct swimring_election_config *config,
+                                                        bool found);
+
+/**
  * Sets how a candidate is nominated: "bully", the default, or "ring".
  */
 enum swimring_status swimring_election_config_set_algorithm(struct swimring_election_config *config,
@@ -994,7 +1017,7 @@ void swimring_event_free(struct swimring_event *event);
 enum swimring_status swimring_inbox_new(struct swimring_inbox **inbox);
 
 /**
- * Frees an inbox. Its nodes run on, unheard.
+ * Frees an inbox. Its nodes keep running, and their events are never taken.
  */
 void swimring_inbox_free(struct swimring_inbox *inbox);
 
@@ -1152,7 +1175,7 @@ void swimring_node_step(const struct swimring_node *node);
 double swimring_node_timeout_seconds(const struct swimring_node *node);
 
 /**
- * Joins a ring, without waiting for a seat. Handles with one name share one membership.
+ * Joins a ring, without waiting to be admitted. Handles with one name share one membership.
  */
 enum swimring_status swimring_ring_new(const struct swimring_election *election,
                                        const char *name,
@@ -1256,7 +1279,7 @@ enum swimring_status swimring_ring_set_cargo(const struct swimring_ring *ring,
                                              size_t data_size);
 
 /**
- * The ring's view, to free; or null while this member has no seat.
+ * The ring's view, to free; or null while this member is not in the ring.
  */
 struct swimring_ring_view *swimring_ring_get_view(const struct swimring_ring *ring);
 
@@ -1461,7 +1484,7 @@ uint64_t swimring_stats_get(const struct swimring_stats *stats,
                             const char *label);
 
 /**
- * Why the last call that failed on this thread did. The text lives until the next one fails.
+ * The cause of the last failure on this thread. The text lives until the next failure.
  */
 const char *swimring_last_error(void);
 
@@ -1469,6 +1492,17 @@ const char *swimring_last_error(void);
  * The `errno` behind that failure, or 0.
  */
 int swimring_last_errno(void);
+
+/**
+ * Whether that failure was a `SWIMRING_SYSTEM` from binding the node's port.
+ */
+bool swimring_last_error_is_bind(void);
+
+/**
+ * The handler's own text if that failure was a `SWIMRING_HANDLER_FAILED`, or else null. It lives
+ * until the next failure.
+ */
+const char *swimring_last_handler_error(void);
 
 /**
  * Copies a node's table. With a null `node` the view starts empty, and applying all of a node's

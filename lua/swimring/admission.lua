@@ -1,4 +1,4 @@
--- The leader's knowledge of an election's rings, and its say in who is in them.
+-- The leader's knowledge of an election's rings, and its control of admission.
 local ffi = require('ffi')
 local C, host = require('swimring.library'), require('swimring.host')
 local args, errors = require('swimring.args'), require('swimring.errors')

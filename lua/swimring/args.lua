@@ -113,4 +113,6 @@ function args.bytes(value, size, where, name)
     return nil, 0
 end
 
+args.NIL_UUID = NIL_UUID
+
 return args

@@ -10,8 +10,6 @@ local methods = instance.methods
 
 local calls = {}
 
-local NIL_UUID = ('\0'):rep(16)
-
 ---Runs a member's handler, at most once, and returns its reply.
 ---@param uuid swimring.Uuid
 ---@param data any a string of up to 64 KiB, or any value that MessagePack holds in as much
@@ -21,8 +19,8 @@ local NIL_UUID = ('\0'):rep(16)
 function methods:call(uuid, data, timeout)
     local node = instance.check(self, 'swim:call')
     if uuid == nil then args.raise('swim:call', 'expected string UUID or struct tt_uuid') end
-    uuid, timeout = args.uuid(uuid, 'swim:call') or NIL_UUID, args.timeout(timeout, 'swim:call')
-    data = value.pack(data)
+    uuid = args.uuid(uuid, 'swim:call') or args.NIL_UUID
+    timeout, data = args.timeout(timeout, 'swim:call'), value.pack(data)
     local status = C.swimring_node_start_call(node.handle, uuid, data, #data, timeout, request.id)
     local ok, reply = request.wait(node, status, 'swim.call')
     if not ok then return nil, reply end

@@ -190,6 +190,7 @@ enum swimring_status swimring_node_reply_error(const struct swimring_node *node,
 enum swimring_status swimring_node_decline(const struct swimring_node *node, uint64_t call);
 enum swimring_status swimring_config_new(struct swimring_config **config);
 void swimring_config_free(struct swimring_config *config);
+enum swimring_status swimring_config_fill_defaults(struct swimring_config *config);
 enum swimring_status swimring_config_set_uuid(struct swimring_config *config, const uint8_t *uuid);
 enum swimring_status swimring_config_set_uri(struct swimring_config *config, const char *uri);
 enum swimring_status swimring_config_set_advertise_uri(struct swimring_config *config,
@@ -211,6 +212,7 @@ enum swimring_status swimring_config_set_gc_mode(struct swimring_config *config,
 enum swimring_status swimring_config_set_overlay(struct swimring_config *config, bool is_on);
 enum swimring_status swimring_config_set_max_packet_size(struct swimring_config *config,
                                                          size_t bytes);
+enum swimring_status swimring_codec_check_names(const char *algo, const char *mode);
 enum swimring_status swimring_config_set_codec(struct swimring_config *config,
                                                const char *algo,
                                                const char *mode,
@@ -247,6 +249,7 @@ enum swimring_status swimring_election_recover(const char *state_dir,
                                                const uint8_t *voters,
                                                size_t count);
 enum swimring_status swimring_election_config_new(struct swimring_election_config **config);
+const char *swimring_election_default_name(void);
 void swimring_election_config_free(struct swimring_election_config *config);
 enum swimring_status swimring_election_config_set_name(struct swimring_election_config *config,
                                                        const char *name);
@@ -261,6 +264,8 @@ enum swimring_status swimring_election_config_set_rank(struct swimring_election_
                                                        uint32_t rank);
 enum swimring_status swimring_election_config_set_lease(struct swimring_election_config *config,
                                                         double seconds);
+enum swimring_status swimring_election_config_set_found(struct swimring_election_config *config,
+                                                        bool found);
 enum swimring_status swimring_election_config_set_algorithm(struct swimring_election_config *config,
                                                             const char *algorithm);
 enum swimring_status swimring_election_config_set_preempt_after(struct swimring_election_config *config,
@@ -430,6 +435,8 @@ uint64_t swimring_stats_get(const struct swimring_stats *stats,
                             const char *label);
 const char *swimring_last_error(void);
 int swimring_last_errno(void);
+bool swimring_last_error_is_bind(void);
+const char *swimring_last_handler_error(void);
 enum swimring_status swimring_view_new(const struct swimring_node *node,
                                        struct swimring_view **view);
 void swimring_view_free(struct swimring_view *view);

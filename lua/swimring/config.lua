@@ -42,9 +42,9 @@ local function read_ack_timeout(value, where, name)
     return value == 'auto' and value or args.number(value, where, name)
 end
 
-local function set_ack_timeout(config, seconds)
-    if seconds == 'auto' then return C.swimring_config_set_auto_ack_timeout(config) end
-    return C.swimring_config_set_ack_timeout(config, seconds)
+local function set_ack_timeout(target, seconds)
+    if seconds == 'auto' then return C.swimring_config_set_auto_ack_timeout(target) end
+    return C.swimring_config_set_ack_timeout(target, seconds)
 end
 
 local function read_gc_mode(value, where)
@@ -119,7 +119,12 @@ local function read_codec(codec, where)
         args.raise(where, 'unknown crypto algorithm mode')
     end
     local key, size = args.bytes(codec.key, codec.key_size, where, 'key')
-    return {args.text(algo), mode ~= nil and args.text(mode) or nil, key, math.max(size, 0)}
+    algo, mode = args.text(algo), mode ~= nil and args.text(mode) or nil
+    -- Tarantool counts an unknown name as misuse.
+    if C.swimring_codec_check_names(algo, mode) ~= C.SWIMRING_OK then
+        args.raise(where, '%s', ffi.string(C.swimring_last_error()))
+    end
+    return {algo, mode, key, math.max(size, 0)}
 end
 
 local function from_keys(codec, where)
@@ -149,12 +154,7 @@ function config.from_codec(codec)
     for i, arguments in ipairs(codecs) do
         local set = i == 1 and C.swimring_config_set_codec or C.swimring_config_accept_codec
         local status = set(target, unpack(arguments, 1, 4))
-        if status ~= C.SWIMRING_OK then
-            local reason = ffi.string(C.swimring_last_error())
-            -- Tarantool counts an unknown name as misuse.
-            if reason:find('^unknown') then args.raise(where, '%s', reason) end
-            return refuse(target, status, 'swim.set_codec')
-        end
+        if status ~= C.SWIMRING_OK then return refuse(target, status, 'swim.set_codec') end
     end
     return target
 end

@@ -10,7 +10,7 @@ local Triggers = require('swimring.triggers')
 local new_config, free_config = handle.type('swimring_election_config')
 local new_election, free_election = handle.type('swimring_election')
 local new_state, free_state = handle.type('swimring_election_state')
-local NIL_UUID = ('\0'):rep(16)
+local DEFAULT_NAME = ffi.string(C.swimring_election_default_name())
 
 ---@class swimring.ElectionOptions
 ---@field voters swimring.Uuid[]|'none'|'learn' the first voters; 'none' allows two leaders
@@ -30,7 +30,7 @@ local methods = election.methods
 
 local function read_uuid(value, where)
     if value == nil then args.raise(where, 'expected the UUID of a voter') end
-    return args.uuid(value, ('%s: voter %q'):format(where, tostring(value))) or NIL_UUID
+    return args.uuid(value, ('%s: voter %q'):format(where, tostring(value))) or args.NIL_UUID
 end
 
 local function read_uuids(value, where, name)
@@ -104,7 +104,7 @@ function instance_methods:election(options)
     options = args.table(options == nil and {} or options, where, 'of options')
     local opened, status = open(node, options, where)
     if not opened then return nil, errors.from_status(status, 'swim.election') end
-    local key = key_of(options.name == nil and 'default' or options.name)
+    local key = key_of(options.name == nil and DEFAULT_NAME or options.name)
     return election.new(node, key, opened, {on_change = Triggers.new('swimring leader handler')})
 end
 
@@ -116,7 +116,9 @@ function methods:is_leader()
 end
 
 -- The table may not have the leader yet. It is then a member that counts as dropped.
-local function leader_from(node, entry) return node.view:find(entry.uuid) or member.alone(entry) end
+local function leader_from(node, entry)
+    return node.view:find(entry.uuid) or member.detached(entry)
+end
 
 ---@class swimring.ElectionStatus
 ---@field leader swimring.Member?
@@ -193,9 +195,7 @@ local function change_voters(e, method, voter, timeout)
     voter, timeout = read_uuid(voter, where), args.timeout(timeout or CHANGE_TIMEOUT, where)
     if not e._handle then return closed() end
     local status = C['swimring_election_' .. method](e._handle, voter, timeout, request.id)
-    local answer, err = request.wait(e._node, status, 'election.' .. method)
-    if not answer then return nil, err end
-    return true
+    return request.wait_done(e._node, status, 'election.' .. method)
 end
 
 ---Asks the leader to make a member a voter, and waits until that is complete. The member must be
@@ -232,7 +232,7 @@ function election.recover(options)
         end
     end
     local dir = args.text(options.state_dir, where, 'state_dir')
-    local name = args.text(options.name == nil and 'default' or options.name, where, 'name')
+    local name = args.text(options.name == nil and DEFAULT_NAME or options.name, where, 'name')
     local voters = read_uuids(options.voters, where, 'voters')
     return errors.result(C.swimring_election_recover(dir, name, voters, #voters / 16), where)
 end

@@ -49,9 +49,9 @@ function errors.to_text(err)
     return ('box.error(%s, %d): %s'):format(err.type, (err.code or 0) % 2 ^ 32, err.message)
 end
 
--- The reverse, for the library's message about a failed handler; nil for plain text.
+-- The reverse; nil for plain text.
 local function from_text(text)
-    local type, code, message = text:match('^[^:]*: box%.error%((..-), (%d+)%): (.*)$')
+    local type, code, message = text:match('^box%.error%((..-), (%d+)%): (.*)$')
     if not type or tonumber(code) >= 2 ^ 32 then return nil end
     return errors.new(type, message, {code = tonumber(code)})
 end
@@ -63,10 +63,11 @@ end
 function errors.from_status(status, where)
     local message, errno = ffi.string(C.swimring_last_error()), C.swimring_last_errno()
     local type = TYPES[tonumber(status)] or 'SwimError'
-    local cause = type == 'HandlerFailed' and from_text(message) or nil
+    local cause = type == 'HandlerFailed' and
+        from_text(ffi.string(C.swimring_last_handler_error())) or nil
     -- Our own types say whether this call ran, so a handler's error must not pass for one of them.
     if cause and not IS_OWN_TYPE[cause.type] then return cause end
-    if type == 'SystemError' and message:find('^bind') then type = 'SocketError' end
+    if C.swimring_last_error_is_bind() then type = 'SocketError' end
     -- Programs match the start of these two, where Tarantool has no prefix.
     if where and type ~= 'SocketError' and type ~= 'CryptoError' then
         message = where .. ': ' .. message

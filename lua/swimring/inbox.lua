@@ -4,7 +4,7 @@ local errors, handle = require('swimring.errors'), require('swimring.handle')
 
 -- Other fibers get their turn after this many events.
 local EVENTS_AT_ONCE = 512
-local LONGEST_SLEEP = 3600
+local MAX_SLEEP = 3600
 
 local inbox = {handle = handle.expect(handle.type('swimring_inbox')())}
 
@@ -70,14 +70,14 @@ function inbox.remove(node)
 end
 
 ---Ends the draining if no node is left. May yield.
-function inbox.rest()
+function inbox.stop_if_unused()
     if next(nodes) == nil then host.unwatch() end
 end
 
 local function sleep(node, wait, timeout)
     local deadline = host.now() + timeout
     repeat
-        wait.signal:wait(math.min(timeout, LONGEST_SLEEP))
+        wait.signal:wait(math.min(timeout, MAX_SLEEP))
         timeout = deadline - host.now()
     until wait.results or not node.handle or timeout <= 0
 end

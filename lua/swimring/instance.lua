@@ -21,7 +21,7 @@ local Configured = {__index = methods, __serialize = serialize}
 local instance = {methods = methods}
 
 -- Like `instance.check`, for the methods that need no `cfg`.
-local function check_early(s, where)
+local function check_instance(s, where)
     local metatable = getmetatable(s)
     if metatable ~= Configured and metatable ~= Unconfigured then
         args.raise(where, 'first argument is not a SWIM instance')
@@ -35,7 +35,7 @@ end
 ---@return swimring.Node
 function instance.check(s, where)
     if getmetatable(s) == Configured and s.ptr.handle then return s.ptr end
-    check_early(s, where)
+    check_instance(s, where)
     args.raise(where, 'the swim instance is not configured')
 end
 
@@ -50,22 +50,41 @@ function Cfg.__newindex()
     error('please, use swim:cfg{key = value} instead of swim.cfg.key = value', 2)
 end
 
-function Cfg:__call(s, options)
-    check_early(s, 'swim:cfg')
+-- The options that `reconfigure` keeps if they are left out.
+local KEPT = {uuid = true, uri = true, overlay = true}
+
+local function configure(s, options, resets_others)
+    check_instance(s, 'swim:cfg')
     local changes, err = config.from_options(options)
     if not changes then return nil, err end
     -- Looking up a name may have yielded.
-    local node = check_early(s, 'swim:cfg')
-    if not node.handle and options.stall_limit == nil and host.stall_limit then
+    local node = check_instance(s, 'swim:cfg')
+    if (resets_others or not node.handle) and options.stall_limit == nil and host.stall_limit then
         C.swimring_config_set_stall_limit(changes, host.stall_limit)
     end
+    if resets_others then C.swimring_config_fill_defaults(changes) end
     local ok, refusal = node:configure(changes, 'swim.cfg')
     if not ok then return nil, refusal end
+    local passed = s.cfg.index
+    for name in pairs(resets_others and passed or {}) do
+        if options[name] == nil and not KEPT[name] then passed[name] = nil end
+    end
     for name, value in pairs(options) do
-        if value ~= nil then self.index[name] = value end
+        if value ~= nil then passed[name] = value end
     end
     setmetatable(s, Configured)
     return true
+end
+
+function Cfg.__call(_, s, options) return configure(s, options, false) end
+
+---Like `cfg`, but each option that is left out returns to its default. Only `uuid`, `uri` and
+---`overlay` stay.
+---@param options swimring.Options
+---@return true?, swimring.Error?
+function methods:reconfigure(options)
+    instance.check(self, 'swim:reconfigure')
+    return configure(self, options, true)
 end
 
 local function read_generation(value)
@@ -97,13 +116,13 @@ function instance.new(options)
 end
 
 ---@return boolean
-function early:is_configured() return check_early(self, 'swim:is_configured').handle ~= nil end
+function early:is_configured() return check_instance(self, 'swim:is_configured').handle ~= nil end
 
 ---Sets how packets are encrypted.
 ---@param codec swimring.Codec
 ---@return true?, swimring.Error?
 function early:set_codec(codec)
-    local node = check_early(self, 'swim:set_codec')
+    local node = check_instance(self, 'swim:set_codec')
     local changes, err = config.from_codec(codec)
     if not changes then return nil, err end
     if node.handle then return node:configure(changes, 'swim.set_codec') end
@@ -120,7 +139,7 @@ end
 ---@overload fun(self): function[]
 function early:on_member_event(...)
     local where = 'swim:on_member_event'
-    return check_early(self, where).member_triggers:set(where, ...)
+    return check_instance(self, where).member_triggers:set(where, ...)
 end
 
 ---@alias swimring.Notice 'joined'|'declared_dead'|'stalled'|'resumed'|'duplicate_uuid'
@@ -129,12 +148,12 @@ end
 ---@overload fun(self, trigger: fun(notice: swimring.Notice, details: table, ctx: any)): function
 function early:on_notice(...)
     local where = 'swim:on_notice'
-    return check_early(self, where).notice_triggers:set(where, ...)
+    return check_instance(self, where).notice_triggers:set(where, ...)
 end
 
 ---Frees the port and tells nobody, which looks like a crash.
 function early:delete()
-    local node = check_early(self, 'swim:delete')
+    local node = check_instance(self, 'swim:delete')
     -- So that every method exists, and says that the instance is deleted.
     setmetatable(self, Configured)
     node:close(false)

@@ -112,7 +112,7 @@ function member.new(home, entry)
 end
 
 ---A member that is in no table, and so counts as dropped.
-function member.alone(entry) return member.new(NO_HOME, entry) end
+function member.detached(entry) return member.new(NO_HOME, entry) end
 
 function member.drop(m) m[HOME] = NO_HOME end
 

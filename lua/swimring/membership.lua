@@ -44,7 +44,7 @@ function methods:add_member(member)
     if status ~= C.SWIMRING_OK and status ~= C.SWIMRING_MEMBER_EXISTS then
         return nil, errors.from_status(status, 'swim.add_member')
     end
-    node:publish(uuid)
+    node:apply_event_about(uuid)
     return true
 end
 
@@ -55,7 +55,7 @@ function methods:remove_member(uuid)
     local node, bytes = check(self, 'swim:remove_member'), args.uuid(uuid, 'swim:remove_member')
     if not bytes then return refuse('swim.remove_member: UUID is mandatory') end
     local status = C.swimring_node_remove_member(node.handle, bytes)
-    if status == C.SWIMRING_OK and node.view:has(bytes) then node:publish(bytes) end
+    if status == C.SWIMRING_OK and node.view:has(bytes) then node:apply_event_about(bytes) end
     return errors.result(status, 'swim.remove_member')
 end
 
@@ -85,7 +85,7 @@ local function set_payload(node, bytes, size)
         return nil, errors.new('IllegalParams', message)
     end
     local status = C.swimring_node_set_payload(node.handle, bytes, size)
-    if status == C.SWIMRING_OK then node:publish(node.own_uuid) end
+    if status == C.SWIMRING_OK then node:apply_event_about(node.own_uuid) end
     return errors.result(status)
 end
 

@@ -36,7 +36,7 @@ end
 ---Shows the effect of a command on one member now, and leaves all other news to the next drain.
 ---@param uuid string 16 bytes
 ---@return boolean whether there was any
-function Node:publish(uuid)
+function Node:apply_event_about(uuid)
     local event = C.swimring_node_take_event_about(self.handle, uuid)
     if event ~= nil then inbox.dispatch(event) end
     return event ~= nil
@@ -44,13 +44,13 @@ end
 
 local entry = ffi.new('swimring_member')
 
-local function publish_identity(self)
+local function refresh_self(self)
     local old_uuid = self.own_uuid
     C.swimring_node_self(self.handle, entry, nil)
     self.own_uuid = ffi.string(entry.uuid, 16)
     -- The drop of an earlier holder of this UUID may come first.
-    if self:publish(self.own_uuid) then self:publish(self.own_uuid) end
-    if old_uuid and old_uuid ~= self.own_uuid then self:publish(old_uuid) end
+    if self:apply_event_about(self.own_uuid) then self:apply_event_about(self.own_uuid) end
+    if old_uuid and old_uuid ~= self.own_uuid then self:apply_event_about(old_uuid) end
     self.self = self.view:find(self.own_uuid)
 end
 
@@ -77,7 +77,7 @@ function Node:configure(options, where)
         start(self, options)
     config.free(options)
     if status ~= C.SWIMRING_OK then return nil, errors.from_status(status, where) end
-    publish_identity(self)
+    refresh_self(self)
     return true
 end
 
@@ -88,16 +88,16 @@ function Node:keep_codec(codec)
 end
 
 ---Frees everything. May yield, but only once the node is gone.
----@param says_goodbye boolean
-function Node:close(says_goodbye)
+---@param is_graceful boolean
+function Node:close(is_graceful)
     self.is_deleted = true
     self:keep_codec(nil)
     if self.handle then
         -- Their handles are not freed here, which would hand over leads and keys at a `delete`.
         for _, object in pairs(self.resources) do resource.detach(object) end
-        if says_goodbye then
+        if is_graceful then
             C.swimring_node_quit(self.handle)
-            self:publish(self.own_uuid)
+            self:apply_event_about(self.own_uuid)
         end
         free_node(self.handle)
         self.handle = nil
@@ -106,7 +106,7 @@ function Node:close(says_goodbye)
     end
     resource.anchor(self, nil)
     Triggers.close(self.member_triggers, self.notice_triggers)
-    inbox.rest()
+    inbox.stop_if_unused()
 end
 
 inbox.on(C.SWIMRING_EVENT_MEMBER, function(node, event)

@@ -3,9 +3,9 @@ local ffi = require('ffi')
 local C, errors = require('swimring.library'), require('swimring.errors')
 local host, inbox = require('swimring.host'), require('swimring.inbox')
 
-local LONGEST_SLEEP = 3600
+local MAX_SLEEP = 3600
 
--- Waits are used again: collecting a signal costs about as much as a call.
+-- Waits are pooled: collecting a signal costs about as much as a call.
 local spare, MAX_SPARE = {}, 1024
 
 local request = {
@@ -25,12 +25,20 @@ function request.wait(node, status, where)
     if status ~= C.SWIMRING_OK then return nil, errors.from_status(status, where) end
     local wait = table.remove(spare) or {signal = host.signal()}
     node.waits[tonumber(request.id[0])], wait.where = wait, where
-    while wait.data == nil and node.handle do wait.signal:wait(LONGEST_SLEEP) end
+    while wait.data == nil and node.handle do wait.signal:wait(MAX_SLEEP) end
     local number, data = wait.number, wait.data
     if data == nil then return inbox.deleted() end
     wait.data = nil
     if #spare < MAX_SPARE then table.insert(spare, wait) end
     return number, data
+end
+
+---Like `wait`, for a request whose answer is empty.
+---@return true?, swimring.Error?
+function request.wait_done(node, status, where)
+    local number, err = request.wait(node, status, where)
+    if not number then return nil, err end
+    return true
 end
 
 ---Like `wait` for a request that has started, but returns at once. `on_end` is given the results

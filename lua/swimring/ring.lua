@@ -24,7 +24,7 @@ end
 ---@class swimring.Election
 local election_methods = election.methods
 
----Joins a ring, without waiting for a seat. While it is open, its name gives the same object.
+---Joins a ring, without waiting to be admitted. While it is open, its name gives the same object.
 ---@param name string
 ---@return swimring.Ring?, swimring.Error?
 function election_methods:ring(name)
@@ -223,7 +223,7 @@ end
 ---@field successor swimring.Uuid
 ---@field last_jump {from: integer, to: integer}? the latest gap in the tickets
 
----The ring's members; nil while this one has no seat.
+---The ring's members; nil while this one is not among them.
 ---@return swimring.RingView?
 function methods:view()
     local raw = C.swimring_ring_get_view(check(self, 'ring:view'))
@@ -244,7 +244,7 @@ function methods:view()
     return view
 end
 
----Like `s:on_member_event`, for changes of view. The view is nil when this member has no seat.
+---Like `s:on_member_event`, for changes of view. The view is nil outside the ring.
 ---A slow trigger gets only the latest news, here and below.
 ---@overload fun(self, trigger: fun(view: swimring.RingView?)): function
 function methods:on_change(...) return Ring.set_trigger(self, 'on_change', ...) end
@@ -270,12 +270,10 @@ function methods:close(timeout)
     local status = seconds and C.swimring_ring_start_leave(ring, seconds, request.id)
     free_ring(ring)
     if not status then return true end
-    local left, err = request.wait(node, status, 'ring.close')
-    if not left then return nil, err end
-    return true
+    return request.wait_done(node, status, 'ring.close')
 end
 
-local function on_news(kind, name, read)
+local function on_ring_event(kind, name, read)
     inbox.on(kind, function(node, event)
         local r = node.resources[tonumber(event.ring_id)]
         if not r or r._triggers[name]:is_empty() then return end
@@ -284,8 +282,8 @@ local function on_news(kind, name, read)
     end)
 end
 
-on_news(C.SWIMRING_EVENT_RING_VIEW, 'on_change', methods.view)
-on_news(C.SWIMRING_EVENT_RING_LAPSE, 'on_lapse', function(_, e) return tonumber(e.number) end)
-on_news(C.SWIMRING_EVENT_RING_JUMP, 'on_jump', function(_, e)
+on_ring_event(C.SWIMRING_EVENT_RING_VIEW, 'on_change', methods.view)
+on_ring_event(C.SWIMRING_EVENT_RING_LAPSE, 'on_lapse', function(_, e) return tonumber(e.number) end)
+on_ring_event(C.SWIMRING_EVENT_RING_JUMP, 'on_jump', function(_, e)
     return tonumber(e.previous), tonumber(e.number)
 end)

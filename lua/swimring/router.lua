@@ -15,8 +15,8 @@ local id = ffi.new('uint8_t[16]')
 ---@alias swimring.Id string 32 hexadecimal digits, so that ids compare as strings
 ---@alias swimring.IdRange {first: swimring.Id, last: swimring.Id} both ends included
 
-local Router = resource.class('router', function(p)
-    return {points = p.points, is_open = p._handle ~= nil}
+local Router = resource.class('router', function(router)
+    return {points = router.points, is_open = router._handle ~= nil}
 end)
 
 ---@class swimring.Router: swimring.Resource
@@ -24,42 +24,43 @@ end)
 ---@field private members table<integer, swimring.Member> by their numbers in that table
 local methods = Router.methods
 
-local function check(p, where)
-    if not Router.check(p, where) then args.raise(where, 'the router is closed') end
+local function check(router, where)
+    if not Router.check(router, where) then args.raise(where, 'the router is closed') end
 end
 
-local function check_key(p, key, where)
-    check(p, where)
+local function check_key(router, key, where)
+    check(router, where)
     if type(key) ~= 'string' then args.raise(where, 'expected string key') end
 end
 
-local function refresh(p)
-    if p.ownership then free_ownership(p.ownership) end
-    p.ownership, p.members = handle.expect(new_ownership(p._handle)), {}
+local function refresh(router)
+    if router.ownership then free_ownership(router.ownership) end
+    router.ownership, router.members = handle.expect(new_ownership(router._handle)), {}
 end
 
 -- The member that `entry` names. An overlay's owners are in no table, so theirs stand alone.
-local function member_of_entry(p)
-    return p._node.view:find(ffi.string(entry.uuid, 16)) or member.alone(entry)
+local function member_of_entry(router)
+    return router._node.view:find(ffi.string(entry.uuid, 16)) or member.detached(entry)
 end
 
-local function member_at(p, number)
-    if p.members[number] then return p.members[number] end
-    C.swimring_ownership_at(p.ownership, number, entry)
-    local found = member_of_entry(p)
-    p.members[number] = member.is_held(found) and found or nil
+local function member_at(router, number)
+    if router.members[number] then return router.members[number] end
+    C.swimring_ownership_at(router.ownership, number, entry)
+    local found = member_of_entry(router)
+    router.members[number] = member.is_held(found) and found or nil
     return found
 end
 
-local function ask_owners(p, key, count, timeout, where)
+local function ask_owners(router, key, count, timeout, where)
     timeout = args.timeout(timeout, 'router:' .. where)
-    local status = C.swimring_router_start_owners(p._handle, key, #key, count, timeout, request.id)
-    local hops, data = request.wait(p._node, status, 'router.' .. where)
+    local status =
+        C.swimring_router_start_owners(router._handle, key, #key, count, timeout, request.id)
+    local hops, data = request.wait(router._node, status, 'router.' .. where)
     if not hops then return nil, data end
-    if not p._handle then return Router.closed() end
+    if not router._handle then return Router.closed() end
     local owners = {}
     while C.swimring_owners_at(data, #data, #owners, entry) do
-        owners[#owners + 1] = member_of_entry(p)
+        owners[#owners + 1] = member_of_entry(router)
     end
     return owners
 end
@@ -168,9 +169,9 @@ function methods:ranges()
 end
 
 -- Taken when the triggers are about to run, so that changes merge while a trigger is slow.
-local function take_moves(p)
-    local gained, lost = read_ranges(C.swimring_router_take_moves(p._handle, answer))
-    refresh(p)
+local function take_moves(router)
+    local gained, lost = read_ranges(C.swimring_router_take_moves(router._handle, answer))
+    refresh(router)
     return gained, lost
 end
 
@@ -195,27 +196,27 @@ function instance.methods:router(options)
     local opened, status = new_router(node.handle, math.max(-1, math.min(points, 2 ^ 31)))
     if not opened then return nil, errors.from_status(status, 'swim.router') end
     local triggers = {on_change = Triggers.new('swimring router', take_moves)}
-    local p = Router.new(node, 'router', opened, triggers)
-    p.points = points
-    refresh(p)
-    return p
+    local router = Router.new(node, 'router', opened, triggers)
+    router.points = points
+    refresh(router)
+    return router
 end
 
 inbox.on(C.SWIMRING_EVENT_OWNERS_CHANGED, function(node)
-    local p = node.resources.router
-    if not p then return end
+    local router = node.resources.router
+    if not router then return end
     -- A trigger that is set later hears only of later moves.
-    if p._triggers.on_change:is_empty() then
-        assert(C.swimring_router_take_moves(p._handle, answer) == C.SWIMRING_OK)
+    if router._triggers.on_change:is_empty() then
+        assert(C.swimring_router_take_moves(router._handle, answer) == C.SWIMRING_OK)
         C.swimring_answer_free(answer[0])
     end
-    refresh(p)
-    p._triggers.on_change:post(p)
+    refresh(router)
+    router._triggers.on_change:post(router)
 end)
 
 inbox.on(C.SWIMRING_EVENT_ROUTED_CALL, function(node, event)
-    local p = node.resources.router
-    local handler = p and p._handlers.on_call
+    local router = node.resources.router
+    local handler = router and router._handlers.on_call
     if not handler then return C.swimring_node_decline(node.handle, event.number) end
     calls.serve(node, event, handler, ffi.string(event.key, event.key_size))
 end)

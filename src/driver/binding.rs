@@ -17,7 +17,7 @@ pub(crate) struct Binding {
 
 impl Binding {
     pub fn bind(addr: SocketAddrV4) -> Result<Binding> {
-        Binding::open(addr, false).map_err(Error::system(format!("bind to {addr}")))
+        Binding::open(addr, false).map_err(bind_error(addr))
     }
 
     /// Binds `addr` while these sockets stay open, so that a failure leaves the node where it was.
@@ -26,7 +26,7 @@ impl Binding {
         let has_wildcard = addr.ip().is_unspecified() || self.bound.ip().is_unspecified();
         let overlaps = has_wildcard && addr.port() == self.bound.port();
         let new = self.main.set_shared(overlaps).and_then(|()| Binding::open(addr, overlaps));
-        self.main.set_shared(false).and(new).map_err(Error::system(format!("bind to {addr}")))
+        self.main.set_shared(false).and(new).map_err(bind_error(addr))
     }
 
     fn open(addr: SocketAddrV4, overlaps: bool) -> io::Result<Binding> {
@@ -40,6 +40,17 @@ impl Binding {
     pub(super) fn sockets(&self) -> impl Iterator<Item = &Socket> {
         [&self.main].into_iter().chain(&self.broadcast)
     }
+}
+
+const BIND_ACTION: &str = "bind to ";
+
+fn bind_error(addr: SocketAddrV4) -> impl FnOnce(io::Error) -> Error {
+    Error::system(format!("{BIND_ACTION}{addr}"))
+}
+
+/// Whether [`bind_error`] made this. It has no variant of its own, since programs match `System`.
+pub(crate) fn is_bind_error(error: &Error) -> bool {
+    matches!(error, Error::System { action, .. } if action.starts_with(BIND_ACTION))
 }
 
 /// `None` also where the interfaces cannot be listed: that takes netlink, which sandboxes forbid.

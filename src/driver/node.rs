@@ -1,7 +1,7 @@
 //! Runs one machine: gives it its inputs under the node's lock, then carries out its outputs.
 //!
-//! Every input goes through [`NodeDriver::update`], on whichever thread has it. So after each one the
-//! datagrams are sent, the deadline is current, and whoever waits for the node has been woken.
+//! Every input goes through [`NodeDriver::update`], on whichever thread has it. So after each one
+//! the datagrams are sent, the deadline is current, and whoever waits for the node has been woken.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -197,7 +197,7 @@ impl NodeDriver {
         let known = std::mem::replace(&mut state.deadline, deadline);
         match &state.reactor {
             Some(reactor) if known != deadline => reactor.set_deadline(self.id, deadline),
-            // The host may be asleep until the later one.
+            // The host may be asleep until the old deadline.
             None if deadline < known => self.notify_host(state),
             _ => {}
         }
@@ -252,7 +252,7 @@ impl NodeDriver {
         state.reactor.as_ref().map_or(&self.inbox.epoll.poller, |reactor| &reactor.poller)
     }
 
-    /// Has the sockets watched by whoever drives the node.
+    /// Registers the sockets with the reactor's poller or, if the host drives the node, the inbox's.
     pub fn watch(&self, state: &NodeState, binding: &Binding) -> Result<()> {
         if state.reactor.is_none() {
             self.inbox.forbid_direct_reads();
@@ -282,7 +282,7 @@ impl NodeDriver {
 
     /// Sends what is queued and frees the port.
     pub fn close(&self, state: &mut NodeState, reason: &'static str) {
-        // Only the process that runs the node ends it for the others that have a copy.
+        // Tells forked copies not to take over. Closing a dormant copy tells nobody.
         if let (Lifecycle::Running(_), Some(has_ended)) = (&state.lifecycle, &state.has_ended) {
             has_ended.set();
         }

@@ -1,7 +1,8 @@
 //! The file that holds a voter's record: locked, replaced atomically, and synced.
 //!
-//! Symbolic links are followed first, so the lock and the temporary file lie beside the real file, whichever
-//! way a member reaches it. A file that a rename cannot replace under all its names is refused.
+//! Symbolic links are followed first, so the lock and the temporary file lie beside the real file,
+//! whichever way a member reaches it. A file that a rename cannot replace under all its names is
+//! refused.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Read, Write};

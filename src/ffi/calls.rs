@@ -4,8 +4,9 @@ use std::ffi::c_char;
 use std::mem::MaybeUninit;
 
 use super::args::{self, required};
+use super::exported::Exported;
 use super::node::{swimring_node, with};
-use super::status::{free, swimring_status};
+use super::status::swimring_status;
 use crate::{Answer, CallId, Owner, Reply, RequestId};
 
 /// What a request yields. The function that started it says what the fields mean.
@@ -19,12 +20,7 @@ pub struct swimring_answer {
     pub data_size: usize,
 }
 
-/// An answer with what it points at. C gets a pointer to the first field.
-#[repr(C)]
-struct OwnedAnswer {
-    public: swimring_answer,
-    data: Vec<u8>,
-}
+type OwnedAnswer = Exported<swimring_answer, Vec<u8>>;
 
 pub(super) fn export_answer(answer: Answer) -> *mut swimring_answer {
     match answer {
@@ -42,14 +38,14 @@ pub(super) fn export(number: u64, mut data: Vec<u8>) -> *mut swimring_answer {
     let data_size = data.len();
     data.push(0);
     let public = swimring_answer { number, data: data.as_ptr(), data_size };
-    Box::into_raw(Box::new(OwnedAnswer { public, data })).cast()
+    OwnedAnswer { public, storage: data }.into_raw()
 }
 
 /// Frees an answer.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn swimring_answer_free(answer: *mut swimring_answer) {
-    // SAFETY: the caller passes an answer of ours once; `export` made it from this box.
-    free((!answer.is_null()).then(|| unsafe { Box::from_raw(answer.cast::<OwnedAnswer>()) }));
+    // SAFETY: the caller passes an answer of ours once.
+    unsafe { OwnedAnswer::free(answer) };
 }
 
 /// Takes the result of a request: its failure, or an answer to free. It returns at once after

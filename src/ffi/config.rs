@@ -5,13 +5,13 @@ use std::mem::MaybeUninit;
 
 use super::args::{self, required};
 use super::status::{free, guard, swimring_status};
-use crate::{Codec, Config, GcMode, Result, parse_uri};
+use crate::{Algo, Codec, Config, GcMode, Mode, Result, parse_uri};
 
 /// The options of a new node, or the ones to change in a running one. One thread at a time.
 pub struct swimring_config(pub(super) Config);
 
 /// Applies a setter, or leaves the config as it was.
-pub(super) fn set(
+fn set(
     config: Option<&mut swimring_config>,
     change: impl FnOnce(Config) -> Result<Config>,
 ) -> swimring_status {
@@ -39,6 +39,15 @@ pub extern "C" fn swimring_config_new(
 #[unsafe(no_mangle)]
 pub extern "C" fn swimring_config_free(config: Option<Box<swimring_config>>) {
     free(config);
+}
+
+/// Gives each option that is not set its default, so that a running node ends up as if it had started
+/// with this config. Its UUID, URI, overlay mode and codec stay unless they are set.
+#[unsafe(no_mangle)]
+pub extern "C" fn swimring_config_fill_defaults(
+    config: Option<&mut swimring_config>,
+) -> swimring_status {
+    set(config, |config| Ok(config.with_defaults()))
 }
 
 /// Sets the node's identity. All zeros count as not given.
@@ -171,6 +180,20 @@ pub extern "C" fn swimring_config_set_max_packet_size(
     set(config, |config| Ok(config.max_packet_size(bytes)))
 }
 
+/// `None` for the algorithm "none".
+///
+/// # Safety
+/// The header's convention for text.
+unsafe fn cipher(algo: *const c_char, mode: *const c_char) -> Result<Option<(Algo, Mode)>> {
+    // SAFETY: the caller's promise.
+    let (algo, mode) = unsafe {
+        let mode = if mode.is_null() { "cbc" } else { args::text(mode, "mode")? };
+        (args::text(algo, "algo")?, mode.parse()?)
+    };
+    let is_plain = algo.trim().eq_ignore_ascii_case("none");
+    Ok(if is_plain { None } else { Some((algo.parse()?, mode)) })
+}
+
 /// # Safety
 /// The header's conventions for text and bytes.
 unsafe fn codec(
@@ -180,14 +203,18 @@ unsafe fn codec(
     key_size: usize,
 ) -> Result<Codec> {
     // SAFETY: the caller's promise.
-    let (algo, mode, key) = unsafe {
-        let mode = if mode.is_null() { "cbc" } else { args::text(mode, "mode")? };
-        (args::text(algo, "algo")?, mode.parse()?, args::bytes(key, key_size, "key")?)
-    };
-    match algo.trim().eq_ignore_ascii_case("none") {
-        true => Ok(Codec::PLAIN),
-        false => Codec::new(algo.parse()?, mode, key),
-    }
+    let (cipher, key) = unsafe { (cipher(algo, mode)?, args::bytes(key, key_size, "key")?) };
+    cipher.map_or(Ok(Codec::PLAIN), |(algo, mode)| Codec::new(algo, mode, key))
+}
+
+/// Checks only that `swimring_config_set_codec` knows these names.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn swimring_codec_check_names(
+    algo: *const c_char,
+    mode: *const c_char,
+) -> swimring_status {
+    // SAFETY: the header's convention for text.
+    guard(|| unsafe { cipher(algo, mode) }.map(drop))
 }
 
 /// Sets how packets are encrypted, and empties the list of further codecs to accept.

@@ -9,6 +9,7 @@ use uuid::Uuid;
 
 use super::args::{self, required};
 use super::election_config::{swimring_election_config, uuids};
+use super::exported::Exported;
 use super::member::swimring_member;
 use super::node::{self, swimring_node};
 use super::status::{c_string, free, guard, swimring_status};
@@ -35,13 +36,7 @@ pub struct swimring_election_state {
     pub reason: *const c_char,
 }
 
-/// A state with what it points at. C gets a pointer to the first field.
-#[repr(C)]
-struct OwnedState {
-    public: swimring_election_state,
-    source: ElectionStatus,
-    reason: Option<CString>,
-}
+type OwnedState = Exported<swimring_election_state, (ElectionStatus, Option<CString>)>;
 
 fn with(
     election: Option<&swimring_election>,
@@ -101,7 +96,7 @@ pub extern "C" fn swimring_election_state_new(
             voter_count: source.voters.len(),
             reason: reason.as_ref().map_or(std::ptr::null(), |text| text.as_ptr()),
         };
-        out.write(Box::into_raw(Box::new(OwnedState { public, source, reason })).cast());
+        out.write(OwnedState { public, storage: (source, reason) }.into_raw());
         Ok(())
     })
 }
@@ -109,8 +104,8 @@ pub extern "C" fn swimring_election_state_new(
 /// Frees a state.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn swimring_election_state_free(state: *mut swimring_election_state) {
-    // SAFETY: the caller passes a state of ours once, and its pointer was made from this box.
-    free((!state.is_null()).then(|| unsafe { Box::from_raw(state.cast::<OwnedState>()) }));
+    // SAFETY: the caller passes a state of ours once.
+    unsafe { OwnedState::free(state) };
 }
 
 /// Blocks until there is a leader, which may be another member. After the timeout the status is

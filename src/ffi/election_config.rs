@@ -1,12 +1,13 @@
 //! The options of an election, behind a handle so that a new one changes no layout.
 
-use std::ffi::c_char;
+use std::ffi::{CString, c_char};
 use std::mem::MaybeUninit;
+use std::sync::LazyLock;
 
 use uuid::Uuid;
 
 use super::args::{self, required};
-use super::status::{free, guard, swimring_status};
+use super::status::{c_string, free, guard, swimring_status};
 use crate::{ElectionOptions, Result, Voters};
 
 /// The options of an election. They are checked together, by `swimring_election_new`. One thread
@@ -35,6 +36,14 @@ pub extern "C" fn swimring_election_config_new(
 ) -> swimring_status {
     let defaults = swimring_election_config(ElectionOptions::new(Voters::List(Vec::new())));
     guard(|| required(config, "config").map(|out| _ = out.write(Box::new(defaults))))
+}
+
+/// The name of an election that is given none. The text is static.
+#[unsafe(no_mangle)]
+pub extern "C" fn swimring_election_default_name() -> *const c_char {
+    static NAME: LazyLock<CString> =
+        LazyLock::new(|| c_string(ElectionOptions::new(Voters::None).name));
+    NAME.as_ptr()
 }
 
 /// Frees a config. Elections made from it keep their own.

@@ -1,7 +1,7 @@
 //! Events as C sees them. The library allocates them, so fields can be added at the end.
 
+use super::exported::Exported;
 use super::member::swimring_member;
-use super::status::free;
 use crate::{Event, LogLevel, NodeId, Notice, RingEvent, Service};
 
 /// What an event is about. Ignore the kinds that you do not know: later releases add some.
@@ -34,7 +34,7 @@ pub enum swimring_event_kind {
     SWIMRING_EVENT_ROUTED_CALL = 10,
     /// In the election that `data` names, `member` leads in term `number`. If that is 0, nobody does.
     SWIMRING_EVENT_LEADER = 20,
-    /// The view of the ring `ring_id` changed, or this member lost its seat.
+    /// The view of the ring `ring_id` changed, or this member is no longer in it.
     SWIMRING_EVENT_RING_VIEW = 30,
     /// The grant of the ring `ring_id` with the fence `number` ended without an unlock.
     SWIMRING_EVENT_RING_LAPSE = 31,
@@ -96,13 +96,7 @@ pub struct swimring_event {
     pub previous: u64,
 }
 
-/// An event with what it points at. C gets a pointer to the first field.
-#[repr(C)]
-pub(super) struct Owned {
-    public: swimring_event,
-    pub source: Event,
-    data: Vec<u8>,
-}
+type Owned = Exported<swimring_event, (Event, Vec<u8>)>;
 
 pub(super) fn export(node: NodeId, mut source: Event) -> *mut swimring_event {
     let (mut public, mut data) =
@@ -168,19 +162,19 @@ pub(super) fn export(node: NodeId, mut source: Event) -> *mut swimring_event {
     public.data_size = data.len();
     data.push(0);
     public.data = data.as_ptr();
-    Box::into_raw(Box::new(Owned { public, source, data })).cast()
+    Owned { public, storage: (source, data) }.into_raw()
 }
 
 /// # Safety
 /// `event` is null, or came from [`export`] and has not been freed.
-pub(super) unsafe fn owned<'a>(event: *const swimring_event) -> Option<&'a Owned> {
+pub(super) unsafe fn source<'a>(event: *const swimring_event) -> Option<&'a Event> {
     // SAFETY: the caller's promise; `export` made the pointer from a whole `Owned`.
-    unsafe { event.cast::<Owned>().as_ref() }
+    unsafe { event.cast::<Owned>().as_ref() }.map(|owned| &owned.storage.0)
 }
 
 /// Frees an event.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn swimring_event_free(event: *mut swimring_event) {
-    // SAFETY: the caller passes an event of ours once; `export` made the pointer from this box.
-    free((!event.is_null()).then(|| unsafe { Box::from_raw(event.cast::<Owned>()) }));
+    // SAFETY: the caller passes an event of ours once.
+    unsafe { Owned::free(event) };
 }

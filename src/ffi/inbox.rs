@@ -24,7 +24,7 @@ pub extern "C" fn swimring_inbox_new(
     })
 }
 
-/// Frees an inbox. Its nodes run on, unheard.
+/// Frees an inbox. Its nodes keep running, and their events are never taken.
 #[unsafe(no_mangle)]
 pub extern "C" fn swimring_inbox_free(inbox: Option<Box<swimring_inbox>>) {
     free(inbox);

@@ -10,6 +10,7 @@ mod config;
 mod election;
 mod election_config;
 mod event;
+mod exported;
 mod inbox;
 mod member;
 mod node;
@@ -21,6 +22,8 @@ mod status;
 mod view;
 
 use std::ffi::c_char;
+
+use crate::{Router, limits};
 
 /// Fixed numbers.
 #[repr(C)]
@@ -50,15 +53,15 @@ pub enum swimring_ring_constant {
     SWIMRING_MAX_CARGO = 65536,
 }
 
-const _: () =
-    assert!(swimring_constant::SWIMRING_MAX_PAYLOAD as usize == crate::limits::MAX_PAYLOAD);
-const _: () =
-    assert!(swimring_ring_constant::SWIMRING_MAX_CARGO as usize == crate::limits::MAX_CARGO);
-const _: () = assert!(swimring_constant::SWIMRING_MAX_DATA as usize == crate::limits::MAX_DATA);
-
-const _: () = assert!(swimring_constant::SWIMRING_MAX_KEY as usize == crate::limits::MAX_KEY);
-const _: () =
-    assert!(swimring_constant::SWIMRING_DEFAULT_POINTS as u16 == crate::Router::DEFAULT_POINTS);
+// The header's generator needs literals, so they are checked against the library's own values.
+const _: () = {
+    use swimring_constant::*;
+    assert!(SWIMRING_MAX_PAYLOAD as usize == limits::MAX_PAYLOAD);
+    assert!(SWIMRING_MAX_DATA as usize == limits::MAX_DATA);
+    assert!(SWIMRING_MAX_KEY as usize == limits::MAX_KEY);
+    assert!(SWIMRING_DEFAULT_POINTS as u16 == Router::DEFAULT_POINTS);
+    assert!(swimring_ring_constant::SWIMRING_MAX_CARGO as usize == limits::MAX_CARGO);
+};
 
 /// The `SWIMRING_ABI_VERSION` of the library that is loaded.
 #[unsafe(no_mangle)]

@@ -50,7 +50,7 @@ impl From<Started> for swimring_started {
     }
 }
 
-/// Joins a ring, without waiting for a seat. Handles with one name share one membership.
+/// Joins a ring, without waiting to be admitted. Handles with one name share one membership.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn swimring_ring_new(
     election: Option<&swimring_election>,

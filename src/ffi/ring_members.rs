@@ -1,4 +1,4 @@
-//! Who is in a ring: its view, and the leader's say in it.
+//! Who is in a ring: its view, and the leader's control of admission.
 
 use std::ffi::c_char;
 use std::mem::MaybeUninit;
@@ -7,8 +7,9 @@ use uuid::Uuid;
 
 use super::args::{self, required};
 use super::election::swimring_election;
+use super::exported::Exported;
 use super::ring::swimring_ring;
-use super::status::{free, guard, or, swimring_status};
+use super::status::{guard, or, swimring_status};
 
 /// A ring's members at one moment. The library allocates it, so fields can be added at the end.
 #[repr(C)]
@@ -31,14 +32,9 @@ pub struct swimring_ring_view {
     pub jump_to: u64,
 }
 
-/// A view with what it points at. C gets a pointer to the first field.
-#[repr(C)]
-struct OwnedView {
-    public: swimring_ring_view,
-    members: Vec<Uuid>,
-}
+type OwnedView = Exported<swimring_ring_view, Vec<Uuid>>;
 
-/// The ring's view, to free; or null while this member has no seat.
+/// The ring's view, to free; or null while this member is not in the ring.
 #[unsafe(no_mangle)]
 pub extern "C" fn swimring_ring_get_view(ring: Option<&swimring_ring>) -> *mut swimring_ring_view {
     or(std::ptr::null_mut(), || {
@@ -54,15 +50,15 @@ pub extern "C" fn swimring_ring_get_view(ring: Option<&swimring_ring>) -> *mut s
             jump_from,
             jump_to,
         };
-        Some(Box::into_raw(Box::new(OwnedView { public, members: view.members })).cast())
+        Some(OwnedView { public, storage: view.members }.into_raw())
     })
 }
 
 /// Frees a view.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn swimring_ring_view_free(view: *mut swimring_ring_view) {
-    // SAFETY: the caller passes a view of ours once, and its pointer was made from this box.
-    free((!view.is_null()).then(|| unsafe { Box::from_raw(view.cast::<OwnedView>()) }));
+    // SAFETY: the caller passes a view of ours once.
+    unsafe { OwnedView::free(view) };
 }
 
 /// Asks the leader who had a ring's token when it last heard, without joining the ring. The data of

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::ffi::{CString, c_char, c_int};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use crate::driver::binding::is_bind_error;
 use crate::{Error, Result};
 
 /// How a call went. The numbers never change.
@@ -103,23 +104,46 @@ impl From<&Error> for swimring_status {
     }
 }
 
+#[derive(Default)]
+struct LastError {
+    text: CString,
+    errno: c_int,
+    is_bind: bool,
+    handler_text: Option<CString>,
+}
+
+impl From<&Error> for LastError {
+    fn from(error: &Error) -> LastError {
+        let mut last = LastError {
+            text: c_string(error.to_string()),
+            is_bind: is_bind_error(error),
+            ..Default::default()
+        };
+        match error {
+            Error::System { cause, .. } => last.errno = cause.raw_os_error().unwrap_or(0),
+            Error::Handler(text) => last.handler_text = Some(c_string(text)),
+            _ => {}
+        }
+        last
+    }
+}
+
 thread_local! {
-    static LAST_ERROR: RefCell<(CString, c_int)> = RefCell::default();
+    static LAST_ERROR: RefCell<LastError> = RefCell::default();
 }
 
 /// Runs the body of a fallible function.
 pub(super) fn guard(body: impl FnOnce() -> Result<()>) -> swimring_status {
-    let (status, text, errno) = match catch_unwind(AssertUnwindSafe(body)) {
+    let (status, error) = match catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(())) => return SWIMRING_OK,
-        Ok(Err(error)) => {
-            let errno =
-                if let Error::System { cause, .. } = &error { cause.raw_os_error() } else { None };
-            ((&error).into(), error.to_string(), errno)
+        Ok(Err(error)) => ((&error).into(), (&error).into()),
+        Err(_) => {
+            let text = c"an internal error in swimring".into();
+            (SWIMRING_INTERNAL, LastError { text, ..Default::default() })
         }
-        Err(_) => (SWIMRING_INTERNAL, "an internal error in swimring".into(), None),
     };
     // The slot is gone if the host calls from a thread's or the process's exit handler.
-    _ = LAST_ERROR.try_with(|last| last.replace((c_string(text), errno.unwrap_or(0))));
+    _ = LAST_ERROR.try_with(|last| last.replace(error));
     status
 }
 
@@ -137,14 +161,28 @@ pub(super) fn c_string(text: impl Into<String>) -> CString {
     CString::new(text.into().replace('\0', "\\0")).unwrap_or_default()
 }
 
-/// Why the last call that failed on this thread did. The text lives until the next one fails.
+/// The cause of the last failure on this thread. The text lives until the next failure.
 #[unsafe(no_mangle)]
 pub extern "C" fn swimring_last_error() -> *const c_char {
-    LAST_ERROR.try_with(|last| last.borrow().0.as_ptr()).unwrap_or(c"".as_ptr())
+    LAST_ERROR.try_with(|last| last.borrow().text.as_ptr()).unwrap_or(c"".as_ptr())
 }
 
 /// The `errno` behind that failure, or 0.
 #[unsafe(no_mangle)]
 pub extern "C" fn swimring_last_errno() -> c_int {
-    LAST_ERROR.try_with(|last| last.borrow().1).unwrap_or(0)
+    LAST_ERROR.try_with(|last| last.borrow().errno).unwrap_or(0)
+}
+
+/// Whether that failure was a `SWIMRING_SYSTEM` from binding the node's port.
+#[unsafe(no_mangle)]
+pub extern "C" fn swimring_last_error_is_bind() -> bool {
+    LAST_ERROR.try_with(|last| last.borrow().is_bind).unwrap_or(false)
+}
+
+/// The handler's own text if that failure was a `SWIMRING_HANDLER_FAILED`, or else null. It lives
+/// until the next failure.
+#[unsafe(no_mangle)]
+pub extern "C" fn swimring_last_handler_error() -> *const c_char {
+    let text = LAST_ERROR.try_with(|last| Some(last.borrow().handler_text.as_ref()?.as_ptr()));
+    text.ok().flatten().unwrap_or(std::ptr::null())
 }

@@ -1,11 +1,11 @@
-//! A copy of the member table that holds still.
+//! A copy of the member table that changes only when the host applies an event.
 
 use std::mem::MaybeUninit;
 
 use uuid::Uuid;
 
 use super::args::{self, required};
-use super::event::{owned, swimring_event};
+use super::event::{source, swimring_event};
 use super::member::swimring_member;
 use super::node::swimring_node;
 use super::status::{free, guard, or, swimring_status};
@@ -85,7 +85,7 @@ pub unsafe extern "C" fn swimring_view_apply(
 ) -> i32 {
     or(-1, || {
         // SAFETY: the caller passes an event of ours that it has not freed.
-        let Event::Member { member, changes } = &unsafe { owned(event) }?.source else {
+        let Event::Member { member, changes } = unsafe { source(event) }? else {
             return None;
         };
         let members = &mut view?.0;

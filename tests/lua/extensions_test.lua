@@ -85,6 +85,25 @@ t.case('a node on 0.0.0.0 is known by its advertise_uri', function()
     end
 end)
 
+t.case('cfg moves a node between 0.0.0.0 and an address on one port', function()
+    local port = nodes.port()
+    local s = nodes.lively({uri = '0.0.0.0:' .. port, advertise_uri = '127.0.0.1:' .. port})
+    for _, ip in ipairs({'127.0.0.1', '0.0.0.0'}) do
+        assert(s:cfg({uri = ip .. ':' .. port}))
+        assert(nodes.lively({seeds = {port}}):wait_joined(20))
+    end
+end)
+
+t.case('reconfigure returns what is left out to its default', function()
+    local s = nodes.lively({max_packet_size = 512, advertise_uri = '127.0.0.5:1'})
+    local uri, payload = s.cfg.uri, ('x'):rep(1000)
+    t.fails('IllegalParams', 'max_packet_size', s:set_payload_raw(payload))
+    assert(s:reconfigure({heartbeat_rate = 2}))
+    assert(s:set_payload_raw(payload))
+    t.eq({s.cfg.uri, s.cfg.heartbeat_rate, s.cfg.max_packet_size}, {uri, 2})
+    assert(s:self():uri():find('^127%.0%.0%.1:'))
+end)
+
 t.case('clusters of different names stay apart', function()
     local a, b = nodes.lively({cluster = 'orders'}), nodes.lively({cluster = 'billing'})
     assert(b:probe_member(a.cfg.uri))

@@ -161,3 +161,47 @@ fn a_node_starts_where_netlink_is_forbidden() {
         assert_fails(first.broadcast(None), "list the network interfaces");
     });
 }
+
+#[test]
+fn a_node_moves_between_the_wildcard_and_an_address_on_its_port() {
+    on_a_subnet(|| {
+        let node = advertising(1, "0.0.0.0:3301", "10.9.0.1:3301");
+        for (id, uri) in [(2, "10.9.0.1:3301"), (3, "0.0.0.0:3301")] {
+            node.configure(&Config::new().uri(addr(uri))).unwrap();
+            let peer = config(id, "10.9.0.2:0").seeds([endpoint("10.9.0.1:3301")]);
+            Node::new(&peer).unwrap().wait_joined(PATIENCE).unwrap();
+            assert_port_is_exclusive(uri);
+        }
+    });
+}
+
+#[test]
+fn a_move_to_the_wildcard_fails_whole_if_another_node_has_the_port() {
+    on_a_subnet(|| {
+        let node = advertising(1, "10.9.0.1:3301", "10.9.0.1:3301");
+        let other = Node::new(&config(2, "10.9.0.2:3301")).unwrap();
+        assert_fails(node.configure(&Config::new().uri(addr("0.0.0.0:3301"))), "in use");
+        assert_port_is_exclusive("10.9.0.1:3301");
+        other.probe_member(addr("10.9.0.1:3301")).unwrap();
+        other.wait_joined(PATIENCE).unwrap();
+    });
+}
+
+/// Even a socket that asks to share the address is refused.
+fn assert_port_is_exclusive(uri: &str) {
+    let socket = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::DGRAM, None).unwrap();
+    socket.set_reuse_address(true).unwrap();
+    assert!(socket.bind(&addr(uri).into()).is_err());
+}
+
+#[test]
+fn a_config_with_defaults_takes_back_the_options_that_it_leaves_out() {
+    on_a_subnet(|| {
+        let options = config(1, "10.9.0.1:3301").advertise_uri(endpoint("10.9.0.2:3301"));
+        let node = Node::new(&options.max_packet_size(512)).unwrap();
+        assert_fails(node.set_payload(&[0; 1000]), "max_packet_size");
+        node.configure(&Config::new().with_defaults()).unwrap();
+        node.set_payload(&[0; 1000]).unwrap();
+        assert_eq!(node.me().addr, addr("10.9.0.1:3301"));
+    });
+}

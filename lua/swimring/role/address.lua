@@ -162,14 +162,4 @@ function address.seeds(options)
     return seeds
 end
 
----Where a node that has bound `old` must move before it can bind `new`, if anywhere: Linux does not
----let 0.0.0.0 and another address hold one port at once.
----@return string? uri
-function address.intermediate(old, new)
-    old, new = parse(old), parse(new)
-    local is_overlap = old and new and old.port == new.port and
-        (old.host == ANY) ~= (new.host == ANY)
-    return is_overlap and new.host .. ':0' or nil
-end
-
 return address

@@ -1,16 +1,10 @@
 -- A Tarantool 3 role that runs a node as the cluster config says. See docs/tarantool.md.
 local args, config = require('swimring.args'), require('swimring.config')
-local swimring, host = require('swimring'), require('swimring.host')
+local swimring = require('swimring')
 local address, shutdown = require('swimring.role.address'), require('swimring.role.shutdown')
 
 local NAME = 'swimring.role'
 local MAX_KEY_FILE = 65536
-
--- `s:cfg` keeps what is left out, but an option taken out of the config must lose its effect.
-local DEFAULTS = {
-    heartbeat_rate = 1, gc_mode = 'on', cluster = '', stall_limit = host.stall_limit,
-    max_packet_size = 1472, ack_timeout = 'auto',
-}
 
 local role = {}
 local running
@@ -67,18 +61,7 @@ local function start(options, codec)
 end
 
 local function change(s, options, codec)
-    for name, value in pairs(DEFAULTS) do
-        if options[name] == nil and s.cfg[name] ~= nil and s.cfg[name] ~= value then
-            options[name] = value
-        end
-    end
-    local old_uri = s.cfg.uri
-    local intermediate = address.intermediate(old_uri, options.uri)
-    if intermediate then check(s:cfg({uri = intermediate, advertise_uri = s:self():uri()})) end
-    if s.cfg.advertise_uri then options.advertise_uri = options.advertise_uri or options.uri end
-    local ok, err = s:cfg(options)
-    if intermediate and not ok then s:cfg({uri = old_uri}) end
-    check(ok, err)
+    check(s:reconfigure(options))
     check(s:set_codec(codec))
 end
 

@@ -1,13 +1,14 @@
 //! The options that several commands share, and the parsers of their values.
 
+use std::fmt::Debug;
 use std::net::SocketAddrV4;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use swimring::limits::MAX_TIMER;
-use swimring::{Codec, Config, Endpoint};
+use swimring::limits::{MAX_PACKET_SIZE, MAX_TIMER};
+use swimring::{Codec, Config, ElectionOptions, Endpoint, Kind, Voters};
 
 use crate::keys;
 
@@ -22,7 +23,7 @@ pub struct Base {
     #[arg(short, long, env = "SWIMRING_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
     /// The election, where the cluster has more than one
-    #[arg(long, env = "SWIMRING_ELECTION", value_name = "NAME", default_value = "default")]
+    #[arg(long, env = "SWIMRING_ELECTION", value_name = "NAME", default_value_t = election_defaults().name)]
     pub election: String,
 }
 
@@ -41,8 +42,7 @@ pub struct Cluster {
     /// The cluster's name; members with different names never mix
     #[arg(long, env = "SWIMRING_CLUSTER", value_name = "NAME")]
     cluster: Option<String>,
-    /// The largest datagram to send [default: 1472]
-    #[arg(long, value_name = "BYTES")]
+    #[arg(long, value_name = "BYTES", help = help("The largest datagram to send", MAX_PACKET_SIZE))]
     max_packet_size: Option<usize>,
 }
 
@@ -52,6 +52,21 @@ impl Cluster {
         let config = set(config, self.cluster.as_deref(), Config::cluster);
         Ok(set(config, self.max_packet_size, Config::max_packet_size))
     }
+}
+
+pub fn election_defaults() -> ElectionOptions {
+    ElectionOptions::new(Voters::None)
+}
+
+/// The help of a flag whose default is the library's.
+pub fn help(text: &str, default: impl Debug) -> String {
+    format!("{text} [default: {}]", format!("{default:?}").to_lowercase())
+}
+
+pub fn ack_timeout_help() -> String {
+    let [native, stock] = [Kind::Native, Kind::Stock].map(Config::default_ack_timeout);
+    let text = "A silent member is suspected after two of these and dead after five";
+    help(text, format_args!("{native:?}, and {stock:?} for stock members"))
 }
 
 /// Applies an option if it was given, so that defaults stay the library's.

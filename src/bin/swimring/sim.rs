@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
-use swimring::Config;
 use swimring::sim::Cluster;
+use swimring::{Config, Kind};
 
-use crate::options::{duration, set};
+use crate::options::{ack_timeout_help, duration, set};
 use crate::text;
 
 const MAX_MEMBERS: i64 = 2000;
@@ -48,10 +48,10 @@ pub struct Options {
     #[arg(long, default_value = "0", value_name = "PERCENT", value_parser = percent)]
     loss: f64,
     /// The time between probes
-    #[arg(long, default_value = "1s", value_name = "TIME", value_parser = timer)]
-    heartbeat_rate: Duration,
-    /// A silent member is suspected after two of these and dead after five [default: 1s]
     #[arg(long, value_name = "TIME", value_parser = timer)]
+    #[arg(default_value = format!("{:?}", Config::default_heartbeat_rate()))]
+    heartbeat_rate: Duration,
+    #[arg(long, value_name = "TIME", value_parser = timer, help = ack_timeout_help())]
     ack_timeout: Option<Duration>,
 }
 
@@ -173,8 +173,9 @@ impl Run<'_> {
     fn wait_until(&mut self, goal: &str, holds: impl Fn(&Cluster) -> bool) -> Result<Duration> {
         let Options { heartbeat_rate, ack_timeout, .. } = *self.options;
         let (since, sent) = (self.cluster.now(), self.cluster.network.sent.datagrams);
-        let limit =
-            (heartbeat_rate + ack_timeout.unwrap_or(Duration::from_secs(1))) * SETTLING_BEATS;
+        let limit = (heartbeat_rate
+            + ack_timeout.unwrap_or(Config::default_ack_timeout(Kind::Native)))
+            * SETTLING_BEATS;
         while !holds(&self.cluster) {
             let waited = self.cluster.now() - since;
             ensure!(waited < limit, "after {} it is still not so that {goal}", text::span(limit));

@@ -156,7 +156,7 @@ t.case("ack_timeout is the library's unless the config has one", function()
     local warnings = record_warnings()
     t.eq({reload({}).cfg.ack_timeout, reload({}).cfg.ack_timeout, warnings()}, {nil, nil, ''})
     t.eq(reload({ack_timeout = 7}).cfg.ack_timeout, 7)
-    t.eq(reload({}).cfg.ack_timeout, 'auto')
+    t.eq(reload({}).cfg.ack_timeout, nil)
 end)
 
 for _, version in ipairs({'3.3.5', '3.4.0'}) do

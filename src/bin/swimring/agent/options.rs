@@ -41,12 +41,10 @@ pub struct Options {
     /// Serve Prometheus metrics on this TCP port of 127.0.0.1, or on this address
     #[arg(long, value_name = "PORT", value_parser = local_address)]
     pub metrics: Option<SocketAddrV4>,
-    /// The time between probes [default: 1s]
     #[arg(long, value_name = "TIME", value_parser = duration)]
+    #[arg(help = options::help("The time between probes", Config::default_heartbeat_rate()))]
     heartbeat_rate: Option<Duration>,
-    /// A silent member is suspected after two of these and dead after five
-    /// [default: 1s, and 30s for stock members]
-    #[arg(long, value_name = "TIME", value_parser = duration)]
+    #[arg(long, value_name = "TIME", value_parser = duration, help = options::ack_timeout_help())]
     ack_timeout: Option<Duration>,
     #[command(flatten)]
     pub roles: roles::Options,

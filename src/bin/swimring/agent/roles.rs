@@ -8,7 +8,7 @@ use clap::Args;
 use swimring::{Algorithm, Election, ElectionOptions, Node, Ring, Router, Voters};
 
 use crate::names::Identity;
-use crate::options::duration;
+use crate::options::{duration, election_defaults as defaults, help};
 
 #[derive(Args)]
 #[group(skip)]
@@ -20,16 +20,18 @@ pub struct Options {
     /// Where a voter keeps its record; it must survive restarts
     #[arg(long, value_name = "DIR")]
     pub state_dir: Option<PathBuf>,
-    /// The live voter with the lowest rank should lead [default: 1]
+    #[arg(help = help("The live voter with the lowest rank should lead", defaults().rank))]
     #[arg(long)]
     rank: Option<u32>,
-    /// How long a leader or a lock lasts without renewal; the same on all voters [default: 1s]
+    #[arg(help = help("How long a leader or a lock lasts without renewal; the same on all voters",
+        defaults().lease))]
     #[arg(long, value_name = "TIME", value_parser = duration)]
     lease: Option<Duration>,
-    /// How long a better voter must be up before it takes over, or `never` [default: 10s]
+    #[arg(help = help("How long a better voter must be up before it takes over, or `never`",
+        defaults().preempt_after.unwrap_or_default()))]
     #[arg(long, value_name = "TIME", value_parser = delay)]
     preempt_after: Option<Delay>,
-    /// How a candidate is nominated: bully or ring [default: bully]
+    #[arg(help = help("How a candidate is nominated: bully or ring", defaults().algorithm))]
     #[arg(long)]
     algorithm: Option<Algorithm>,
     /// As the only voter, found a group without waiting for silent seeds
@@ -38,7 +40,8 @@ pub struct Options {
     /// A ring to be a member of, which keeps its cargo alive; may be repeated
     #[arg(long = "ring", alias = "rings", value_name = "NAME")]
     rings: Vec<String>,
-    /// Own a share of the keys, in proportion to N (128 if left out) [default: own none]
+    #[arg(help = format!("Own a share of the keys, in proportion to N ({} if left out) \
+        [default: own none]", Router::DEFAULT_POINTS))]
     #[arg(long, value_name = "N", num_args = 0..=1)]
     #[arg(default_missing_value = Router::DEFAULT_POINTS.to_string())]
     points: Option<u16>,
