@@ -199,7 +199,7 @@ t.case('a reload keeps the node, and an option that is taken out loses its effec
     local s = reload({cluster = 'a', heartbeat_rate = 0.02, advertise_uri = '127.0.0.9:9'})
     t.eq(s:self():uri(), '127.0.0.9:9')
     assert(reload({ack_timeout = box.NULL}) == s)
-    t.eq({s:self():uri(), s.cfg.heartbeat_rate}, {box.info.listen, 1})
+    t.eq({s:self():uri(), s.cfg.heartbeat_rate}, {box.info.listen, nil})
     nodes.join(s, nodes.quiet({cluster = 'b'}))
 end)
 
