@@ -62,6 +62,20 @@ impl<K: Ord + Copy, V> DeadlineMap<K, V> {
         self.deadlines.iter().take_while(move |&&(at, _)| at <= now).map(|&(_, key)| key)
     }
 
+    /// The keys whose deadlines have passed, each with its deadline, in the order of the keys.
+    pub fn expired_by_key(&self, now: Time) -> Vec<(K, Time)> {
+        let expired = self.deadlines.iter().take_while(|&&(at, _)| at <= now);
+        let mut expired: Vec<_> = expired.map(|&(at, key)| (key, at)).collect();
+        expired.sort_unstable();
+        expired
+    }
+
+    /// Removes the entries whose deadlines have passed, and returns them in the order of the keys.
+    pub fn take_expired(&mut self, now: Time) -> Vec<(K, Time, V)> {
+        let expired = self.expired_by_key(now).into_iter();
+        expired.filter_map(|(key, at)| Some((key, at, self.remove(key)?))).collect()
+    }
+
     /// Removes the entry with the earliest deadline, if that has passed.
     pub fn pop_expired(&mut self, now: Time) -> Option<(K, V)> {
         let key = self.expired(now).next()?;

@@ -33,10 +33,10 @@ fn record(&[who, when, what]: &[u8; 3]) -> Record<'static> {
     Record { uuid, addr, status, incarnation, payload, is_anti_entropy: false }
 }
 
-/// A valid packet. `bytes` are its sender, incarnation and shape, then records, then its note.
+/// A valid packet. `bytes` are its sender, incarnation and shape, then records, then its message.
 fn packet(bytes: &[u8], is_native: bool) -> Option<Vec<u8>> {
     let (&[who, when, shape], rest) = bytes.split_first_chunk()?;
-    let (records, note) = rest.split_at_checked(usize::from(shape / 4 % 8) * 3)?;
+    let (records, rest) = rest.split_at_checked(usize::from(shape / 4 % 8) * 3)?;
     let mut body = BodyWriter::new(uuid(who), MAX_ROUTED_BODY);
     records.as_chunks().0.iter().for_each(|bytes| _ = body.record(&record(bytes)));
     let incarnation = incarnation(when);
@@ -47,7 +47,7 @@ fn packet(bytes: &[u8], is_native: bool) -> Option<Vec<u8>> {
     };
     let (mut datagram, mut sender) = (Vec::new(), io(who / 8 % IDENTITIES + 1));
     if is_native {
-        sender.transport.send(Time::ZERO, Destination::anyone(addr(0)), &body, Channel::SWIM, note);
+        sender.transport.send(Time::ZERO, Destination::anyone(addr(0)), &body, Channel::SWIM, rest);
         datagram.extend(sender.transport.outbox.iter().next()?.1);
     } else {
         Meta::write(sender.me().addr, None, &mut datagram);

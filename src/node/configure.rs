@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Machine;
 use crate::limits::{MAX_PAYLOAD, MAX_TIMER, MIN_TIMER};
-use crate::swim::{NOTE_ROOM, Timing};
+use crate::swim::{MESSAGE_RESERVE, Timing};
 use crate::wire::MAX_OVERHEAD_OF_PAYLOAD;
 use crate::{Config, Error, GcMode, Result, transport};
 
@@ -64,7 +64,7 @@ impl Machine {
 
 /// Checks that a payload fits a packet with `room` for its body.
 pub(super) fn check_payload(len: usize, room: usize) -> Result<()> {
-    let fitting = room - NOTE_ROOM - MAX_OVERHEAD_OF_PAYLOAD;
+    let fitting = room - MESSAGE_RESERVE - MAX_OVERHEAD_OF_PAYLOAD;
     if len > MAX_PAYLOAD {
         // Tarantool's words, which programs may match.
         Err(Error::invalid(format!("Payload should be <= {MAX_PAYLOAD} and >= 0")))

@@ -108,10 +108,10 @@ impl Founding {
             None => true,
         };
         let silent =
-            swim.seeds().filter(|(_, addrs)| addrs.is_empty() || addrs.iter().any(is_silent));
+            swim.seeds.iter().filter(|(_, addrs)| addrs.is_empty() || addrs.iter().any(is_silent));
         let silent = silent.map(|(endpoint, _)| endpoint.clone()).collect();
         let addrs: BTreeSet<_> = swim.seed_addrs().filter(is_silent).collect();
-        addrs.into_iter().for_each(|addr| swim.greet(addr));
+        addrs.into_iter().for_each(|addr| swim.ping_addr(addr));
         silent
     }
 

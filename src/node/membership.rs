@@ -62,7 +62,7 @@ impl Machine {
     pub fn probe_member(&mut self, addr: SocketAddrV4) -> Result<()> {
         match self.is_overlay() {
             true => self.routing.join_through(&mut self.io, reachable(addr)?),
-            false => self.swim.greet(reachable(addr)?),
+            false => self.swim.ping_addr(reachable(addr)?),
         }
         Ok(())
     }
@@ -83,7 +83,7 @@ impl Machine {
 
     /// A seed's name that the driver should look up, off the machine's thread.
     pub fn poll_lookup(&mut self) -> Option<Endpoint> {
-        self.swim.poll_lookup()
+        self.swim.seeds.poll_lookup()
     }
 
     /// Takes the addresses of a name from [`Machine::poll_lookup`], or why there are none.
@@ -99,6 +99,6 @@ impl Machine {
                 "an overlay node joins when it opens a router with points".into(),
             );
         }
-        Error::NotJoined(self.swim.explain_solitude(&self.io))
+        Error::NotJoined(self.swim.seeds.explain_failure(&self.io, self.swim.has_yielded()))
     }
 }

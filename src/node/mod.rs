@@ -120,7 +120,7 @@ impl Machine {
                 self.dispatch(&packet);
             }
             Some(Arrival::Knock(_)) if self.routing.overlay().is_some() => {}
-            Some(Arrival::Knock(from)) => self.swim.handle_knock(io, from),
+            Some(Arrival::Knock(from)) => self.swim.handle_possible_replay(io, from),
             None => {}
         }
         self.scratch = scratch;
@@ -243,7 +243,7 @@ impl Machine {
     /// Gives up whatever only one process may hold, as a forked child must.
     pub fn suspend(&mut self) {
         self.io.transport.outbox.clear();
-        self.swim.forget_lookups();
+        self.swim.seeds.forget_lookups();
         self.with_routing(|routing, layers, _| routing.abandon_calls(layers));
         self.link.restart();
         self.groups.suspend();

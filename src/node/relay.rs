@@ -31,7 +31,7 @@ impl Machine {
 
     /// The part of a relay that sends nothing.
     pub(crate) fn relay_changes(&mut self) {
-        for (member, changes) in std::mem::take(&mut self.swim.changes) {
+        for (member, changes) in self.swim.take_changes() {
             self.tell_calls(&member, changes);
             self.groups.handle_member(&mut self.io, self.swim.table(), member.uuid, changes);
             self.with_routing(|routing, layers, swim| {

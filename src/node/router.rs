@@ -82,7 +82,7 @@ impl Machine {
         if has_peers && overlay.is_settled() {
             self.swim.mark_joined(&mut self.io);
         }
-        self.swim.refresh_seed_names(self.io.now, has_peers);
+        self.swim.seeds.refresh_names(self.io.now, self.swim.timing(), has_peers);
     }
 
     pub(super) fn with_routing<T>(

@@ -171,9 +171,9 @@ impl Routing {
             Directory::Table(table) => table.claims.claim(io.now, me, self.points.unwrap_or(0)),
             Directory::Overlay(node) => node.step(io, |overlay, step| {
                 let timing = swim.timing();
-                let patience = timing.pause(Kind::Native);
+                let patience = timing.dead_timeout(Kind::Native);
                 overlay.set_timing(step, overlay::Timing::new(timing.heartbeat, patience));
-                overlay.set_seeds(step.now, swim.seed_addrs(), swim.has_unresolved_seeds());
+                overlay.set_seeds(step.now, swim.seed_addrs(), swim.seeds.has_unresolved());
                 overlay.rename(step, Contact::new(me.uuid, me.addr));
             }),
         }

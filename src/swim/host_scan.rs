@@ -11,17 +11,15 @@ use std::time::Duration;
 use rand::seq::IndexedRandom;
 use uuid::Uuid;
 
-use super::compose::Filling;
-use super::{Entry, Swim};
-use crate::Time;
+use super::{Entry, Members, Piggyback};
 use crate::transport::Io;
-use crate::{Incarnation, Kind, Member, Status};
+use crate::{Incarnation, Member, Time};
 
 const MAX_HOSTS: usize = 16;
 const MAX_MEMBERS_PER_HOST: usize = 256;
 const PING_INTERVAL: Duration = Duration::from_millis(20);
 /// After so long without a new closed port, the silent members are taken to have open ones.
-const PATIENCE: Duration = Duration::from_secs(5);
+const SCAN_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(super) struct HostScans {
@@ -33,68 +31,55 @@ impl HostScans {
     pub fn deadline(&self) -> Time {
         if self.ends_at.is_empty() { Time::NEVER } else { self.ping_at }
     }
+
+    /// Starts or prolongs the scan of a host on which a member's port has been found closed.
+    pub fn start(&mut self, io: &mut Io, members: &mut Members, host: Ipv4Addr) {
+        let is_full = self.ends_at.len() == MAX_HOSTS && !self.ends_at.contains_key(&host);
+        let end = io.now + SCAN_TIMEOUT;
+        if is_local(io, host) || is_full || self.ends_at.insert(host, end).is_some() {
+            return;
+        }
+        self.ping_at = io.now + PING_INTERVAL;
+        let entries = members.view.table.entries().filter(|entry| is_scanned(members, entry, host));
+        let uuids = entries.map(|entry| entry.member.uuid).take(MAX_MEMBERS_PER_HOST);
+        for uuid in uuids.collect::<Vec<_>>() {
+            members.prober.probe(io, &mut members.view, uuid);
+        }
+    }
+
+    pub fn handle_timeout(&mut self, io: &mut Io, members: &Members) {
+        if self.deadline() <= io.now {
+            self.ping_at = io.now + PING_INTERVAL;
+            self.ends_at.retain(|&host, &mut end| io.now < end && ping_silent(io, members, host));
+        }
+    }
 }
 
-impl Swim {
-    /// Starts or prolongs the scan of a host on which a member's port has been found closed.
-    pub(super) fn scan_host(&mut self, io: &mut Io, host: Ipv4Addr) {
-        let scans = &mut self.host_scans;
-        let is_full = scans.ends_at.len() == MAX_HOSTS && !scans.ends_at.contains_key(&host);
-        if is_local(io, host) || is_full || scans.ends_at.insert(host, io.now + PATIENCE).is_some()
-        {
-            return;
-        }
-        scans.ping_at = io.now + PING_INTERVAL;
-        let members = self.table.entries().filter(|entry| self.is_scanned(entry, host));
-        let uuids = members.map(|entry| entry.member.uuid).take(MAX_MEMBERS_PER_HOST);
-        for uuid in uuids.collect::<Vec<_>>() {
-            self.probe(io, uuid);
-        }
-    }
+/// The member at `addr`, if it shares a remote host with others and is not being probed.
+pub(super) fn unprobed_member_at(
+    io: &Io,
+    members: &Members,
+    addr: SocketAddrV4,
+) -> Option<(Uuid, Incarnation)> {
+    let host = Some(*addr.ip()).filter(|&host| !is_local(io, host))?;
+    let on_host = || members.view.table.entries().filter(|entry| *entry.member.addr.ip() == host);
+    on_host().find(|entry| entry.member.addr != addr)?;
+    let is_there = |entry: &&Entry| entry.member.addr == addr && is_scanned(members, entry, host);
+    let Member { uuid, incarnation, .. } = on_host().find(is_there)?.member;
+    (!members.prober.is_probing(uuid)).then_some((uuid, incarnation))
+}
 
-    /// The member at `addr`, if it shares a remote host with others and is not being probed.
-    pub(super) fn unprobed_member_at(
-        &self,
-        io: &Io,
-        addr: SocketAddrV4,
-    ) -> Option<(Uuid, Incarnation)> {
-        if is_local(io, *addr.ip()) {
-            return None;
-        }
-        let on_host = || self.table.entries().filter(|entry| entry.member.addr.ip() == addr.ip());
-        on_host().find(|entry| entry.member.addr != addr)?;
-        let is_there =
-            |entry: &&Entry| entry.member.addr == addr && self.is_scanned(entry, *addr.ip());
-        let Member { uuid, incarnation, .. } = on_host().find(is_there)?.member;
-        (!self.prober.watches.contains_key(&uuid)).then_some((uuid, incarnation))
-    }
+/// Pings one of the host's silent members, and returns whether it has any.
+fn ping_silent(io: &mut Io, members: &Members, host: Ipv4Addr) -> bool {
+    let probed = members.prober.pending.iter().filter_map(|(uuid, _)| members.view.table.get(uuid));
+    let silent: Vec<_> = probed.filter(|entry| is_scanned(members, entry, host)).collect();
+    let Some(entry) = silent.choose(&mut io.rng) else { return false };
+    members.view.ping_member(io, entry, Piggyback::Nothing);
+    true
+}
 
-    pub(super) fn continue_host_scans(&mut self, io: &mut Io) {
-        if self.host_scans.deadline() > io.now {
-            return;
-        }
-        self.host_scans.ping_at = io.now + PING_INTERVAL;
-        let mut ends_at = std::mem::take(&mut self.host_scans.ends_at);
-        ends_at.retain(|&host, &mut end| io.now < end && self.ping_silent_member(io, host));
-        self.host_scans.ends_at = ends_at;
-    }
-
-    /// Returns whether the host has one.
-    fn ping_silent_member(&self, io: &mut Io, host: Ipv4Addr) -> bool {
-        let probed = self.prober.watches.keys().filter_map(|&uuid| self.table.get(uuid));
-        let silent: Vec<_> = probed.filter(|entry| self.is_scanned(entry, host)).collect();
-        let Some(entry) = silent.choose(&mut io.rng) else { return false };
-        self.ping_member(io, entry, Filling::Nothing);
-        true
-    }
-
-    /// Whether this is a member of `host` against which nothing is known yet.
-    fn is_scanned(&self, entry: &Entry, host: Ipv4Addr) -> bool {
-        *entry.member.addr.ip() == host
-            && entry.member.status == Status::Alive
-            && entry.kind != Kind::Unknown
-            && !self.refusals.has(entry.member.uuid)
-    }
+fn is_scanned(members: &Members, entry: &Entry, host: Ipv4Addr) -> bool {
+    *entry.member.addr.ip() == host && members.prober.seems_healthy(entry)
 }
 
 /// The kernel does not limit the errors that it sends to itself.

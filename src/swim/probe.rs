@@ -1,223 +1,150 @@
-//! Finds silent members.
-//!
-//! An unanswered probe is repeated, also through proxies. A miss counts only while somebody's acks
-//! reach us, so a sick observer accuses nobody.
+//! SWIM's probes: direct pings, indirect ones through proxies, and the acks that end them.
 
-use std::collections::BTreeMap;
 use std::net::SocketAddrV4;
-use std::time::Duration;
 
 use rand::RngExt;
 use uuid::Uuid;
 
-use super::compose::Filling;
-use super::{Entry, Spread, Swim, Timing};
-use crate::Time;
+use super::evidence::Evidence;
+use super::{Entry, Piggyback, Timing, View};
+use crate::base::deadline_map::DeadlineMap;
 use crate::transport::Io;
 use crate::wire::Record;
-use crate::{Incarnation, Kind, Status};
+use crate::{Incarnation, Kind, Member, Status, Time};
 
-/// At four tries per `ack_timeout`, these are Tarantool's two and five timeouts.
-const MISSES_TO_SUSPECT: u32 = 8;
-const MISSES_TO_BURY: u32 = 20;
-/// How many times longer an observer that hears nobody waits before it gives a member up.
-const MAX_STRETCH: usize = 8;
+/// SWIM's `k`: the members that relay an indirect probe.
 const PROXIES: usize = 3;
+/// The round trip is a moving average, to which a new sample contributes one part in so many.
+const ROUND_TRIP_SMOOTHING: u32 = 4;
 
 /// A probe that has not been answered.
-pub(super) struct Watch {
+pub(super) struct PendingProbe {
     pub incarnation: Incarnation,
     pub addr: SocketAddrV4,
-    kind: Kind,
+    pub kind: Kind,
     sent_at: Time,
-    is_repeated: bool,
-    retry_at: Time,
-    tries: u32,
-    misses: u32,
+    pub is_repeated: bool,
+    pub tries: u32,
+    /// The tries that count against the member, because we could hear others.
+    pub misses: u32,
 }
 
 #[derive(Default)]
 pub(super) struct Prober {
-    pub watches: BTreeMap<Uuid, Watch>,
-    last_ack: Option<(Time, Uuid)>,
-    deaf_retries: usize,
+    /// Each deadline, here and in `evidence`, is that of the next retry.
+    pub pending: DeadlineMap<Uuid, PendingProbe>,
+    pub evidence: DeadlineMap<Uuid, Evidence>,
+    /// After Lifeguard: 0 while acks arrive, and one more for each retry while none does.
+    pub local_health: usize,
+    pub indirect_probes: u64,
 }
 
 impl Prober {
+    pub fn is_probing(&self, uuid: Uuid) -> bool {
+        self.pending.get(uuid).is_some()
+    }
+
+    /// Brings retries forward after a change of `ack_timeout`.
     pub fn reschedule(&mut self, now: Time, timing: Timing) {
-        for watch in self.watches.values_mut() {
-            watch.retry_at = watch.retry_at.min(now + timing.retry(watch.kind));
+        for (uuid, at, probe) in self.pending.take_expired(Time::NEVER) {
+            self.pending.insert(uuid, at.min(now + timing.probe_retry(probe.kind)), probe);
         }
     }
 
-    pub fn deadline(&self) -> Time {
-        self.watches.values().map(|watch| watch.retry_at).fold(Time::NEVER, Time::min)
-    }
-
-    pub fn watch_count(&self) -> usize {
-        self.watches.len()
-    }
-
-    /// 0 while acks arrive, rising to 8 while none does.
-    pub fn local_health(&self) -> usize {
-        self.deaf_retries.min(MAX_STRETCH)
-    }
-}
-
-impl Swim {
     /// Pings a live member and waits for its ack.
-    pub fn probe(&mut self, io: &mut Io, uuid: Uuid) {
-        let is_target = |entry: &&Entry| entry.is_live() && uuid != self.me;
-        let Some(entry) = self.table.get(uuid).filter(is_target) else { return };
-        let filling = match entry.kind {
-            Kind::Native => Filling::Nothing,
-            Kind::Stock => Filling::Gossip,
-            Kind::Unknown => Filling::Introduction,
+    pub fn probe(&mut self, io: &mut Io, view: &mut View, uuid: Uuid) {
+        let is_target = |entry: &&Entry| entry.is_live() && uuid != view.me;
+        let Some(entry) = view.table.get(uuid).filter(is_target) else { return };
+        let Entry { member: Member { incarnation, addr, .. }, kind, .. } = *entry;
+        let piggyback = match kind {
+            Kind::Native => Piggyback::Nothing,
+            Kind::Stock => Piggyback::AntiEntropy,
+            Kind::Unknown => Piggyback::OwnRecord,
         };
-        self.ping_member(io, entry, filling);
-        self.counters.probes += 1;
-        let (incarnation, addr, kind) = (entry.member.incarnation, entry.member.addr, entry.kind);
-        let is_outdated = |watch: &Watch| (watch.incarnation, watch.kind) != (incarnation, kind);
-        if self.prober.watches.get(&uuid).is_none_or(is_outdated) {
-            let watch = Watch {
-                incarnation,
-                addr,
-                kind,
-                sent_at: io.now,
-                is_repeated: false,
-                retry_at: io.now + self.timing.retry(kind),
-                tries: 0,
-                misses: 0,
-            };
-            self.prober.watches.insert(uuid, watch);
+        view.ping_member(io, entry, piggyback);
+        view.probes_sent += 1;
+        if self.pending.get(uuid).is_none_or(|it| (it.incarnation, it.kind) != (incarnation, kind))
+        {
+            let (sent_at, is_repeated) = (io.now, false);
+            let probe =
+                PendingProbe { incarnation, addr, kind, sent_at, is_repeated, tries: 0, misses: 0 };
+            self.pending.insert(uuid, io.now + view.timing.probe_retry(kind), probe);
         }
     }
 
-    /// A probe whose round trip counts from now, even if an earlier one is unanswered.
-    pub fn measure(&mut self, io: &mut Io, uuid: Uuid) {
-        self.probe(io, uuid);
-        if let Some(watch) = self.prober.watches.get_mut(&uuid) {
-            watch.sent_at = io.now;
+    pub fn measure(&mut self, io: &mut Io, view: &mut View, uuid: Uuid) {
+        self.probe(io, view, uuid);
+        if let Some(probe) = self.pending.get_mut(uuid) {
+            probe.sent_at = io.now;
         }
     }
 
-    pub(super) fn handle_ack(&mut self, io: &mut Io, uuid: Uuid, is_direct: bool) {
-        (self.prober.last_ack, self.prober.deaf_retries) = (Some((io.now, uuid)), 0);
-        self.refusals.forget(uuid);
-        self.checks.forget(uuid);
-        let Some(watch) = self.prober.watches.remove(&uuid) else { return };
-        // Acks carry no sequence number, so only one to a lone ping measures anything.
-        let is_sample =
-            is_direct && !watch.is_repeated && io.now - watch.sent_at < self.timing.pace();
-        if let Some(entry) = self.table.observations(uuid).filter(|_| is_sample) {
-            let sample = ((io.now - watch.sent_at).as_micros() as u32).max(1);
+    pub fn handle_ack(&mut self, now: Time, view: &mut View, uuid: Uuid, is_direct: bool) {
+        (view.last_ack, self.local_health) = (Some((now, uuid)), 0);
+        self.evidence.remove(uuid);
+        let Some(probe) = self.pending.remove(uuid) else { return };
+        // Karn's rule: acks carry no sequence number, so a repeated ping measures nothing.
+        let elapsed = now - probe.sent_at;
+        let is_sample = is_direct && !probe.is_repeated && elapsed < view.timing.gossip_period();
+        if let Some(entry) = view.table.local_fields(uuid).filter(|_| is_sample) {
+            let sample = (elapsed.as_micros() as u32).max(1);
             let old = Some(entry.round_trip_micros).filter(|&old| old > 0).unwrap_or(sample);
-            entry.round_trip_micros = (3 * old + sample) / 4;
+            entry.round_trip_micros =
+                (old * (ROUND_TRIP_SMOOTHING - 1) + sample) / ROUND_TRIP_SMOOTHING;
         }
     }
 
-    pub(super) fn was_ever_acked(&self) -> bool {
-        self.prober.last_ack.is_some()
+    /// Pings a member directly and through proxies.
+    pub fn ping_all_ways(&mut self, io: &mut Io, view: &View, uuid: Uuid, records: &[Record]) {
+        let Some(to) = view.table.get(uuid).map(Entry::destination) else { return };
+        view.ping(io, to, records, Piggyback::Nothing);
+        self.ping_indirectly(io, view, uuid, records);
     }
 
-    /// Whether a member's silence for `span` says something about that member, and not about us.
-    pub(super) fn can_hear(&self, now: Time, span: Duration) -> bool {
-        self.bystander_count() == 0 || self.prober.last_ack.is_some_and(|(at, _)| now - at <= span)
-    }
-
-    /// The live members besides us and the one in question.
-    fn bystander_count(&self) -> usize {
-        (self.table.natives().len() + self.table.others().len()).saturating_sub(2)
-    }
-
-    pub(super) fn retry_probes(&mut self, io: &mut Io) {
-        let due = self.prober.watches.iter().filter(|(_, watch)| watch.retry_at <= io.now);
-        for uuid in due.map(|(&uuid, _)| uuid).collect::<Vec<_>>() {
-            let Some(mut watch) = self.prober.watches.remove(&uuid) else { continue };
-            if self.live_at(uuid, watch.incarnation).is_none() {
-                continue;
-            }
-            let can_hear = self.can_hear(io.now, self.timing.ack_timeout(watch.kind));
-            watch.tries += 1;
-            // The first witnesses are pinged with the second try.
-            watch.misses += u32::from(can_hear || watch.tries <= 2);
-            self.prober.deaf_retries += usize::from(!can_hear);
-            let stretch = (self.bystander_count() + 1).min(MAX_STRETCH) as u32;
-            if watch.misses >= MISSES_TO_BURY {
-                self.set_status(io, uuid, Status::Dead, Spread::AsNews);
-            } else if watch.tries >= MISSES_TO_BURY * stretch && !can_hear {
-                self.set_status(io, uuid, Status::Dead, Spread::No);
-            } else if watch.misses >= MISSES_TO_SUSPECT && can_hear {
-                self.set_status(io, uuid, Status::Suspected, Spread::AsNews);
-            }
-            let Some(entry) = self.live_at(uuid, watch.incarnation) else { continue };
-            let step = self.timing.retry(watch.kind);
-            let round_trip = Duration::from_micros(entry.round_trip_micros.into());
-            let may_be_distant = round_trip.is_zero() || round_trip > step / 2;
-            let waits_longer = watch.tries == 1 && may_be_distant && step < self.timing.pace();
-            watch.is_repeated = !waits_longer;
-            match watch.tries {
-                // A second ping would double a distant member's traffic, and hide its round trip.
-                1 if waits_longer => {}
-                // Direct pings would use up the few ICMP errors that the verdict needs.
-                _ if self.refusals.is_confirmed(uuid) => {
-                    self.ping_by_proxy(io, uuid, entry.accusation().as_slice())
-                }
-                // One lost packet, or a slow path, is not worth troubling three proxies.
-                1 => self.ping_member(io, entry, Filling::Nothing),
-                _ => self.ping_all_ways(io, uuid, entry.accusation().as_slice()),
-            }
-            // Lateness is made up for only in part, so that a pause of ours is not a run of misses.
-            watch.retry_at = (watch.retry_at + step).max(io.now + step / 2);
-            self.prober.watches.insert(uuid, watch);
+    /// Pings a member through proxies. Without a recent ack it also pings the proxies themselves,
+    /// to tell the member's failure from our own.
+    pub fn ping_indirectly(&mut self, io: &mut Io, view: &View, uuid: Uuid, records: &[Record]) {
+        let Some(to) = view.table.get(uuid).map(Entry::destination) else { return };
+        let mut peers = self.random_peers(io, view, uuid, PROXIES, false);
+        for proxy in &peers {
+            view.ping(io, to.via(Some(proxy.member.addr)), records, Piggyback::Nothing);
+        }
+        self.indirect_probes += peers.len() as u64;
+        if view.last_ack.is_none_or(|(at, _)| io.now - at > view.timing.health_check_interval()) {
+            let last_heard = view.last_ack.and_then(|(_, peer)| view.table.get(peer));
+            peers.extend(last_heard.filter(|entry| entry.is_live() && entry.member.uuid != uuid));
+            peers.iter().for_each(|peer| view.ping_member(io, peer, Piggyback::Nothing));
         }
     }
 
-    /// Pings a member directly and through proxies, and finds out whether we can hear at all.
-    pub(super) fn ping_all_ways(&mut self, io: &mut Io, uuid: Uuid, records: &[Record]) {
-        let Some(to) = self.table.get(uuid).map(Entry::destination) else { return };
-        self.ping(io, to, records, Filling::Nothing);
-        self.ping_by_proxy(io, uuid, records);
-    }
-
-    pub(super) fn ping_by_proxy(&mut self, io: &mut Io, uuid: Uuid, records: &[Record]) {
-        let Some(to) = self.table.get(uuid).map(Entry::destination) else { return };
-        let mut proxies = self.bystanders(io, uuid, PROXIES, false);
-        for proxy in &proxies {
-            self.ping(io, to.via(Some(proxy.member.addr)), records, Filling::Nothing);
-        }
-        let proxy_count = proxies.len() as u64;
-        let last_ack = self.prober.last_ack;
-        let recently = self.timing.retry(Kind::Native).min(self.timing.icmp_interval() / 2);
-        if last_ack.is_none_or(|(at, _)| io.now - at > recently) {
-            let last_heard = last_ack.and_then(|(_, witness)| self.table.get(witness));
-            proxies.extend(last_heard.filter(|entry| entry.is_live() && entry.member.uuid != uuid));
-            proxies.iter().for_each(|witness| self.ping_member(io, witness, Filling::Nothing));
-        }
-        self.counters.indirect_probes += proxy_count;
-    }
-
-    /// Up to `count` members, from a random place on, that are in good standing with us.
-    pub(super) fn bystanders(
+    /// Up to `count` members other than `except`, from a random place on, that show no sign of failure.
+    pub fn random_peers<'a>(
         &self,
         io: &mut Io,
-        subject: Uuid,
+        view: &'a View,
+        except: Uuid,
         count: usize,
         only_natives: bool,
-    ) -> Vec<&Entry> {
-        let natives = self.table.natives();
-        let others = if only_natives { &[] } else { self.table.others() };
+    ) -> Vec<&'a Entry> {
+        let natives = view.table.natives();
+        let others = if only_natives { &[] } else { view.table.others() };
         let total = natives.len() + others.len();
         let start = io.rng.random_range(0..total.max(1));
         let at =
             |place: usize| natives.get(place).unwrap_or_else(|| &others[place - natives.len()]);
-        let is_overdue = |uuid| self.prober.watches.get(uuid).is_some_and(|watch| watch.tries > 1);
+        let is_overdue = |uuid| self.pending.get(uuid).is_some_and(|probe| probe.tries > 1);
         (0..total)
-            .map(|step| at((start + step) % total))
-            .filter(|&uuid| ![self.me, subject].contains(uuid) && !is_overdue(uuid))
-            .filter_map(|&uuid| self.table.get(uuid).filter(|_| !self.refusals.has(uuid)))
-            .filter(|entry| entry.member.status == Status::Alive && entry.kind != Kind::Unknown)
+            .map(|step| *at((start + step) % total))
+            .filter(|&uuid| ![view.me, except].contains(&uuid) && !is_overdue(uuid))
+            .filter_map(|uuid| view.table.get(uuid).filter(|entry| self.seems_healthy(entry)))
             .take(count)
             .collect()
+    }
+
+    /// Whether a member has been heard from, is not suspected, and has drawn no ICMP error.
+    pub fn seems_healthy(&self, entry: &Entry) -> bool {
+        entry.member.status == Status::Alive
+            && entry.kind != Kind::Unknown
+            && self.evidence.get(entry.member.uuid).is_none()
     }
 }

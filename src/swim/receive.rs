@@ -1,42 +1,75 @@
-//! Takes a packet apart: the contact with its sender, its records, its note, and the ack.
+//! Handles what arrives: ICMP errors, and each packet's sender, records, message and ack in turn.
 
-use super::compose::{self, Filling};
+use std::net::SocketAddrV4;
+
+use uuid::Uuid;
+
+use super::evidence::Cause;
 use super::merge::{Source, Trust};
-use super::note::Note;
-use super::refusal::Cause;
-use super::{Entry, Spread, Swim};
-use crate::transport::Io;
-use crate::transport::{Destination, DropReason, Packet};
-use crate::wire::{Probe, Record};
+use super::{Entry, Members, Message, Piggyback, Spread, Swim, port_unreachable, view};
+use crate::transport::{Destination, DropReason, Io, Packet};
+use crate::wire::{Probe, Record, codec};
 use crate::{Incarnation, Kind, Status};
 
 /// What a ping or ack did for its sender.
 enum Contact {
     Accepted,
-    /// We hold this against it, at its incarnation or a later one.
+    /// Our record of it differs, at its incarnation or a later one.
     Outdated(Record<'static>),
     /// It may be a second holder of the UUID.
     Disputed,
 }
 
 impl Swim {
+    /// A datagram to `addr` drew "port unreachable".
+    pub fn handle_unreachable(&mut self, io: &mut Io, addr: SocketAddrV4) {
+        self.identity.handle_closed_port(io.now, addr);
+        self.verifier.handle_closed_port(io.now, addr);
+        self.port_unreachable.handle_closed_port(io, &mut self.members, addr);
+    }
+
+    /// A datagram to `addr` drew "host unreachable".
+    pub fn handle_host_unreachable(&mut self, io: &mut Io, addr: SocketAddrV4) {
+        self.port_unreachable.handle_error(io, &mut self.members, addr, Cause::Host, None);
+    }
+
+    /// `uuid` has answered at `addr`, so no other member is there.
+    fn handle_occupant(&mut self, io: &mut Io, addr: SocketAddrV4, uuid: Uuid) {
+        self.port_unreachable.handle_error(io, &mut self.members, addr, Cause::Port, Some(uuid));
+    }
+
+    /// Answers a ping that could be a replay with a ping that its sender must answer now. That
+    /// stands in for the ack, so it carries the cookie with which a joiner pulls the table.
+    pub fn handle_possible_replay(&mut self, io: &mut Io, from: Destination) {
+        let Members { view, ping_queue, anti_entropy, .. } = &mut self.members;
+        let period = view.timing.gossip_period();
+        if !self.identity.has_yielded() && ping_queue.budget.allows(io.now, period) {
+            let body = view.probe_body(io, false, &[], Piggyback::OwnRecord);
+            let message =
+                Message::Digest(view.table.digest(), Some(anti_entropy.cookie(from.addr)));
+            view::send(io, from, &body, &message);
+        }
+    }
+
     pub fn handle_packet(&mut self, io: &mut Io, packet: &Packet) {
-        let note = packet.trailer.and_then(|trailer| Note::read(trailer.message));
-        if packet.body.source == self.me {
+        // A message of a later release reads as none.
+        let message = packet.trailer.and_then(|trailer| codec::decode(trailer.message));
+        if packet.body.source == self.members.view.me {
             if packet.is_misdirected && packet.origin == io.me().addr {
-                self.handle_occupant(io, packet.origin, self.me);
+                self.handle_occupant(io, packet.origin, self.members.view.me);
             }
-            return self.handle_own_uuid(io, packet, note);
+            return self.identity.handle_packet(io, &self.members.view, packet, message);
         }
         if self.has_yielded() {
             return io.transport.traffic.count_drop(DropReason::Silenced);
         }
         // Like a stock node, one that restarted under a new UUID and has no other way in is found
         // by the probes for its predecessor.
-        let is_adrift = self.table.len() == 1 && !self.joiner.has_seeds();
-        if packet.is_misdirected && !(is_adrift && matches!(note, Some(Note::Digest(..)))) {
-            if packet.body.probe.is_some_and(|probe| !probe.is_ack) && note != Some(Note::Seek) {
-                self.send_note(io, packet.reply_to(), &Note::Misdirected);
+        let is_isolated = self.table().len() == 1 && self.seeds.is_empty();
+        if packet.is_misdirected && !(is_isolated && matches!(message, Some(Message::Digest(..)))) {
+            let is_ping = packet.body.probe.is_some_and(|probe| !probe.is_ack);
+            if is_ping && message != Some(Message::Reconnect) {
+                self.members.view.send_message(io, packet.reply_to(), &Message::Misdirected);
             }
             return io.transport.traffic.count_drop(DropReason::Misdirected);
         }
@@ -44,37 +77,43 @@ impl Swim {
         if matches!(contact, Some((_, Contact::Disputed))) {
             return;
         }
-        let (trust, natives) = match note {
-            Some(Note::News(natives)) => (Trust::News, natives),
-            Some(Note::Page { natives, .. }) => (Trust::Page, natives),
+        let (trust, natives) = match message {
+            Some(Message::Updates(natives)) => (Trust::Update, natives),
+            Some(Message::Page { natives, .. }) => (Trust::Page, natives),
             _ => (Trust::Gossip, 0),
         };
-        // A sender of another name, or of none, may know members that we must not mix with.
-        let is_kin =
+        // A sender with another cluster name, or none, may know members that we must not mix with.
+        let is_same_cluster =
             packet.trailer.is_some_and(|trailer| trailer.cluster == io.transport.cluster());
-        let trust = if is_kin { trust } else { Trust::Gossip };
-        let source = Source { uuid: packet.body.source, back: packet.reply_to(), trust };
-        self.merge_records(io, &source, &packet.body.records, natives);
+        let trust = if is_same_cluster { trust } else { Trust::Gossip };
+        let back = packet.reply_to();
+        let source = Source { uuid: packet.body.source, back, trust, natives };
+        self.merge_records(io, &source, &packet.body.records);
         if let Some(incarnation) = packet.body.quit {
             let quit = Record { status: Status::Left, ..claim(packet, incarnation) };
-            self.merge_records(io, &Source { trust: Trust::Gossip, ..source }, &[quit], 0);
+            self.merge_records(io, &Source { trust: Trust::Gossip, ..source }, &[quit]);
         }
         if let Some((probe, contact)) = contact {
-            self.answer(io, packet, probe, contact, note.as_ref());
+            self.answer(io, packet, probe, contact, message.as_ref());
         }
-        match note {
-            Some(Note::Pull { cookie, from, buckets }) => {
-                self.serve_pull(io, source.back, cookie, from, &buckets);
+        let members = &mut self.members;
+        match message {
+            Some(Message::Pull(pull)) => {
+                members.anti_entropy.handle_pull(io, &members.view, back, &pull)
             }
-            Some(Note::Page { next: Some(next), .. }) => self.turn_page(io, source.back, next),
-            Some(Note::Ask(uuid, incarnation)) => self.observe(io, source.back, uuid, incarnation),
-            Some(Note::Refused(uuid, incarnation)) => {
-                self.confirm_refusal(io, uuid, incarnation, Cause::Port);
+            Some(Message::Page { next: Some(next), .. }) => {
+                members.anti_entropy.handle_last_page(io, &members.view, back, next)
             }
-            Some(Note::HostUnreachable(uuid, incarnation)) => {
-                self.confirm_refusal(io, uuid, incarnation, Cause::Host);
+            Some(Message::ConfirmRequest(uuid, at)) => {
+                self.port_unreachable.handle_confirm_request(io, members, back, uuid, at)
             }
-            Some(Note::Misdirected) => self.handle_occupant(io, packet.origin, source.uuid),
+            Some(Message::PortUnreachable(uuid, at)) => {
+                port_unreachable::confirm(io, members, uuid, at, Cause::Port)
+            }
+            Some(Message::HostUnreachable(uuid, at)) => {
+                port_unreachable::confirm(io, members, uuid, at, Cause::Host)
+            }
+            Some(Message::Misdirected) => self.handle_occupant(io, packet.origin, source.uuid),
             _ => {}
         }
     }
@@ -82,32 +121,36 @@ impl Swim {
     fn make_contact(&mut self, io: &mut Io, packet: &Packet, probe: Probe) -> Contact {
         let kind = if packet.trailer.is_some() { Kind::Native } else { Kind::Stock };
         let claim = claim(packet, probe.incarnation);
-        let entry = self.table.get(claim.uuid);
-        let known = entry.map(Entry::bare_record).or_else(|| self.graveyard.tombstone(claim.uuid));
+        let entry = self.table().get(claim.uuid);
+        let known =
+            entry.map(Entry::bare_record).or_else(|| self.members.tombstones.get(claim.uuid));
         let is_unchanged = known == Some(claim) && entry.is_some_and(|entry| entry.kind == kind);
         // An ack that no probe waits for may answer a ping to the last member at that address.
-        if probe.is_ack && !self.prober.watches.contains_key(&claim.uuid) {
+        if probe.is_ack && !self.members.prober.is_probing(claim.uuid) {
             self.handle_occupant(io, claim.addr, claim.uuid);
         }
         // An ack proves life even if it crossed an accusation or a later change on its way.
         if probe.is_ack && known.is_none_or(|known| known.addr == claim.addr) {
-            self.handle_ack(io, claim.uuid, packet.via.is_none());
+            let Members { view, prober, .. } = &mut self.members;
+            prober.handle_ack(io.now, view, claim.uuid, packet.via.is_none());
+            self.port_unreachable.handle_ack(claim.uuid);
+            self.verifier.pending.remove(claim.uuid);
         }
         if !is_unchanged {
-            let entry = self.table.get(claim.uuid);
+            let entry = self.table().get(claim.uuid);
             if let Some(known) = known.filter(|known| outranks(known, &claim, entry)) {
                 return Contact::Outdated(known);
             }
             if entry.is_some_and(|entry| entry.is_contested_by(&claim)) {
-                self.check_rumour(io, claim);
+                self.verifier.verify_claim(io.now, &self.members.view, &claim);
                 return Contact::Disputed;
             }
             let own = packet.body.records.iter().filter(|record| record.uuid == claim.uuid);
             let stated = own.filter(|record| record.incarnation == claim.incarnation);
             let payload = stated.filter_map(|record| record.payload).next();
-            self.believe(io, &Record { payload, ..claim }, Some(kind), Spread::AsNews);
+            self.members.apply(io, &Record { payload, ..claim }, Some(kind), Spread::Yes);
         }
-        if let Some(entry) = self.table.observations(claim.uuid) {
+        if let Some(entry) = self.members.view.table.local_fields(claim.uuid) {
             entry.last_contact = io.now;
         }
         Contact::Accepted
@@ -119,55 +162,59 @@ impl Swim {
         packet: &Packet,
         probe: Probe,
         contact: Contact,
-        note: Option<&Note>,
+        message: Option<&Message>,
     ) {
         let (back, is_native) = (packet.reply_to(), packet.trailer.is_some());
-        let theirs = match note {
-            Some(&Note::Digest(digest, cookie)) => Some((digest, cookie)),
+        let theirs = match message {
+            Some(&Message::Digest(digest, cookie)) => Some((digest, cookie)),
             _ => None,
         };
         match contact {
             Contact::Outdated(known) => self.correct(io, back, known),
-            _ if !is_native => self.heard_from_stock(io, &packet.body, probe.is_ack),
+            _ if !is_native => {
+                self.members.anti_entropy.mark_in_sync(io, &self.members.view);
+                self.stock_sync.handle_probe(io, &mut self.members.view, &packet.body);
+            }
             _ => {}
         }
+        let Members { view, anti_entropy, .. } = &mut self.members;
         if let Some((digest, cookie)) = theirs.filter(|_| packet.via.is_none()) {
-            self.compare_digests(io, back, digest, cookie);
+            anti_entropy.handle_digest(io, view, back, digest, cookie);
         }
         if probe.is_ack {
             return;
         }
-        let filling = if !is_native {
-            self.sponsor.filling(io.now, self.timing)
+        let piggyback = if !is_native {
+            self.stock_sync.piggyback(io.now, view.timing)
         } else if packet.body.records.iter().any(|record| record.uuid == packet.body.source) {
-            Filling::Introduction
+            Piggyback::OwnRecord
         } else {
-            Filling::Nothing
+            Piggyback::Nothing
         };
-        let digest = self.table.digest();
+        let digest = view.table.digest();
         let differs = is_native && theirs.is_none_or(|(theirs, _)| theirs != digest);
         if is_native && !differs && packet.via.is_none() {
-            self.schedule.note_ping(io.now, packet.body.source);
+            self.schedule.handle_ping(io.now, packet.body.source);
         }
-        let note = Note::Digest(digest, differs.then(|| self.sync.cookie(back.addr)));
-        let body = self.probe_body(io, true, &[], filling);
-        compose::send(io, back, &body, &note);
+        let message = Message::Digest(digest, differs.then(|| anti_entropy.cookie(back.addr)));
+        let body = view.probe_body(io, true, &[], piggyback);
+        view::send(io, back, &body, &message);
     }
 
-    /// Shows a sender our record of it, so that it outbids that record.
+    /// Shows a sender our record of it, so that it refutes that record.
     fn correct(&mut self, io: &mut Io, to: Destination, known: Record) {
-        if !self.checks.may_correct(io.now, self.timing) {
+        if !self.verifier.corrections.allows(io.now, self.timing().gossip_period()) {
             return;
         }
-        // Port 0 stays out of packets, and the sender outbids the record at any address.
+        // Port 0 stays out of packets, and the sender refutes the record at any address.
         let known = if known.addr.port() == 0 { Record { addr: to.addr, ..known } } else { known };
         if to.name.is_some() {
-            return self.tell(io, to, &[known]);
+            return self.members.view.send_record(io, to, &known);
         }
         // Tarantool adopts a higher incarnation as it is, and only raises it to refute. The first
         // copy makes it adopt, the second refute, and its ack brings the result.
         let accusation = Record { status: known.status.max(Status::Suspected), ..known };
-        self.ping(io, to, &[accusation; 2], Filling::Nothing);
+        self.members.view.ping(io, to, &[accusation; 2], Piggyback::Nothing);
     }
 }
 
@@ -180,11 +227,11 @@ fn claim(packet: &Packet, incarnation: Incarnation) -> Record<'static> {
 /// Whether a member must raise its incarnation before its claim can replace what is known.
 /// Reviving it at an equal one would convince only us, and would let a late packet undo a quit.
 fn outranks(known: &Record, claim: &Record, entry: Option<&Entry>) -> bool {
-    let is_guess = entry.is_some_and(|entry| entry.kind == Kind::Unknown && entry.is_live());
+    let is_assumed = entry.is_some_and(|entry| entry.kind == Kind::Unknown && entry.is_live());
     let differs = (known.status, known.addr) != (claim.status, claim.addr);
     known.incarnation > claim.incarnation
         || known.incarnation == claim.incarnation
             && differs
-            && !is_guess
+            && !is_assumed
             && claim.incarnation != Incarnation::MAX
 }

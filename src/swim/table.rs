@@ -1,15 +1,14 @@
-//! The member table, with what is derived from it: two sorted rosters and a digest.
+//! The member table, with what is derived from it: two sorted lists of the live members, and a digest.
 
 use std::net::SocketAddrV4;
 
 use uuid::Uuid;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::Time;
 use crate::base::uuid_map::{HasUuid, UuidMap};
 use crate::transport::Destination;
 use crate::wire::Record;
-use crate::{Incarnation, Kind, Member, Payload, Status};
+use crate::{Incarnation, Kind, Member, Payload, Status, Time};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Entry {
@@ -17,10 +16,10 @@ pub(crate) struct Entry {
     pub kind: Kind,
     /// Whether the payload belongs to the present incarnation.
     pub is_current: bool,
-    /// Whether the member was buried while we heard nobody at all. That is told to no third party.
-    pub(super) is_doubtful: bool,
+    /// Whether the member was declared dead while we heard nobody. No third party is told.
+    pub(super) is_local_verdict: bool,
     /// Whether we have sent this stock member the whole table.
-    pub(super) is_swept: bool,
+    pub(super) was_sent_table: bool,
     /// Zero until measured.
     pub round_trip_micros: u32,
     /// [`Time::ZERO`] until the first contact.
@@ -38,8 +37,8 @@ impl Entry {
             member: Member { uuid, addr, status, incarnation, payload },
             kind: Kind::Unknown,
             is_current: false,
-            is_doubtful: false,
-            is_swept: false,
+            is_local_verdict: false,
+            was_sent_table: false,
             round_trip_micros: 0,
             last_contact: Time::ZERO,
             since: Time::ZERO,
@@ -51,15 +50,34 @@ impl Entry {
         self.member.status.is_live()
     }
 
-    /// Whether others may be told of it. A member that nobody has heard from is only our guess.
-    pub(super) fn is_tellable(&self) -> bool {
-        self.kind != Kind::Unknown && !self.is_doubtful
+    pub(super) fn has_left(&self) -> bool {
+        self.member.status == Status::Left
+    }
+
+    /// Whether `record` puts another run of this member at another address while this one lives.
+    pub(super) fn is_contested_by(&self, record: &Record) -> bool {
+        let member = &self.member;
+        (self.kind, member.status) == (Kind::Native, Status::Alive)
+            && record.addr != member.addr
+            && record.incarnation.generation > member.incarnation.generation
+    }
+
+    /// Whether the sender of `record` would gain from ours.
+    pub(super) fn is_ahead_of(&self, record: &Record) -> bool {
+        let lacks_payload = record.is_anti_entropy && record.payload.is_none() && self.is_current;
+        record.incarnation < self.member.incarnation
+            || record.incarnation == self.member.incarnation && lacks_payload
+    }
+
+    /// Whether others may be told of it. A member that nobody has heard from may not exist.
+    pub(super) fn is_shareable(&self) -> bool {
+        self.kind != Kind::Unknown && !self.is_local_verdict
     }
 
     /// A payload travels only with its own incarnation, and only while it is of use.
     pub(super) fn record(&self) -> Record<'_> {
-        let is_stated = self.is_current && self.member.status == Status::Alive;
-        Record { payload: is_stated.then_some(&self.member.payload), ..self.bare_record() }
+        let has_payload = self.is_current && self.member.status == Status::Alive;
+        Record { payload: has_payload.then_some(&self.member.payload), ..self.bare_record() }
     }
 
     pub(super) fn record_with_payload(&self) -> Record<'_> {
@@ -100,8 +118,8 @@ impl Entry {
         xxh3_64_with_seed(&fields.concat(), if self.is_current { xxh3_64(payload) } else { 0 })
     }
 
-    /// `Some(true)` for the roster of natives, `Some(false)` for the other, `None` for neither.
-    fn roster(&self) -> Option<bool> {
+    /// `Some(true)` for the list of natives, `Some(false)` for the other, `None` for neither.
+    fn list(&self) -> Option<bool> {
         self.is_live().then_some(self.kind == Kind::Native)
     }
 }
@@ -128,6 +146,11 @@ impl Table {
     #[inline]
     pub fn get(&self, uuid: Uuid) -> Option<&Entry> {
         self.entries.get(uuid)
+    }
+
+    /// The live entry of `uuid`, if it is still at `incarnation`.
+    pub(super) fn live_at(&self, uuid: Uuid, incarnation: Incarnation) -> Option<&Entry> {
+        self.get(uuid).filter(|entry| entry.is_live() && entry.member.incarnation == incarnation)
     }
 
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
@@ -162,8 +185,8 @@ impl Table {
         self.digest
     }
 
-    /// For the fields that neither rosters nor digest depend on.
-    pub(super) fn observations(&mut self, uuid: Uuid) -> Option<&mut Entry> {
+    /// For the fields that neither the lists nor the digest depend on.
+    pub(super) fn local_fields(&mut self, uuid: Uuid) -> Option<&mut Entry> {
         self.entries.get_mut(uuid)
     }
 
@@ -172,28 +195,28 @@ impl Table {
         let uuid = entry.member.uuid;
         let old = self.get(uuid).cloned();
         entry.hash = entry.compute_hash();
-        self.account(uuid, old.as_ref(), Some(&entry));
+        self.update_derived(uuid, old.as_ref(), Some(&entry));
         self.entries.insert(entry);
         old
     }
 
     pub(super) fn remove(&mut self, uuid: Uuid) -> Option<Entry> {
         let old = self.entries.remove(uuid);
-        self.account(uuid, old.as_ref(), None);
+        self.update_derived(uuid, old.as_ref(), None);
         old
     }
 
-    fn account(&mut self, uuid: Uuid, old: Option<&Entry>, new: Option<&Entry>) {
+    fn update_derived(&mut self, uuid: Uuid, old: Option<&Entry>, new: Option<&Entry>) {
         let [old_hash, new_hash] = [old, new].map(|entry| entry.map_or(0, Entry::hash));
         self.digest = self.digest.wrapping_sub(old_hash).wrapping_add(new_hash);
-        let [leaves, joins] = [old, new].map(|entry| entry.and_then(Entry::roster));
+        let [leaves, joins] = [old, new].map(|entry| entry.and_then(Entry::list));
         if leaves == joins {
             return;
         }
-        for (is_native, roster) in [(true, &mut self.natives), (false, &mut self.others)] {
-            match roster.binary_search(&uuid) {
-                Ok(place) => _ = roster.remove(place),
-                Err(place) if joins == Some(is_native) => roster.insert(place, uuid),
+        for (is_native, list) in [(true, &mut self.natives), (false, &mut self.others)] {
+            match list.binary_search(&uuid) {
+                Ok(place) => _ = list.remove(place),
+                Err(place) if joins == Some(is_native) => list.insert(place, uuid),
                 Err(_) => {}
             }
         }

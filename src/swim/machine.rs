@@ -1,0 +1,252 @@
+//! The membership state machine: its commands, its timers and its statistics.
+
+use std::net::SocketAddrV4;
+use std::time::Duration;
+
+use uuid::Uuid;
+
+use super::anti_entropy::AntiEntropy;
+use super::identity::Identity;
+use super::port_unreachable::PortUnreachable;
+use super::schedule::Schedule;
+use super::seeds::{LookupResult, Seeds};
+use super::stock_sync::StockSync;
+use super::verification::Verifier;
+use super::{Entry, Members, Spread, Table, Timing, port_unreachable, suspicion, view};
+use crate::limits::MAX_MEMBERS;
+use crate::transport::Io;
+use crate::{Changes, Endpoint, Error, Incarnation, Kind, Member, MemberStats, Payload, Result};
+use crate::{Stats, Status, Time};
+
+#[derive(Default)]
+pub(crate) struct Swim {
+    pub(super) members: Members,
+    pub(super) schedule: Schedule,
+    pub(super) port_unreachable: PortUnreachable,
+    pub(super) verifier: Verifier,
+    pub(super) stock_sync: StockSync,
+    pub(super) identity: Identity,
+    pub seeds: Seeds,
+    /// Whether gossip is enough to add a member, without an answer from it.
+    pub trusts_gossip: bool,
+}
+
+impl Swim {
+    /// `unix_time` is the wall clock at `io.now`. It only lines up the members' heartbeats.
+    pub fn new(io: &mut Io, generation: u64, unix_time: Duration) -> Swim {
+        let me = io.me();
+        let mut swim = Swim {
+            members: Members { anti_entropy: AntiEntropy::new(&mut io.rng), ..Members::default() },
+            schedule: Schedule::new(io.now, unix_time),
+            identity: Identity::new(io.now),
+            ..Swim::default()
+        };
+        let mut own = Entry::new(me.uuid, me.addr, Incarnation { generation, version: 0 });
+        (own.kind, own.is_current) = (Kind::Native, true);
+        swim.members.view.me = me.uuid;
+        swim.members.store(io, own, Spread::No);
+        swim.set_timing(io.now, Timing::default());
+        swim
+    }
+
+    pub fn table(&self) -> &Table {
+        &self.members.view.table
+    }
+
+    pub fn own(&self) -> &Entry {
+        self.members.view.own()
+    }
+
+    /// The changes to the table since the last call, unmerged.
+    pub fn take_changes(&mut self) -> Vec<(Member, Changes)> {
+        std::mem::take(&mut self.members.changes)
+    }
+
+    pub fn has_joined(&self) -> bool {
+        self.members.anti_entropy.has_joined()
+    }
+
+    pub fn mark_joined(&mut self, io: &mut Io) {
+        self.members.anti_entropy.mark_joined(io, self.timing());
+    }
+
+    /// Whether another process has our UUID, so that we must not speak.
+    pub fn has_yielded(&self) -> bool {
+        self.identity.has_yielded()
+    }
+
+    pub fn timing(&self) -> Timing {
+        self.members.view.timing
+    }
+
+    pub fn set_timing(&mut self, now: Time, timing: Timing) {
+        self.members.view.timing = timing;
+        self.schedule.advance(now, timing);
+        self.members.prober.reschedule(now, timing);
+    }
+
+    pub fn set_collects_dead(&mut self, collects: bool) {
+        self.members.tombstones.collects_dead = collects;
+    }
+
+    pub fn set_seeds(&mut self, endpoints: Vec<Endpoint>) {
+        self.seeds.set(endpoints);
+        self.members.view.has_retried_seeds = false;
+    }
+
+    pub fn set_payload(&mut self, io: &mut Io, payload: Payload) {
+        self.members.change_own(io, |own| own.payload = payload);
+    }
+
+    pub fn set_addr(&mut self, io: &mut Io, addr: SocketAddrV4) {
+        io.transport.set_identity(self.members.view.me, addr);
+        self.members.change_own(io, |own| own.addr = addr);
+    }
+
+    /// The old UUID leaves, and the new one takes over its address, payload and incarnation.
+    pub fn set_uuid(&mut self, io: &mut Io, uuid: Uuid) {
+        let (mut own, members) = (self.own().clone(), &mut self.members);
+        let old = std::mem::replace(&mut members.view.me, uuid);
+        own.member.uuid = uuid;
+        io.transport.set_identity(uuid, own.member.addr);
+        (self.identity, members.view.own_changed_at) = (Identity::new(io.now), Some(io.now));
+        members.store(io, own, Spread::Yes);
+        members.set_status(io, old, Status::Left, Spread::Yes);
+    }
+
+    /// Tells every member that we leave. Nothing may be sent after this, or it would revive us.
+    pub fn quit(&mut self, io: &mut Io) {
+        let Member { uuid: me, incarnation, .. } = self.own().member;
+        let body = self.members.view.body(io).finish_with_quit(incarnation);
+        let is_told = |it: &&Entry| it.member.uuid != me && !it.has_left();
+        for entry in self.table().entries().filter(is_told).filter(|_| !self.has_yielded()) {
+            view::transmit(io, entry.destination(), &body, &[]);
+        }
+        self.members.set_status(io, me, Status::Left, Spread::No);
+    }
+
+    pub fn add_member(&mut self, io: &mut Io, uuid: Uuid, addr: SocketAddrV4) -> Result<()> {
+        if self.table().get(uuid).is_some() {
+            return Err(Error::MemberExists);
+        }
+        if self.table().len() >= MAX_MEMBERS {
+            return Err(Error::Full { what: "the member table", limit: MAX_MEMBERS });
+        }
+        self.members.store(io, Entry::new(uuid, addr, Incarnation::default()), Spread::No);
+        self.ping_addr(addr);
+        Ok(())
+    }
+
+    pub fn remove_member(&mut self, io: &mut Io, uuid: Uuid) -> Result<()> {
+        if uuid == self.members.view.me {
+            return Err(Error::RemoveSelf);
+        }
+        self.members.tombstones.forget(uuid);
+        self.members.remove(io, uuid);
+        Ok(())
+    }
+
+    /// Pings an address soon. Whoever answers becomes a member.
+    pub fn ping_addr(&mut self, addr: SocketAddrV4) {
+        self.members.ping_queue.push(addr);
+    }
+
+    /// Probes a member, and times the round trip from now even if an earlier probe is unanswered.
+    pub fn measure(&mut self, io: &mut Io, uuid: Uuid) {
+        self.members.prober.measure(io, &mut self.members.view, uuid);
+    }
+
+    /// The seeds' addresses, as far as they are known, except our own.
+    pub fn seed_addrs(&self) -> impl Iterator<Item = SocketAddrV4> {
+        let addrs = self.seeds.iter().flat_map(|(_, addrs)| addrs).copied();
+        addrs.filter(|&addr| addr != self.own().member.addr)
+    }
+
+    /// Whether a seed may yet bring this node into a cluster.
+    pub fn awaits_seed(&self) -> bool {
+        !self.has_joined() && (self.seeds.has_unresolved() || self.seed_addrs().next().is_some())
+    }
+
+    pub fn handle_lookup(&mut self, io: &mut Io, name: &Endpoint, found: LookupResult) {
+        self.seeds.handle_lookup(io, &mut self.members, name, found);
+    }
+
+    pub fn member_stats(&self, now: Time, uuid: Uuid) -> Option<MemberStats> {
+        let entry = self.table().get(uuid)?;
+        let micros = u64::from(entry.round_trip_micros);
+        Some(MemberStats {
+            kind: entry.kind,
+            round_trip: (micros > 0).then(|| Duration::from_micros(micros)),
+            since_contact: (entry.last_contact > Time::ZERO).then(|| now - entry.last_contact),
+            payload_is_current: entry.is_current,
+        })
+    }
+
+    pub fn handle_timeout(&mut self, io: &mut Io) {
+        let members = &mut self.members;
+        self.identity.handle_timeout(io, members);
+        if self.identity.has_yielded() {
+            return;
+        }
+        // It goes first, so that its ping is the one to draw a host's next ICMP error.
+        self.port_unreachable.host_scans.handle_timeout(io, members);
+        if self.schedule.handle_timeout(io, members) {
+            self.stock_sync.handle_heartbeat(&members.view);
+            for uuid in members.tombstones.collect(io.now, &members.view) {
+                members.remove(io, uuid);
+            }
+            members.tombstones.schedule_reconnect(io, &members.view);
+        }
+        members.tombstones.reconnect(io, &members.view);
+        suspicion::retry_probes(io, members);
+        port_unreachable::retry_probes(io, members);
+        self.verifier.handle_timeout(io, members);
+        self.seeds.handle_timeout(io, members);
+        members.dissemination.handle_timeout(io, &members.view, &mut self.stock_sync);
+        members.anti_entropy.handle_timeout(io, &members.view, &members.prober);
+        self.stock_sync.handle_timeout(io, &members.view);
+        members.ping_queue.handle_timeout(io, &members.view);
+    }
+
+    pub fn deadline(&self) -> Time {
+        if self.has_yielded() {
+            return self.identity.deadline();
+        }
+        let deadlines = [
+            self.schedule.deadline(),
+            self.port_unreachable.host_scans.deadline(),
+            self.verifier.pending.deadline(),
+            self.stock_sync.deadline(),
+            self.seeds.deadline(),
+            self.members.tombstones.reconnect_at,
+            self.members.prober.pending.deadline(),
+            self.members.prober.evidence.deadline(),
+            self.members.dissemination.deadline(),
+            self.members.anti_entropy.deadline(),
+            self.members.ping_queue.deadline(),
+        ];
+        deadlines.into_iter().fold(self.identity.deadline(), Time::min)
+    }
+
+    pub fn report(&self, stats: &mut Stats) {
+        let Members { view, prober, counters, .. } = &self.members;
+        for status in [Status::Alive, Status::Suspected, Status::Dead, Status::Left] {
+            let count = view.table.entries().filter(|entry| entry.member.status == status).count();
+            stats.gauge("members", count).labeled("status", status.name());
+        }
+        stats.counter("members_refused", counters.members_refused);
+        stats.counter("stock_table_records", self.stock_sync.table_records);
+        stats.counter("probes", view.probes_sent);
+        stats.counter("indirect_probes", prober.indirect_probes);
+        stats.counter("suspicions", counters.suspicions);
+        stats.counter("deaths", counters.deaths);
+        stats.counter("refutations", counters.refutations);
+        stats.counter("pulls", self.members.anti_entropy.pulls);
+        stats.gauge("local_health", prober.local_health);
+        stats.gauge("tombstones", self.members.tombstones.len());
+        stats.gauge("queue_depth", self.members.dissemination.len()).labeled("queue", "news");
+        stats.gauge("queue_depth", self.members.ping_queue.len()).labeled("queue", "greetings");
+        stats.gauge("queue_depth", prober.pending.len()).labeled("queue", "probes");
+        stats.gauge("queue_depth", self.verifier.pending.len()).labeled("queue", "checks");
+    }
+}
