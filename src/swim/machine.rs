@@ -108,6 +108,10 @@ impl Swim {
         let (mut own, members) = (self.own().clone(), &mut self.members);
         let old = std::mem::replace(&mut members.view.me, uuid);
         own.member.uuid = uuid;
+        // A removed member may have had this UUID, and a verdict on it must not fall on us.
+        self.verifier.pending.remove(uuid);
+        members.prober.pending.remove(uuid);
+        members.prober.evidence.remove(uuid);
         io.transport.set_identity(uuid, own.member.addr);
         (self.identity, members.view.own_changed_at) = (Identity::new(io.now), Some(io.now));
         members.store(io, own, Spread::Yes);
@@ -248,5 +252,29 @@ impl Swim {
         stats.gauge("queue_depth", self.members.ping_queue.len()).labeled("queue", "greetings");
         stats.gauge("queue_depth", prober.pending.len()).labeled("queue", "probes");
         stats.gauge("queue_depth", self.verifier.pending.len()).labeled("queue", "checks");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::wire::Record;
+
+    #[test]
+    fn a_node_that_takes_a_removed_members_uuid_does_not_inherit_its_death() {
+        let (io, other) = (&mut crate::fuzz::io(1), crate::fuzz::io(2).me());
+        let mut swim = Swim::new(io, 0, Duration::ZERO);
+        swim.add_member(io, other.uuid, other.addr).unwrap();
+        let alive = swim.table().get(other.uuid).unwrap().bare_record();
+        let death = Record { status: Status::Dead, ..alive };
+        swim.verifier.verify_claim(io.now, &swim.members.view, &death);
+        swim.measure(io, other.uuid);
+        swim.remove_member(io, other.uuid).unwrap();
+        swim.set_uuid(io, other.uuid);
+        for _ in 0..200 {
+            io.now = io.now + Duration::from_secs(1);
+            swim.handle_timeout(io);
+            assert_eq!(swim.own().member.status, Status::Alive);
+        }
     }
 }
