@@ -18,7 +18,13 @@ use crate::calls::{Calls, Incoming};
 use crate::limits::{MAX_DATA, MAX_HOPS, MAX_KEY, MAX_PENDING_CALLS, MAX_QUEUED_BYTES};
 use crate::link::{Link, MessageId, Outcome};
 use crate::transport::Io;
+use crate::wire::codec;
 use crate::{Answer, Error, RequestId, Result, Service, Stats};
+
+/// Enough for a call's fields besides its key and data, so that encoding allocates once.
+const CALL_HEADER_SIZE: usize = 96;
+/// How long a caller is tried with the notice that its call was dropped.
+const NOTICE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The layers that the carrier works through.
 pub(crate) struct Layers<'a> {
@@ -52,6 +58,12 @@ struct Parcel {
     hops: u8,
     /// The member that it is being sent to; none while its owner is looked up.
     sending: Option<(Owner, MessageId)>,
+}
+
+impl Parcel {
+    fn size(&self) -> usize {
+        self.key.len() + self.data.len()
+    }
 }
 
 enum Job {
@@ -115,8 +127,8 @@ impl Carrier {
         is_open: bool,
         (from, bytes): (Peer, &[u8]),
     ) -> bool {
-        match rmp_serde::from_slice(bytes) {
-            Ok(Message::Call { caller, id, hops, timeout_millis, key, data })
+        match codec::decode(bytes) {
+            Some(Message::Call { caller, id, hops, timeout_millis, key, data })
                 if key.len() <= MAX_KEY && data.len() <= MAX_DATA =>
             {
                 let (caller, id) = (caller.unwrap_or(from), RequestId(id));
@@ -141,7 +153,7 @@ impl Carrier {
                     Ok(()) => self.send(layers, deadline, parcel, from.into(), 1),
                 }
             }
-            Ok(Message::Dropped(id)) => {
+            Some(Message::Dropped(id)) => {
                 let error = Error::NoOwner("the call was forwarded and given up; it did not run");
                 layers.calls.caller.fail_routed(layers.io, RequestId(id), error);
             }
@@ -214,7 +226,8 @@ impl Carrier {
             key: &parcel.key,
             data: &parcel.data,
         };
-        let bytes = encode(&message, parcel.key.len() + parcel.data.len());
+        let mut bytes = Vec::with_capacity(parcel.size() + CALL_HEADER_SIZE);
+        codec::append(&mut bytes, &message);
         // The parcel's own deadline cancels the message.
         match layers.link.send(layers.io, (to.uuid, to.addr), CHANNEL, bytes, Duration::MAX) {
             Ok(message) => {
@@ -326,7 +339,7 @@ impl Carrier {
             self.last_serial = self.last_serial.wrapping_add(1);
         }
         if let Job::Parcel(parcel) = &job {
-            self.bytes += parcel.key.len() + parcel.data.len();
+            self.bytes += parcel.size();
         }
         self.jobs.insert(self.last_serial, (deadline, job));
         self.deadlines.insert((deadline, self.last_serial));
@@ -337,7 +350,7 @@ impl Carrier {
         let (deadline, job) = self.jobs.remove(&serial)?;
         self.deadlines.remove(&(deadline, serial));
         if let Job::Parcel(parcel) = &job {
-            self.bytes -= parcel.key.len() + parcel.data.len();
+            self.bytes -= parcel.size();
             parcel.sending.map(|(_, message)| self.by_message.remove(&message));
         }
         Some((deadline, job))
@@ -356,13 +369,7 @@ fn give_up(Layers { io, link, calls }: &mut Layers, parcel: &Parcel, error: Erro
         calls.caller.fail(io, parcel.id, error);
     } else {
         // With no room even for this, the caller is left to its timeout.
-        let notice = encode(&Message::Dropped(parcel.id.0), 0);
-        let _ = link.send(io, parcel.caller, CHANNEL, notice, Duration::from_secs(5));
+        let notice = codec::encode(&Message::Dropped(parcel.id.0));
+        let _ = link.send(io, parcel.caller, CHANNEL, notice, NOTICE_TIMEOUT);
     }
-}
-
-fn encode(message: &Message, size: usize) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(size + 96);
-    rmp_serde::encode::write(&mut bytes, message).expect("writing to memory cannot fail");
-    bytes
 }

@@ -16,6 +16,7 @@ use crate::Stats;
 use crate::Time;
 use crate::base::member::Peer;
 use crate::transport::Io;
+use crate::wire::codec;
 
 /// How many owners named by the overlay stay callable by their UUIDs.
 const MAX_RECENT_OWNERS: usize = 4096;
@@ -190,13 +191,13 @@ impl Directory {
 
     /// Returns whether the datagram could be read, and was meant for this mode.
     pub fn handle_datagram(&mut self, io: &mut Io, from: Peer, bytes: &[u8]) -> bool {
-        match (self, rmp_serde::from_slice(bytes)) {
-            (Directory::Table(table), Ok(Datagram::Claim(claim))) => {
+        match (self, codec::decode(bytes)) {
+            (Directory::Table(table), Some(Datagram::Claim(claim))) => {
                 if let Some(answer) = table.claims.handle(io.now, from, claim) {
                     post(io, from.into(), &Datagram::Claim(answer));
                 }
             }
-            (Directory::Overlay(node), Ok(Datagram::Overlay(message))) => {
+            (Directory::Overlay(node), Some(Datagram::Overlay(message))) => {
                 let from = Contact::new(from.uuid, from.addr);
                 node.step(io, |overlay, step| overlay.handle_message(step, from, message));
             }
@@ -236,8 +237,7 @@ impl Directory {
 }
 
 fn post(io: &mut Io, to: Owner, datagram: &Datagram) {
-    let bytes = rmp_serde::to_vec(datagram).expect("writing to memory cannot fail");
-    io.post(to.uuid, to.addr, CHANNEL, &bytes);
+    io.post(to.uuid, to.addr, CHANNEL, &codec::encode(datagram));
 }
 
 #[cfg(test)]
@@ -254,7 +254,7 @@ mod tests {
         for mode in [Mode::Cbc, Mode::Gcm] {
             io.transport.set_keyring(Codec::new(Algo::Aes128, mode, &[1; 16]).unwrap().into());
             for message in overlay::Message::longest(Contact::new(Uuid::max(), addr)) {
-                let size = rmp_serde::to_vec(&Datagram::Overlay(message)).unwrap().len();
+                let size = codec::encode(&Datagram::Overlay(message)).len();
                 assert!(size <= io.message_room(), "{size} bytes");
             }
         }

@@ -7,7 +7,7 @@ use uuid::Uuid;
 use crate::Incarnation;
 
 /// The room kept for a message in a packet of records.
-pub(crate) const MESSAGE_RESERVE: usize = 24;
+pub(crate) const MESSAGE_RESERVE: usize = 22;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Message {

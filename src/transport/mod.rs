@@ -8,6 +8,8 @@ mod io;
 mod outbox;
 mod receive;
 mod session;
+#[cfg(test)]
+mod tests;
 mod traffic;
 
 use std::net::SocketAddrV4;
@@ -29,7 +31,7 @@ use crate::Time;
 use crate::base::member::Peer;
 use crate::crypto::Nonces;
 use crate::limits::MAX_PACKET_SIZE;
-use crate::wire::trailer::{self, Channel, Trailer};
+use crate::wire::trailer::{self, Channel, Options, REVISION, Trailer};
 use crate::wire::{MAX_META_SIZE, MAX_ROUTED_BODY, Meta, Route};
 use crate::{Keyring, Mode, Stats};
 
@@ -55,13 +57,6 @@ impl Destination {
     pub fn via(self, via: Option<SocketAddrV4>) -> Destination {
         Destination { via, ..self }
     }
-}
-
-/// The two fields of the trailer that defeat replays.
-#[derive(Clone, Copy, Default)]
-struct Freshness {
-    stamp: Option<u64>,
-    offer: Option<u64>,
 }
 
 pub(crate) struct Transport {
@@ -153,44 +148,62 @@ impl Transport {
         room(self.max_packet_size, &self.keyring)
     }
 
-    pub fn send(&mut self, now: Time, to: Destination, body: &[u8], channel: Channel, text: &[u8]) {
-        let mut freshness = Freshness::default();
+    pub fn send(
+        &mut self,
+        now: Time,
+        to: Destination,
+        body: &[u8],
+        channel: Channel,
+        message: &[u8],
+    ) {
+        // `add_member` takes port 0, as Tarantool's does. Nothing can be sent there, and a stock
+        // proxy would log an error for each try.
+        if to.addr.port() == 0 {
+            return;
+        }
+        let mut trailer = self.trailer(to, channel, message);
         if self.has_key() {
-            freshness.stamp = self.sessions.next_stamp(to.addr);
-            if freshness.stamp.is_none() && to.name.is_some() {
-                // It goes out all the same, as the request for a session: the member may have
+            trailer.stamp = self.sessions.next_stamp(to.addr);
+            if trailer.stamp.is_none() && to.name.is_some() {
+                // It goes out all the same, as the start of the handshake: the member may have
                 // restarted as a stock one, which answers nothing else.
-                freshness.offer = Some(self.sessions.offer(to.addr));
-                self.sessions.hold(now, to, body, channel, text);
+                trailer.offer = Some(self.sessions.offer(to.addr));
+                self.sessions.hold(now, to, body, channel, message);
             }
         }
-        self.emit(to, freshness, body, channel, text);
+        self.emit(to, body, trailer);
     }
 
-    fn emit(&mut self, to: Destination, fresh: Freshness, body: &[u8], on: Channel, text: &[u8]) {
+    /// The trailer for a message, as yet without its replay protection.
+    fn trailer<'a>(&self, to: Destination, channel: Channel, message: &'a [u8]) -> Trailer<'a> {
+        let mode = self.keyring.sending().mode();
+        Trailer {
+            boot: self.me.boot,
+            cluster: self.cluster_name.get(),
+            // The nil UUID addresses whichever native member is there.
+            target: to.name.filter(|name| !name.is_nil()).map(name_hash),
+            stamp: None,
+            offer: None,
+            // GCM authenticates one hop, which is enough unless a proxy seals the packet anew.
+            has_mac: mode.is_some_and(|mode| mode != Mode::Gcm || to.via.is_some()),
+            channel,
+            message,
+            revision: REVISION,
+            options: Options::default(),
+        }
+    }
+
+    fn emit(&mut self, to: Destination, body: &[u8], trailer: Trailer) {
         let codec = self.keyring.sending();
         let route = to.via.map(|_| Route { origin: self.me.addr, target: to.addr });
-        // GCM authenticates one hop, which is enough unless a proxy seals the packet anew.
-        let has_mac = codec.mode().is_some_and(|mode| mode != Mode::Gcm || route.is_some());
         let out = &mut self.plaintext;
         out.clear();
         Meta::write(self.me.addr, route, out);
         let body_at = out.len();
         out.extend_from_slice(body);
-        let trailer = Trailer {
-            boot: self.me.boot,
-            cluster: self.cluster_name.get(),
-            // The nil UUID addresses whichever native member is there.
-            target: to.name.filter(|name| !name.is_nil()).map(name_hash),
-            stamp: fresh.stamp,
-            offer: fresh.offer,
-            has_mac,
-            channel: on,
-            message: text,
-        };
         trailer.write(out);
         let origin = address_bytes(self.me.addr);
-        match has_mac.then(|| codec.mac([&origin, &out[body_at..]])).flatten() {
+        match trailer.has_mac.then(|| codec.mac([&origin, &out[body_at..]])).flatten() {
             Some(mac) => out.extend(mac.to_be_bytes()),
             None => out.extend(checksum(origin, &out[body_at..])),
         }

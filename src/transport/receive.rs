@@ -3,7 +3,7 @@
 use std::net::SocketAddrV4;
 
 use super::session::Verdict;
-use super::{Destination, DropReason, Freshness, Transport, address_bytes, checksum, name_hash};
+use super::{Destination, DropReason, Transport, address_bytes, checksum, name_hash};
 use crate::Time;
 use crate::base::event_queue::{EventQueue, Topic};
 use crate::base::member::Peer;
@@ -205,10 +205,10 @@ impl Transport {
             }
             (Some(Verdict::Fresh), Some(offer)) => {
                 self.sessions.adopt(back.addr, offer);
-                self.send_held(now, back, is_handshake && trailer.message == WELCOME);
+                self.send_held(now, back, &trailer);
             }
-            (None, Some(offer)) => self.shake_hands(now, back, Some(offer), WELCOME),
-            (Some(Verdict::Foreign), _) => self.shake_hands(now, back, None, HELLO),
+            (None, Some(offer)) => self.send_handshake(now, back, &trailer, Some(offer), WELCOME),
+            (Some(Verdict::Foreign), _) => self.send_handshake(now, back, &trailer, None, HELLO),
             (Some(Verdict::Fresh) | None, None) => {}
         }
         if verdict == Some(Verdict::Fresh) || !self.is_guarded() {
@@ -242,40 +242,37 @@ impl Transport {
         Arrival::Packet(packet)
     }
 
-    fn shake_hands(&mut self, now: Time, to: Destination, stamp: Option<u64>, message: &[u8]) {
-        if self.sessions.may_shake_hands(now) {
-            self.offer_with(
-                to,
-                stamp,
-                &BodyWriter::source_only(self.me.uuid),
-                Channel::SESSION,
-                message,
-            );
+    /// Answers the packet whose trailer is `theirs`, in the older of the two revisions: revision 1
+    /// does not recognise a welcome that has a footer.
+    fn send_handshake(
+        &mut self,
+        now: Time,
+        to: Destination,
+        theirs: &Trailer,
+        stamp: Option<u64>,
+        message: &[u8],
+    ) {
+        if self.sessions.may_send_handshake(now) {
+            let mut trailer = self.trailer(to, Channel::SESSION, message);
+            (trailer.stamp, trailer.offer) = (stamp, Some(self.sessions.offer(to.addr)));
+            trailer.revision = trailer.revision.min(theirs.revision);
+            self.emit(to, &BodyWriter::source_only(self.me.uuid), trailer);
         }
     }
 
-    /// A peer that sent a welcome still needs our offer in a packet that it can trust.
-    fn send_held(&mut self, now: Time, to: Destination, is_welcome: bool) {
+    /// A peer that sent a welcome still needs our offer in a fresh packet: a held one, or a confirm.
+    fn send_held(&mut self, now: Time, to: Destination, theirs: &Trailer) {
         let released = self.sessions.release(now, to.addr);
+        let is_welcome = theirs.channel == Channel::SESSION && theirs.message.starts_with(WELCOME);
         if is_welcome && released.is_empty() {
             let stamp = self.sessions.next_stamp(to.addr);
-            self.shake_hands(now, to, stamp, CONFIRM);
+            self.send_handshake(now, to, theirs, stamp, CONFIRM);
         }
         for held in released {
-            let stamp = self.sessions.next_stamp(to.addr);
-            self.offer_with(held.to, stamp, &held.body, held.channel, &held.message);
+            let mut trailer = self.trailer(held.to, held.channel, &held.message);
+            trailer.stamp = self.sessions.next_stamp(to.addr);
+            trailer.offer = Some(self.sessions.offer(to.addr));
+            self.emit(held.to, &held.body, trailer);
         }
-    }
-
-    fn offer_with(
-        &mut self,
-        to: Destination,
-        stamp: Option<u64>,
-        body: &[u8],
-        on: Channel,
-        text: &[u8],
-    ) {
-        let offer = Some(self.sessions.offer(to.addr));
-        self.emit(to, Freshness { stamp, offer }, body, on, text);
     }
 }

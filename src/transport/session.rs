@@ -117,7 +117,7 @@ impl Sessions {
     }
 
     /// Limits the answers that recorded packets can draw.
-    pub fn may_shake_hands(&mut self, now: Time) -> bool {
+    pub fn may_send_handshake(&mut self, now: Time) -> bool {
         self.handshakes.allows(now, Duration::from_secs(1))
     }
 

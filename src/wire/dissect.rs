@@ -1,6 +1,6 @@
 //! Reads a whole packet for a person to look at. Nothing is authenticated.
 
-use super::trailer::{Channel, Trailer};
+use super::trailer::{Channel, Options, Trailer};
 use super::{Body, Malformed, Meta};
 
 /// The parts of a packet.
@@ -19,6 +19,8 @@ pub struct Dissection<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Extension<'a> {
+    /// The protocol revision that the sender speaks.
+    pub revision: u8,
     /// Tells one start of the sender from the next.
     pub boot: u64,
     /// The hash of the sender's cluster name, if it has one.
@@ -27,6 +29,8 @@ pub struct Extension<'a> {
     pub layer: &'static str,
     /// That layer's bytes.
     pub message: &'a [u8],
+    /// The optional fields, as kinds and values.
+    pub options: Options<'a>,
 }
 
 impl<'a> Dissection<'a> {
@@ -35,10 +39,12 @@ impl<'a> Dissection<'a> {
         let (meta, content) = Meta::read(plaintext)?;
         let (body, rest) = Body::read(content)?;
         let extension = Trailer::read(rest)?.map(|(trailer, _)| Extension {
+            revision: trailer.revision,
             boot: trailer.boot,
             cluster: trailer.cluster,
             layer: layer(trailer.channel),
             message: trailer.message,
+            options: trailer.options,
         });
         Ok(Dissection { meta, body, extension })
     }
@@ -46,7 +52,7 @@ impl<'a> Dissection<'a> {
 
 fn layer(channel: Channel) -> &'static str {
     match channel {
-        Channel::SESSION => "session",
+        Channel::SESSION => "handshake",
         Channel::SWIM => "swim",
         Channel::LINK => "link",
         _ => "unknown",

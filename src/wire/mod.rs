@@ -14,6 +14,7 @@ use uuid::Uuid;
 
 pub use dissect::{Dissection, Extension};
 pub use read::Malformed;
+pub use trailer::Options;
 pub(crate) use write::{BodyWriter, MAX_META_SIZE, MAX_OVERHEAD_OF_PAYLOAD, SOURCE_SIZE};
 
 use crate::{Incarnation, Status};

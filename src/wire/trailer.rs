@@ -1,9 +1,20 @@
 //! The bytes after the body map, which Tarantool ignores and native members read.
+//!
+//! It is a fixed header, a layer's message, a footer and a tag. Revision 1 has no footer, and reads
+//! each message without looking past its end. So whatever the trailer gains goes into the footer.
 
-use super::Malformed;
+use serde::de::IgnoredAny;
 
-/// A byte that starts no MessagePack value, then the trailer's version.
-const MAGIC: [u8; 2] = [0xc1, 1];
+use super::{Malformed, codec};
+
+/// The protocol revision that this release speaks.
+pub(crate) const REVISION: u8 = 2;
+/// The revision of a trailer without a footer.
+const FIRST_REVISION: u8 = 1;
+
+/// Starts no MessagePack value, so it marks the end of the body and that of the message.
+const SEPARATOR: u8 = 0xc1;
+const MAGIC: [u8; 2] = [SEPARATOR, 1];
 
 const HAS_CLUSTER: u8 = 1;
 const HAS_TARGET: u8 = 2;
@@ -13,8 +24,11 @@ const HAS_MAC: u8 = 16;
 
 pub(crate) const CHECKSUM_SIZE: usize = 4;
 pub(crate) const MAC_SIZE: usize = 16;
-/// A trailer with every field and an empty message.
-pub(crate) const MAX_OVERHEAD: usize = MAGIC.len() + 2 + 8 + 8 + 4 + 8 + 8 + MAC_SIZE;
+const MAX_HEADER_SIZE: usize = MAGIC.len() + 2 + 8 + 8 + 4 + 8 + 8;
+/// The separator and the revision.
+const MIN_FOOTER_SIZE: usize = 2;
+/// A trailer with every field of the header, an empty message and no options.
+pub(crate) const MAX_OVERHEAD: usize = MAX_HEADER_SIZE + MIN_FOOTER_SIZE + MAC_SIZE;
 
 /// Which layer a trailer's message is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,18 +55,34 @@ pub(crate) struct Trailer<'a> {
     pub offer: Option<u64>,
     pub has_mac: bool,
     pub channel: Channel,
+    /// Whole MessagePack values, on every channel.
     pub message: &'a [u8],
+    /// The protocol revision that the sender speaks.
+    pub revision: u8,
+    pub options: Options<'a>,
+}
+
+/// A trailer's optional fields: each a kind, a length and that many bytes. An empty one is a flag.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Options<'a>(pub(crate) &'a [u8]);
+
+impl<'a> Iterator for Options<'a> {
+    type Item = (u8, &'a [u8]);
+
+    fn next(&mut self) -> Option<(u8, &'a [u8])> {
+        let (&[kind, len], mut rest) = self.0.split_first_chunk()?;
+        let value = rest.split_off(..usize::from(len))?;
+        self.0 = rest;
+        Some((kind, value))
+    }
 }
 
 impl<'a> Trailer<'a> {
-    /// Reads what follows a body, and returns the closing tag too. Bytes that are not a trailer of
-    /// this version give `None`, so their sender counts as stock.
+    /// Reads what follows a body, and returns the closing tag too. Bytes that are not a trailer
+    /// give `None`, so their sender counts as stock. Unknown flags are ignored.
     pub fn read(bytes: &'a [u8]) -> Result<Option<(Trailer<'a>, &'a [u8])>, Malformed> {
         let Some(mut rest) = bytes.strip_prefix(&MAGIC) else { return Ok(None) };
         let [flags, channel] = take(&mut rest)?;
-        if flags >= HAS_MAC << 1 {
-            return Err(Malformed::UnknownKey);
-        }
         let boot = u64::from_be_bytes(take(&mut rest)?);
         let cluster = take_if(flags & HAS_CLUSTER, &mut rest)?.map(u64::from_be_bytes);
         let target = take_if(flags & HAS_TARGET, &mut rest)?.map(u32::from_be_bytes);
@@ -60,10 +90,23 @@ impl<'a> Trailer<'a> {
         let offer = take_if(flags & HAS_OFFER, &mut rest)?.map(u64::from_be_bytes);
         let has_mac = flags & HAS_MAC != 0;
         let tag_size = if has_mac { MAC_SIZE } else { CHECKSUM_SIZE };
-        let (message, tag) =
+        let (rest, tag) =
             rest.split_at(rest.len().checked_sub(tag_size).ok_or(Malformed::Truncated)?);
+        let (message, revision, options) = split_footer(rest);
         let channel = Channel(channel);
-        Ok(Some((Trailer { boot, cluster, target, stamp, offer, has_mac, channel, message }, tag)))
+        let trailer = Trailer {
+            boot,
+            cluster,
+            target,
+            stamp,
+            offer,
+            has_mac,
+            channel,
+            message,
+            revision,
+            options,
+        };
+        Ok(Some((trailer, tag)))
     }
 
     /// Appends everything up to the closing tag.
@@ -83,6 +126,24 @@ impl<'a> Trailer<'a> {
         optional(HAS_STAMP, self.stamp.map(u64::to_be_bytes).as_ref().map(|b| &b[..]));
         optional(HAS_OFFER, self.offer.map(u64::to_be_bytes).as_ref().map(|b| &b[..]));
         out.extend_from_slice(self.message);
+        if self.revision > FIRST_REVISION {
+            out.extend([SEPARATOR, self.revision]);
+            out.extend_from_slice(self.options.0);
+        }
+    }
+}
+
+/// The message, the revision and the options. A message can hold the separator's byte inside a
+/// value, so its values are skipped one by one.
+fn split_footer(bytes: &[u8]) -> (&[u8], u8, Options<'_>) {
+    let mut rest = bytes;
+    loop {
+        if let [SEPARATOR, revision, options @ ..] = rest {
+            return (&bytes[..bytes.len() - rest.len()], *revision, Options(options));
+        }
+        if rest.is_empty() || codec::take::<IgnoredAny>(&mut rest).is_none() {
+            return (bytes, FIRST_REVISION, Options::default());
+        }
     }
 }
 

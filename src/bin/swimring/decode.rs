@@ -72,11 +72,14 @@ fn describe(packet: &Dissection, codec: &Codec, size: usize) -> Value {
         object["quit"] = json!(incarnation);
     }
     if let Some(extension) = extension {
+        let option = |(kind, value)| json!({ "kind": kind, "value": hex::encode(value) });
         object["trailer"] = json!({
+            "revision": extension.revision,
             "boot": format!("{:016x}", extension.boot),
             "cluster_hash": extension.cluster.map(|hash| format!("{hash:016x}")),
             "layer": extension.layer,
             "message": hex::encode(extension.message),
+            "options": extension.options.map(option).collect::<Value>(),
         });
     }
     object

@@ -50,6 +50,7 @@ impl From<Packed> for Contact {
 }
 
 /// Contacts travel as one string of bytes, since a header for each would not fit the smallest packet.
+/// So a contact keeps its size, and what a later revision says of each goes in a further field.
 mod packed {
     use serde::de::Error;
     use serde::{Deserializer, Serializer};
