@@ -1,15 +1,13 @@
 //! The calls that this node has made and that wait for their replies.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use foldhash::HashMap;
 use uuid::Uuid;
 
-use super::check_size;
-use super::frame::{Frame, Kind};
-use super::server::MAX_ERROR_TEXT;
+use super::frame::{Frame, Kind, MAX_ERROR_TEXT, check_size};
 use crate::Time;
+use crate::base::deadline_map::DeadlineMap;
 use crate::base::member::Peer;
 use crate::limits::MAX_PENDING_CALLS;
 use crate::link::{Link, MessageId, Outcome, Target};
@@ -18,7 +16,6 @@ use crate::wire::trailer::Channel;
 use crate::{Answer, Error, Reply, RequestId, Result, Stats};
 
 struct Pending {
-    deadline: Time,
     /// `None` while the router holds the call. It has a boot id once the request has been delivered.
     target: Option<Target>,
     /// Whether the target may forward the call, so that any member may reply.
@@ -29,8 +26,7 @@ struct Pending {
 
 #[derive(Default)]
 pub(crate) struct Caller {
-    pending: BTreeMap<RequestId, Pending>,
-    deadlines: BTreeSet<(Time, RequestId)>,
+    pending: DeadlineMap<RequestId, Pending>,
     by_message: HashMap<MessageId, RequestId>,
     made: u64,
     failed: u64,
@@ -63,8 +59,7 @@ impl Caller {
             });
         }
         let (id, deadline) = (io.events.requests.begin()?, io.now + timeout);
-        self.pending.insert(id, Pending { deadline, target: None, is_routed: true, message: None });
-        self.deadlines.insert((deadline, id));
+        self.pending.insert(id, deadline, Pending { target: None, is_routed: true, message: None });
         self.made += 1;
         Ok(id)
     }
@@ -77,7 +72,7 @@ impl Caller {
 
     /// Notes who took a routed call, so that the call ends if that member dies or restarts.
     pub fn handed_over(&mut self, link: &Link, id: RequestId, to: impl Into<Target>) {
-        if let Some(pending) = self.pending.get_mut(&id) {
+        if let Some(pending) = self.pending.get_mut(id) {
             let to = to.into();
             pending.target = Some(Target { boot: link.boot_of(to.uuid), ..to });
         }
@@ -85,14 +80,14 @@ impl Caller {
 
     /// Notes that a routed call has come back, and is with the router again.
     pub fn taken_back(&mut self, id: RequestId) {
-        if let Some(pending) = self.pending.get_mut(&id).filter(|pending| pending.is_routed) {
+        if let Some(pending) = self.pending.get_mut(id).filter(|pending| pending.is_routed) {
             pending.target = None;
         }
     }
 
-    /// Like [`Caller::fail`], on a forwarder's word.
+    /// Like [`Caller::fail`], when a forwarder reports that it dropped the call.
     pub fn fail_routed(&mut self, io: &mut Io, id: RequestId, error: Error) {
-        if self.pending.get(&id).is_some_and(|pending| pending.is_routed) {
+        if self.pending.get(id).is_some_and(|pending| pending.is_routed) {
             self.fail(io, id, error);
         }
     }
@@ -103,14 +98,14 @@ impl Caller {
     }
 
     pub(super) fn fail_all(&mut self, io: &mut Io, reason: &'static str) {
-        while let Some(&id) = self.pending.keys().next() {
+        for id in Vec::from_iter(self.pending.iter().map(|(id, _)| id)) {
             self.fail(io, id, Error::Closed(reason));
         }
     }
 
     pub(super) fn handle_reply(&mut self, io: &mut Io, link: &mut Link, from: Peer, frame: &Frame) {
         let id = RequestId(frame.id);
-        let Some(pending) = self.pending.get(&id) else { return };
+        let Some(pending) = self.pending.get(id) else { return };
         if !pending.is_routed && pending.target.is_some_and(|target| target.uuid != from.uuid) {
             return;
         }
@@ -135,7 +130,7 @@ impl Caller {
         outcome: Outcome,
     ) {
         let Some(id) = self.by_message.remove(&message) else { return };
-        let Some(pending) = self.pending.get_mut(&id) else { return };
+        let Some(pending) = self.pending.get_mut(id) else { return };
         let Some(target) = &mut pending.target else { return };
         pending.message = None;
         if outcome == Outcome::Delivered {
@@ -155,10 +150,12 @@ impl Caller {
         }
     }
 
-    /// The news of a restart can be older than a call, so each run that took one is asked.
+    /// The restart may have come before a call, so this checks the run that received each one.
     pub fn handle_restart(&mut self, io: &mut Io, link: &mut Link, uuid: Uuid) {
         for (id, target) in self.calls_to(uuid) {
-            if target.boot.is_some() && self.pending[&id].message.is_none() {
+            if target.boot.is_some()
+                && self.pending.get(id).is_some_and(|call| call.message.is_none())
+            {
                 let check = Frame { kind: Kind::Check, id: id.0, number: 0, data: &[] };
                 // With no room for the check, the call is left to its timeout.
                 let _ = self.send(io, link, target, &check);
@@ -167,7 +164,7 @@ impl Caller {
     }
 
     pub(super) fn handle_timeout(&mut self, io: &mut Io, link: &mut Link) {
-        while let Some(&(_, id)) = self.deadlines.first().filter(|(at, _)| *at <= io.now) {
+        for id in Vec::from_iter(self.pending.expired(io.now)) {
             let detail = match self.stop_sending(link, id) {
                 true => "no reply came; the call may have run",
                 false => "the member did not answer; the call did not run",
@@ -181,7 +178,7 @@ impl Caller {
     }
 
     pub(super) fn deadline(&self) -> Time {
-        self.deadlines.first().map_or(Time::NEVER, |&(at, _)| at)
+        self.pending.deadline()
     }
 
     pub(super) fn report(&self, stats: &mut Stats) {
@@ -195,21 +192,21 @@ impl Caller {
         // The call's own deadline cancels the message.
         let message = link.send(io, to, Channel::CALLS, frame.encode(), Duration::MAX)?;
         self.by_message.insert(message, id);
-        let pending = self.pending.get_mut(&id).expect("the call has begun");
+        let pending = self.pending.get_mut(id).expect("the call has begun");
         pending.is_routed &= frame.kind != Kind::Call;
         (pending.target, pending.message) = (Some(to), Some(message));
         Ok(())
     }
 
     fn calls_to(&self, uuid: Uuid) -> Vec<(RequestId, Target)> {
-        let direct = self.pending.iter().filter_map(|(&id, pending)| Some((id, pending.target?)));
+        let direct = self.pending.iter().filter_map(|(id, pending)| Some((id, pending.target?)));
         direct.filter(|(_, target)| target.uuid == uuid).collect()
     }
 
     /// Returns whether the call may have run.
     fn stop_sending(&mut self, link: &mut Link, id: RequestId) -> bool {
         let Some(&Pending { target: Some(target), message: Some(message), .. }) =
-            self.pending.get(&id)
+            self.pending.get(id)
         else {
             return true;
         };
@@ -217,8 +214,7 @@ impl Caller {
     }
 
     fn finish(&mut self, io: &mut Io, id: RequestId, result: Result<Answer>) {
-        let Some(pending) = self.pending.remove(&id) else { return };
-        self.deadlines.remove(&(pending.deadline, id));
+        let Some(pending) = self.pending.remove(id) else { return };
         if let Some(message) = pending.message {
             self.by_message.remove(&message);
         }

@@ -4,6 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::limits::MAX_DATA;
 use crate::wire::codec;
+use crate::{Error, Result};
+
+/// A handler's error is cut to this many bytes.
+pub(super) const MAX_ERROR_TEXT: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -46,5 +50,13 @@ impl<'a> Frame<'a> {
         let encoded = Encoded(self.kind as u8, self.id, self.number, self.data);
         codec::append(&mut out, &encoded);
         out
+    }
+}
+
+/// Refuses data that a call or a reply cannot hold.
+pub(crate) fn check_size(what: &'static str, data: &[u8]) -> Result<()> {
+    match data.len() {
+        ..=MAX_DATA => Ok(()),
+        size => Err(Error::TooLarge { what, size, limit: MAX_DATA }),
     }
 }

@@ -1,22 +1,22 @@
 //! Calls between members: a request, the host's handler, a reply.
 //!
 //! A request is one link message and is never sent anew, so it runs at most once. The router
-//! carries its requests itself, and shares the rest.
+//! forwards its own requests, and uses this layer for their replies.
 
 mod caller;
 mod frame;
 mod server;
 
 use self::caller::Caller;
+pub(crate) use self::frame::check_size;
 use self::frame::{Frame, Kind};
 pub(crate) use self::server::Incoming;
 use self::server::Server;
 use crate::Time;
 use crate::base::member::Peer;
-use crate::limits::MAX_DATA;
 use crate::link::Link;
 use crate::transport::Io;
-use crate::{Error, RequestId, Result, Service, Stats};
+use crate::{RequestId, Service, Stats};
 
 #[derive(Default)]
 pub(crate) struct Calls {
@@ -65,13 +65,5 @@ impl Calls {
         self.caller.report(stats);
         self.server.report(stats);
         stats.counter("call_messages_malformed", self.malformed);
-    }
-}
-
-/// Refuses data that a call or a reply cannot hold.
-pub(crate) fn check_size(what: &'static str, data: &[u8]) -> Result<()> {
-    match data.len() {
-        ..=MAX_DATA => Ok(()),
-        size => Err(Error::TooLarge { what, size, limit: MAX_DATA }),
     }
 }

@@ -1,11 +1,10 @@
 //! The calls that this node has received and that wait for its host.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::check_size;
-use super::frame::{Frame, Kind};
+use super::frame::{Frame, Kind, MAX_ERROR_TEXT, check_size};
 use crate::Time;
+use crate::base::deadline_map::DeadlineMap;
 use crate::base::member::Peer;
 use crate::limits::{MAX_UNANSWERED_BYTES, MAX_UNANSWERED_CALLS};
 use crate::link::Link;
@@ -13,9 +12,7 @@ use crate::transport::Io;
 use crate::wire::trailer::Channel;
 use crate::{Call, CallId, Event, RequestId, Result, Service, Stats};
 
-/// A handler's error is cut to this many bytes.
-pub(super) const MAX_ERROR_TEXT: usize = 1024;
-/// The longest that a reply is retried, however patient its caller claims to be.
+/// The longest that a reply is retried, whatever its caller's timeout.
 const MAX_REPLY_TIME: Duration = Duration::from_secs(60);
 
 /// A request that has reached the member that will run it.
@@ -42,8 +39,7 @@ struct Unanswered {
 #[derive(Default)]
 pub(crate) struct Server {
     is_serving: [bool; 2],
-    unanswered: BTreeMap<CallId, Unanswered>,
-    deadlines: BTreeSet<(Time, CallId)>,
+    unanswered: DeadlineMap<CallId, Unanswered>,
     bytes: usize,
     accepted: u64,
     refused: u64,
@@ -81,8 +77,7 @@ impl Server {
         self.accepted += 1;
         let id = CallId(self.accepted);
         self.bytes += size;
-        self.unanswered.insert(id, call);
-        self.deadlines.insert((deadline, id));
+        self.unanswered.insert(id, deadline, call);
         io.events.push(Event::Call(Call { id, from: caller.uuid, service, key, data }));
     }
 
@@ -120,7 +115,7 @@ impl Server {
     }
 
     pub(super) fn deadline(&self) -> Time {
-        self.deadlines.first().map_or(Time::NEVER, |&(at, _)| at)
+        self.unanswered.deadline()
     }
 
     pub(super) fn report(&self, stats: &mut Stats) {
@@ -133,18 +128,17 @@ impl Server {
     /// A call that the host has not seen by its deadline is not run: nobody waits for it.
     fn expire(&mut self, io: &mut Io, until: Time) {
         let before = self.expired;
-        while let Some(&(_, id)) = self.deadlines.first().filter(|(at, _)| *at <= until) {
-            self.remove(id);
+        while let Some((_, call)) = self.unanswered.pop_expired(until) {
+            self.bytes -= call.size;
             self.expired += 1;
         }
         if self.expired != before {
-            io.events.withdraw_calls(|call| !self.unanswered.contains_key(&call.id));
+            io.events.withdraw_calls(|call| self.unanswered.get(call.id).is_none());
         }
     }
 
     fn remove(&mut self, id: CallId) -> Option<Unanswered> {
-        let call = self.unanswered.remove(&id)?;
-        self.deadlines.remove(&(call.deadline, id));
+        let call = self.unanswered.remove(id)?;
         self.bytes -= call.size;
         Some(call)
     }

@@ -7,33 +7,13 @@ use std::marker::PhantomData;
 
 use aes_gcm::aead::consts::{U12, U16};
 use aes_gcm::{AeadInOut, Aes128Gcm, Aes256Gcm, AesGcm, KeyInit};
-use rand::rngs::StdRng;
-use rand::{Rng, RngExt, SeedableRng};
 use zeroize::Zeroizing;
 
-use super::{Algo, Cipher};
+use super::cipher::{Algo, Cipher, Nonces, SALT_SIZE};
 use crate::{Error, Result};
 
-const SALT_SIZE: usize = 16;
 const HEADER_SIZE: usize = SALT_SIZE + 8;
 const TAG_SIZE: usize = 16;
-
-/// The values that must differ from packet to packet. A forked child needs its own.
-pub(crate) struct Nonces {
-    ivs: StdRng,
-    salt: [u8; SALT_SIZE],
-    counter: u64,
-}
-
-impl Nonces {
-    pub fn new(rng: &mut StdRng) -> Nonces {
-        Nonces { ivs: StdRng::from_rng(rng), salt: rng.random(), counter: 0 }
-    }
-
-    pub(super) fn fill_iv(&mut self, iv: &mut [u8]) {
-        self.ivs.fill_bytes(iv);
-    }
-}
 
 pub(super) fn new(algo: Algo, key: &[u8]) -> Result<Box<dyn Cipher>> {
     let master = Zeroizing::new(blake3::derive_key("swimring 1 gcm subkeys", key));

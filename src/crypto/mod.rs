@@ -1,99 +1,23 @@
 //! Codecs: Tarantool's ciphers, our authenticated mode, and the keys derived for them.
 //! `docs/security.md` says what each protects against.
 
+mod cipher;
 mod gcm;
 mod key_file;
 mod keyring;
 mod stock;
 
 use std::fmt;
-use std::str::FromStr;
 use std::sync::Arc;
 
 use zeroize::Zeroizing;
 
-pub(crate) use gcm::Nonces;
+use cipher::Cipher;
+pub(crate) use cipher::Nonces;
+pub use cipher::{Algo, Mode};
 pub use keyring::Keyring;
 
-use crate::wire::trailer::MAC_SIZE;
 use crate::{Error, Result};
-
-/// A block cipher.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Algo {
-    /// AES with a 16-byte key.
-    Aes128,
-    /// AES with a 24-byte key.
-    Aes192,
-    /// AES with a 32-byte key.
-    Aes256,
-    /// Single DES with an 8-byte key. It is broken, and here because Tarantool has it.
-    Des,
-}
-
-/// How a cipher is applied to a packet.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Mode {
-    /// Electronic codebook: equal blocks stay equal.
-    Ecb,
-    /// Cipher block chaining, Tarantool's default.
-    #[default]
-    Cbc,
-    /// Cipher feedback.
-    Cfb,
-    /// Output feedback.
-    Ofb,
-    /// Authenticated encryption. Stock members cannot read it.
-    Gcm,
-}
-
-impl Algo {
-    /// Every algorithm.
-    pub const ALL: [Algo; 4] = [Algo::Aes128, Algo::Aes192, Algo::Aes256, Algo::Des];
-
-    /// The size of its key, in bytes.
-    pub fn key_size(self) -> usize {
-        [16, 24, 32, 8][self as usize]
-    }
-
-    /// Tarantool's name for it.
-    pub fn name(self) -> &'static str {
-        ["aes128", "aes192", "aes256", "des"][self as usize]
-    }
-}
-
-impl Mode {
-    /// Every mode.
-    pub const ALL: [Mode; 5] = [Mode::Ecb, Mode::Cbc, Mode::Cfb, Mode::Ofb, Mode::Gcm];
-
-    /// Tarantool's name for it.
-    pub fn name(self) -> &'static str {
-        ["ecb", "cbc", "cfb", "ofb", "gcm"][self as usize]
-    }
-}
-
-fn by_name<T: Copy>(what: &str, all: &[T], name: fn(T) -> &'static str, text: &str) -> Result<T> {
-    all.iter().copied().find(|&one| name(one).eq_ignore_ascii_case(text.trim())).ok_or_else(|| {
-        let names: Vec<_> = all.iter().copied().map(name).collect();
-        Error::invalid(format!("unknown {what}: expected one of {}", names.join(", ")))
-    })
-}
-
-impl FromStr for Algo {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Algo> {
-        by_name("crypto algorithm", &Algo::ALL, Algo::name, text)
-    }
-}
-
-impl FromStr for Mode {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Mode> {
-        by_name("crypto algorithm mode", &Mode::ALL, Mode::name, text)
-    }
-}
 
 /// One way to encrypt packets, or plain text. Key material is wiped when the last clone is dropped.
 #[derive(Clone, Default)]
@@ -104,15 +28,6 @@ struct Keyed {
     mode: Mode,
     cipher: Box<dyn Cipher>,
     mac_key: Zeroizing<[u8; 32]>,
-}
-
-trait Cipher: Send + Sync {
-    /// The most that a datagram is longer than its plaintext.
-    fn overhead(&self) -> usize;
-    /// Appends the datagram to `out`.
-    fn seal(&self, plaintext: &[u8], nonces: &mut Nonces, out: &mut Vec<u8>);
-    /// Decrypts in place and returns the plaintext.
-    fn open<'a>(&self, datagram: &'a mut [u8]) -> Option<&'a [u8]>;
 }
 
 impl Codec {
@@ -161,7 +76,7 @@ impl Codec {
     pub(crate) fn mac(&self, parts: [&[u8]; 2]) -> Option<u128> {
         let mut hasher = Zeroizing::new(blake3::Hasher::new_keyed(&self.0.as_ref()?.mac_key));
         let hash = hasher.update(parts[0]).update(parts[1]).finalize();
-        hash.as_bytes().first_chunk::<MAC_SIZE>().copied().map(u128::from_be_bytes)
+        hash.as_bytes().first_chunk().copied().map(u128::from_be_bytes)
     }
 }
 

@@ -8,7 +8,7 @@ use aes::cipher::{
     KeyInit, StreamCipherCore,
 };
 
-use super::{Algo, Cipher, Mode, Nonces};
+use super::cipher::{Algo, Cipher, Mode, Nonces};
 
 pub(super) fn new(algo: Algo, mode: Mode, key: &[u8]) -> Box<dyn Cipher> {
     fn boxed<C: Block + 'static>(mode: Mode, key: &[u8]) -> Box<dyn Cipher> {

@@ -17,10 +17,14 @@ pub use self::router::router;
 pub use self::transport::transport;
 use crate::Time;
 use crate::Uuid;
-pub use crate::link::fuzz::link;
 use crate::transport::Io;
 
-/// The surroundings of node number `n`, the same on every run.
+/// This target's body is in the link, whose private state it checks.
+pub fn link(input: &[u8]) {
+    crate::link::fuzz::run(&mut io(1), io(2).me(), steps(input));
+}
+
+/// The [`Io`] of node number `n`, the same on every run.
 pub(crate) fn io(n: u8) -> Io {
     let addr = SocketAddrV4::new(Ipv4Addr::LOCALHOST, n.into());
     Io::new(Time::from_nanos(1), [n; 32], Uuid::from_u128(n.into()), addr)

@@ -1,4 +1,4 @@
-//! One peer: which run of it we talk to, and the packets that we owe it.
+//! One peer: the handshake with its current run, and the packets to send to it.
 //!
 //! Each end draws a random id, and pairs it with one id of the other end for life. The record of
 //! what was delivered lives exactly as long as the id, and a message leaves under one pair only.
@@ -9,23 +9,23 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::flight::Flight;
-use super::inbox::Inbox;
-use super::ledger::Ledger;
-use super::outbox::{Lane, Message, Outbox};
+use super::in_flight::InFlight;
+use super::message::{Message, SizeClass};
 use super::packet::{HEADER_SIZE, Kind, Packet};
-use super::post;
+use super::receiver::Receiver;
+use super::resources::Resources;
+use super::sender::Sender;
 use crate::Time;
 use crate::base::member::Peer;
 use crate::transport::Io;
 
-/// After this silence the peer is greeted before it is sent more. If it has died or restarted
+/// After this silence a hello must be answered before more data. If it has died or restarted
 /// meanwhile, the messages then have a certain outcome.
-const TRUST: Duration = Duration::from_secs(5);
+const RECONFIRM_AFTER: Duration = Duration::from_secs(5);
 /// After this silence the connection follows a message that names another address.
 const MOVE_AFTER: Duration = Duration::from_secs(1);
 /// After this silence a connection with nothing to send is forgotten.
-const IDLE: Duration = Duration::from_secs(60);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The other end.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,9 +46,9 @@ pub(super) struct Connection {
     confirmed: bool,
     heard: Time,
     hello_at: Time,
-    pub inbox: Inbox,
-    pub outbox: Outbox,
-    flight: Flight,
+    pub receiver: Receiver,
+    pub sender: Sender,
+    in_flight: InFlight,
     /// Its entry among the link's timers.
     pub timer: Time,
 }
@@ -64,20 +64,20 @@ impl Connection {
             confirmed: false,
             heard: now,
             hello_at: Time::ZERO,
-            inbox: Inbox::default(),
-            outbox: Outbox::default(),
-            flight: Flight::new(),
+            receiver: Receiver::default(),
+            sender: Sender::default(),
+            in_flight: InFlight::new(),
             timer: Time::NEVER,
         }
     }
 
     /// Starts over under a new id. Only messages that have not begun to leave are carried over.
-    pub fn reset(&mut self, now: Time, addr: SocketAddrV4, id: u64, ledger: &mut Ledger) {
-        self.inbox.clear(ledger);
-        self.outbox.abandon(|_| true, ledger);
+    pub fn reset(&mut self, now: Time, addr: SocketAddrV4, id: u64, resources: &mut Resources) {
+        self.receiver.clear(resources);
+        self.sender.abandon(|_| true, resources);
         *self = Connection {
             other_addr: if addr == self.addr { self.other_addr } else { self.addr },
-            outbox: std::mem::take(&mut self.outbox),
+            sender: std::mem::take(&mut self.sender),
             timer: self.timer,
             ..Connection::new(now, self.uuid, addr, id)
         };
@@ -99,59 +99,67 @@ impl Connection {
         if to.addr != self.addr && self.remote.is_none_or(|remote| remote.peer.addr != to.addr) {
             self.other_addr = to.addr;
         }
-        self.outbox.push(message);
+        self.sender.push(message);
     }
 
     /// The address to start over at, if the present one does not answer and another was named.
     pub fn better_addr(&self, now: Time) -> Option<SocketAddrV4> {
-        let was_greeted = self.remote.is_some() && self.hello_at != Time::ZERO;
-        let is_silent = now >= self.heard + MOVE_AFTER || was_greeted && now >= self.hello_at;
-        (self.other_addr != self.addr && is_silent && !self.outbox.is_empty())
+        let awaits_hello_ack = self.remote.is_some() && self.hello_at != Time::ZERO;
+        let is_silent = now >= self.heard + MOVE_AFTER || awaits_hello_ack && now >= self.hello_at;
+        (self.other_addr != self.addr && is_silent && !self.sender.is_empty())
             .then_some(self.other_addr)
     }
 
     /// Takes a packet that bears this connection's ids.
-    pub fn receive(&mut self, io: &mut Io, remote: Remote, packet: &Packet, ledger: &mut Ledger) {
+    pub fn receive(
+        &mut self,
+        io: &mut Io,
+        remote: Remote,
+        packet: &Packet,
+        resources: &mut Resources,
+    ) {
         (self.remote, self.confirmed, self.other_addr) = (Some(remote), true, self.addr);
         (self.heard, self.hello_at) = (io.now, Time::ZERO);
         match packet.kind {
             Kind::Welcome => {}
-            Kind::Hello => self.inbox.ack_by(io.now),
+            Kind::Hello => self.receiver.ack_by(io.now),
             Kind::Data => {
-                self.flight.handle_ack(io.now, packet.ack, |fate, span| {
-                    self.outbox.handle_fate(fate, span, ledger)
+                self.in_flight.handle_ack(io.now, packet.ack, |delivery, span| {
+                    self.sender.handle_delivery(delivery, span, resources)
                 });
-                if !self.inbox.receive(io.now, remote.peer, packet, ledger) {
-                    ledger.packets_refused += 1;
+                if !self.receiver.receive(io.now, remote.peer, packet, resources) {
+                    resources.packets_refused += 1;
                 }
             }
         }
     }
 
-    pub fn handle_timeout(&mut self, io: &mut Io, ledger: &mut Ledger) {
-        self.outbox.expire(io.now, ledger);
-        self.flight
-            .handle_timeout(io.now, |fate, span| self.outbox.handle_fate(fate, span, ledger));
+    pub fn handle_timeout(&mut self, io: &mut Io, resources: &mut Resources) {
+        self.sender.expire(io.now, resources);
+        self.in_flight.handle_timeout(io.now, |delivery, span| {
+            self.sender.handle_delivery(delivery, span, resources)
+        });
     }
 
     /// Sends whatever is due and allowed.
-    pub fn transmit(&mut self, io: &mut Io, ledger: &mut Ledger, buffer: &mut Vec<u8>) {
-        self.confirmed &= io.now < self.heard + TRUST;
+    pub fn transmit(&mut self, io: &mut Io, resources: &mut Resources, buffer: &mut Vec<u8>) {
+        self.confirmed &= io.now < self.heard + RECONFIRM_AFTER;
         if let Some(boot) = self.boot().filter(|_| self.confirmed) {
-            for lane in [Lane::Small, Lane::Large] {
-                while self.flight.has_room(lane) && self.send_data(io, lane, boot, ledger, buffer) {
-                }
+            for class in [SizeClass::Small, SizeClass::Large] {
+                while self.in_flight.has_room(class)
+                    && self.send_data(io, class, boot, resources, buffer)
+                {}
             }
         } else if self.hello_deadline() <= io.now {
             if self.hello_at != Time::ZERO {
-                self.flight.back_off();
+                self.in_flight.back_off();
             }
-            self.hello_at = io.now + self.flight.timeout();
-            post(io, self.uuid, self.addr, &self.header(Kind::Hello), buffer);
+            self.hello_at = io.now + self.in_flight.timeout();
+            self.header(Kind::Hello).send(io, self.uuid, self.addr, buffer);
         }
-        if self.inbox.deadline() <= io.now {
-            let packet = Packet { ack: self.inbox.take_ack(), ..self.header(Kind::Data) };
-            post(io, self.uuid, self.addr, &packet, buffer);
+        if self.receiver.deadline() <= io.now {
+            let packet = Packet { ack: self.receiver.take_ack(), ..self.header(Kind::Data) };
+            packet.send(io, self.uuid, self.addr, buffer);
         }
     }
 
@@ -160,43 +168,43 @@ impl Connection {
     }
 
     pub fn deadline(&self) -> Time {
-        let halves = self.inbox.deadline().min(self.outbox.deadline());
-        halves.min(self.flight.deadline()).min(self.hello_deadline()).min(self.idle_deadline())
+        let halves = self.receiver.deadline().min(self.sender.deadline());
+        halves.min(self.in_flight.deadline()).min(self.hello_deadline()).min(self.idle_deadline())
     }
 
     fn hello_deadline(&self) -> Time {
-        if self.confirmed || self.outbox.is_empty() { Time::NEVER } else { self.hello_at }
+        if self.confirmed || self.sender.is_empty() { Time::NEVER } else { self.hello_at }
     }
 
     fn idle_deadline(&self) -> Time {
-        if self.outbox.is_empty() { self.heard + IDLE } else { Time::NEVER }
+        if self.sender.is_empty() { self.heard + IDLE_TIMEOUT } else { Time::NEVER }
     }
 
     fn header(&self, kind: Kind) -> Packet<'static> {
         let to = self.remote.map_or(0, |remote| remote.id);
-        Packet { kind, to, from: self.id, floor: self.outbox.floor(), ..Packet::default() }
+        Packet { kind, to, from: self.id, floor: self.sender.floor(), ..Packet::default() }
     }
 
     fn send_data(
         &mut self,
         io: &mut Io,
-        lane: Lane,
+        class: SizeClass,
         boot: u64,
-        ledger: &mut Ledger,
+        resources: &mut Resources,
         buffer: &mut Vec<u8>,
     ) -> bool {
-        let spans = self.outbox.fill(lane, io.message_room() - HEADER_SIZE, boot, ledger);
+        let spans = self.sender.fill(class, io.message_room() - HEADER_SIZE, boot, resources);
         if spans.is_empty() {
             return false;
         }
         let packet = Packet {
-            number: self.flight.next_number(),
-            ack: self.inbox.take_ack(),
-            pieces: spans.iter().map(|span| self.outbox.piece(span)).collect(),
+            number: self.in_flight.next_number(),
+            ack: self.receiver.take_ack(),
+            pieces: spans.iter().map(|span| self.sender.piece(span)).collect(),
             ..self.header(Kind::Data)
         };
-        post(io, self.uuid, self.addr, &packet, buffer);
-        self.flight.sent(io.now, lane, spans);
+        packet.send(io, self.uuid, self.addr, buffer);
+        self.in_flight.sent(io.now, class, spans);
         true
     }
 }

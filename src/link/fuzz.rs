@@ -1,16 +1,15 @@
 use std::time::Duration;
 
-use super::inbox::MAX_PARTIAL_PER_PEER;
 use super::packet::{Kind, Packet};
+use super::receiver::MAX_PARTIAL_PER_PEER;
 use super::{Link, LinkEvent, MAX_MESSAGE};
 use crate::Time;
-use crate::fuzz::{io, steps};
+use crate::base::member::Peer;
 use crate::transport::Io;
 use crate::wire::trailer::Channel;
 
 /// Arbitrary link packets, also with the ids of a live connection, between sends and timers.
-pub fn link(input: &[u8]) {
-    let (peer, io) = (io(2).me(), &mut io(1));
+pub(crate) fn run<'a>(io: &mut Io, peer: Peer, steps: impl Iterator<Item = (u8, &'a [u8])>) {
     let (mut link, mut unsettled, mut buffer) = (Link::default(), 0, Vec::new());
     let mut settle = |link: &mut Link, io: &mut Io, sent: usize| {
         // An acknowledgement can shorten a timeout into the past, which the second round meets.
@@ -25,11 +24,11 @@ pub fn link(input: &[u8]) {
                 LinkEvent::Settled { .. } => unsettled -= 1,
             }
         }
-        assert!(link.deadline() > io.now && link.ledger.partial_bytes <= MAX_PARTIAL_PER_PEER);
+        assert!(link.deadline() > io.now && link.resources.partial_bytes <= MAX_PARTIAL_PER_PEER);
         io.transport.outbox.clear();
         unsettled
     };
-    for (operation, bytes) in steps(input) {
+    for (operation, bytes) in steps {
         let mut sent = 0;
         match operation % 8 {
             0 => {
@@ -41,7 +40,7 @@ pub fn link(input: &[u8]) {
             2 => link.handle_datagram(io, peer, bytes),
             _ => {
                 let hello = Packet { kind: Kind::Hello, from: 1, ..Packet::default() };
-                let offer = link.offers.peek(&(peer.uuid, peer.addr)).copied();
+                let offer = link.half_open.peek(&(peer.uuid, peer.addr)).copied();
                 let to = link.connections.get(&peer.uuid).map(|known| known.id).or(offer);
                 let packet = Packet::decode(bytes).unwrap_or(hello);
                 Packet { to: to.unwrap_or(0), ..packet }.encode(&mut buffer);
@@ -52,6 +51,6 @@ pub fn link(input: &[u8]) {
     }
     io.now = io.now + Duration::from_secs(100);
     assert_eq!(settle(&mut link, io, 0), 0);
-    let held = (link.ledger.partial_bytes, link.ledger.queued_bytes(), link.deadline());
+    let held = (link.resources.partial_bytes, link.resources.queued_bytes(), link.deadline());
     assert_eq!(held, (0, 0, Time::NEVER));
 }

@@ -1,10 +1,15 @@
 //! The link's datagram. `docs/wire.md` describes it.
 
+use std::net::SocketAddrV4;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
-use super::MAX_MESSAGE;
+use super::message::MAX_MESSAGE;
+use crate::transport::Io;
+use crate::wire::codec;
+use crate::wire::trailer::Channel;
 
 /// Messages are cut at multiples of this, which bounds the work of tracking their pieces.
 pub(super) const UNIT: usize = 64;
@@ -78,13 +83,18 @@ pub(super) struct Piece<'a> {
 impl<'a> Packet<'a> {
     /// Every piece of the result lies inside a message of a legal size and is cut at units.
     pub fn decode(bytes: &'a [u8]) -> Option<Packet<'a>> {
-        let packet: Packet = crate::wire::codec::decode(bytes)?;
+        let packet: Packet = codec::decode(bytes)?;
         (packet.from != 0 && packet.pieces.iter().all(Piece::is_well_cut)).then_some(packet)
     }
 
     pub fn encode(&self, out: &mut Vec<u8>) {
         out.clear();
-        crate::wire::codec::append(out, self);
+        codec::append(out, self);
+    }
+
+    pub fn send(&self, io: &mut Io, uuid: Uuid, addr: SocketAddrV4, buffer: &mut Vec<u8>) {
+        self.encode(buffer);
+        io.post(uuid, addr, Channel::LINK, buffer);
     }
 }
 
@@ -102,6 +112,9 @@ impl Piece<'_> {
 }
 
 impl Ack {
+    /// How many packet numbers it covers.
+    pub const SPAN: u64 = u64::BITS as u64;
+
     pub fn insert(&mut self, number: u64) {
         if number > self.largest {
             self.bits = shifted(self.bits, number - self.largest);
@@ -116,7 +129,7 @@ impl Ack {
 }
 
 fn shifted(bits: u64, by: u64) -> u64 {
-    if by < 64 { bits << by } else { 0 }
+    if by < Ack::SPAN { bits << by } else { 0 }
 }
 
 /// Which units of a message are accounted for: received, or acknowledged.

@@ -6,10 +6,10 @@ use std::net::Ipv4Addr;
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 
-use super::inbox::MAX_PARTIAL_PER_PEER;
 use super::packet::Piece;
+use super::receiver::MAX_PARTIAL_PER_PEER;
 use super::*;
-use crate::limits::MAX_QUEUED_BYTES_PER_MEMBER;
+use crate::limits::{MAX_DATA, MAX_QUEUED_BYTES_PER_MEMBER};
 use crate::transport::Arrival;
 
 const CHANNEL: Channel = Channel(200);
@@ -190,8 +190,11 @@ fn outcomes_are_true_under_loss_duplication_reordering_and_restarts() {
             seen[outcome as usize] += 1;
         }
         for (_, link) in &net.ends {
-            let held =
-                (link.connections.len(), link.ledger.partial_bytes, link.ledger.queued_bytes());
+            let held = (
+                link.connections.len(),
+                link.resources.partial_bytes,
+                link.resources.queued_bytes(),
+            );
             assert_eq!((held, link.deadline()), ((0, 0, 0), Time::NEVER), "seed {seed}");
         }
     }
@@ -246,7 +249,7 @@ fn retransmission_follows_the_measured_round_trip() {
                 net.send(0, 1, 100);
                 net.run(one_way * 3 + MS * 10);
             }
-            net.ends[0].1.ledger.pieces_lost
+            net.ends[0].1.resources.pieces_lost
         };
         assert_eq!(lost_pieces(&mut net), lost_pieces(&mut net), "needless retransmissions");
         let tag = net.send(0, 1, 100);
@@ -306,7 +309,7 @@ fn a_full_queue_refuses_its_own_channel_only_and_a_cancel_frees_it() {
     let to = (Uuid::max(), addr(9));
     let mut send = |link: &mut Link, on| link.send(&mut io, to, on, vec![0; MAX_DATA], SECOND);
     let ids: Vec<_> = std::iter::from_fn(|| send(&mut link, CHANNEL).ok()).collect();
-    assert_eq!(ids.len(), MAX_QUEUED_BYTES_PER_MEMBER / Ledger::cost(MAX_DATA));
+    assert_eq!(ids.len(), MAX_QUEUED_BYTES_PER_MEMBER / Resources::cost(MAX_DATA));
     assert!(send(&mut link, Channel(201)).is_ok());
     assert_eq!(link.cancel(to.0, ids[7]), Some(Outcome::NotDelivered));
     assert_eq!(link.cancel(to.0, ids[7]), None);
@@ -327,6 +330,6 @@ fn a_peer_that_never_finishes_its_messages_holds_a_bounded_amount() {
             .encode(&mut bytes);
         link.handle_datagram(io, sender, &bytes);
     }
-    assert!((1..=MAX_PARTIAL_PER_PEER).contains(&link.ledger.partial_bytes));
-    assert!(link.ledger.packets_refused > 9_000);
+    assert!((1..=MAX_PARTIAL_PER_PEER).contains(&link.resources.partial_bytes));
+    assert!(link.resources.packets_refused > 9_000);
 }

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{Owner, Ownership};
+use crate::base::backoff::Backoff;
 use crate::base::member::Peer;
 use crate::base::time::{Budget, Time};
 use crate::limits::MAX_POINTS;
@@ -25,7 +26,7 @@ const TRIES_TO_SETTLE: u32 = 5;
 const CLAIMS_PER_PERIOD: u32 = 64;
 const PACING_PERIOD: Duration = Duration::from_millis(2);
 /// The pause after a rebuild, per point. It holds rebuilding to about a tenth of the time.
-const REST_PER_POINT: Duration = Duration::from_nanos(30);
+const REBUILD_PAUSE_PER_POINT: Duration = Duration::from_nanos(30);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Claim {
@@ -43,12 +44,12 @@ struct Claimant {
     points: u16,
     /// When to send it our claim, unless it has answered.
     due: Option<Time>,
-    tries: u32,
+    backoff: Backoff,
 }
 
 impl Claimant {
     fn is_awaited(&self) -> bool {
-        self.heard.is_none() && self.tries <= TRIES_TO_SETTLE
+        self.heard.is_none() && self.backoff.attempts <= TRIES_TO_SETTLE
     }
 }
 
@@ -61,7 +62,7 @@ pub(crate) struct Claims {
     awaited: usize,
     table: Arc<Ownership>,
     is_stale: bool,
-    rested_at: Time,
+    next_rebuild: Time,
     revision: u64,
 }
 
@@ -76,7 +77,7 @@ impl Claims {
             awaited: 0,
             table: Arc::default(),
             is_stale: false,
-            rested_at: Time::ZERO,
+            next_rebuild: Time::ZERO,
             revision: 0,
         }
     }
@@ -108,7 +109,7 @@ impl Claims {
     pub fn claim(&mut self, now: Time, me: Owner, points: u16) {
         self.me = me;
         self.mine = Claim { version: self.mine.version + 1, points, answers: None };
-        (self.is_stale, self.rested_at) = (true, now);
+        (self.is_stale, self.next_rebuild) = (true, now);
         for uuid in Vec::from_iter(self.members.keys().copied()) {
             self.ask(now, uuid);
         }
@@ -119,8 +120,10 @@ impl Claims {
         if let Some(member) = self.members.get_mut(&uuid) {
             self.is_stale |= std::mem::replace(&mut member.addr, addr) != addr && member.points > 0;
         } else {
-            self.members
-                .insert(uuid, Claimant { addr, heard: None, points: 0, due: None, tries: 0 });
+            self.members.insert(
+                uuid,
+                Claimant { addr, heard: None, points: 0, due: None, backoff: Backoff::default() },
+            );
             self.awaited += 1;
             self.ask(now, uuid);
         }
@@ -128,13 +131,15 @@ impl Claims {
 
     /// Takes a member's keys away.
     pub fn forget(&mut self, uuid: Uuid) {
-        self.edit(uuid, |member| (member.points, member.due, member.tries) = (0, None, u32::MAX));
+        self.edit(uuid, |member| {
+            (member.points, member.due, member.backoff.attempts) = (0, None, u32::MAX)
+        });
         self.members.remove(&uuid);
     }
 
     /// Exchanges claims with a member again. It keeps its keys meanwhile.
     pub fn ask(&mut self, now: Time, uuid: Uuid) {
-        self.edit(uuid, |member| (member.due, member.tries) = (Some(now), 0));
+        self.edit(uuid, |member| (member.due, member.backoff.attempts) = (Some(now), 0));
     }
 
     /// Asks again if the member's claim came from another run.
@@ -145,7 +150,7 @@ impl Claims {
         }
     }
 
-    /// This member's claim, for one that seems to have it wrong.
+    /// This member's claim, to correct a member that sent it another's call.
     pub fn reminder(&self) -> Claim {
         self.mine
     }
@@ -161,7 +166,7 @@ impl Claims {
                 member.points = claim.points.min(MAX_POINTS);
             }
             if needs_check {
-                (member.due, member.tries) = (Some(now), 0);
+                (member.due, member.backoff.attempts) = (Some(now), 0);
             } else if is_answer {
                 member.due = None;
             }
@@ -186,7 +191,7 @@ impl Claims {
     pub fn deadline(&self) -> Time {
         let send_at =
             self.queue.first().map_or(Time::NEVER, |&(due, _)| due.max(self.pace.ready_at()));
-        send_at.min(if self.is_stale { self.rested_at } else { Time::NEVER })
+        send_at.min(if self.is_stale { self.next_rebuild } else { Time::NEVER })
     }
 
     /// The next claim to send.
@@ -196,21 +201,20 @@ impl Claims {
             return None;
         }
         self.edit(uuid, |member| {
-            member.due = Some(now + LAST_RETRY.min(FIRST_RETRY * (1 << member.tries.min(16))));
-            member.tries = member.tries.saturating_add(1);
+            member.due = Some(now + member.backoff.next(FIRST_RETRY, LAST_RETRY));
         });
         Some((Owner { uuid, addr: self.members[&uuid].addr }, self.mine))
     }
 
     /// Brings the table up to date, unless it was rebuilt a moment ago.
     pub fn rebuild(&mut self, now: Time) {
-        if !self.is_stale || now < self.rested_at {
+        if !self.is_stale || now < self.next_rebuild {
             return;
         }
         let others = self.members.iter().map(|(&uuid, m)| (Owner { uuid, addr: m.addr }, m.points));
         self.table = Arc::new(self.table.updated(others.chain([(self.me, self.mine.points)])));
         let points: u32 = self.table.members().iter().map(|&(_, points)| u32::from(points)).sum();
-        (self.is_stale, self.rested_at) = (false, now + REST_PER_POINT * points);
+        (self.is_stale, self.next_rebuild) = (false, now + REBUILD_PAUSE_PER_POINT * points);
         self.revision += 1;
     }
 }

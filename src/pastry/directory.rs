@@ -1,4 +1,4 @@
-//! Finds a key's owners, in the ownership table or in the overlay, and speaks for both on the wire.
+//! Finds a key's owners, in the ownership table or in the overlay, and handles the datagrams of both.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddrV4;
@@ -69,7 +69,7 @@ impl TableDirectory {
 
     fn advance(&mut self, io: &mut Io) {
         while let Some((to, claim)) = self.claims.poll_send(io.now) {
-            post(io, to, &Datagram::Claim(claim));
+            send(io, to, &Datagram::Claim(claim));
         }
         self.claims.rebuild(io.now);
         self.awaits_seed_until.take_if(|until| *until <= io.now);
@@ -85,7 +85,7 @@ impl OverlayDirectory {
             &mut Step { now: io.now, rng: &mut io.rng, sends: &mut self.sends },
         );
         for (to, message) in self.sends.drain(..) {
-            post(io, to.into(), &Datagram::Overlay(message));
+            send(io, to.into(), &Datagram::Overlay(message));
         }
     }
 
@@ -185,7 +185,7 @@ impl Directory {
     /// Tells a member that sent a call here by mistake what this one owns.
     pub fn correct(&mut self, io: &mut Io, sender: Peer) {
         if let Directory::Table(table) = self {
-            post(io, sender.into(), &Datagram::Claim(table.claims.reminder()));
+            send(io, sender.into(), &Datagram::Claim(table.claims.reminder()));
         }
     }
 
@@ -194,7 +194,7 @@ impl Directory {
         match (self, codec::decode(bytes)) {
             (Directory::Table(table), Some(Datagram::Claim(claim))) => {
                 if let Some(answer) = table.claims.handle(io.now, from, claim) {
-                    post(io, from.into(), &Datagram::Claim(answer));
+                    send(io, from.into(), &Datagram::Claim(answer));
                 }
             }
             (Directory::Overlay(node), Some(Datagram::Overlay(message))) => {
@@ -236,7 +236,7 @@ impl Directory {
     }
 }
 
-fn post(io: &mut Io, to: Owner, datagram: &Datagram) {
+fn send(io: &mut Io, to: Owner, datagram: &Datagram) {
     io.post(to.uuid, to.addr, CHANNEL, &codec::encode(datagram));
 }
 

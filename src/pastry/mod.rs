@@ -3,18 +3,18 @@
 //! A key belongs to the member with the numerically closest [`Id`]. By default every member knows
 //! every other, and [`Ownership`] answers at once. In an [`overlay`] each node knows about a
 //! hundred others, and a lookup takes a few hops. The [`directory`] hides the difference from the
-//! [`carrier`], which takes calls to their owners.
+//! [`forwarder`], which takes calls to their owners.
 
-mod carrier;
 mod claims;
 mod directory;
+mod forwarder;
 mod id;
 mod overlay;
 mod ownership;
 mod routing;
 
 use crate::Owner;
-pub(crate) use carrier::Layers;
+pub(crate) use forwarder::Layers;
 pub use id::{Id, IdRange, Moves};
 pub use ownership::Ownership;
 pub(crate) use routing::Routing;

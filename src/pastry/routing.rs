@@ -7,8 +7,8 @@ use std::time::Duration;
 use rand::RngExt;
 use uuid::Uuid;
 
-use super::carrier::{Carrier, Layers};
 use super::directory::Directory;
+use super::forwarder::{Forwarder, Layers};
 use super::overlay::{self, Contact, Overlay};
 use super::{Id, IdRange, Moves, Owner, Ownership};
 use crate::Time;
@@ -23,7 +23,7 @@ use crate::{Changes, Error, Event, Kind, Member, RequestId, Result, Service, Sta
 
 pub(crate) struct Routing {
     directory: Directory,
-    carrier: Carrier,
+    forwarder: Forwarder,
     /// The points of the open router.
     points: Option<u16>,
     /// A node that has never opened a router follows no member, and only answers claims.
@@ -45,7 +45,7 @@ impl Routing {
     pub fn new(io: &mut Io, is_overlay: bool) -> Routing {
         Routing {
             directory: Directory::new(io.me(), is_overlay),
-            carrier: Carrier::new(io.rng.random()),
+            forwarder: Forwarder::new(io.rng.random()),
             points: None,
             has_opened: false,
             share: Share::default(),
@@ -93,8 +93,8 @@ impl Routing {
 
     /// Ends every call and question, as a node that quits or is forked must.
     pub fn abandon_calls(&mut self, layers: &mut Layers) {
-        self.carrier.expire(layers, &mut self.directory, Time::NEVER, Error::Closed);
-        self.carrier = Carrier::new(layers.io.rng.random());
+        self.forwarder.expire(layers, &mut self.directory, Time::NEVER, Error::Closed);
+        self.forwarder = Forwarder::new(layers.io.rng.random());
     }
 
     pub fn check_open(&self) -> Result<()> {
@@ -138,7 +138,7 @@ impl Routing {
                 "an overlay names at most {MAX_OVERLAY_OWNERS} owners"
             )));
         }
-        self.carrier.query(io, &mut self.directory, Id::of(key), count, timeout)
+        self.forwarder.query(io, &mut self.directory, Id::of(key), count, timeout)
     }
 
     pub fn call(
@@ -153,7 +153,7 @@ impl Routing {
             return Err(Error::TooLarge { what: "the key", size: key.len(), limit: MAX_KEY });
         }
         check_size("the call's data", data)?;
-        self.carrier.call(layers, &mut self.directory, (key, data), timeout)
+        self.forwarder.call(layers, &mut self.directory, (key, data), timeout)
     }
 
     /// Withdraws the node's present UUID from the overlay, while packets still carry it.
@@ -179,7 +179,7 @@ impl Routing {
         }
     }
 
-    /// Asks the overlay node at `addr` for a place.
+    /// Asks the overlay node at `addr` to let this one join.
     pub fn join_through(&mut self, io: &mut Io, addr: SocketAddrV4) {
         if let Directory::Overlay(node) = &mut self.directory {
             node.step(io, |overlay, step| {
@@ -197,7 +197,7 @@ impl Routing {
     ) {
         self.follow(layers.io, swim, member.uuid);
         if !member.status.is_live() || changes.contains(Changes::DROP) {
-            self.carrier.handle_death(layers, &mut self.directory, member.uuid);
+            self.forwarder.handle_death(layers, &mut self.directory, member.uuid);
         } else if let Directory::Table(table) = &mut self.directory
             && changes.contains(Changes::GENERATION)
         {
@@ -239,22 +239,22 @@ impl Routing {
 
     pub fn handle_message(&mut self, layers: &mut Layers, from: Peer, bytes: &[u8]) {
         let is_open = self.points.is_some();
-        if !self.carrier.handle_message(layers, &mut self.directory, is_open, (from, bytes)) {
+        if !self.forwarder.handle_message(layers, &mut self.directory, is_open, (from, bytes)) {
             layers.io.transport.traffic.count_drop(DropReason::Malformed);
         }
     }
 
     pub fn handle_settled(&mut self, layers: &mut Layers, message: MessageId, outcome: Outcome) {
-        self.carrier.handle_settled(layers, &mut self.directory, message, outcome);
+        self.forwarder.handle_settled(layers, &mut self.directory, message, outcome);
     }
 
     /// Ends the calls and questions whose time is up. Even a stalled node does this.
     pub fn expire(&mut self, layers: &mut Layers) {
-        self.carrier.expire(layers, &mut self.directory, layers.io.now, Error::Timeout);
+        self.forwarder.expire(layers, &mut self.directory, layers.io.now, Error::Timeout);
     }
 
     pub fn expiry(&self) -> Time {
-        self.carrier.deadline()
+        self.forwarder.deadline()
     }
 
     /// Does what is due, and what the inputs since the last call have made possible.
@@ -263,9 +263,9 @@ impl Routing {
             table.handle_joined();
         }
         self.directory.advance(layers.io);
-        self.tell_host(layers.io);
+        self.report_ranges(layers.io);
         while let Some(found) = self.directory.poll_found(layers.io.me().uuid) {
-            self.carrier.handle_found(layers, found);
+            self.forwarder.handle_found(layers, found);
         }
     }
 
@@ -273,7 +273,7 @@ impl Routing {
         self.directory.deadline()
     }
 
-    fn tell_host(&mut self, io: &mut Io) {
+    fn report_ranges(&mut self, io: &mut Io) {
         let revision = self.directory.revision();
         if self.points.is_none() || revision.is_none() || revision == self.share.revision {
             return;
@@ -284,6 +284,6 @@ impl Routing {
 
     pub fn report(&self, stats: &mut Stats) {
         self.directory.report(stats);
-        self.carrier.report(stats);
+        self.forwarder.report(stats);
     }
 }

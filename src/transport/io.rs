@@ -1,4 +1,5 @@
-//! What every layer of a node is handed with each input: the time, chance, and its two outputs.
+//! What every layer of a node is handed with each input: the time, randomness, the event queue
+//! and the transport.
 
 use std::fmt;
 use std::net::SocketAddrV4;

@@ -4,10 +4,11 @@
 //! read whole, and with a key its trailer is authentic and has not been seen before.
 
 mod cluster;
+mod destination;
 mod io;
 mod outbox;
 mod receive;
-mod session;
+mod replay;
 #[cfg(test)]
 mod tests;
 mod traffic;
@@ -20,11 +21,12 @@ use uuid::Uuid;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use cluster::ClusterName;
+pub(crate) use destination::Destination;
 pub(crate) use io::Io;
 pub use outbox::Outbox;
 pub(crate) use outbox::Run;
 pub(crate) use receive::{Arrival, Packet};
-use session::Sessions;
+use replay::ReplayGuard;
 pub(crate) use traffic::{DropReason, Traffic};
 
 use crate::Time;
@@ -35,37 +37,13 @@ use crate::wire::trailer::{self, Channel, Options, REVISION, Trailer};
 use crate::wire::{MAX_META_SIZE, MAX_ROUTED_BODY, Meta, Route};
 use crate::{Keyring, Mode, Stats};
 
-/// Where a packet goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Destination {
-    pub addr: SocketAddrV4,
-    /// The proxy, if the packet is routed.
-    pub via: Option<SocketAddrV4>,
-    /// The native member expected there. Anyone else ignores the packet.
-    pub name: Option<Uuid>,
-}
-
-impl Destination {
-    pub fn anyone(addr: SocketAddrV4) -> Destination {
-        Destination { addr, via: None, name: None }
-    }
-
-    pub fn native(uuid: Uuid, addr: SocketAddrV4) -> Destination {
-        Destination { addr, via: None, name: Some(uuid) }
-    }
-
-    pub fn via(self, via: Option<SocketAddrV4>) -> Destination {
-        Destination { via, ..self }
-    }
-}
-
 pub(crate) struct Transport {
     me: Peer,
     pub cluster_name: ClusterName,
     max_packet_size: usize,
     keyring: Keyring,
     nonces: Nonces,
-    sessions: Sessions,
+    replay: ReplayGuard,
     plaintext: Vec<u8>,
     is_closed: bool,
     pub outbox: Outbox,
@@ -80,7 +58,7 @@ impl Transport {
             max_packet_size: MAX_PACKET_SIZE,
             keyring: Keyring::default(),
             nonces: Nonces::new(rng),
-            sessions: Sessions::new(StdRng::from_rng(rng)),
+            replay: ReplayGuard::new(StdRng::from_rng(rng)),
             plaintext: Vec::new(),
             is_closed: false,
             outbox: Outbox::default(),
@@ -91,11 +69,11 @@ impl Transport {
     pub fn reseed(&mut self, rng: &mut StdRng) {
         self.me.boot = rng.random();
         self.nonces = Nonces::new(rng);
-        self.sessions = Sessions::new(StdRng::from_rng(rng));
+        self.replay = ReplayGuard::new(StdRng::from_rng(rng));
         self.outbox.clear();
     }
 
-    /// What is queued is the last that leaves.
+    /// Stops sending. Datagrams that are already queued still leave.
     pub fn close(&mut self) {
         self.is_closed = true;
     }
@@ -106,8 +84,8 @@ impl Transport {
 
     pub fn set_identity(&mut self, uuid: Uuid, addr: SocketAddrV4) {
         if addr != self.me.addr {
-            // Peers file sessions by address, so they have none for the new one.
-            self.sessions.clear();
+            // Peers keep their replay windows by address, so they have none for the new one.
+            self.replay.clear();
         }
         self.me = Peer { uuid, addr, ..self.me };
     }
@@ -163,12 +141,12 @@ impl Transport {
         }
         let mut trailer = self.trailer(to, channel, message);
         if self.has_key() {
-            trailer.stamp = self.sessions.next_stamp(to.addr);
-            if trailer.stamp.is_none() && to.name.is_some() {
+            trailer.counter = self.replay.next_counter(to.addr);
+            if trailer.counter.is_none() && to.name.is_some() {
                 // It goes out all the same, as the start of the handshake: the member may have
                 // restarted as a stock one, which answers nothing else.
-                trailer.offer = Some(self.sessions.offer(to.addr));
-                self.sessions.hold(now, to, body, channel, message);
+                trailer.challenge = Some(self.replay.challenge(to.addr));
+                self.replay.hold(now, to, body, channel, message);
             }
         }
         self.emit(to, body, trailer);
@@ -182,8 +160,8 @@ impl Transport {
             cluster: self.cluster_name.get(),
             // The nil UUID addresses whichever native member is there.
             target: to.name.filter(|name| !name.is_nil()).map(name_hash),
-            stamp: None,
-            offer: None,
+            counter: None,
+            challenge: None,
             // GCM authenticates one hop, which is enough unless a proxy seals the packet anew.
             has_mac: mode.is_some_and(|mode| mode != Mode::Gcm || to.via.is_some()),
             channel,

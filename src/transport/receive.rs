@@ -2,7 +2,7 @@
 
 use std::net::SocketAddrV4;
 
-use super::session::Verdict;
+use super::replay::Freshness;
 use super::{Destination, DropReason, Transport, address_bytes, checksum, name_hash};
 use crate::Time;
 use crate::base::event_queue::{EventQueue, Topic};
@@ -12,7 +12,7 @@ use crate::wire::trailer::{Channel, Trailer};
 use crate::wire::{Body, BodyWriter, Malformed, Meta, Route};
 use crate::{Codec, Mode};
 
-/// The messages of the session channel. The stamp and the offer carry their meaning.
+/// The messages of the handshake. Its data is in the trailer's counter and challenge.
 const HELLO: &[u8] = &[0];
 const WELCOME: &[u8] = &[1];
 const CONFIRM: &[u8] = &[2];
@@ -20,8 +20,8 @@ const CONFIRM: &[u8] = &[2];
 /// What a datagram turned out to be, if it is of interest to a layer.
 pub(crate) enum Arrival<'a> {
     Packet(Packet<'a>),
-    /// A ping that may be a recording, or a greeting from a cluster that may not take an unnamed
-    /// member. Pinging its sender finds out.
+    /// A ping that cannot be acted on yet: it may be a replay, or come from a named cluster that
+    /// refuses unnamed members. The ack to a ping of our own settles both.
     Knock(Destination),
 }
 
@@ -58,7 +58,7 @@ impl Packet<'_> {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Refusal {
+enum Rejection {
     #[error("no codec of ours decrypts it; check that both ends have the same key")]
     Undecryptable,
     #[error("{0}; it may be encrypted, or not a swim packet")]
@@ -88,30 +88,30 @@ impl Transport {
         if datagram.is_empty() {
             return None;
         }
-        let refusal = match self.read(datagram, scratch) {
+        let rejection = match self.read(datagram, scratch) {
             Ok(None) => return None,
             Ok(Some(packet)) if self.cluster_name.admit(sender, packet.cluster()) => {
                 return match self.check_freshness(now, packet)? {
                     Arrival::Packet(packet) => Some(self.adopt_name(now, packet, events)),
-                    knock => Some(knock),
+                    unverified => Some(unverified),
                 };
             }
-            Ok(Some(packet)) if packet.cluster().is_some() => Refusal::OtherCluster,
-            Ok(Some(_)) => Refusal::Unnamed,
-            Err(refusal) => refusal,
+            Ok(Some(packet)) if packet.cluster().is_some() => Rejection::OtherCluster,
+            Ok(Some(_)) => Rejection::Unnamed,
+            Err(rejection) => rejection,
         };
-        let reason = match refusal {
-            Refusal::Undecryptable => DropReason::Undecryptable,
-            Refusal::Malformed(_) => DropReason::Malformed,
-            Refusal::Oversized => DropReason::Oversized,
-            Refusal::Unauthentic => DropReason::Unauthentic,
-            Refusal::OtherCluster | Refusal::Unnamed => DropReason::OtherCluster,
+        let reason = match rejection {
+            Rejection::Undecryptable => DropReason::Undecryptable,
+            Rejection::Malformed(_) => DropReason::Malformed,
+            Rejection::Oversized => DropReason::Oversized,
+            Rejection::Unauthentic => DropReason::Unauthentic,
+            Rejection::OtherCluster | Rejection::Unnamed => DropReason::OtherCluster,
         };
         if matches!(reason, DropReason::Undecryptable | DropReason::Malformed) {
             self.traffic.count_unreadable(sender);
         }
         self.traffic.count_drop(reason);
-        events.log(now, Topic::Packet, format_args!("dropped a packet from {sender}: {refusal}"));
+        events.log(now, Topic::Packet, format_args!("dropped a packet from {sender}: {rejection}"));
         None
     }
 
@@ -120,16 +120,16 @@ impl Transport {
         &mut self,
         datagram: &'a [u8],
         scratch: &'a mut Vec<u8>,
-    ) -> Result<Option<Packet<'a>>, Refusal> {
+    ) -> Result<Option<Packet<'a>>, Rejection> {
         if datagram.len() > MAX_PACKET_SIZE {
-            return Err(Refusal::Oversized);
+            return Err(Rejection::Oversized);
         }
         let place = self.choose_codec(datagram, scratch)?;
         let codec = &self.keyring.codecs()[place];
         let mode = codec.mode();
-        let plaintext = codec.open(datagram, scratch).ok_or(Refusal::Undecryptable)?;
+        let plaintext = codec.open(datagram, scratch).ok_or(Rejection::Undecryptable)?;
         let (meta, content) = Meta::read(plaintext).map_err(|malformed| match mode {
-            Some(_) => Refusal::Undecryptable,
+            Some(_) => Rejection::Undecryptable,
             None => malformed.into(),
         })?;
         self.traffic.opened_by_codec[place] += 1;
@@ -151,17 +151,17 @@ impl Transport {
             let is_gcm = |codec: &Codec| codec.mode() == Some(Mode::Gcm);
             let must_be_native = mode == Some(Mode::Gcm)
                 && (via.is_none() || self.keyring.codecs().iter().all(is_gcm));
-            return if must_be_native { Err(Refusal::Unauthentic) } else { Ok(Some(packet)) };
+            return if must_be_native { Err(Rejection::Unauthentic) } else { Ok(Some(packet)) };
         };
         let (origin, covered) = (address_bytes(origin), &content[..content.len() - tag.len()]);
         let is_authentic = if let Ok(mac) = tag.try_into().map(u128::from_be_bytes) {
             self.keyring.codecs().iter().any(|codec| codec.mac([&origin, covered]) == Some(mac))
         } else {
-            let needs_mac = self.is_guarded() && (mode != Some(Mode::Gcm) || via.is_some());
+            let needs_mac = self.requires_key() && (mode != Some(Mode::Gcm) || via.is_some());
             !needs_mac && tag == checksum(origin, covered)
         };
         if !is_authentic {
-            return Err(Refusal::Unauthentic);
+            return Err(Rejection::Unauthentic);
         }
         packet.is_misdirected = trailer.target.is_some_and(|name| name != name_hash(self.me.uuid));
         packet.trailer = Some(trailer);
@@ -169,19 +169,19 @@ impl Transport {
     }
 
     /// Packets do not say which codec made them, so the one that yields a whole packet wins.
-    fn choose_codec(&self, datagram: &[u8], scratch: &mut Vec<u8>) -> Result<usize, Refusal> {
+    fn choose_codec(&self, datagram: &[u8], scratch: &mut Vec<u8>) -> Result<usize, Rejection> {
         let opens = |codec: &Codec| {
             let meta = codec.open(datagram, scratch).map(Meta::read);
             matches!(meta, Some(Ok((_, content))) if Body::read(content).is_ok())
         };
         match self.keyring.codecs() {
             [_] => Ok(0),
-            codecs => codecs.iter().position(opens).ok_or(Refusal::Undecryptable),
+            codecs => codecs.iter().position(opens).ok_or(Rejection::Undecryptable),
         }
     }
 
-    /// While plain text is accepted anyone can say anything, so there is nothing to guard.
-    fn is_guarded(&self) -> bool {
+    /// False while plain text is accepted: then anyone can forge a packet, so replays do not matter.
+    fn requires_key(&self) -> bool {
         self.keyring.codecs().iter().all(|codec| codec.mode().is_some())
     }
 
@@ -196,32 +196,34 @@ impl Transport {
 
     fn check_freshness<'a>(&mut self, now: Time, packet: Packet<'a>) -> Option<Arrival<'a>> {
         let Some(trailer) = packet.trailer else { return Some(Arrival::Packet(packet)) };
-        let (back, is_handshake) = (packet.reply_to(), trailer.channel == Channel::SESSION);
-        let verdict = trailer.stamp.map(|stamp| self.sessions.accept(back.addr, stamp));
-        match (&verdict, trailer.offer) {
-            (Some(Verdict::Replayed), _) => {
+        let (back, is_handshake) = (packet.reply_to(), trailer.channel == Channel::HANDSHAKE);
+        let freshness = trailer.counter.map(|counter| self.replay.accept(back.addr, counter));
+        match (&freshness, trailer.challenge) {
+            (Some(Freshness::Replayed), _) => {
                 self.traffic.count_drop(DropReason::Replayed);
                 return None;
             }
-            (Some(Verdict::Fresh), Some(offer)) => {
-                self.sessions.adopt(back.addr, offer);
+            (Some(Freshness::Fresh), Some(challenge)) => {
+                self.replay.adopt(back.addr, challenge);
                 self.send_held(now, back, &trailer);
             }
-            (None, Some(offer)) => self.send_handshake(now, back, &trailer, Some(offer), WELCOME),
-            (Some(Verdict::Foreign), _) => self.send_handshake(now, back, &trailer, None, HELLO),
-            (Some(Verdict::Fresh) | None, None) => {}
+            (None, Some(challenge)) => {
+                self.send_handshake(now, back, &trailer, Some(challenge), WELCOME)
+            }
+            (Some(Freshness::Unknown), _) => self.send_handshake(now, back, &trailer, None, HELLO),
+            (Some(Freshness::Fresh) | None, None) => {}
         }
-        if verdict == Some(Verdict::Fresh) || !self.is_guarded() {
+        if freshness == Some(Freshness::Fresh) || !self.requires_key() {
             return (!is_handshake).then_some(Arrival::Packet(packet));
         }
-        self.traffic.count_drop(DropReason::NoSession);
-        // A sender that made an offer will repeat its packet; any other is not waiting for us.
-        let is_knock = packet.is_ping() && trailer.offer.is_none() && !packet.is_misdirected;
-        is_knock.then_some(Arrival::Knock(back))
+        self.traffic.count_drop(DropReason::NotFresh);
+        // A sender that sent a challenge repeats its packet after the handshake. Others need a ping.
+        let needs_ping = packet.is_ping() && trailer.challenge.is_none() && !packet.is_misdirected;
+        needs_ping.then_some(Arrival::Knock(back))
     }
 
-    /// Has an unnamed node adopt the name on a fresh packet. A greeting is not enough, or a command
-    /// that only asks at the wrong address would name the whole cluster there.
+    /// Has an unnamed node adopt the name on a fresh packet. A first ping is not enough, or a command
+    /// sent to the wrong address would name the whole cluster there.
     #[inline]
     fn adopt_name<'a>(
         &mut self,
@@ -249,29 +251,30 @@ impl Transport {
         now: Time,
         to: Destination,
         theirs: &Trailer,
-        stamp: Option<u64>,
+        counter: Option<u64>,
         message: &[u8],
     ) {
-        if self.sessions.may_send_handshake(now) {
-            let mut trailer = self.trailer(to, Channel::SESSION, message);
-            (trailer.stamp, trailer.offer) = (stamp, Some(self.sessions.offer(to.addr)));
+        if self.replay.may_send_handshake(now) {
+            let mut trailer = self.trailer(to, Channel::HANDSHAKE, message);
+            (trailer.counter, trailer.challenge) = (counter, Some(self.replay.challenge(to.addr)));
             trailer.revision = trailer.revision.min(theirs.revision);
             self.emit(to, &BodyWriter::source_only(self.me.uuid), trailer);
         }
     }
 
-    /// A peer that sent a welcome still needs our offer in a fresh packet: a held one, or a confirm.
+    /// A peer that sent a welcome still needs our challenge in a fresh packet: a held one, or a confirm.
     fn send_held(&mut self, now: Time, to: Destination, theirs: &Trailer) {
-        let released = self.sessions.release(now, to.addr);
-        let is_welcome = theirs.channel == Channel::SESSION && theirs.message.starts_with(WELCOME);
+        let released = self.replay.release(now, to.addr);
+        let is_welcome =
+            theirs.channel == Channel::HANDSHAKE && theirs.message.starts_with(WELCOME);
         if is_welcome && released.is_empty() {
-            let stamp = self.sessions.next_stamp(to.addr);
-            self.send_handshake(now, to, theirs, stamp, CONFIRM);
+            let counter = self.replay.next_counter(to.addr);
+            self.send_handshake(now, to, theirs, counter, CONFIRM);
         }
         for held in released {
             let mut trailer = self.trailer(held.to, held.channel, &held.message);
-            trailer.stamp = self.sessions.next_stamp(to.addr);
-            trailer.offer = Some(self.sessions.offer(to.addr));
+            trailer.counter = self.replay.next_counter(to.addr);
+            trailer.challenge = Some(self.replay.challenge(to.addr));
             self.emit(held.to, &held.body, trailer);
         }
     }

@@ -13,9 +13,7 @@ use crate::node::Machine;
 use crate::sim::{Cluster, Datagram};
 use crate::wire::trailer::{Channel, Options, REVISION, Trailer};
 use crate::wire::{Body, Meta};
-use crate::{
-    Algo, Answer, Codec, Config, ElectionOptions, Event, Mode, RequestId, Result, Service, Voters,
-};
+use crate::{Algo, Answer, Codec, Config, ElectionOptions, Event, Mode, RequestId, Result, Voters};
 
 const NEWER: usize = 1;
 const RING: Channel = Channel(5);
@@ -152,7 +150,6 @@ impl Mixed {
     fn route_calls(&mut self) {
         for id in 0..3 {
             self.cluster.with(id, |node| node.open_router(16)).unwrap();
-            self.cluster.with(id, |node| node.set_serving(Service::Router, true));
         }
         let until = self.cluster.now() + Duration::from_secs(3);
         self.wait(|cluster| (cluster.now() >= until).then_some(()));
@@ -179,7 +176,7 @@ fn every_layer_works_with_a_member_that_sends_unknown_fields_flags_and_kinds() {
         mixed.wait(|cluster| cluster.is_converged().then_some(()));
 
         for (from, to) in [(0, NEWER), (NEWER, 0)] {
-            mixed.cluster.with(to, |node| node.set_serving(Service::Member, true));
+            mixed.cluster.with(to, |node| node.accept_calls(true));
             let uuid = mixed.cluster.uuid(to);
             let answer = mixed.ask(from, |node| node.start_call(uuid, b"\xc1\x09", PATIENCE));
             assert_eq!(answer.into_reply().unwrap().data, b"\xc1\x09");
@@ -216,9 +213,9 @@ fn revision_1_gets_a_welcome_without_a_footer() {
     new.transport.set_keyring(codec.clone().into());
     let to = super::Destination::anyone(new.me().addr);
     let hello = Trailer {
-        offer: Some(1),
+        challenge: Some(1),
         revision: 1,
-        ..old.transport.trailer(to, Channel::SESSION, &[0])
+        ..old.transport.trailer(to, Channel::HANDSHAKE, &[0])
     };
     old.transport.emit(to, &crate::wire::BodyWriter::source_only(old.me().uuid), hello);
     let hello = old.transport.outbox.iter().next().unwrap().1;

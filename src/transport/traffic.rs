@@ -18,7 +18,7 @@ pub(crate) enum DropReason {
     Oversized,
     Unauthentic,
     Replayed,
-    NoSession,
+    NotFresh,
     OtherCluster,
     Misdirected,
     Silenced,

@@ -52,7 +52,7 @@ impl<'a> Dissection<'a> {
 
 fn layer(channel: Channel) -> &'static str {
     match channel {
-        Channel::SESSION => "handshake",
+        Channel::HANDSHAKE => "handshake",
         Channel::SWIM => "swim",
         Channel::LINK => "link",
         _ => "unknown",

@@ -18,8 +18,8 @@ const MAGIC: [u8; 2] = [SEPARATOR, 1];
 
 const HAS_CLUSTER: u8 = 1;
 const HAS_TARGET: u8 = 2;
-const HAS_STAMP: u8 = 4;
-const HAS_OFFER: u8 = 8;
+const HAS_COUNTER: u8 = 4;
+const HAS_CHALLENGE: u8 = 8;
 const HAS_MAC: u8 = 16;
 
 pub(crate) const CHECKSUM_SIZE: usize = 4;
@@ -35,7 +35,7 @@ pub(crate) const MAX_OVERHEAD: usize = MAX_HEADER_SIZE + MIN_FOOTER_SIZE + MAC_S
 pub(crate) struct Channel(pub u8);
 
 impl Channel {
-    pub const SESSION: Channel = Channel(0);
+    pub const HANDSHAKE: Channel = Channel(0);
     pub const SWIM: Channel = Channel(1);
     pub const LINK: Channel = Channel(2);
     pub const CALLS: Channel = Channel(3);
@@ -50,9 +50,9 @@ pub(crate) struct Trailer<'a> {
     /// The hash of the UUID that the packet is meant for.
     pub target: Option<u32>,
     /// A number that the receiver accepts once.
-    pub stamp: Option<u64>,
-    /// The stamp that the sender accepts next.
-    pub offer: Option<u64>,
+    pub counter: Option<u64>,
+    /// The counter that the sender accepts next.
+    pub challenge: Option<u64>,
     pub has_mac: bool,
     pub channel: Channel,
     /// Whole MessagePack values, on every channel.
@@ -86,8 +86,8 @@ impl<'a> Trailer<'a> {
         let boot = u64::from_be_bytes(take(&mut rest)?);
         let cluster = take_if(flags & HAS_CLUSTER, &mut rest)?.map(u64::from_be_bytes);
         let target = take_if(flags & HAS_TARGET, &mut rest)?.map(u32::from_be_bytes);
-        let stamp = take_if(flags & HAS_STAMP, &mut rest)?.map(u64::from_be_bytes);
-        let offer = take_if(flags & HAS_OFFER, &mut rest)?.map(u64::from_be_bytes);
+        let counter = take_if(flags & HAS_COUNTER, &mut rest)?.map(u64::from_be_bytes);
+        let challenge = take_if(flags & HAS_CHALLENGE, &mut rest)?.map(u64::from_be_bytes);
         let has_mac = flags & HAS_MAC != 0;
         let tag_size = if has_mac { MAC_SIZE } else { CHECKSUM_SIZE };
         let (rest, tag) =
@@ -98,8 +98,8 @@ impl<'a> Trailer<'a> {
             boot,
             cluster,
             target,
-            stamp,
-            offer,
+            counter,
+            challenge,
             has_mac,
             channel,
             message,
@@ -123,8 +123,8 @@ impl<'a> Trailer<'a> {
         };
         optional(HAS_CLUSTER, self.cluster.map(u64::to_be_bytes).as_ref().map(|b| &b[..]));
         optional(HAS_TARGET, self.target.map(u32::to_be_bytes).as_ref().map(|b| &b[..]));
-        optional(HAS_STAMP, self.stamp.map(u64::to_be_bytes).as_ref().map(|b| &b[..]));
-        optional(HAS_OFFER, self.offer.map(u64::to_be_bytes).as_ref().map(|b| &b[..]));
+        optional(HAS_COUNTER, self.counter.map(u64::to_be_bytes).as_ref().map(|b| &b[..]));
+        optional(HAS_CHALLENGE, self.challenge.map(u64::to_be_bytes).as_ref().map(|b| &b[..]));
         out.extend_from_slice(self.message);
         if self.revision > FIRST_REVISION {
             out.extend([SEPARATOR, self.revision]);

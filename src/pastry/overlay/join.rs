@@ -9,7 +9,8 @@ use std::collections::BTreeSet;
 use rand::RngExt;
 
 use super::message::{Contact, Message, Part, Purpose, Route};
-use super::{Overlay, Step};
+use super::peers::Peers;
+use super::step::Step;
 use crate::Time;
 use crate::pastry::Id;
 
@@ -24,8 +25,14 @@ const REQUESTS_BEFORE_ALONE: u8 = 3;
 const MIN_REPEAT_BEATS: u128 = 10;
 /// ...and so seldom that the seeds get about this many requests in a heartbeat.
 const REPEATS_PER_BEAT: u128 = 100;
+/// Keeps a wild estimate of the size from ending the repeats.
+const MAX_REPEAT_BEATS: u128 = 1 << 16;
 
 pub(super) struct Join {
+    pub seeds: Vec<Contact>,
+    /// Whether a seed has a name that has yet to be looked up.
+    pub has_unresolved_seeds: bool,
+    pub is_member: bool,
     is_settled: bool,
     unanswered: u8,
     pub request_at: Time,
@@ -42,15 +49,22 @@ struct Search {
     measured: BTreeSet<Id>,
 }
 
-impl Default for Join {
-    fn default() -> Join {
-        Join { is_settled: false, unanswered: 0, request_at: Time::NEVER, search: None }
-    }
-}
-
 impl Join {
+    pub fn new(seeds: Vec<Contact>, has_unresolved_seeds: bool) -> Join {
+        let (is_member, is_settled, request_at) = (false, false, Time::NEVER);
+        Join {
+            seeds,
+            has_unresolved_seeds,
+            is_member,
+            is_settled,
+            unanswered: 0,
+            request_at,
+            search: None,
+        }
+    }
+
     pub fn is_settled(&self) -> bool {
-        self.is_settled
+        self.is_member && self.is_settled
     }
 
     pub fn deadline(&self) -> Time {
@@ -69,131 +83,132 @@ impl Join {
             })
         })
     }
-}
 
-impl Overlay {
     /// Becomes a member, through the seeds.
-    pub fn join(&mut self, step: &mut Step) {
+    pub fn start(&mut self, step: &mut Step, peers: &mut Peers) {
         if !std::mem::replace(&mut self.is_member, true) {
-            self.join.is_settled = self.seeds.is_empty() && !self.has_unresolved_seeds;
-            self.start_heartbeat(step);
-            self.request_place(step);
+            self.is_settled = self.seeds.is_empty() && !self.has_unresolved_seeds;
+            peers.start_heartbeat(step);
+            self.send_request(step, peers);
         }
     }
 
     /// Asks a node for a place in its overlay, whether or not it is a seed.
-    pub fn join_through(&mut self, step: &mut Step, contact: Contact) {
+    pub fn join_through(&mut self, step: &mut Step, peers: &mut Peers, contact: Contact) {
         if self.is_member {
-            if self.state.peers().is_empty() {
-                self.join.search();
+            if peers.state.peers().is_empty() {
+                self.search();
             }
-            let route = Route { key: self.me.id, origin: self.me, hops: 1, purpose: Purpose::Join };
+            let route =
+                Route { key: peers.me.id, origin: peers.me, hops: 1, purpose: Purpose::Join };
             step.send(contact, Message::Route(route));
         }
     }
 
-    fn request_place(&mut self, step: &mut Step) {
-        let is_alone = self.state.peers().is_empty();
+    fn send_request(&mut self, step: &mut Step, peers: &mut Peers) {
+        let is_alone = peers.state.peers().is_empty();
         // One seed is enough unless it is down.
-        let seeds = match is_alone && self.join.unanswered > 0 {
+        let seeds = match is_alone && self.unanswered > 0 {
             true => self.seeds.clone(),
             false => Vec::from_iter(step.pick(&self.seeds)),
         };
         for seed in seeds {
-            self.join_through(step, seed);
+            self.join_through(step, peers, seed);
         }
-        self.join.is_settled |= self.join.unanswered >= REQUESTS_BEFORE_ALONE;
-        self.join.unanswered = self.join.unanswered.saturating_add(1);
-        self.schedule_request(step);
+        self.is_settled |= self.unanswered >= REQUESTS_BEFORE_ALONE;
+        self.unanswered = self.unanswered.saturating_add(1);
+        self.schedule_request(step, peers);
     }
 
-    pub(super) fn schedule_request(&mut self, step: &mut Step) {
-        let wait = if !self.join.is_settled {
-            self.timing.retry
-        } else if self.state.peers().is_empty() {
-            self.timing.heartbeat
+    pub fn schedule_request(&mut self, step: &mut Step, peers: &mut Peers) {
+        let wait = if !self.is_settled {
+            peers.timing.retry
+        } else if peers.state.peers().is_empty() {
+            peers.timing.heartbeat
         } else {
-            let beats =
-                (self.state.estimated_size() / REPEATS_PER_BEAT).clamp(MIN_REPEAT_BEATS, 1 << 16);
-            self.timing
+            let beats = (peers.state.estimated_size() / REPEATS_PER_BEAT)
+                .clamp(MIN_REPEAT_BEATS, MAX_REPEAT_BEATS);
+            peers
+                .timing
                 .heartbeat
                 .saturating_mul(step.rng.random_range(beats / 2..beats * 3 / 2) as u32)
         };
-        self.join.request_at = step.now + wait;
+        self.request_at = step.now + wait;
     }
 
     /// Gives a joiner this node's share of its first state.
-    pub(super) fn assist_join(&mut self, step: &mut Step, route: Route, is_last: bool) {
+    pub fn assist(step: &mut Step, peers: &mut Peers, route: Route, is_last: bool) {
         if route.hops == 1 {
-            self.tell(step, route.origin, Part::Near);
+            peers.tell(step, route.origin, Part::Near);
         }
-        self.tell(step, route.origin, Part::Row(self.state.row_of(route.key)));
+        peers.tell(step, route.origin, Part::Row(peers.state.row_of(route.key)));
         if is_last {
-            self.tell(step, route.origin, Part::Leaves);
+            peers.tell(step, route.origin, Part::Leaves);
             step.send(route.origin, Message::Welcome);
         }
     }
 
-    pub(super) fn handle_welcome(&mut self, step: &mut Step, from: Contact) {
-        self.join.unanswered = 0;
-        self.consider(step, from);
-        if let Some(search) = self.join.search.as_mut().filter(|search| !search.is_welcome) {
+    pub fn handle_welcome(&mut self, step: &mut Step, peers: &mut Peers, from: Contact) {
+        self.unanswered = 0;
+        peers.consider(step, from);
+        if let Some(search) = self.search.as_mut().filter(|search| !search.is_welcome) {
             search.is_welcome = true;
-            search.wait_until = step.now + self.timing.retry;
+            search.wait_until = step.now + peers.timing.retry;
         }
     }
 
-    pub(super) fn handle_tell(
+    pub fn handle_tell(
         &mut self,
         step: &mut Step,
+        peers: &mut Peers,
         from: Contact,
         part: Part,
         told: &[Contact],
     ) {
-        if let (Some(search), Part::Row(_)) = (&mut self.join.search, part) {
+        if let (Some(search), Part::Row(_)) = (&mut self.search, part) {
             search.awaited.retain(|&id| id != from.id);
         }
         for &contact in told.iter().chain([&from]) {
             // During the search any node may prove nearer than a known one.
             let is_worth_measuring = part != Part::Leaves
-                && self.join.search.as_mut().is_some_and(|search| {
+                && self.search.as_mut().is_some_and(|search| {
                     search.measured.len() < MAX_MEASURED && search.measured.insert(contact.id)
                 });
-            if is_worth_measuring && self.state.get(contact.id).is_none() {
-                self.probe(step, contact);
+            if is_worth_measuring && peers.state.get(contact.id).is_none() {
+                peers.probe(step, contact);
             } else {
-                self.consider(step, contact);
+                peers.consider(step, contact);
             }
         }
     }
 
-    pub(super) fn advance_join(&mut self, step: &mut Step) {
-        if self.join.request_at <= step.now {
-            self.request_place(step);
+    pub fn advance(&mut self, step: &mut Step, peers: &mut Peers) {
+        if self.request_at <= step.now {
+            self.send_request(step, peers);
         }
-        let Some(search) = &self.join.search else { return };
-        let is_answered = search.awaited.is_empty() && !self.liveness.awaits_first_answers();
+        let Some(search) = &self.search else { return };
+        let is_answered = search.awaited.is_empty() && !peers.awaits_first_answers();
         if search.is_welcome && (is_answered || search.wait_until <= step.now) {
-            self.search_further(step);
+            self.search_further(step, peers);
         }
     }
 
-    fn search_further(&mut self, step: &mut Step) {
-        let Some(adjacent) = self.state.adjacent() else {
-            self.join.search = None;
+    fn search_further(&mut self, step: &mut Step, peers: &mut Peers) {
+        let Some(adjacent) = peers.state.adjacent() else {
+            self.search = None;
             return;
         };
-        if self.join.search().row.is_none() {
-            self.join.is_settled = true;
-            self.schedule_request(step);
+        if self.search().row.is_none() {
+            self.is_settled = true;
+            self.schedule_request(step, peers);
         }
-        let last_row = self.state.row_of(adjacent[0].id).max(self.state.row_of(adjacent[1].id));
-        let search = self.join.search();
+        let last_row = peers.state.row_of(adjacent[0].id).max(peers.state.row_of(adjacent[1].id));
+        let search = self.search();
         search.awaited.clear();
-        search.wait_until = step.now + self.timing.retry;
+        search.wait_until = step.now + peers.timing.retry;
         for row in (0..=search.row.unwrap_or(last_row)).rev() {
             search.row = Some(row);
-            for contact in self.state.nearest_from_row(row, SEARCH_WIDTH) {
+            for contact in peers.state.nearest_from_row(row, SEARCH_WIDTH) {
                 if !search.asked.contains(&contact.id) {
                     search.asked.push(contact.id);
                     search.awaited.push(contact.id);
@@ -205,14 +220,14 @@ impl Overlay {
             }
             search.asked.clear();
         }
-        self.join.search = None;
-        self.announce(step);
+        self.search = None;
+        Join::announce(step, peers);
     }
 
     /// Sends each peer the row that it can use. The leaves ask for the leaf set themselves.
-    fn announce(&mut self, step: &mut Step) {
-        for peer in self.state.peers() {
-            self.tell(step, peer.contact, Part::Row(self.state.row_of(peer.contact.id)));
+    fn announce(step: &mut Step, peers: &mut Peers) {
+        for peer in peers.state.peers() {
+            peers.tell(step, peer.contact, Part::Row(peers.state.row_of(peer.contact.id)));
         }
     }
 }

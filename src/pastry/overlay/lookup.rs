@@ -5,8 +5,10 @@
 
 use std::collections::BTreeMap;
 
+use super::join::Join;
 use super::message::{Contact, MAX_CONTACTS, Message, Purpose, Route};
-use super::{Overlay, Step};
+use super::peers::Peers;
+use super::step::Step;
 use crate::Time;
 use crate::limits::{MAX_HOPS, MAX_OVERLAY_OWNERS};
 use crate::pastry::{Found, Id, Owner};
@@ -43,67 +45,80 @@ impl Lookups {
             self.found.push(Found { serial, hops, owners });
         }
     }
-}
 
-impl Overlay {
     /// Looks for the `count` nodes closest to `key`, until they are found or the caller cancels.
     /// `serial` names the lookup, and should be unlike those of this node's previous run.
-    pub fn look_up(&mut self, step: &mut Step, serial: u32, key: Id, count: u8) {
-        let retry_at = step.now + self.timing.retry;
-        self.lookups.pending.insert(serial, Lookup { key, count, retry_at });
-        self.lookups.retry_at = Some(retry_at.min(self.lookups.deadline()));
+    pub fn look_up(
+        &mut self,
+        step: &mut Step,
+        peers: &mut Peers,
+        join: &Join,
+        serial: u32,
+        key: Id,
+        count: u8,
+    ) {
+        let retry_at = step.now + peers.timing.retry;
+        self.pending.insert(serial, Lookup { key, count, retry_at });
+        self.retry_at = Some(retry_at.min(self.deadline()));
         let purpose = Purpose::Lookup { serial, count };
-        self.route(step, Route { key, origin: self.me, hops: 0, purpose });
+        self.route(step, peers, join, Route { key, origin: peers.me, hops: 0, purpose });
     }
 
-    pub fn cancel_lookup(&mut self, serial: u32) {
-        self.lookups.pending.remove(&serial);
+    pub fn cancel(&mut self, serial: u32) {
+        self.pending.remove(&serial);
     }
 
-    pub(in crate::pastry) fn poll_found(&mut self) -> Option<Found> {
-        self.lookups.found.pop()
+    pub fn poll_found(&mut self) -> Option<Found> {
+        self.found.pop()
     }
 
-    pub(super) fn retry_lookups(&mut self, step: &mut Step) {
-        if self.lookups.deadline() <= step.now {
-            let due = self.lookups.pending.iter().filter(|(_, lookup)| lookup.retry_at <= step.now);
+    pub fn retry(&mut self, step: &mut Step, peers: &mut Peers, join: &Join) {
+        if self.deadline() <= step.now {
+            let due = self.pending.iter().filter(|(_, lookup)| lookup.retry_at <= step.now);
             for (serial, key, count) in Vec::from_iter(due.map(|(&n, l)| (n, l.key, l.count))) {
-                self.look_up(step, serial, key, count);
+                self.look_up(step, peers, join, serial, key, count);
             }
-            self.lookups.retry_at = self.lookups.pending.values().map(|l| l.retry_at).min();
+            self.retry_at = self.pending.values().map(|l| l.retry_at).min();
         }
     }
 
-    pub(super) fn handle_route(&mut self, step: &mut Step, from: Contact, mut route: Route) {
+    pub fn handle_route(
+        &mut self,
+        step: &mut Step,
+        peers: &mut Peers,
+        join: &Join,
+        from: Contact,
+        mut route: Route,
+    ) {
         if route.origin.id == from.id {
             route.origin = from;
         }
-        if !self.is_member {
+        if !join.is_member {
             step.send(from, Message::Bye);
         }
-        self.route(step, route);
+        self.route(step, peers, join, route);
     }
 
-    fn route(&mut self, step: &mut Step, route: Route) {
+    fn route(&mut self, step: &mut Step, peers: &mut Peers, join: &Join, route: Route) {
         let is_join = route.purpose == Purpose::Join;
-        let next = match self.is_member {
-            true => self.state.next_hop(route.key, is_join.then_some(route.origin.id)),
-            false => step.pick(&self.seeds),
+        let next = match join.is_member {
+            true => peers.state.next_hop(route.key, is_join.then_some(route.origin.id)),
+            false => step.pick(&join.seeds),
         };
-        if is_join && self.is_member && route.origin.id != self.me.id {
-            self.assist_join(step, route, next.is_none());
+        if is_join && join.is_member && route.origin.id != peers.me.id {
+            Join::assist(step, peers, route, next.is_none());
         }
         match (next, route.purpose) {
             (Some(next), _) if route.hops < MAX_HOPS => {
                 step.send(next, Message::Route(Route { hops: route.hops + 1, ..route }));
-                self.check_peer(step, next.id);
+                peers.check_peer(step, next.id);
             }
-            (None, Purpose::Lookup { serial, count }) if self.is_settled() => {
-                let mut next = Vec::from_iter(self.leaves());
+            (None, Purpose::Lookup { serial, count }) if join.is_settled() => {
+                let mut next = Vec::from_iter(peers.leaves());
                 next.sort_by_key(|contact| contact.id.rank_for(route.key));
                 next.truncate(usize::from(count).saturating_sub(1).min(MAX_CONTACTS));
-                match route.origin.id == self.me.id {
-                    true => self.lookups.answer(serial, route.hops, self.me, next),
+                match route.origin.id == peers.me.id {
+                    true => self.answer(serial, route.hops, peers.me, next),
                     false => step.send(route.origin, Message::Found(serial, route.hops, next)),
                 }
             }

@@ -140,13 +140,13 @@ impl Network {
     }
 
     pub fn id(&self, node: usize) -> Id {
-        self.nodes[node].overlay.me.id
+        self.nodes[node].overlay.peers.me.id
     }
 
     /// The running members, in circle order.
     pub fn circle(&self) -> Vec<usize> {
         let is_member =
-            |&node: &usize| self.sites[node].is_up && self.nodes[node].overlay.is_member;
+            |&node: &usize| self.sites[node].is_up && self.nodes[node].overlay.is_member();
         let mut nodes: Vec<_> = (0..self.nodes.len()).filter(is_member).collect();
         nodes.sort_by_key(|&node| self.id(node));
         nodes
@@ -160,7 +160,7 @@ impl Network {
         circle.iter().enumerate().all(|(at, &node)| {
             let overlay = &self.nodes[node].overlay;
             let expected = offsets.iter().map(|ahead| self.id(circle[(at + ahead) % size]));
-            overlay.is_settled() && overlay.leaves().map(|leaf| leaf.id).eq(expected)
+            overlay.is_settled() && overlay.peers.leaves().map(|leaf| leaf.id).eq(expected)
         })
     }
 
@@ -195,7 +195,7 @@ impl Network {
             *wake_at = overlay.deadline();
             self.wakes.push(Reverse((*wake_at, node as u32)));
         }
-        let from = overlay.me;
+        let from = overlay.peers.me;
         for (to, message) in sends.drain(..) {
             self.transmit(from, node_at(to.addr), message);
         }

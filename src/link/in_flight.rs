@@ -6,10 +6,11 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::Duration;
 
-use super::inbox::{ACK_DELAY, ACK_EVERY};
-use super::outbox::Lane;
+use super::message::SizeClass;
 use super::packet::Ack;
+use super::receiver::{ACK_DELAY, ACK_EVERY};
 use crate::Time;
+use crate::base::backoff::Backoff;
 
 const FIRST_TIMEOUT: Duration = Duration::from_millis(100);
 /// Back-off stops here, unless the path is slower, so that a healed link is used within a lease.
@@ -31,7 +32,7 @@ pub(super) struct Span {
 }
 
 /// What became of a span.
-pub(super) enum Fate {
+pub(super) enum Delivery {
     Arrived,
     Lost,
 }
@@ -39,17 +40,17 @@ pub(super) enum Fate {
 struct Sent {
     number: u64,
     at: Time,
-    lane: Lane,
+    class: SizeClass,
     spans: Vec<Span>,
 }
 
-pub(super) struct Flight {
+pub(super) struct InFlight {
     last_number: u64,
     unacked: VecDeque<Sent>,
     /// Given up as lost. On a path slower than the timeout, only these are ever acknowledged.
     overdue: VecDeque<Sent>,
-    in_lane: [usize; 2],
-    /// How many packets each lane may have unacknowledged.
+    in_class: [usize; 2],
+    /// How many packets each size class may have unacknowledged.
     window: usize,
     /// Acknowledgements towards the next step of the window; `None` before the first loss.
     growth: Option<usize>,
@@ -57,68 +58,68 @@ pub(super) struct Flight {
     recovery: u64,
     /// The smoothed round trip and its variation, as in RFC 6298.
     round_trip: Option<(Duration, Duration)>,
-    backoff: u32,
+    backoff: Backoff,
 }
 
-impl Flight {
-    pub fn new() -> Flight {
-        Flight {
+impl InFlight {
+    pub fn new() -> InFlight {
+        InFlight {
             last_number: 0,
             unacked: VecDeque::new(),
             overdue: VecDeque::new(),
-            in_lane: [0; 2],
+            in_class: [0; 2],
             window: FIRST_WINDOW,
             growth: None,
             recovery: 0,
             round_trip: None,
-            backoff: 0,
+            backoff: Backoff::default(),
         }
     }
 
-    pub fn has_room(&self, lane: Lane) -> bool {
-        self.in_lane[lane as usize] < self.window
+    pub fn has_room(&self, class: SizeClass) -> bool {
+        self.in_class[class as usize] < self.window
     }
 
     pub fn next_number(&self) -> u64 {
         self.last_number + 1
     }
 
-    pub fn sent(&mut self, now: Time, lane: Lane, spans: Vec<Span>) {
+    pub fn sent(&mut self, now: Time, class: SizeClass, spans: Vec<Span>) {
         self.last_number += 1;
-        self.in_lane[lane as usize] += 1;
-        self.unacked.push_back(Sent { number: self.last_number, at: now, lane, spans });
+        self.in_class[class as usize] += 1;
+        self.unacked.push_back(Sent { number: self.last_number, at: now, class, spans });
     }
 
-    /// How long to wait for an answer.
+    /// The retransmission timeout: RFC 6298's, plus time for a delayed acknowledgement.
     pub fn timeout(&self) -> Duration {
         let measured = |(mean, variation)| mean + variation * 4 + ACK_DELAY * 2;
         let base = self.round_trip.map_or(FIRST_TIMEOUT, measured);
-        (base * (1 << self.backoff)).min(BACKOFF_LIMIT.max(base))
+        self.backoff.pause(base, BACKOFF_LIMIT.max(base))
     }
 
     pub fn back_off(&mut self) {
-        self.backoff = (self.backoff + 1).min(5);
+        self.backoff.attempts = self.backoff.attempts.saturating_add(1);
     }
 
     pub fn deadline(&self) -> Time {
         self.unacked.front().map_or(Time::NEVER, |oldest| oldest.at + self.timeout())
     }
 
-    pub fn handle_ack(&mut self, now: Time, ack: Ack, mut report: impl FnMut(Fate, &Span)) {
+    pub fn handle_ack(&mut self, now: Time, ack: Ack, mut report: impl FnMut(Delivery, &Span)) {
         if ack.largest > self.last_number {
             return;
         }
         for sent in std::mem::take(&mut self.overdue) {
             match ack.contains(sent.number) {
                 true => self.arrived(now, ack, &sent, &mut report),
-                false if sent.number + 64 > ack.largest => self.overdue.push_back(sent),
+                false if sent.number + Ack::SPAN > ack.largest => self.overdue.push_back(sent),
                 false => {}
             }
         }
         let mut index = 0;
         while let Some(sent) = self.unacked.get(index).filter(|sent| sent.number <= ack.largest) {
             if ack.contains(sent.number) {
-                let sent = self.land(index);
+                let sent = self.remove_unacked(index);
                 self.arrived(now, ack, &sent, &mut report);
                 self.grow_window();
             } else if sent.number + REORDERING <= ack.largest {
@@ -129,7 +130,7 @@ impl Flight {
         }
     }
 
-    pub fn handle_timeout(&mut self, now: Time, mut report: impl FnMut(Fate, &Span)) {
+    pub fn handle_timeout(&mut self, now: Time, mut report: impl FnMut(Delivery, &Span)) {
         let (timeout, recovery) = (self.timeout(), self.recovery);
         while self.unacked.front().is_some_and(|oldest| oldest.at + timeout <= now) {
             self.lose(0, &mut report);
@@ -139,15 +140,21 @@ impl Flight {
         }
     }
 
-    fn land(&mut self, index: usize) -> Sent {
+    fn remove_unacked(&mut self, index: usize) -> Sent {
         let sent = self.unacked.remove(index).expect("the caller has seen the packet");
-        self.in_lane[sent.lane as usize] -= 1;
+        self.in_class[sent.class as usize] -= 1;
         sent
     }
 
-    fn arrived(&mut self, now: Time, ack: Ack, sent: &Sent, report: &mut impl FnMut(Fate, &Span)) {
-        sent.spans.iter().for_each(|span| report(Fate::Arrived, span));
-        self.backoff = 0;
+    fn arrived(
+        &mut self,
+        now: Time,
+        ack: Ack,
+        sent: &Sent,
+        report: &mut impl FnMut(Delivery, &Span),
+    ) {
+        sent.spans.iter().for_each(|span| report(Delivery::Arrived, span));
+        self.backoff = Backoff::default();
         if sent.number == ack.largest {
             let sample = now - sent.at;
             self.round_trip = Some(match self.round_trip {
@@ -159,9 +166,9 @@ impl Flight {
         }
     }
 
-    fn lose(&mut self, index: usize, report: &mut impl FnMut(Fate, &Span)) {
-        let sent = self.land(index);
-        sent.spans.iter().for_each(|span| report(Fate::Lost, span));
+    fn lose(&mut self, index: usize, report: &mut impl FnMut(Delivery, &Span)) {
+        let sent = self.remove_unacked(index);
+        sent.spans.iter().for_each(|span| report(Delivery::Lost, span));
         if sent.number > self.recovery {
             self.recovery = self.last_number;
             self.window = MIN_WINDOW.max(self.window / 2);

@@ -5,24 +5,23 @@ use std::collections::VecDeque;
 use foldhash::HashMap;
 use uuid::Uuid;
 
-use super::outbox::{Lane, Message};
-use super::{LinkEvent, Outcome};
+use super::message::{LinkEvent, Message, Outcome, SizeClass};
 use crate::limits::{MAX_QUEUED_BYTES, MAX_QUEUED_BYTES_PER_MEMBER};
 use crate::{Error, Result};
 
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(super) struct Resources {
     pub events: VecDeque<LinkEvent>,
     /// Bytes held in partly received messages.
     pub partial_bytes: usize,
     pub pieces_lost: u64,
     pub packets_refused: u64,
-    /// Unsettled bytes for each target and (`None`) for all. Each channel and lane has its own
+    /// Unsettled bytes for each target and (`None`) for all. Each channel and size class has its own
     /// budget, so that a flood of calls cannot keep out a vote, nor large replies a refusal.
-    queued: HashMap<((u8, Lane), Option<Uuid>), usize>,
+    queued: HashMap<((u8, SizeClass), Option<Uuid>), usize>,
 }
 
-impl Ledger {
+impl Resources {
     /// What a message counts for in a budget, with its bookkeeping.
     pub const fn cost(len: usize) -> usize {
         len + 256
@@ -37,7 +36,8 @@ impl Ledger {
     }
 
     pub fn admit(&mut self, message: &Message) -> Result<()> {
-        let (class, cost) = ((message.channel.0, message.lane()), Ledger::cost(message.data.len()));
+        let (class, cost) =
+            ((message.channel.0, message.class()), Resources::cost(message.data.len()));
         let budgets = [
             (Some(message.to.uuid), "the send queue to this member", MAX_QUEUED_BYTES_PER_MEMBER),
             (None, "the send queue", MAX_QUEUED_BYTES),
@@ -56,9 +56,9 @@ impl Ledger {
     /// Returns an admitted message's share of the budgets.
     pub fn release(&mut self, message: &Message) {
         for target in [Some(message.to.uuid), None] {
-            let key = ((message.channel.0, message.lane()), target);
+            let key = ((message.channel.0, message.class()), target);
             let queued = self.queued.get_mut(&key).expect("the message was admitted");
-            *queued -= Ledger::cost(message.data.len());
+            *queued -= Resources::cost(message.data.len());
             if *queued == 0 {
                 self.queued.remove(&key);
             }

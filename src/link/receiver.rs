@@ -6,17 +6,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::ledger::Ledger;
+use super::message::{LinkEvent, SEQUENCE_WINDOW};
 use super::packet::{Ack, Coverage, Packet, Piece};
-use super::{LinkEvent, SEQUENCE_WINDOW};
+use super::resources::Resources;
 use crate::Time;
 use crate::base::member::Peer;
 use crate::wire::trailer::Channel;
 
-/// How long an acknowledgement waits for a reply to ride on.
+/// How long an acknowledgement waits for a reply to piggyback on.
 pub(super) const ACK_DELAY: Duration = Duration::from_millis(5);
 /// This many packets are acknowledged without delay.
 pub(super) const ACK_EVERY: usize = 8;
+/// Half of what an [`Ack`] covers, so that one lost acknowledgement loses nothing.
+const MAX_UNACKED: usize = Ack::SPAN as usize / 2;
 /// The most bytes in one peer's partial messages.
 pub(super) const MAX_PARTIAL_PER_PEER: usize = 1 << 20;
 /// The same over all peers.
@@ -29,7 +31,7 @@ struct Partial {
 }
 
 #[derive(Default)]
-pub(super) struct Inbox {
+pub(super) struct Receiver {
     /// Messages below this were delivered or abandoned.
     floor: u64,
     /// Those at or above the floor that were delivered.
@@ -41,14 +43,20 @@ pub(super) struct Inbox {
     ack_at: Option<Time>,
 }
 
-impl Inbox {
+impl Receiver {
     /// Returns false if a piece was refused; its sender will try again.
-    pub fn receive(&mut self, now: Time, from: Peer, packet: &Packet, ledger: &mut Ledger) -> bool {
-        self.raise_floor(packet.floor, ledger);
+    pub fn receive(
+        &mut self,
+        now: Time,
+        from: Peer,
+        packet: &Packet,
+        resources: &mut Resources,
+    ) -> bool {
+        self.raise_floor(packet.floor, resources);
         if packet.pieces.is_empty() {
             return true;
         }
-        if !packet.pieces.iter().all(|piece| self.keep(from, piece, ledger)) {
+        if !packet.pieces.iter().all(|piece| self.keep(from, piece, resources)) {
             return false;
         }
         let in_order = packet.number.wrapping_sub(self.ack.largest) == 1;
@@ -68,7 +76,7 @@ impl Inbox {
 
     /// True when more packets would push unacknowledged ones out of what an [`Ack`] can tell.
     pub fn must_ack(&self) -> bool {
-        self.unacked >= 32
+        self.unacked >= MAX_UNACKED
     }
 
     /// The acknowledgement for a packet that is about to leave.
@@ -77,21 +85,21 @@ impl Inbox {
         self.ack
     }
 
-    pub fn clear(&mut self, ledger: &mut Ledger) {
-        ledger.partial_bytes -= std::mem::take(self).partial_bytes;
+    pub fn clear(&mut self, resources: &mut Resources) {
+        resources.partial_bytes -= std::mem::take(self).partial_bytes;
     }
 
-    fn raise_floor(&mut self, floor: u64, ledger: &mut Ledger) {
+    fn raise_floor(&mut self, floor: u64, resources: &mut Resources) {
         self.floor = self.floor.max(floor);
         while self.delivered.first().is_some_and(|&sequence| sequence < floor) {
             self.delivered.pop_first();
         }
         while let Some(&sequence) = self.partial.keys().next().filter(|&&first| first < floor) {
-            self.remove_partial(sequence, ledger);
+            self.remove_partial(sequence, resources);
         }
     }
 
-    fn keep(&mut self, from: Peer, piece: &Piece, ledger: &mut Ledger) -> bool {
+    fn keep(&mut self, from: Peer, piece: &Piece, resources: &mut Resources) -> bool {
         let (sequence, total) = (piece.sequence, piece.total as usize);
         if sequence < self.floor || self.delivered.contains(&sequence) {
             return true;
@@ -100,43 +108,47 @@ impl Inbox {
             return false;
         }
         let whole = if piece.bytes.len() == total {
-            self.remove_partial(sequence, ledger);
+            self.remove_partial(sequence, resources);
             Some(piece.bytes.to_vec())
         } else {
-            let Some(partial) = self.partial_for(piece, ledger) else { return false };
+            let Some(partial) = self.partial_for(piece, resources) else { return false };
             partial.data[piece.range()].copy_from_slice(piece.bytes);
             partial.received.add(&piece.range());
-            partial.received.is_complete().then(|| self.remove_partial(sequence, ledger)).flatten()
+            partial
+                .received
+                .is_complete()
+                .then(|| self.remove_partial(sequence, resources))
+                .flatten()
         };
         if let Some(data) = whole {
             self.delivered.insert(sequence);
-            ledger.push(LinkEvent::Received { from, channel: Channel(piece.channel), data });
+            resources.push(LinkEvent::Received { from, channel: Channel(piece.channel), data });
         }
         true
     }
 
     /// `None` if there is no room, or if the piece contradicts earlier ones.
-    fn partial_for(&mut self, piece: &Piece, ledger: &mut Ledger) -> Option<&mut Partial> {
+    fn partial_for(&mut self, piece: &Piece, resources: &mut Resources) -> Option<&mut Partial> {
         let (total, channel) = (piece.total as usize, piece.channel);
         if !self.partial.contains_key(&piece.sequence) {
-            let cost = Ledger::cost(total);
+            let cost = Resources::cost(total);
             if self.partial_bytes + cost > MAX_PARTIAL_PER_PEER
-                || ledger.partial_bytes + cost > MAX_PARTIAL
+                || resources.partial_bytes + cost > MAX_PARTIAL
             {
                 return None;
             }
             self.partial_bytes += cost;
-            ledger.partial_bytes += cost;
+            resources.partial_bytes += cost;
         }
         let new = || Partial { channel, data: vec![0; total], received: Coverage::new(total) };
         let partial = self.partial.entry(piece.sequence).or_insert_with(new);
         (partial.data.len() == total && partial.channel == channel).then_some(partial)
     }
 
-    fn remove_partial(&mut self, sequence: u64, ledger: &mut Ledger) -> Option<Vec<u8>> {
+    fn remove_partial(&mut self, sequence: u64, resources: &mut Resources) -> Option<Vec<u8>> {
         let data = self.partial.remove(&sequence)?.data;
-        self.partial_bytes -= Ledger::cost(data.len());
-        ledger.partial_bytes -= Ledger::cost(data.len());
+        self.partial_bytes -= Resources::cost(data.len());
+        resources.partial_bytes -= Resources::cost(data.len());
         Some(data)
     }
 }

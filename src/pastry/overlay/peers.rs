@@ -1,4 +1,4 @@
-//! Pings, failure detection and repair.
+//! The nodes that this one knows: pings, failure detection and repair.
 //!
 //! Each heartbeat a node pings the two adjacent nodes and the peer that it has not heard for
 //! longest. Other peers are checked when a route uses them or a leaf reports them.
@@ -9,15 +9,19 @@ use std::time::Duration;
 
 use rand::RngExt;
 
-use super::message::{Contact, Message, Part};
-use super::state::LEAVES_PER_SIDE;
-use super::{Overlay, Step};
+use super::message::{Contact, MAX_CONTACTS, Message, Part};
+use super::state::{LEAVES_PER_SIDE, State};
+use super::step::{Step, Timing};
 use crate::Time;
 use crate::pastry::Id;
 
 const MAX_PROBES: usize = 1024;
-/// A stranger is dropped after this many unanswered pings, and a leaf is reported.
-const MISSES_TO_DOUBT: u32 = 3;
+/// A node that is not yet a peer is dropped after this many unanswered pings.
+const MISSES_TO_DROP_CANDIDATE: u32 = 3;
+/// After this many, a leaf is reported to the other leaves.
+const MISSES_TO_SUSPECT_LEAF: u32 = 2;
+/// Pings back off: each wait is the time waited so far, divided by this.
+const WAIT_DIVISOR: u32 = 8;
 /// No peer is given up on fewer pings, however short the patience.
 const MISSES_TO_GIVE_UP: u32 = 8;
 /// About so many pings fit in a peer's patience, so that heavy loss does not pass for silence.
@@ -27,7 +31,12 @@ const MAX_LOST: usize = 32;
 /// Once in this many heartbeats a node compares state with a peer and retries a lost leaf.
 const BEATS_PER_EXCHANGE: u32 = 4;
 
-pub(super) struct Liveness {
+pub(super) struct Peers {
+    pub me: Contact,
+    pub timing: Timing,
+    pub state: State,
+    /// Counts the changes to the leaf set.
+    pub revision: u64,
     probes: BTreeMap<Id, Probe>,
     /// No probe is due before this.
     probe_at: Time,
@@ -45,14 +54,17 @@ struct Probe {
     refused_at: Option<Time>,
 }
 
-impl Default for Liveness {
-    fn default() -> Liveness {
-        let (probes, lost) = Default::default();
-        Liveness { probes, probe_at: Time::NEVER, beat_at: Time::NEVER, beats: 0, lost }
+impl Peers {
+    pub fn new(me: Contact, timing: Timing, revision: u64) -> Peers {
+        let (state, (probes, lost)) = (State::new(me.id), Default::default());
+        let (probe_at, beat_at) = (Time::NEVER, Time::NEVER);
+        Peers { me, timing, state, revision, probes, probe_at, beat_at, beats: 0, lost }
     }
-}
 
-impl Liveness {
+    pub fn leaves(&self) -> impl Iterator<Item = Contact> {
+        self.state.leaves().map(|peer| peer.contact)
+    }
+
     pub fn deadline(&self) -> Time {
         self.probe_at.min(self.beat_at)
     }
@@ -60,17 +72,29 @@ impl Liveness {
     pub fn awaits_first_answers(&self) -> bool {
         self.probes.values().any(|probe| probe.misses == 0 && probe.refused_at.is_none())
     }
-}
 
-impl Overlay {
-    pub(super) fn start_heartbeat(&mut self, step: &mut Step) {
-        self.liveness.beat_at =
-            step.now + self.timing.heartbeat.mul_f64(step.rng.random_range(0.5..1.0));
+    pub fn tell(&self, step: &mut Step, to: Contact, part: Part) {
+        let contacts = self.state.part(part);
+        // An empty answer still ends the asker's wait.
+        for chunk in contacts.chunks(MAX_CONTACTS).chain(contacts.is_empty().then_some(&[][..])) {
+            step.send(to, Message::Tell(part, chunk.to_vec()));
+        }
+    }
+
+    /// Pings a node that would fill a gap in the state.
+    pub fn consider(&mut self, step: &mut Step, contact: Contact) {
+        if self.state.lacks(contact.id) {
+            self.probe(step, contact);
+        }
+    }
+
+    pub fn start_heartbeat(&mut self, step: &mut Step) {
+        self.beat_at = step.now + self.timing.heartbeat.mul_f64(step.rng.random_range(0.5..1.0));
     }
 
     /// Pings a node until it answers or is given up.
-    pub(super) fn probe(&mut self, step: &mut Step, contact: Contact) {
-        let Liveness { probes, probe_at, .. } = &mut self.liveness;
+    pub fn probe(&mut self, step: &mut Step, contact: Contact) {
+        let Peers { probes, probe_at, .. } = self;
         let has_room = probes.len() < MAX_PROBES || self.state.get(contact.id).is_some();
         if has_room && contact.id != self.me.id && !probes.contains_key(&contact.id) {
             let (due, waited) = (step.now + self.timing.retry, self.timing.retry);
@@ -81,7 +105,7 @@ impl Overlay {
     }
 
     /// Probes a peer unless it was heard a moment ago.
-    pub(super) fn check_peer(&mut self, step: &mut Step, id: Id) {
+    pub fn check_peer(&mut self, step: &mut Step, id: Id) {
         if let Some(peer) = self.state.get(id)
             && step.now - peer.heard_at >= self.timing.retry
         {
@@ -89,42 +113,36 @@ impl Overlay {
         }
     }
 
-    pub(super) fn heard_from(&mut self, now: Time, from: Contact) {
+    pub fn heard_from(&mut self, now: Time, from: Contact) {
         if let Some(peer) = self.state.get_mut(from.id).filter(|peer| peer.contact == from) {
             peer.heard_at = now;
         }
     }
 
-    pub(super) fn handle_ping(&mut self, step: &mut Step, from: Contact, echo: u64) {
+    pub fn handle_ping(&mut self, step: &mut Step, from: Contact, echo: u64) {
         let is_known = self.state.get(from.id).is_some_and(|p| p.contact == from && !p.is_late);
         step.send(from, Message::Pong { echo, ping: (!is_known).then_some(step.now.as_nanos()) });
     }
 
-    pub(super) fn handle_pong(
-        &mut self,
-        step: &mut Step,
-        from: Contact,
-        echo: u64,
-        ping: Option<u64>,
-    ) {
+    pub fn handle_pong(&mut self, step: &mut Step, from: Contact, echo: u64, ping: Option<u64>) {
         if let Some(echo) = ping {
             step.send(from, Message::Pong { echo, ping: None });
         }
-        self.liveness.probes.remove(&from.id);
-        self.liveness.lost.retain(|lost| lost.id != from.id);
+        self.probes.remove(&from.id);
+        self.lost.retain(|lost| lost.id != from.id);
         let round_trip = (step.now - Time::from_nanos(echo)).as_micros();
         if self.state.measured(from, round_trip.try_into().unwrap_or(u32::MAX), step.now) {
             self.revision += 1;
-            // A new leaf may know others. This mends what concurrent joins missed, and zips two
-            // overlays together from wherever they touch.
+            // A new leaf may know others. This repairs what concurrent joins missed, and merges
+            // two overlays once any of their nodes meet.
             step.send(from, Message::Ask(Part::Leaves));
         }
     }
 
     /// Takes note that nothing listens at `addr`. A peer that still refuses a heartbeat later has
-    /// crashed, and is given up without the patience that silence gets.
+    /// crashed, and is given up sooner than a silent one.
     pub fn handle_unreachable(&mut self, step: &mut Step, addr: SocketAddrV4) {
-        let Some(probe) = self.liveness.probes.values_mut().find(|p| p.contact.addr == addr) else {
+        let Some(probe) = self.probes.values_mut().find(|p| p.contact.addr == addr) else {
             return;
         };
         let (id, since) = (probe.contact.id, *probe.refused_at.get_or_insert(step.now));
@@ -134,18 +152,18 @@ impl Overlay {
         }
     }
 
-    pub(super) fn check_peers(&mut self, step: &mut Step) {
-        if self.liveness.beat_at <= step.now {
-            self.liveness.beat_at = step.now + self.timing.heartbeat;
+    pub fn check_peers(&mut self, step: &mut Step) {
+        if self.beat_at <= step.now {
+            self.beat_at = step.now + self.timing.heartbeat;
             self.beat(step);
         }
-        if self.liveness.probe_at <= step.now {
-            let overdue = self.liveness.probes.iter().filter(|(_, probe)| probe.due <= step.now);
+        if self.probe_at <= step.now {
+            let overdue = self.probes.iter().filter(|(_, probe)| probe.due <= step.now);
             for id in Vec::from_iter(overdue.map(|(&id, _)| id)) {
                 self.handle_miss(step, id);
             }
-            let dues = self.liveness.probes.values().map(|probe| probe.due);
-            self.liveness.probe_at = dues.min().unwrap_or(Time::NEVER);
+            let dues = self.probes.values().map(|probe| probe.due);
+            self.probe_at = dues.min().unwrap_or(Time::NEVER);
         }
     }
 
@@ -155,8 +173,8 @@ impl Overlay {
         for contact in self.state.adjacent().into_iter().flatten().chain(stalest) {
             self.check_peer(step, contact.id);
         }
-        self.liveness.beats = self.liveness.beats.wrapping_add(1);
-        if !self.liveness.beats.is_multiple_of(BEATS_PER_EXCHANGE) {
+        self.beats = self.beats.wrapping_add(1);
+        if !self.beats.is_multiple_of(BEATS_PER_EXCHANGE) {
             return;
         }
         if let Some(leaf) = step.pick(&self.state.part(Part::Leaves)) {
@@ -165,40 +183,43 @@ impl Overlay {
         if let Some(peer) = step.pick(self.state.peers()) {
             step.send(peer.contact, Message::Ask(Part::Row(self.state.row_of(peer.contact.id))));
         }
-        if let Some(&lost) = self.liveness.lost.front() {
-            self.liveness.lost.rotate_left(1);
+        if let Some(&lost) = self.lost.front() {
+            self.lost.rotate_left(1);
             step.send(lost, Message::Ping(step.now.as_nanos()));
         }
     }
 
     fn handle_miss(&mut self, step: &mut Step, id: Id) {
-        let Some(probe) = self.liveness.probes.get_mut(&id) else { return };
+        let Some(probe) = self.probes.get_mut(&id) else { return };
         probe.misses += 1;
         let is_hopeless = match self.state.get_mut(id) {
             Some(peer) => {
                 peer.is_late = true;
                 probe.misses >= MISSES_TO_GIVE_UP && probe.waited >= self.timing.patience
             }
-            None => probe.misses >= MISSES_TO_DOUBT,
+            None => probe.misses >= MISSES_TO_DROP_CANDIDATE,
         };
         if is_hopeless {
             return self.give_up(step, id);
         }
-        let mut wait = self.timing.retry.max(probe.waited / 8);
+        let mut wait = self.timing.retry.max(probe.waited / WAIT_DIVISOR);
         if self.state.get(id).is_some() {
             wait = wait.min((self.timing.patience / PINGS_PER_PATIENCE).max(self.timing.retry / 2));
         }
         probe.due = step.now + wait;
         probe.waited = probe.waited.saturating_add(wait);
         step.send(probe.contact, Message::Ping(step.now.as_nanos()));
-        if probe.misses == 2 && self.state.get(id).is_some() && self.state.covers(id) {
-            self.doubt_leaf(step, id);
+        if probe.misses == MISSES_TO_SUSPECT_LEAF
+            && self.state.get(id).is_some()
+            && self.state.covers(id)
+        {
+            self.suspect_leaf(step, id);
         }
     }
 
     /// Checks the other leaves and the peers next in line, since failures come together. The
     /// adjacent nodes notice first, so it is they who alert the others.
-    fn doubt_leaf(&mut self, step: &mut Step, id: Id) {
+    fn suspect_leaf(&mut self, step: &mut Step, id: Id) {
         for peer in self.state.closest_on_side_of(id, 2 * LEAVES_PER_SIDE) {
             self.check_peer(step, peer);
         }
@@ -211,16 +232,16 @@ impl Overlay {
 
     fn give_up(&mut self, step: &mut Step, id: Id) {
         if let Some(peer) = self.state.get(id).filter(|_| self.state.covers(id)) {
-            self.liveness.lost.truncate(MAX_LOST - 1);
-            self.liveness.lost.push_front(peer.contact);
+            self.lost.truncate(MAX_LOST - 1);
+            self.lost.push_front(peer.contact);
         }
         self.forget(step, id);
     }
 
     /// Removes a node and asks for replacements: the outer leaves know the next ones, and the
     /// other nodes of a row know another for its cell.
-    pub(super) fn forget(&mut self, step: &mut Step, id: Id) {
-        self.liveness.probes.remove(&id);
+    pub fn forget(&mut self, step: &mut Step, id: Id) {
+        self.probes.remove(&id);
         let was_leaf = self.state.get(id).is_some() && self.state.covers(id);
         let outer = was_leaf.then(|| self.state.outer_leaves(id));
         if self.state.remove(id).is_none() {

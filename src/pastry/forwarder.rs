@@ -1,9 +1,8 @@
-//! Carries calls to their keys' owners, and answers the host's questions about owners.
+//! Forwards calls to their keys' owners, and answers the host's questions about owners.
 //!
-//! A call is in one member's hands at a time. That member sends it anew only when the link is
+//! One member at a time holds a call. It sends the call again only when the link is
 //! certain that it was not delivered, so it runs at most once however often it is forwarded.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -13,6 +12,7 @@ use uuid::Uuid;
 use super::directory::Directory;
 use super::{CHANNEL, Found, Id, Owner};
 use crate::Time;
+use crate::base::deadline_map::DeadlineMap;
 use crate::base::member::Peer;
 use crate::calls::{Calls, Incoming};
 use crate::limits::{MAX_DATA, MAX_HOPS, MAX_KEY, MAX_PENDING_CALLS, MAX_QUEUED_BYTES};
@@ -26,7 +26,7 @@ const CALL_HEADER_SIZE: usize = 96;
 /// How long a caller is tried with the notice that its call was dropped.
 const NOTICE_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// The layers that the carrier works through.
+/// The layers that the forwarder works through.
 pub(crate) struct Layers<'a> {
     pub io: &'a mut Io,
     pub link: &'a mut Link,
@@ -50,7 +50,7 @@ enum Message<'a> {
     Dropped(u64),
 }
 
-struct Parcel {
+struct RoutedCall {
     caller: Peer,
     id: RequestId,
     key: Vec<u8>,
@@ -60,7 +60,7 @@ struct Parcel {
     sending: Option<(Owner, MessageId)>,
 }
 
-impl Parcel {
+impl RoutedCall {
     fn size(&self) -> usize {
         self.key.len() + self.data.len()
     }
@@ -68,24 +68,23 @@ impl Parcel {
 
 enum Job {
     Query(RequestId),
-    Parcel(Parcel),
+    RoutedCall(RoutedCall),
 }
 
 #[derive(Default)]
-pub(crate) struct Carrier {
+pub(crate) struct Forwarder {
     last_serial: u32,
-    jobs: BTreeMap<u32, (Time, Job)>,
-    deadlines: BTreeSet<(Time, u32)>,
+    jobs: DeadlineMap<u32, Job>,
     by_message: HashMap<MessageId, u32>,
     bytes: usize,
     forwarded: u64,
     retried: u64,
 }
 
-impl Carrier {
+impl Forwarder {
     /// Serials start at random, so that the answer to an earlier run's lookup matches none.
-    pub fn new(last_serial: u32) -> Carrier {
-        Carrier { last_serial, ..Carrier::default() }
+    pub fn new(last_serial: u32) -> Forwarder {
+        Forwarder { last_serial, ..Forwarder::default() }
     }
 
     /// Asks for the `count` owners of a key.
@@ -113,9 +112,9 @@ impl Carrier {
     ) -> Result<RequestId> {
         self.check_room(key.len() + data.len())?;
         let (caller, id) = (layers.io.me(), layers.calls.caller.begin(layers.io, timeout)?);
-        let parcel =
-            Parcel { caller, id, key: key.into(), data: data.into(), hops: 0, sending: None };
-        self.route(layers, directory, layers.io.now + timeout, parcel);
+        let call =
+            RoutedCall { caller, id, key: key.into(), data: data.into(), hops: 0, sending: None };
+        self.route(layers, directory, layers.io.now + timeout, call);
         Ok(id)
     }
 
@@ -132,8 +131,14 @@ impl Carrier {
                 if key.len() <= MAX_KEY && data.len() <= MAX_DATA =>
             {
                 let (caller, id) = (caller.unwrap_or(from), RequestId(id));
-                let parcel =
-                    Parcel { caller, id, key: key.into(), data: data.into(), hops, sending: None };
+                let call = RoutedCall {
+                    caller,
+                    id,
+                    key: key.into(),
+                    data: data.into(),
+                    hops,
+                    sending: None,
+                };
                 let deadline = layers.io.now + Duration::from_millis(timeout_millis);
                 let me = layers.io.me();
                 if caller == me {
@@ -141,16 +146,16 @@ impl Carrier {
                 }
                 if directory.known_owner(me, Id::of(key)).is_some_and(|owner| owner.uuid == me.uuid)
                 {
-                    accept(layers, deadline, parcel);
+                    accept(layers, deadline, call);
                     return true;
                 }
                 self.forwarded += 1;
                 directory.correct(layers.io, from);
                 match self.check_room(key.len() + data.len()) {
-                    Err(error) => give_up(layers, &parcel, error),
-                    Ok(()) if is_open => self.route(layers, directory, deadline, parcel),
+                    Err(error) => give_up(layers, &call, error),
+                    Ok(()) if is_open => self.route(layers, directory, deadline, call),
                     // The sender has just been corrected, and knows the other owners.
-                    Ok(()) => self.send(layers, deadline, parcel, from.into(), 1),
+                    Ok(()) => self.send(layers, deadline, call, from.into(), 1),
                 }
             }
             Some(Message::Dropped(id)) => {
@@ -167,15 +172,13 @@ impl Carrier {
         layers: &mut Layers,
         directory: &mut Directory,
         deadline: Time,
-        parcel: Parcel,
+        call: RoutedCall,
     ) {
-        let (me, key) = (layers.io.me(), Id::of(&parcel.key));
+        let (me, key) = (layers.io.me(), Id::of(&call.key));
         match directory.known_owner(me, key) {
-            Some(owner) => {
-                self.send(layers, deadline, parcel, owner, (owner.uuid != me.uuid).into())
-            }
+            Some(owner) => self.send(layers, deadline, call, owner, (owner.uuid != me.uuid).into()),
             None => {
-                let serial = self.insert(deadline, Job::Parcel(parcel));
+                let serial = self.insert(deadline, Job::RoutedCall(call));
                 directory.look_up(layers.io, serial, key, 1);
             }
         }
@@ -192,50 +195,50 @@ impl Carrier {
                 let answer = Answer::Owners { owners: owners.clone(), hops: hops.into() };
                 layers.io.events.requests.complete(id, first.map(|_| answer).ok_or_else(nobody));
             }
-            (Some((deadline, Job::Parcel(parcel))), Some(&owner)) => {
-                self.send(layers, deadline, parcel, owner, hops);
+            (Some((deadline, Job::RoutedCall(call))), Some(&owner)) => {
+                self.send(layers, deadline, call, owner, hops);
             }
-            (Some((_, Job::Parcel(parcel))), None) => give_up(layers, &parcel, nobody()),
+            (Some((_, Job::RoutedCall(call))), None) => give_up(layers, &call, nobody()),
             (None, _) => {}
         }
     }
 
-    /// Hands a parcel to a member `distance` hops away, which may be this one.
+    /// Hands a call to a member `distance` hops away, which may be this one.
     fn send(
         &mut self,
         layers: &mut Layers,
         deadline: Time,
-        mut parcel: Parcel,
+        mut call: RoutedCall,
         to: Owner,
         distance: u8,
     ) {
-        let (me, hops) = (layers.io.me(), parcel.hops.saturating_add(distance));
+        let (me, hops) = (layers.io.me(), call.hops.saturating_add(distance));
         if to.uuid == me.uuid {
-            return accept(layers, deadline, Parcel { hops, ..parcel });
+            return accept(layers, deadline, RoutedCall { hops, ..call });
         }
         if hops > MAX_HOPS {
             let error = Error::NoOwner("members disagree on the owner; the call did not run");
-            return give_up(layers, &parcel, error);
+            return give_up(layers, &call, error);
         }
         let millis = (deadline - layers.io.now).as_nanos().div_ceil(1_000_000);
         let message = Message::Call {
-            caller: (parcel.caller != me).then_some(parcel.caller),
-            id: parcel.id.0,
+            caller: (call.caller != me).then_some(call.caller),
+            id: call.id.0,
             hops,
             timeout_millis: millis as u64,
-            key: &parcel.key,
-            data: &parcel.data,
+            key: &call.key,
+            data: &call.data,
         };
-        let mut bytes = Vec::with_capacity(parcel.size() + CALL_HEADER_SIZE);
+        let mut bytes = Vec::with_capacity(call.size() + CALL_HEADER_SIZE);
         codec::append(&mut bytes, &message);
-        // The parcel's own deadline cancels the message.
+        // The call's own deadline cancels the message.
         match layers.link.send(layers.io, (to.uuid, to.addr), CHANNEL, bytes, Duration::MAX) {
             Ok(message) => {
-                parcel.sending = Some((to, message));
-                let serial = self.insert(deadline, Job::Parcel(parcel));
+                call.sending = Some((to, message));
+                let serial = self.insert(deadline, Job::RoutedCall(call));
                 self.by_message.insert(message, serial);
             }
-            Err(error) => give_up(layers, &parcel, error),
+            Err(error) => give_up(layers, &call, error),
         }
     }
 
@@ -247,30 +250,30 @@ impl Carrier {
         outcome: Outcome,
     ) {
         let job = self.by_message.get(&message).copied().and_then(|serial| self.remove(serial));
-        let Some((deadline, Job::Parcel(mut parcel))) = job else { return };
-        let Some((to, _)) = parcel.sending.take() else { return };
+        let Some((deadline, Job::RoutedCall(mut call))) = job else { return };
+        let Some((to, _)) = call.sending.take() else { return };
         let Layers { io, link, calls } = layers;
         match outcome {
             Outcome::NotDelivered => {
                 self.retried += 1;
-                self.route(layers, directory, deadline, parcel);
+                self.route(layers, directory, deadline, call);
             }
             // A forwarder's part ends here: the caller waits for the reply or its timeout.
-            _ if parcel.caller != io.me() => {}
-            Outcome::Delivered => calls.caller.handed_over(link, parcel.id, (to.uuid, to.addr)),
-            Outcome::Unknown => calls.caller.fail(io, parcel.id, Error::Interrupted(to.uuid)),
+            _ if call.caller != io.me() => {}
+            Outcome::Delivered => calls.caller.handed_over(link, call.id, (to.uuid, to.addr)),
+            Outcome::Unknown => calls.caller.fail(io, call.id, Error::Interrupted(to.uuid)),
         }
     }
 
     /// Stops sending to a member that is dead or has left.
     pub fn handle_death(&mut self, layers: &mut Layers, directory: &mut Directory, uuid: Uuid) {
-        let to_the_dead = |(_, job): &(Time, Job)| match job {
-            Job::Parcel(Parcel { sending: Some((to, message)), .. }) if to.uuid == uuid => {
+        let message_to_it = |(_, job): (u32, &Job)| match job {
+            Job::RoutedCall(RoutedCall { sending: Some((to, message)), .. }) if to.uuid == uuid => {
                 Some(*message)
             }
             _ => None,
         };
-        for message in Vec::from_iter(self.jobs.values().filter_map(to_the_dead)) {
+        for message in Vec::from_iter(self.jobs.iter().filter_map(message_to_it)) {
             if let Some(outcome) = layers.link.cancel(uuid, message) {
                 self.handle_settled(layers, directory, message, outcome);
             }
@@ -285,36 +288,33 @@ impl Carrier {
         until: Time,
         error: fn(&'static str) -> Error,
     ) {
-        while let Some(&(_, serial)) = self.deadlines.first().filter(|(at, _)| *at <= until) {
+        for serial in Vec::from_iter(self.jobs.expired(until)) {
             directory.cancel_lookup(serial);
-            let parcel = match self.remove(serial) {
-                Some((_, Job::Parcel(parcel))) => parcel,
+            let call = match self.remove(serial) {
+                Some((_, Job::RoutedCall(call))) => call,
                 Some((_, Job::Query(id))) => {
-                    layers
-                        .io
-                        .events
-                        .requests
-                        .complete(id, Err(error("the owner is not known yet")));
+                    let error = error("the owner is not known yet");
+                    layers.io.events.requests.complete(id, Err(error));
                     continue;
                 }
                 None => continue,
             };
             let detail =
-                match parcel.sending.map(|(to, message)| layers.link.cancel(to.uuid, message)) {
+                match call.sending.map(|(to, message)| layers.link.cancel(to.uuid, message)) {
                     None => "the owner is not known yet; the call did not run",
                     Some(Some(Outcome::NotDelivered)) => {
                         "the owner did not answer; the call did not run"
                     }
                     Some(_) => "no reply came; the call may have run",
                 };
-            if parcel.caller == layers.io.me() {
-                layers.calls.caller.fail(layers.io, parcel.id, error(detail));
+            if call.caller == layers.io.me() {
+                layers.calls.caller.fail(layers.io, call.id, error(detail));
             }
         }
     }
 
     pub fn deadline(&self) -> Time {
-        self.deadlines.first().map_or(Time::NEVER, |&(at, _)| at)
+        self.jobs.deadline()
     }
 
     pub fn report(&self, stats: &mut Stats) {
@@ -335,41 +335,43 @@ impl Carrier {
 
     fn insert(&mut self, deadline: Time, job: Job) -> u32 {
         self.last_serial = self.last_serial.wrapping_add(1);
-        while self.jobs.contains_key(&self.last_serial) {
+        while self.jobs.get(self.last_serial).is_some() {
             self.last_serial = self.last_serial.wrapping_add(1);
         }
-        if let Job::Parcel(parcel) = &job {
-            self.bytes += parcel.size();
+        if let Job::RoutedCall(call) = &job {
+            self.bytes += call.size();
         }
-        self.jobs.insert(self.last_serial, (deadline, job));
-        self.deadlines.insert((deadline, self.last_serial));
+        self.jobs.insert(self.last_serial, deadline, job);
         self.last_serial
     }
 
     fn remove(&mut self, serial: u32) -> Option<(Time, Job)> {
-        let (deadline, job) = self.jobs.remove(&serial)?;
-        self.deadlines.remove(&(deadline, serial));
-        if let Job::Parcel(parcel) = &job {
-            self.bytes -= parcel.size();
-            parcel.sending.map(|(_, message)| self.by_message.remove(&message));
+        let (deadline, job) = (self.jobs.deadline_of(serial)?, self.jobs.remove(serial)?);
+        if let Job::RoutedCall(call) = &job {
+            self.bytes -= call.size();
+            call.sending.map(|(_, message)| self.by_message.remove(&message));
         }
         Some((deadline, job))
     }
 }
 
-fn accept(layers: &mut Layers, deadline: Time, Parcel { caller, id, key, data, hops, .. }: Parcel) {
+fn accept(
+    layers: &mut Layers,
+    deadline: Time,
+    RoutedCall { caller, id, key, data, hops, .. }: RoutedCall,
+) {
     let (service, timeout) = (Service::Router, deadline - layers.io.now);
     let call = Incoming { caller, id, service, key, data, hops: hops.into(), timeout };
     layers.calls.server.accept(layers.io, layers.link, call);
 }
 
 /// Ends a call that certainly did not run.
-fn give_up(Layers { io, link, calls }: &mut Layers, parcel: &Parcel, error: Error) {
-    if parcel.caller == io.me() {
-        calls.caller.fail(io, parcel.id, error);
+fn give_up(Layers { io, link, calls }: &mut Layers, call: &RoutedCall, error: Error) {
+    if call.caller == io.me() {
+        calls.caller.fail(io, call.id, error);
     } else {
         // With no room even for this, the caller is left to its timeout.
-        let notice = codec::encode(&Message::Dropped(parcel.id.0));
-        let _ = link.send(io, parcel.caller, CHANNEL, notice, NOTICE_TIMEOUT);
+        let notice = codec::encode(&Message::Dropped(call.id.0));
+        let _ = link.send(io, call.caller, CHANNEL, notice, NOTICE_TIMEOUT);
     }
 }

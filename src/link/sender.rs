@@ -2,37 +2,12 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::flight::{Fate, Span};
-use super::inbox::MAX_PARTIAL_PER_PEER;
-use super::ledger::Ledger;
+use super::in_flight::{Delivery, Span};
+use super::message::{Message, MessageId, Outcome, SEQUENCE_WINDOW, SizeClass};
 use super::packet::{Coverage, PIECE_HEADER_SIZE, Piece, UNIT};
-use super::{MessageId, Outcome, SEQUENCE_WINDOW, Target};
+use super::receiver::MAX_PARTIAL_PER_PEER;
+use super::resources::Resources;
 use crate::Time;
-use crate::wire::trailer::Channel;
-
-/// The longest message of the small lane.
-const SMALL: usize = 4096;
-
-/// Each lane has its own queue and window, so a small message never waits for a large one.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Lane {
-    Small,
-    Large,
-}
-
-pub(super) struct Message {
-    pub id: MessageId,
-    pub to: Target,
-    pub channel: Channel,
-    pub data: Vec<u8>,
-    pub expires: Time,
-}
-
-impl Message {
-    pub fn lane(&self) -> Lane {
-        if self.data.len() <= SMALL { Lane::Small } else { Lane::Large }
-    }
-}
 
 /// A message that has a sequence number.
 struct Open {
@@ -58,22 +33,22 @@ struct Queue {
 }
 
 #[derive(Default)]
-pub(super) struct Outbox {
-    lanes: [Queue; 2],
+pub(super) struct Sender {
+    queues: [Queue; 2],
     open: BTreeMap<u64, Open>,
     next_sequence: u64,
     /// No message expires before this.
     first_expiry: Option<Time>,
 }
 
-impl Outbox {
+impl Sender {
     pub fn push(&mut self, message: Message) {
         self.first_expiry = Some(self.deadline().min(message.expires));
-        self.lanes[message.lane() as usize].waiting.push_back(message);
+        self.queues[message.class() as usize].waiting.push_back(message);
     }
 
     pub fn is_empty(&self) -> bool {
-        self.open.is_empty() && self.lanes.iter().all(|queue| queue.waiting.is_empty())
+        self.open.is_empty() && self.queues.iter().all(|queue| queue.waiting.is_empty())
     }
 
     pub fn deadline(&self) -> Time {
@@ -84,23 +59,23 @@ impl Outbox {
         self.open.keys().next().copied().unwrap_or(self.next_sequence)
     }
 
-    /// Chooses what one packet with `room` bytes for pieces carries to the start `boot`.
+    /// Chooses what one packet with `room` bytes for pieces carries to the run `boot` of the peer.
     pub fn fill(
         &mut self,
-        lane: Lane,
+        class: SizeClass,
         mut room: usize,
         boot: u64,
-        ledger: &mut Ledger,
+        resources: &mut Resources,
     ) -> Vec<Span> {
         let mut spans = Vec::new();
-        while let Some((mut span, is_new)) = self.next_span(lane, boot, ledger) {
+        while let Some((mut span, is_new)) = self.next_span(class, boot, resources) {
             let space = room.saturating_sub(PIECE_HEADER_SIZE);
             let fits = span.bytes.len() + PIECE_HEADER_SIZE <= room;
             if !fits {
                 // Only a span that needs more than a packet is cut.
                 let cut = span.bytes.start + if spans.is_empty() { space / UNIT * UNIT } else { 0 };
                 let rest = Span { sequence: span.sequence, bytes: cut..span.bytes.end };
-                let queue = &mut self.lanes[lane as usize];
+                let queue = &mut self.queues[class as usize];
                 match is_new {
                     true => queue.unsent = Some(rest),
                     false => queue.lost.push_front(rest),
@@ -118,7 +93,7 @@ impl Outbox {
         spans
     }
 
-    /// The wire form of a span that [`Outbox::fill`] has just returned.
+    /// The wire form of a span that [`Sender::fill`] has just returned.
     pub fn piece(&self, span: &Span) -> Piece<'_> {
         let message = &self.open[&span.sequence].message;
         Piece {
@@ -130,75 +105,80 @@ impl Outbox {
         }
     }
 
-    pub fn handle_fate(&mut self, fate: Fate, span: &Span, ledger: &mut Ledger) {
+    pub fn handle_delivery(&mut self, delivery: Delivery, span: &Span, resources: &mut Resources) {
         let Some(open) = self.open.get_mut(&span.sequence) else { return };
-        if let Fate::Lost = fate {
-            ledger.pieces_lost += 1;
-            return self.lanes[open.message.lane() as usize].lost.push_back(span.clone());
+        if let Delivery::Lost = delivery {
+            resources.pieces_lost += 1;
+            return self.queues[open.message.class() as usize].lost.push_back(span.clone());
         }
         open.acked.add(&span.bytes);
         if open.acked.is_complete() {
-            ledger.settle(&self.close(span.sequence).message, Outcome::Delivered);
+            resources.settle(&self.close(span.sequence).message, Outcome::Delivered);
         }
     }
 
-    pub fn cancel(&mut self, id: MessageId, ledger: &mut Ledger) -> Option<Outcome> {
+    pub fn cancel(&mut self, id: MessageId, resources: &mut Resources) -> Option<Outcome> {
         let open = self.open.iter().find(|(_, open)| open.message.id == id);
         let (outcome, message) = match open.map(|(&sequence, _)| sequence) {
             Some(sequence) => {
                 let open = self.close(sequence);
                 (open.outcome_if_abandoned(), open.message)
             }
-            None => self.lanes.iter_mut().find_map(|queue| {
+            None => self.queues.iter_mut().find_map(|queue| {
                 let index = queue.waiting.binary_search_by_key(&id, |message| message.id).ok()?;
                 Some((Outcome::NotDelivered, queue.waiting.remove(index)?))
             })?,
         };
-        ledger.release(&message);
+        resources.release(&message);
         Some(outcome)
     }
 
-    pub fn expire(&mut self, now: Time, ledger: &mut Ledger) {
+    pub fn expire(&mut self, now: Time, resources: &mut Resources) {
         if now < self.deadline() {
             return;
         }
-        self.abandon(|message| message.expires <= now, ledger);
-        for queue in &mut self.lanes {
+        self.abandon(|message| message.expires <= now, resources);
+        for queue in &mut self.queues {
             queue.waiting.retain(|message| {
                 if message.expires <= now {
-                    ledger.settle(message, Outcome::NotDelivered);
+                    resources.settle(message, Outcome::NotDelivered);
                 }
                 message.expires > now
             });
         }
-        let waiting = self.lanes.iter().flat_map(|queue| &queue.waiting);
+        let waiting = self.queues.iter().flat_map(|queue| &queue.waiting);
         let all = waiting.chain(self.open.values().map(|open| &open.message));
         self.first_expiry = all.map(|message| message.expires).min();
     }
 
     /// Gives up the chosen messages among those that have begun to leave.
-    pub fn abandon(&mut self, chosen: impl Fn(&Message) -> bool, ledger: &mut Ledger) {
+    pub fn abandon(&mut self, chosen: impl Fn(&Message) -> bool, resources: &mut Resources) {
         let open = self.open.iter().filter(|(_, open)| chosen(&open.message));
         for sequence in open.map(|(&sequence, _)| sequence).collect::<Vec<_>>() {
             let open = self.close(sequence);
-            ledger.settle(&open.message, open.outcome_if_abandoned());
+            resources.settle(&open.message, open.outcome_if_abandoned());
         }
-        for queue in &mut self.lanes {
+        for queue in &mut self.queues {
             queue.lost.retain(|span| self.open.contains_key(&span.sequence));
         }
     }
 
     fn close(&mut self, sequence: u64) -> Open {
         let open = self.open.remove(&sequence).expect("the caller has seen the message");
-        self.lanes[open.message.lane() as usize].open_bytes -=
-            Ledger::cost(open.message.data.len());
+        self.queues[open.message.class() as usize].open_bytes -=
+            Resources::cost(open.message.data.len());
         open
     }
 
     /// The most urgent span, and whether it leaves for the first time.
-    fn next_span(&mut self, lane: Lane, boot: u64, ledger: &mut Ledger) -> Option<(Span, bool)> {
+    fn next_span(
+        &mut self,
+        class: SizeClass,
+        boot: u64,
+        resources: &mut Resources,
+    ) -> Option<(Span, bool)> {
         let has_sequence = self.next_sequence - self.floor() < SEQUENCE_WINDOW;
-        let queue = &mut self.lanes[lane as usize];
+        let queue = &mut self.queues[class as usize];
         let is_wanted = |span: &Span| {
             self.open.get(&span.sequence).is_some_and(|open| !open.acked.contains(&span.bytes))
         };
@@ -213,18 +193,18 @@ impl Outbox {
         }
         loop {
             let len = queue.waiting.front()?.data.len();
-            // The two lanes together never ask for more than the receiver keeps for one peer.
-            if queue.open_bytes + Ledger::cost(len) > MAX_PARTIAL_PER_PEER / 2 {
+            // The two size classes together never ask for more than the receiver keeps for one peer.
+            if queue.open_bytes + Resources::cost(len) > MAX_PARTIAL_PER_PEER / 2 {
                 return None;
             }
             let message = queue.waiting.pop_front()?;
             if message.to.boot.is_some_and(|wanted| wanted != boot) {
-                ledger.settle(&message, Outcome::NotDelivered);
+                resources.settle(&message, Outcome::NotDelivered);
                 continue;
             }
             let sequence = self.next_sequence;
             self.next_sequence += 1;
-            queue.open_bytes += Ledger::cost(len);
+            queue.open_bytes += Resources::cost(len);
             let open = Open { message, acked: Coverage::new(len), fully_sent: false };
             self.open.insert(sequence, open);
             return Some((Span { sequence, bytes: 0..len }, true));

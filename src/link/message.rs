@@ -1,0 +1,81 @@
+//! What the link carries, and what it reports to the layers above.
+
+use std::net::SocketAddrV4;
+
+use uuid::Uuid;
+
+use crate::Time;
+use crate::base::member::Peer;
+use crate::limits::MAX_DATA;
+use crate::wire::trailer::Channel;
+
+/// The longest message: a user's data and an upper layer's headers.
+pub(crate) const MAX_MESSAGE: usize = MAX_DATA + (16 << 10);
+/// How far sequence numbers may run ahead of the oldest unsettled message.
+pub(super) const SEQUENCE_WINDOW: u64 = 4096;
+/// The longest message of the small size class.
+const SMALL: usize = 4096;
+
+/// Whom a message is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Target {
+    pub uuid: Uuid,
+    pub addr: SocketAddrV4,
+    /// The only run of the member that may receive it; `None` for whichever answers.
+    pub boot: Option<u64>,
+}
+
+impl From<Peer> for Target {
+    fn from(peer: Peer) -> Target {
+        Target { uuid: peer.uuid, addr: peer.addr, boot: Some(peer.boot) }
+    }
+}
+
+impl From<(Uuid, SocketAddrV4)> for Target {
+    fn from((uuid, addr): (Uuid, SocketAddrV4)) -> Target {
+        Target { uuid, addr, boot: None }
+    }
+}
+
+/// Names a message among those that this link has sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct MessageId(pub(super) u64);
+
+/// What became of a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Outcome {
+    /// The target's link handed it to its channel.
+    Delivered,
+    /// It has not arrived and never will.
+    NotDelivered,
+    /// It may have arrived, or may still arrive.
+    Unknown,
+}
+
+/// News for the layer that owns `channel`.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum LinkEvent {
+    Received { from: Peer, channel: Channel, data: Vec<u8> },
+    Settled { to: Uuid, channel: Channel, id: MessageId, outcome: Outcome },
+}
+
+/// Each size class has its own queue and window, so a small message never waits for a large one.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum SizeClass {
+    Small,
+    Large,
+}
+
+pub(super) struct Message {
+    pub id: MessageId,
+    pub to: Target,
+    pub channel: Channel,
+    pub data: Vec<u8>,
+    pub expires: Time,
+}
+
+impl Message {
+    pub fn class(&self) -> SizeClass {
+        if self.data.len() <= SMALL { SizeClass::Small } else { SizeClass::Large }
+    }
+}
