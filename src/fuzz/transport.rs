@@ -23,8 +23,8 @@ pub fn transport(input: &[u8]) {
     let (mut io, mut peer) = (io(1), io(2));
     io.transport.set_keyring(keyring.clone());
     peer.transport.set_keyring(keyring);
-    peer.post(io.me().uuid, io.me().addr, Channel::LINK, b"message");
-    let genuine = peer.transport.outbox.iter().next().expect("it was just posted").1;
+    peer.send_datagram(io.me().uuid, io.me().addr, Channel::LINK, b"message");
+    let genuine = peer.transport.outbox.iter().next().expect("it was just sent").1;
     let (mut nonces, scratch) = (Nonces::new(&mut StdRng::seed_from_u64(1)), &mut Vec::new());
     for (operation, bytes) in steps(input) {
         let mut datagram = bytes.to_vec();

@@ -18,7 +18,7 @@ impl Link {
         timeout: Duration,
     ) {
         if message.len() <= io.message_room() {
-            io.post(to.uuid, to.addr, channel, message);
+            io.send_datagram(to.uuid, to.addr, channel, message);
         } else {
             _ = self.send(io, to, channel, message.to_vec(), timeout);
         }

@@ -87,14 +87,14 @@ impl Connection {
         self.remote.map(|remote| remote.peer.boot)
     }
 
-    pub fn doubt(&mut self) {
+    pub fn reconfirm(&mut self) {
         self.confirmed = false;
     }
 
     pub fn push(&mut self, message: Message) {
         let to = message.to;
         if to.boot.is_some() && to.boot != self.boot() {
-            self.doubt();
+            self.reconfirm();
         }
         if to.addr != self.addr && self.remote.is_none_or(|remote| remote.peer.addr != to.addr) {
             self.other_addr = to.addr;

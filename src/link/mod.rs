@@ -113,9 +113,9 @@ impl Link {
     }
 
     /// Notes that a member may have died or restarted, so that a hello precedes more data.
-    pub fn doubt(&mut self, uuid: Uuid) {
+    pub fn reconfirm(&mut self, uuid: Uuid) {
         if let Some(connection) = self.connections.get_mut(&uuid) {
-            connection.doubt();
+            connection.reconfirm();
             self.mark_dirty(uuid);
         }
     }
@@ -123,7 +123,7 @@ impl Link {
     /// Notes the sender of a packet on any channel, which may reveal a restart.
     pub fn observe(&mut self, peer: Peer) {
         if self.boot_of(peer.uuid).is_some_and(|boot| boot != peer.boot) {
-            self.doubt(peer.uuid);
+            self.reconfirm(peer.uuid);
         }
     }
 

@@ -94,7 +94,7 @@ impl<'a> Packet<'a> {
 
     pub fn send(&self, io: &mut Io, uuid: Uuid, addr: SocketAddrV4, buffer: &mut Vec<u8>) {
         self.encode(buffer);
-        io.post(uuid, addr, Channel::LINK, buffer);
+        io.send_datagram(uuid, addr, Channel::LINK, buffer);
     }
 }
 

@@ -73,10 +73,10 @@ impl Machine {
     pub(super) fn tell_calls(&mut self, member: &Member, changes: Changes) {
         let (io, link, uuid) = (&mut self.io, &mut self.link, member.uuid);
         if changes.contains(Changes::STATUS) && !member.status.is_live() {
-            link.doubt(uuid);
+            link.reconfirm(uuid);
             self.calls.caller.give_up(io, link, uuid, Error::MemberDown);
         } else if changes.intersects(Changes::GENERATION | Changes::NEW) {
-            link.doubt(uuid);
+            link.reconfirm(uuid);
             self.calls.caller.handle_restart(io, link, uuid);
         }
     }

@@ -89,7 +89,7 @@ impl Groups {
             (Message::GroupQuery, group) if name.len() <= MAX_ELECTION_NAME => {
                 let exists = group.is_some_and(|group| group.election.knows_group());
                 let answer = Message::GroupAnswer { exists, natives: swim.table().natives().len() };
-                io.post(from.uuid, from.addr, ELECTION, &answer.encode(name, None));
+                io.send_datagram(from.uuid, from.addr, ELECTION, &answer.encode(name, None));
             }
             (message, Some(group)) => group.handle_message(io, swim, (from, id), message),
             (_, None) => {}

@@ -119,8 +119,8 @@ impl Machine {
                 }
                 self.dispatch(&packet);
             }
-            Some(Arrival::Knock(_)) if self.routing.overlay().is_some() => {}
-            Some(Arrival::Knock(from)) => self.swim.handle_possible_replay(io, from),
+            Some(Arrival::Unverified(_)) if self.routing.overlay().is_some() => {}
+            Some(Arrival::Unverified(from)) => self.swim.handle_possible_replay(io, from),
             None => {}
         }
         self.scratch = scratch;

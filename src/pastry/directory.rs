@@ -237,7 +237,7 @@ impl Directory {
 }
 
 fn send(io: &mut Io, to: Owner, datagram: &Datagram) {
-    io.post(to.uuid, to.addr, CHANNEL, &codec::encode(datagram));
+    io.send_datagram(to.uuid, to.addr, CHANNEL, &codec::encode(datagram));
 }
 
 #[cfg(test)]

@@ -42,13 +42,19 @@ impl Io {
         self.transport.me()
     }
 
-    /// The longest message that [`Io::post`] takes.
+    /// The longest message that [`Io::send_datagram`] takes.
     pub fn message_room(&self) -> usize {
         self.transport.room() - crate::wire::SOURCE_SIZE
     }
 
     /// Sends one unacknowledged datagram to a native member. It may be lost, repeated or reordered.
-    pub fn post(&mut self, uuid: Uuid, addr: SocketAddrV4, channel: Channel, message: &[u8]) {
+    pub fn send_datagram(
+        &mut self,
+        uuid: Uuid,
+        addr: SocketAddrV4,
+        channel: Channel,
+        message: &[u8],
+    ) {
         let body = BodyWriter::source_only(self.me().uuid);
         self.transport.send(self.now, Destination::native(uuid, addr), &body, channel, message);
     }

@@ -22,7 +22,7 @@ pub(crate) enum Arrival<'a> {
     Packet(Packet<'a>),
     /// A ping that cannot be acted on yet: it may be a replay, or come from a named cluster that
     /// refuses unnamed members. The ack to a ping of our own settles both.
-    Knock(Destination),
+    Unverified(Destination),
 }
 
 pub(crate) struct Packet<'a> {
@@ -219,7 +219,7 @@ impl Transport {
         self.traffic.count_drop(DropReason::NotFresh);
         // A sender that sent a challenge repeats its packet after the handshake. Others need a ping.
         let needs_ping = packet.is_ping() && trailer.challenge.is_none() && !packet.is_misdirected;
-        needs_ping.then_some(Arrival::Knock(back))
+        needs_ping.then_some(Arrival::Unverified(back))
     }
 
     /// Has an unnamed node adopt the name on a fresh packet. A first ping is not enough, or a command
@@ -234,7 +234,7 @@ impl Transport {
         if let (None, Some(name), false) = (self.cluster(), packet.cluster(), packet.is_misdirected)
         {
             if packet.is_ping() && packet.trailer.is_some_and(|trailer| trailer.target.is_none()) {
-                return Arrival::Knock(packet.reply_to());
+                return Arrival::Unverified(packet.reply_to());
             }
             self.cluster_name.adopt(name);
             let from = packet.origin;
