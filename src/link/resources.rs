@@ -16,8 +16,8 @@ pub(super) struct Resources {
     pub partial_bytes: usize,
     pub pieces_lost: u64,
     pub packets_refused: u64,
-    /// Unsettled bytes for each target and (`None`) for all. Each channel and size class has its own
-    /// budget, so that a flood of calls cannot keep out a vote, nor large replies a refusal.
+    /// Unsettled bytes for each target and (`None`) for all. Each channel and size class has its
+    /// own budget, so that a flood of calls cannot keep out a vote, nor large replies a refusal.
     queued: HashMap<((u8, SizeClass), Option<Uuid>), usize>,
 }
 

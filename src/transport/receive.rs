@@ -180,7 +180,7 @@ impl Transport {
         }
     }
 
-    /// False while plain text is accepted: then anyone can forge a packet, so replays do not matter.
+    /// False while plain text is accepted: anyone can then forge, so replays do not matter.
     fn requires_key(&self) -> bool {
         self.keyring.codecs().iter().all(|codec| codec.mode().is_some())
     }
@@ -262,7 +262,7 @@ impl Transport {
         }
     }
 
-    /// A peer that sent a welcome still needs our challenge in a fresh packet: a held one, or a confirm.
+    /// A welcome's sender still needs our challenge in a fresh packet: a held one, or a confirm.
     fn send_held(&mut self, now: Time, to: Destination, theirs: &Trailer) {
         let released = self.replay.release(now, to.addr);
         let is_welcome =

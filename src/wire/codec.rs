@@ -146,6 +146,11 @@ impl<'a> Deserializer<'a> for &mut Reader<'a> {
         }
     }
 
+    /// MessagePack has no such integer, so `rmp_serde` writes its 16 bytes.
+    fn deserialize_u128<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_u128(u128::from_be_bytes(serde_bytes::deserialize(self)?))
+    }
+
     fn deserialize_newtype_struct<V: Visitor<'a>>(
         self,
         _: &'static str,
