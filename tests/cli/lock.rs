@@ -7,15 +7,15 @@ use crate::terminal::Terminal;
 
 /// Ignores SIGTERM, and has a child in another session that does too. Both hold a file lock.
 const STUBBORN: &str = "trap '' TERM; exec 9> file; flock 9; (setsid sleep 100 &)
-                        echo warden $PPID; sleep 100";
+                        echo supervisor $PPID; sleep 100";
 /// Fails if any process of that command is left.
 const SUCCESSOR: &str = "swimring lock job -w 20 -- flock --nonblock file true";
 
 fn hold(place: &Place, script: &str) -> (Process, Pid) {
     place.write("script", script);
     let holder = place.start("lock.log", "swimring lock job -- sh script");
-    let warden = Pid::from_raw(holder.wait_for("warden ").parse().unwrap()).unwrap();
-    (holder, warden)
+    let supervisor = Pid::from_raw(holder.wait_for("supervisor ").parse().unwrap()).unwrap();
+    (holder, supervisor)
 }
 
 #[test]
@@ -45,7 +45,8 @@ fn holders_take_turns_and_what_a_command_leaves_running_keeps_the_lock() {
 fn a_busy_lock_is_given_up_and_a_signal_reaches_the_command() {
     let place = Place::new();
     let _agents = place.voters(&["a"], "--lease 5");
-    let (mut holder, _) = hold(&place, "trap 'exit 9' TERM; sleep 100 & echo warden $PPID; wait");
+    let (mut holder, _) =
+        hold(&place, "trap 'exit 9' TERM; sleep 100 & echo supervisor $PPID; wait");
     let outcome = place.run("swimring lock job --wait 0 -- touch ran");
     let outcome = outcome.fails_with("is busy: `swimring lock job` at");
     assert_eq!(outcome.status.code(), Some(124));
@@ -60,7 +61,7 @@ fn the_command_is_gone_before_the_next_holder_runs_whatever_is_killed_or_stopped
     let blows: [(&str, Blow); 5] = [
         ("kill lock", |lock, _| kill_process(lock, Signal::KILL)),
         ("kill its group", |lock, _| kill_process_group(lock, Signal::KILL)),
-        ("kill the warden", |_, warden| kill_process(warden, Signal::KILL)),
+        ("kill the supervisor", |_, supervisor| kill_process(supervisor, Signal::KILL)),
         ("stop lock", |lock, _| kill_process(lock, Signal::STOP)),
         ("stop its group", |lock, _| kill_process_group(lock, Signal::STOP)),
     ];
@@ -69,8 +70,8 @@ fn the_command_is_gone_before_the_next_holder_runs_whatever_is_killed_or_stopped
             scope.spawn(move || {
                 let place = Place::new();
                 let _agents = place.voters(&["a"], "--lease 2");
-                let (holder, warden) = hold(&place, STUBBORN);
-                blow(holder.pid(), warden).unwrap();
+                let (holder, supervisor) = hold(&place, STUBBORN);
+                blow(holder.pid(), supervisor).unwrap();
                 assert_eq!(place.run(SUCCESSOR).status.code(), Some(0), "{name}");
             });
         }
@@ -81,7 +82,7 @@ fn the_command_is_gone_before_the_next_holder_runs_whatever_is_killed_or_stopped
 fn a_lost_cluster_ends_the_command_with_sigterm_and_then_sigkill() {
     let place = Place::new();
     let agents = place.voters(&["a"], "");
-    let script = "trap 'echo got TERM' TERM; echo warden $PPID; while :; do sleep 1; done";
+    let script = "trap 'echo got TERM' TERM; echo supervisor $PPID; while :; do sleep 1; done";
     let (mut holder, _) = hold(&place, script);
     drop(agents);
     assert_eq!(holder.wait().code(), Some(123));
@@ -90,11 +91,11 @@ fn a_lost_cluster_ends_the_command_with_sigterm_and_then_sigkill() {
 }
 
 #[test]
-fn a_stopped_warden_does_not_keep_the_command_alive() {
+fn a_stopped_supervisor_does_not_keep_the_command_alive() {
     let place = Place::new();
     let agents = place.voters(&["a"], "");
-    let (mut holder, warden) = hold(&place, STUBBORN);
-    kill_process(warden, Signal::STOP).unwrap();
+    let (mut holder, supervisor) = hold(&place, STUBBORN);
+    kill_process(supervisor, Signal::STOP).unwrap();
     drop(agents);
     assert_eq!(holder.wait().code(), Some(123));
     place.run("flock --nonblock file true").text();
@@ -148,7 +149,7 @@ fn a_lock_that_nobody_holds_is_never_called_busy() {
 fn a_lock_whose_holder_was_killed_is_waited_for_even_with_no_wait() {
     let place = Place::new();
     let _agents = place.voters(&["a"], "--lease 2");
-    drop(hold(&place, "echo warden $PPID; sleep 100"));
+    drop(hold(&place, "echo supervisor $PPID; sleep 100"));
     place.run("swimring lock job --wait 0 -t 20 -- true").text();
 }
 

@@ -12,7 +12,7 @@ use crate::table::Style;
 use crate::{signals, terminal, text};
 
 const NAMES: [&str; 3] = ["ant", "bee", "cow"];
-const PATIENCE: Duration = Duration::from_secs(20);
+const ACK_TIMEOUT: Duration = Duration::from_secs(20);
 
 struct Demo {
     program: PathBuf,
@@ -67,7 +67,7 @@ fn tell(story: &str) -> Result<()> {
 }
 
 fn wait_for<T>(goal: &str, mut attempt: impl FnMut() -> Option<T>) -> Result<T> {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + ACK_TIMEOUT;
     loop {
         if let Some(found) = attempt() {
             return Ok(found);

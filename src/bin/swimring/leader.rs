@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::Args;
 
-use crate::visit::{self, Visit};
+use crate::client::{self, Client};
 use crate::{members, text};
 
 #[derive(Args)]
@@ -12,16 +12,16 @@ pub struct Options {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    visit: visit::Options,
+    client: client::Options,
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let visit = Visit::begin(&options.visit, &[], "leader")?;
-    let leader = visit.wait_leader(&visit.follow()?)?;
+    let client = Client::connect(&options.client, &[], "leader")?;
+    let leader = client.wait_leader(&client.follow()?)?;
     let mut object = members::describe(&leader.member);
     object["term"] = leader.term.into();
     Ok(text::say(match options.json {
         true => text::json(&object),
-        false => format!("{}, term {}", visit.names.locate(&leader.member), leader.term),
+        false => format!("{}, term {}", client.names.locate(&leader.member), leader.term),
     })?)
 }

@@ -2,10 +2,11 @@
 //! made with the library's public API. `docs/cli.md` is its manual.
 
 mod agent;
+mod client;
 mod config_file;
 mod decode;
 mod demo;
-mod happening;
+mod event;
 mod keys;
 mod leader;
 mod lock;
@@ -14,14 +15,13 @@ mod names;
 mod options;
 mod owner;
 mod payload;
+mod ping_sweep;
 mod signals;
 mod sim;
-mod survey;
 mod table;
 mod terminal;
 mod text;
 mod ticket;
-mod visit;
 mod voters;
 mod watch;
 
@@ -70,8 +70,8 @@ enum Command {
 }
 
 fn run() -> Result<ExitCode> {
-    if let Some(options) = lock::warden::Options::of_this_process() {
-        return Ok(lock::warden::run(&options).into());
+    if let Some(options) = lock::supervisor::Options::of_this_process() {
+        return Ok(lock::supervisor::run(&options).into());
     }
     let file = ConfigFile::find(&Command::command())?;
     let program = file.iter().fold(Command::command(), |program, file| file.apply(program));

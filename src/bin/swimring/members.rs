@@ -5,9 +5,9 @@ use clap::Args;
 use serde_json::{Value, json};
 use swimring::{Endpoint, Kind, Member, MemberStats, Status};
 
+use crate::client::{self, Client};
 use crate::table::{self, Column, Style};
-use crate::visit::{self, Visit};
-use crate::{payload, survey, terminal, text};
+use crate::{payload, ping_sweep, terminal, text};
 
 #[derive(Args)]
 pub struct Options {
@@ -20,7 +20,7 @@ pub struct Options {
     #[arg(short, long)]
     all: bool,
     #[command(flatten)]
-    visit: visit::Options,
+    client: client::Options,
 }
 
 pub struct Row {
@@ -30,12 +30,12 @@ pub struct Row {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let visit = Visit::begin(&options.visit, &options.addr, "members")?;
-    if !survey::complete(&visit.node, visit.time_left()) {
+    let client = Client::connect(&options.client, &options.addr, "members")?;
+    if !ping_sweep::complete(&client.node, client.time_left()) {
         text::complain("the list may be incomplete; try again, or with a longer --timeout");
     }
-    let rows = rows(&visit, options.all);
-    drop(visit);
+    let rows = rows(&client, options.all);
+    drop(client);
     Ok(text::say(match options.json {
         true => text::json(&rows.iter().map(Row::to_json).collect()),
         false => {
@@ -45,15 +45,15 @@ pub fn run(options: &Options) -> Result<()> {
 }
 
 /// In the order of names, and then of addresses.
-pub fn rows(visit: &Visit, with_visitors: bool) -> Vec<Row> {
+pub fn rows(client: &Client, with_visitors: bool) -> Vec<Row> {
     let is_listed = |member: &Member| {
         payload::visitor(member).is_none() || with_visitors && member.status.is_live()
     };
     let row = |member: Member| {
-        let stats = visit.node.member_stats(member.uuid)?;
+        let stats = client.node.member_stats(member.uuid)?;
         Some(Row { name: payload::name(&member), stats, member })
     };
-    let mut rows: Vec<_> = visit.members().into_iter().filter(is_listed).filter_map(row).collect();
+    let mut rows: Vec<_> = client.members().into_iter().filter(is_listed).filter_map(row).collect();
     rows.sort_by_cached_key(|row| (row.name.is_none(), row.name.clone(), row.member.addr));
     rows
 }

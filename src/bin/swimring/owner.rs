@@ -8,8 +8,8 @@ use anyhow::{Result, bail};
 use clap::Args;
 use swimring::{Error, Kind};
 
-use crate::visit::{self, Visit};
-use crate::{members, survey, text};
+use crate::client::{self, Client};
+use crate::{members, ping_sweep, text};
 
 #[derive(Args)]
 pub struct Options {
@@ -22,25 +22,25 @@ pub struct Options {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    visit: visit::Options,
+    client: client::Options,
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let visit = Visit::begin(&options.visit, &[], "owner")?;
-    let node = &visit.node;
+    let client = Client::connect(&options.client, &[], "owner")?;
+    let node = &client.node;
     // A stock member shows only part of its table, and part of a table gives wrong owners.
-    let kinds = visit.members().into_iter().filter_map(|one| node.member_stats(one.uuid));
+    let kinds = client.members().into_iter().filter_map(|one| node.member_stats(one.uuid));
     if kinds.map(|stats| stats.kind).any(|kind| kind != Kind::Native) {
-        survey::complete(node, visit.time_left() / 2);
+        ping_sweep::complete(node, client.time_left() / 2);
     }
     let key = options.key.as_bytes();
-    let owners = match node.router(0)?.owners(key, options.count.get(), visit.time_left()) {
+    let owners = match node.router(0)?.owners(key, options.count.get(), client.time_left()) {
         Err(error @ Error::NoOwner(_)) => bail!("{error}. Start agents with --points"),
         owners => owners?,
     };
     let owners = owners.iter().filter_map(|owner| node.member(owner.uuid));
     Ok(text::say(match options.json {
         true => text::json(&owners.map(|owner| members::describe(&owner)).collect()),
-        false => owners.map(|owner| visit.names.locate(&owner)).collect::<Vec<_>>().join("\n"),
+        false => owners.map(|owner| client.names.locate(&owner)).collect::<Vec<_>>().join("\n"),
     })?)
 }

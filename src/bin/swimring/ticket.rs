@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use swimring::limits::MAX_TICKET_COUNT;
 
-use crate::visit::{self, Visit};
+use crate::client::{self, Client};
 
 #[derive(Args)]
 pub struct Options {
@@ -18,7 +18,7 @@ pub struct Options {
     #[arg(value_parser = clap::value_parser!(u64).range(1..=MAX_TICKET_COUNT))]
     count: u64,
     #[command(flatten)]
-    visit: visit::Options,
+    client: client::Options,
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -29,11 +29,11 @@ pub fn run(options: &Options) -> Result<()> {
 }
 
 fn take(options: &Options) -> Result<u64> {
-    let visit = Visit::begin(&options.visit, &[], "ticket")?;
-    let election = visit.follow()?;
+    let client = Client::connect(&options.client, &[], "ticket")?;
+    let election = client.follow()?;
     let ring = election.ring(&options.ring)?;
-    visit.wait_leader(&election)?;
-    let first = ring.ticket(options.count, visit.time_left());
-    visit.leave(&ring);
+    client.wait_leader(&election)?;
+    let first = ring.ticket(options.count, client.time_left());
+    client.leave(&ring);
     first.with_context(|| format!("no ticket from ring {:?}", options.ring))
 }

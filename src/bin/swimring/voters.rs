@@ -8,13 +8,13 @@ use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 use swimring::{Election, Uuid};
 
+use crate::client::{self, Client};
 use crate::names::Identity;
 use crate::table::{self, Column, Style};
-use crate::visit::{self, Visit};
 use crate::{options, payload, terminal, text};
 
 /// Once the list is known, a leader gets this long to show itself.
-const LEADER_PATIENCE: Duration = Duration::from_millis(200);
+const LEADER_TIMEOUT: Duration = Duration::from_millis(200);
 
 #[derive(Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -47,7 +47,7 @@ struct List {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    visit: visit::Options,
+    client: client::Options,
 }
 
 #[derive(Args)]
@@ -55,7 +55,7 @@ struct Change {
     /// Its name or UUID
     voter: Identity,
     #[command(flatten)]
-    visit: visit::Options,
+    client: client::Options,
 }
 
 #[derive(Args)]
@@ -81,21 +81,21 @@ pub fn run(options: &Options) -> Result<()> {
 }
 
 fn list(options: &List) -> Result<()> {
-    let visit = Visit::begin(&options.visit, &[], "voters")?;
-    let election = visit.follow()?;
+    let client = Client::connect(&options.client, &[], "voters")?;
+    let election = client.follow()?;
     let status = loop {
-        _ = election.wait_leader(visit.time_left().min(LEADER_PATIENCE));
+        _ = election.wait_leader(client.time_left().min(LEADER_TIMEOUT));
         let status = election.status()?;
         match &status.reason {
-            Some(_) if status.voters.is_empty() && !visit.time_left().is_zero() => continue,
-            Some(_) if status.voters.is_empty() => return Err(visit.vacancy(&status)),
-            Some(_) => text::complain(visit.vacancy(&status)),
+            Some(_) if status.voters.is_empty() && !client.time_left().is_zero() => continue,
+            Some(_) if status.voters.is_empty() => return Err(client.vacancy(&status)),
+            Some(_) => text::complain(client.vacancy(&status)),
             None => ensure!(!status.voters.is_empty(), "this election runs with --voters none"),
         }
         break status;
     };
     let leader = status.leader.map(|leader| leader.member.uuid);
-    let mut rows: Vec<_> = status.voters.iter().map(|&id| describe(&visit, id, leader)).collect();
+    let mut rows: Vec<_> = status.voters.iter().map(|&id| describe(&client, id, leader)).collect();
     rows.sort_by_cached_key(|row| row["name"].as_str().map(str::to_owned));
     Ok(text::say(match options.json {
         true => text::json(&rows.into()),
@@ -105,11 +105,11 @@ fn list(options: &List) -> Result<()> {
     })?)
 }
 
-fn describe(visit: &Visit, uuid: Uuid, leader: Option<Uuid>) -> Value {
-    let member = visit.node.member(uuid);
+fn describe(client: &Client, uuid: Uuid, leader: Option<Uuid>) -> Value {
+    let member = client.node.member(uuid);
     json!({
         "uuid": uuid,
-        "name": visit.names.name(uuid),
+        "name": client.names.name(uuid),
         "address": member.as_ref().map(|member| member.addr),
         "status": member.map_or("missing", |member| member.status.name()),
         "role": if leader == Some(uuid) { "leader" } else { "voter" },
@@ -126,15 +126,15 @@ fn columns(rows: &[Value]) -> [Column; 5] {
     })
 }
 
-fn change(Change { voter, visit }: &Change, adds: bool) -> Result<()> {
-    let mut visit = Visit::begin(visit, &[], "voters")?;
-    visit.names.listed.push(voter.clone());
-    let election = visit.follow()?;
-    visit.wait_leader(&election)?;
+fn change(Change { voter, client }: &Change, adds: bool) -> Result<()> {
+    let mut client = Client::connect(client, &[], "voters")?;
+    client.names.listed.push(voter.clone());
+    let election = client.follow()?;
+    client.wait_leader(&election)?;
     let was_voter = election.status()?.voters.contains(&voter.uuid);
     let ask = if adds { Election::add_voter } else { Election::remove_voter };
-    ask(&election, voter.uuid, visit.time_left())
-        .map_err(|error| anyhow!(visit.names.fill_in(&error.to_string())))?;
+    ask(&election, voter.uuid, client.time_left())
+        .map_err(|error| anyhow!(client.names.fill_in(&error.to_string())))?;
     let outcome = match (was_voter, adds) {
         (false, true) => "is now a voter",
         (true, true) => "was a voter already",

@@ -9,13 +9,13 @@ use anyhow::Result;
 use clap::Args;
 use swimring::{Election, Endpoint, Status};
 
-use crate::happening::{Happening, Narrator};
+use crate::client::{self, Client};
+use crate::event::{EventNamer, NamedEvent};
 use crate::members::{self, Row};
 use crate::names::Names;
 use crate::table::{self, Style};
 use crate::terminal::{self, Screen};
-use crate::visit::{self, Visit};
-use crate::{survey, text};
+use crate::{ping_sweep, text};
 
 const FRAME: Duration = Duration::from_millis(100);
 const FIRST_SURVEY: Duration = Duration::from_millis(300);
@@ -33,17 +33,17 @@ pub struct Options {
     #[arg(short, long = "ring", value_name = "NAME")]
     rings: Vec<String>,
     #[command(flatten)]
-    visit: visit::Options,
+    client: client::Options,
 }
 
 /// A line for each ring, on who has its token.
 type Tokens = Arc<Mutex<Vec<String>>>;
 
 struct View<'a> {
-    visit: &'a Visit,
+    client: &'a Client,
     election: Arc<Election>,
     tokens: Tokens,
-    narrator: Narrator,
+    namer: EventNamer,
     recent: VecDeque<String>,
     /// The first row of members on the screen, and how many fit.
     top: usize,
@@ -56,25 +56,25 @@ pub fn run(options: &Options) -> Result<()> {
     let has_screen = Arc::new(AtomicBool::new(false));
     let flag = has_screen.clone();
     let ends_on = move |_| !flag.swap(false, Ordering::Relaxed);
-    let visit = Visit::begin_with(&options.visit, &options.addr, "watch", ends_on)?;
-    let election = Arc::new(visit.follow()?);
-    survey::complete(&visit.node, FIRST_SURVEY);
+    let client = Client::connect_with(&options.client, &options.addr, "watch", ends_on)?;
+    let election = Arc::new(client.follow()?);
+    ping_sweep::complete(&client.node, FIRST_SURVEY);
     let mut view = View {
-        visit: &visit,
-        tokens: track_tokens(election.clone(), visit.names.clone(), &options.rings)?,
+        client: &client,
+        tokens: track_tokens(election.clone(), client.names.clone(), &options.rings)?,
         election,
-        narrator: Narrator::new(visit.names.clone()),
+        namer: EventNamer::new(client.names.clone()),
         recent: VecDeque::new(),
         top: 0,
         page: 0,
         pinged_at: Instant::now(),
     };
-    visit.settle_in()?;
+    client.settle_in()?;
     if !terminal::is_capable() {
         return view.print_changes();
     }
     // The table shows how things stood at the start.
-    while view.next_happening(Duration::ZERO).is_some() {}
+    while view.next_event(Duration::ZERO).is_some() {}
     has_screen.store(true, Ordering::Relaxed);
     let (screen, mut drawn) = (Screen::open()?, None);
     while has_screen.load(Ordering::Relaxed) {
@@ -118,8 +118,8 @@ impl View<'_> {
         let (mut told, say) =
             (Vec::new(), |line: &str| text::say(format_args!("{} {line}", text::timestamp())));
         loop {
-            if let Some(happening) = self.next_happening(FRAME) {
-                say(&happening.to_string())?;
+            if let Some(event) = self.next_event(FRAME) {
+                say(&event.to_string())?;
             }
             let lines = self.token_lines();
             lines.iter().filter(|line| !told.contains(*line)).try_for_each(|line| say(line))?;
@@ -133,7 +133,7 @@ impl View<'_> {
 
     /// Nothing, in a cluster that has no election.
     fn leader_line(&self) -> Option<(String, Style)> {
-        let (status, names) = (self.election.status().ok()?, &self.visit.names);
+        let (status, names) = (self.election.status().ok()?, &self.client.names);
         if let Some(leader) = status.leader {
             let line = format!("leader  {}, term {}", names.locate(&leader.member), leader.term);
             return Some((line, Style::Plain));
@@ -142,9 +142,9 @@ impl View<'_> {
         Some((format!("leader  none: {}", names.fill_in(&reason)), Style::Red))
     }
 
-    fn next_happening(&mut self, timeout: Duration) -> Option<Happening> {
-        let events = std::iter::from_fn(|| self.visit.node.inbox().poll(timeout));
-        events.filter_map(|(_, event)| self.narrator.tell(&event)).next()
+    fn next_event(&mut self, timeout: Duration) -> Option<NamedEvent> {
+        let events = std::iter::from_fn(|| self.client.node.inbox().poll(timeout));
+        events.filter_map(|(_, event)| self.namer.name(&event)).next()
     }
 
     fn scroll(&mut self, keys: &[u8]) {
@@ -158,14 +158,14 @@ impl View<'_> {
     }
 
     fn frame(&mut self, (width, height): (usize, usize)) -> Vec<String> {
-        while let Some(happening) = self.next_happening(Duration::ZERO) {
-            self.recent.push_front(format!("{} {happening}", &text::timestamp()[11..19]));
+        while let Some(event) = self.next_event(Duration::ZERO) {
+            self.recent.push_front(format!("{} {event}", &text::timestamp()[11..19]));
             self.recent.truncate(RECENT_LINES);
         }
         let has_color = terminal::has_color();
         let line = |text: &str, style: Style| style.paint(&table::clip(text, width), has_color);
-        let rows = members::rows(self.visit, false);
-        let mut lines = vec![line(&census(&rows), Style::Bold)];
+        let rows = members::rows(self.client, false);
+        let mut lines = vec![line(&status_counts(&rows), Style::Bold)];
         lines.extend(self.leader_line().map(|(text, style)| line(&text, style)));
         lines.extend(self.token_lines().iter().map(|text| line(text, Style::Plain)));
         lines.push(String::new());
@@ -198,12 +198,12 @@ impl View<'_> {
     fn refresh_round_trips(&mut self, shown: &[Row]) {
         if self.pinged_at.elapsed() >= PING_PERIOD {
             self.pinged_at = Instant::now();
-            shown.iter().for_each(|row| _ = self.visit.node.ping(row.member.uuid));
+            shown.iter().for_each(|row| _ = self.client.node.ping(row.member.uuid));
         }
     }
 }
 
-fn census(rows: &[Row]) -> String {
+fn status_counts(rows: &[Row]) -> String {
     let part = |status: Status| {
         let count = rows.iter().filter(|row| row.member.status == status).count();
         (count > 0).then(|| format!("{count} {}", status.name()))

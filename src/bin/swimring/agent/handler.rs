@@ -20,7 +20,7 @@ use swimring::limits::MAX_MEMBERS;
 
 use super::handover;
 use super::log::log;
-use crate::happening::{Happening, Leadership};
+use crate::event::{Leadership, NamedEvent};
 use crate::names::Names;
 use crate::{payload, text};
 
@@ -41,7 +41,7 @@ pub struct Handler {
 #[derive(Default)]
 struct State {
     /// An event stays here until its run starts.
-    queue: VecDeque<Arc<Happening>>,
+    queue: VecDeque<Arc<NamedEvent>>,
     /// This agent's term, from the start of the run that announces it to the end of the run that
     /// announces its end.
     own_term: Option<u64>,
@@ -57,7 +57,7 @@ impl Handler {
         handler
     }
 
-    pub fn submit(&self, happening: Happening) {
+    pub fn submit(&self, event: NamedEvent) {
         let mut state = self.state();
         if state.is_stopping {
             return;
@@ -65,19 +65,19 @@ impl Handler {
         if state.queue.len() == MAX_QUEUED_EVENTS {
             log("warning", format_args!("not handled: {MAX_QUEUED_EVENTS} events are waiting"));
             // The last word on who leads is never the one that is dropped.
-            if happening.leadership.is_none() {
+            if event.leadership.is_none() {
                 return;
             }
             state.queue.pop_back();
         }
-        state.queue.push_back(happening.into());
+        state.queue.push_back(event.into());
         self.changed.notify_all();
     }
 
     /// The oldest term of this agent's whose end the handler has yet to handle.
     pub fn unfinished_term(&self) -> Option<u64> {
         let state = self.state();
-        state.own_term.or_else(|| state.queue.iter().find_map(|happening| happening.own_term()))
+        state.own_term.or_else(|| state.queue.iter().find_map(|event| event.own_term()))
     }
 
     /// Drops the events that wait. If the handler was told that this agent leads, it is told of a
@@ -88,7 +88,7 @@ impl Handler {
         state.queue.clear();
         let Some(term) = state.own_term else { return };
         log("stop", format_args!("waiting for the handler to hear that term {term} is over"));
-        state.queue.push_back(Happening::vacancy().into());
+        state.queue.push_back(NamedEvent::vacancy().into());
         self.changed.notify_all();
         // The run under way and the vacancy's are each killed in time, but a process of another
         // user's survives that.
@@ -108,8 +108,8 @@ impl Handler {
         let mut predecessors = BTreeSet::new();
         loop {
             let state = self.changed.wait_while(self.state(), |state| state.queue.is_empty());
-            let happening = state.expect(UNPOISONED).queue[0].clone();
-            match happening.leadership {
+            let event = state.expect(UNPOISONED).queue[0].clone();
+            match event.leadership {
                 Some(Leadership::Other(uuid)) => {
                     predecessors.retain(|&earlier| self.names.node.member(earlier).is_some());
                     predecessors.insert(uuid);
@@ -119,13 +119,13 @@ impl Handler {
                 }
                 _ => {}
             }
-            if !self.begin(&happening) {
+            if !self.begin(&event) {
                 continue;
             }
-            if let Err(error) = run(&self.command, &happening.to_json(), self.timeout) {
-                log("warning", format_args!("the handler of {}: {error:#}", happening.event));
+            if let Err(error) = run(&self.command, &event.to_json(), self.timeout) {
+                log("warning", format_args!("the handler of {}: {error:#}", event.name));
             }
-            if happening.leadership.is_some() && happening.own_term().is_none() {
+            if event.leadership.is_some() && event.own_term().is_none() {
                 let mut state = self.state();
                 // A stop that came during this run needs no other.
                 if state.own_term.take().is_some() && state.is_stopping {
@@ -137,11 +137,11 @@ impl Handler {
     }
 
     /// Takes the event off the queue. Returns false if a stop has dropped it meanwhile.
-    fn begin(&self, happening: &Arc<Happening>) -> bool {
+    fn begin(&self, event: &Arc<NamedEvent>) -> bool {
         let mut state = self.state();
-        let is_next = state.queue.pop_front_if(|next| Arc::ptr_eq(next, happening)).is_some();
+        let is_next = state.queue.pop_front_if(|next| Arc::ptr_eq(next, event)).is_some();
         if is_next {
-            state.own_term = happening.own_term().or(state.own_term);
+            state.own_term = event.own_term().or(state.own_term);
         }
         is_next
     }

@@ -20,14 +20,14 @@ use swimring::{Driver, Event, Inbox, LogLevel, Node, Notice};
 pub use options::Options;
 
 use crate::config_file::ConfigFile;
-use crate::happening::Narrator;
+use crate::event::EventNamer;
 use crate::names::Names;
 use crate::signals;
 use handler::Handler;
 use log::log;
 
 /// How long an agent may be alone before its log says why.
-const JOIN_PATIENCE: Duration = Duration::from_secs(5);
+const JOIN_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub fn run(options: &Options, file: Option<&ConfigFile>) -> Result<()> {
     let (sender, signals) = mpsc::channel();
@@ -63,7 +63,7 @@ fn serve(options: &Options, file: Option<&ConfigFile>, signals: &Receiver<c_int>
     let handler = options.handler.clone().map(start);
     report_events(names.clone(), handler.clone());
     if !options.cluster.join.is_empty() {
-        report_solitude(node.clone());
+        report_join_failure(node.clone());
     }
     while signals.recv() == Ok(SIGHUP) {
         if let Some(file) = file {
@@ -82,10 +82,10 @@ fn serve(options: &Options, file: Option<&ConfigFile>, signals: &Receiver<c_int>
 
 fn report_events(names: Names, handler: Option<Arc<Handler>>) {
     let node = names.node.clone();
-    let (me, mut narrator) = (node.me().uuid, Narrator::new(names.clone()));
+    let (me, mut namer) = (node.me().uuid, EventNamer::new(names.clone()));
     let mut report = move |event: Event| match &event {
         Event::Member { member, .. } if member.uuid == me => {}
-        // The narrator says the same, with names.
+        // The namer says the same, with names.
         Event::Log { text, .. } if text.starts_with("member ") || text.contains(" leads in ") => {}
         Event::Log { level: LogLevel::Warn, text } => log("warning", names.fill_in(text)),
         Event::Log { level: LogLevel::Info, text } => log("info", names.fill_in(text)),
@@ -95,10 +95,10 @@ fn report_events(names: Names, handler: Option<Arc<Handler>>) {
         }
         Event::Notice(Notice::Joined) => log("info", "joined the cluster"),
         _ => {
-            if let Some(happening) = narrator.tell(&event) {
-                log(happening.event, happening.detail.trim_end());
+            if let Some(event) = namer.name(&event) {
+                log(event.name, event.detail.trim_end());
                 if let Some(handler) = &handler {
-                    handler.submit(happening);
+                    handler.submit(event);
                 }
             }
         }
@@ -110,9 +110,9 @@ fn report_events(names: Names, handler: Option<Arc<Handler>>) {
     });
 }
 
-fn report_solitude(node: Arc<Node>) {
+fn report_join_failure(node: Arc<Node>) {
     std::thread::spawn(move || {
-        if let Err(error @ swimring::Error::NotJoined(_)) = node.wait_joined(JOIN_PATIENCE) {
+        if let Err(error @ swimring::Error::NotJoined(_)) = node.wait_joined(JOIN_TIMEOUT) {
             log("warning", format_args!("{error}; still trying"));
         }
     });

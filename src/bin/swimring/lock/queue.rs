@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 use swimring::limits::MAX_TIMER;
 use swimring::{Election, Event, RequestId, Ring, Started, Uuid};
 
+use crate::client::Client;
 use crate::text;
-use crate::visit::Visit;
 
 /// After this a person at a terminal is told what the wait is for.
 const QUIET_WAIT: Duration = Duration::from_secs(1);
@@ -16,7 +16,7 @@ const QUIET_WAIT: Duration = Duration::from_secs(1);
 const QUERY_INTERVAL: Duration = Duration::from_millis(50);
 
 pub struct Queue<'a> {
-    pub visit: &'a Visit,
+    pub client: &'a Client,
     pub election: &'a Election,
     pub ring: &'a Ring,
     pub name: &'a str,
@@ -72,13 +72,14 @@ impl Queue<'_> {
         if self.next_completed(Instant::now() + MAX_TIMER) == Some(request) {
             return Ok(Progress::Ended);
         }
-        let (node, me) = (&self.visit.node, self.visit.node.me().uuid);
+        let (node, me) = (&self.client.node, self.client.node.me().uuid);
         let holder = node.wait(query).ok().and_then(|answer| answer.holder());
         Ok(holder.filter(|&uuid| uuid != me).map_or(Progress::Pending, Progress::HeldBy))
     }
 
     fn next_completed(&self, until: Instant) -> Option<RequestId> {
-        let next = || self.visit.node.inbox().poll(until.saturating_duration_since(Instant::now()));
+        let next =
+            || self.client.node.inbox().poll(until.saturating_duration_since(Instant::now()));
         std::iter::from_fn(next).find_map(|(_, event)| match event {
             Event::Completed(request) => Some(request),
             _ => None,
@@ -86,8 +87,8 @@ impl Queue<'_> {
     }
 
     fn fence(&self, request: RequestId) -> Result<u64> {
-        let answer = self.visit.node.wait(request).map_err(|error| match self.election.status() {
-            Ok(status) if status.leader.is_none() => self.visit.vacancy(&status),
+        let answer = self.client.node.wait(request).map_err(|error| match self.election.status() {
+            Ok(status) if status.leader.is_none() => self.client.vacancy(&status),
             _ => error.into(),
         });
         let answer = answer.with_context(|| format!("could not get the lock {:?}", self.name))?;
@@ -95,6 +96,6 @@ impl Queue<'_> {
     }
 
     fn locate(&self, uuid: Uuid) -> String {
-        self.visit.names.locate_uuid(uuid)
+        self.client.names.locate_uuid(uuid)
     }
 }

@@ -10,9 +10,9 @@ use crate::names::Names;
 use crate::{members, payload};
 
 /// What the agent logs and hands to its handler, and what `watch` lists.
-pub struct Happening {
+pub struct NamedEvent {
     /// One of the event names in `docs/cli.md`.
-    pub event: &'static str,
+    pub name: &'static str,
     /// What follows the name in a log.
     pub detail: String,
     /// What a handler is told besides the name.
@@ -30,10 +30,10 @@ pub enum Leadership {
     Vacant,
 }
 
-impl Happening {
-    pub fn vacancy() -> Happening {
+impl NamedEvent {
+    pub fn vacancy() -> NamedEvent {
         let (detail, facts) = ("there is no leader".into(), json!({ "is_leader": false }));
-        Happening { event: "vacancy", detail, facts, leadership: Some(Leadership::Vacant) }
+        NamedEvent { name: "vacancy", detail, facts, leadership: Some(Leadership::Vacant) }
     }
 
     /// The term, if the news is that this member leads.
@@ -43,38 +43,38 @@ impl Happening {
 
     pub fn to_json(&self) -> Value {
         let mut object = self.facts.clone();
-        object["event"] = self.event.into();
+        object["event"] = self.name.into();
         object
     }
 }
 
-impl fmt::Display for Happening {
+impl fmt::Display for NamedEvent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:<7} {}", self.event, self.detail.trim_end())
+        write!(f, "{:<7} {}", self.name, self.detail.trim_end())
     }
 }
 
-/// Remembers the last word on each member, since an event says only what is so now.
-pub struct Narrator {
+/// Remembers each member's last state, since an event says only what is so now.
+pub struct EventNamer {
     names: Names,
-    told: HashMap<Uuid, Member>,
+    last_seen: HashMap<Uuid, Member>,
 }
 
-impl Narrator {
-    pub fn new(names: Names) -> Narrator {
-        Narrator { names, told: HashMap::new() }
+impl EventNamer {
+    pub fn new(names: Names) -> EventNamer {
+        EventNamer { names, last_seen: HashMap::new() }
     }
 
-    pub fn tell(&mut self, event: &Event) -> Option<Happening> {
+    pub fn name(&mut self, event: &Event) -> Option<NamedEvent> {
         match event {
-            Event::Member { member, changes } => self.tell_of_member(member, *changes),
-            Event::Leader { leader, .. } => Some(self.tell_of_leader(leader.as_ref())),
+            Event::Member { member, changes } => self.name_member(member, *changes),
+            Event::Leader { leader, .. } => Some(self.name_leader(leader.as_ref())),
             _ => None,
         }
     }
 
-    fn tell_of_leader(&self, leader: Option<&Leader>) -> Happening {
-        let Some(Leader { member, term, .. }) = leader else { return Happening::vacancy() };
+    fn name_leader(&self, leader: Option<&Leader>) -> NamedEvent {
+        let Some(Leader { member, term, .. }) = leader else { return NamedEvent::vacancy() };
         let is_own = member.uuid == self.names.node.me().uuid;
         let mut facts = members::describe(member);
         facts["name"] = json!(self.names.name(member.uuid));
@@ -83,21 +83,21 @@ impl Narrator {
         let detail = format!("{}, term {term}", self.names.locate(member));
         let leadership =
             if is_own { Leadership::Own(*term) } else { Leadership::Other(member.uuid) };
-        Happening { event: "leader", detail, facts, leadership: Some(leadership) }
+        NamedEvent { name: "leader", detail, facts, leadership: Some(leadership) }
     }
 
-    fn tell_of_member(&mut self, member: &Member, changes: Changes) -> Option<Happening> {
+    fn name_member(&mut self, member: &Member, changes: Changes) -> Option<NamedEvent> {
         // One whose arrival outran its payload has been told of, and so must its leaving be.
-        if payload::visitor(member).is_some() && !self.told.contains_key(&member.uuid) {
+        if payload::visitor(member).is_some() && !self.last_seen.contains_key(&member.uuid) {
             return None;
         }
         let old = match changes.contains(Changes::DROP) {
-            true => self.told.remove(&member.uuid),
-            false => self.told.insert(member.uuid, member.clone()),
+            true => self.last_seen.remove(&member.uuid),
+            false => self.last_seen.insert(member.uuid, member.clone()),
         };
         let is_same_run =
             |old: &Member| old.incarnation.generation == member.incarnation.generation;
-        let event = match (member.status, old) {
+        let name = match (member.status, old) {
             (status, Some(old)) if status == old.status && is_same_run(&old) => {
                 let is_changed = old.addr != member.addr || *old.payload != *member.payload;
                 is_changed.then_some("update")?
@@ -109,6 +109,6 @@ impl Narrator {
             (Status::Left, _) => "leave",
         };
         let detail = format!("{} {}", self.names.locate(member), payload::summary(&member.payload));
-        Some(Happening { event, detail, facts: members::describe(member), leadership: None })
+        Some(NamedEvent { name, detail, facts: members::describe(member), leadership: None })
     }
 }

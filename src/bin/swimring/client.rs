@@ -19,10 +19,10 @@ use crate::options::{self, DEFAULT_ADDRESS};
 use crate::{payload, signals};
 
 /// A member that is restarting has this long to open its port.
-const CLOSED_PORT_PATIENCE: Duration = Duration::from_secs(1);
+const CLOSED_PORT_TIMEOUT: Duration = Duration::from_secs(1);
 const REFUSAL_WAIT: Duration = Duration::from_millis(200);
 /// How long a command waits for the leader to confirm that it has left a ring.
-const LEAVE_PATIENCE: Duration = Duration::from_secs(1);
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
 #[group(skip)]
@@ -68,33 +68,33 @@ impl Options {
     }
 }
 
-pub struct Visit {
+pub struct Client {
     pub node: Arc<Node>,
     pub names: Names,
     election: String,
     deadline: Instant,
 }
 
-impl Visit {
-    /// Joins the cluster. A signal ends the visit and the process.
-    pub fn begin(options: &Options, named: &[Endpoint], command: &str) -> Result<Visit> {
-        Visit::begin_with(options, named, command, |_| true)
+impl Client {
+    /// Joins the cluster. A signal ends the client and the process.
+    pub fn connect(options: &Options, named: &[Endpoint], command: &str) -> Result<Client> {
+        Client::connect_with(options, named, command, |_| true)
     }
 
-    /// Like [`Visit::begin`], but a signal ends the process only if `ends_on` says so.
-    pub fn begin_with(
+    /// Like [`Client::connect`], but a signal ends the process only if `ends_on` says so.
+    pub fn connect_with(
         options: &Options,
         named: &[Endpoint],
         command: &str,
         ends_on: impl Fn(c_int) -> bool + Send + 'static,
-    ) -> Result<Visit> {
+    ) -> Result<Client> {
         let (targets, codecs) = (options.targets(named)?, options.cluster.keys.codecs()?);
         let local = options.local_addr.map_or_else(|| source_for(&targets), Ok)?;
         let config = options.cluster.config(&codecs)?.uuid(Uuid::new_v4()).uri(local);
         let node = Arc::new(Node::new(&config.trust_gossip(true))?);
         node.set_payload(&payload::encode([(payload::VISITOR, command)]))?;
         options.cluster.keys.follow(node.clone());
-        let visit = Visit {
+        let client = Client {
             node: node.clone(),
             names: Names { node: node.clone(), listed: options.voters.clone() },
             election: options.cluster.base.election.clone(),
@@ -108,11 +108,11 @@ impl Visit {
                 signals::die_of(signal);
             }
         })?;
-        visit.join(&targets, &codecs[0])?;
+        client.join(&targets, &codecs[0])?;
         if options.local_addr.is_none() {
-            visit.leave_loopback()?;
+            client.leave_loopback()?;
         }
-        Ok(visit)
+        Ok(client)
     }
 
     fn join(&self, targets: &[SocketAddrV4], codec: &Codec) -> Result<()> {
@@ -138,7 +138,7 @@ impl Visit {
     }
 
     fn wait_joined(&self, targets: &[SocketAddrV4], codec: &Codec) -> Result<()> {
-        if self.node.wait_joined(self.time_left().min(CLOSED_PORT_PATIENCE)).is_ok() {
+        if self.node.wait_joined(self.time_left().min(CLOSED_PORT_TIMEOUT)).is_ok() {
             return Ok(());
         }
         let list = targets.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
@@ -215,7 +215,7 @@ impl Visit {
 
     /// Hands a ring's token back. If the leader does not get it, later numbers only jump.
     pub fn leave(&self, ring: &Ring) {
-        _ = ring.leave(LEAVE_PATIENCE);
+        _ = ring.leave(LEAVE_TIMEOUT);
     }
 
     /// What is left of `--timeout`.
@@ -231,13 +231,13 @@ impl Visit {
     }
 }
 
-impl Drop for Visit {
+impl Drop for Client {
     fn drop(&mut self) {
         self.node.quit();
     }
 }
 
-fn connect(to: SocketAddrV4) -> std::io::Result<UdpSocket> {
+fn connected_socket(to: SocketAddrV4) -> std::io::Result<UdpSocket> {
     let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?;
     socket.connect(to).map(|()| socket)
 }
@@ -246,7 +246,7 @@ fn connect(to: SocketAddrV4) -> std::io::Result<UdpSocket> {
 /// address in a packet, so it must be one that they can reach.
 fn source_for(targets: &[SocketAddrV4]) -> Result<SocketAddrV4> {
     let mut sources =
-        targets.iter().filter_map(|&to| match connect(to).ok()?.local_addr().ok()? {
+        targets.iter().filter_map(|&to| match connected_socket(to).ok()?.local_addr().ok()? {
             SocketAddr::V4(source) => Some(SocketAddrV4::new(*source.ip(), 0)),
             SocketAddr::V6(_) => None,
         });
@@ -257,7 +257,7 @@ fn source_for(targets: &[SocketAddrV4]) -> Result<SocketAddrV4> {
 
 /// Both kinds of member ignore an empty datagram, and a closed port refuses it.
 fn is_closed(addr: SocketAddrV4) -> bool {
-    let answer = connect(addr).and_then(|socket| {
+    let answer = connected_socket(addr).and_then(|socket| {
         socket.set_read_timeout(Some(REFUSAL_WAIT))?;
         socket.send(&[])?;
         socket.recv(&mut [0])

@@ -1,5 +1,5 @@
 //! The process between `lock` and its command. It adopts whatever the command leaves behind, ends
-//! all of that when its orders run out, and exits, with the command's status, when none is left.
+//! all of that when its deadlines pass, and exits, with the command's status, when none is left.
 
 use std::ffi::{OsString, c_int};
 use std::io::{ErrorKind, Write};
@@ -18,20 +18,20 @@ use rustix::process::{Pid, Signal, WaitOptions, setpgid, wait};
 use serde::{Deserialize, Serialize};
 use swimring::Time;
 
+use super::exit::{FAILED, report_loss};
 use super::tree::Tree;
-use super::{FAILED, report_loss};
 use crate::{signals, text};
 
 /// Under this name it survives an operator who kills every process called swimring.
-const PROGRAM: &str = "lock-warden";
+const PROGRAM: &str = "lock-supervisor";
 /// A wait does not count a suspend, so the clock is read at least this often.
-const MAX_NAP: Duration = Duration::from_millis(50);
+const MAX_SLEEP: Duration = Duration::from_millis(50);
 const NOT_EXECUTABLE: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
-/// When to end the command unless a later order comes, and a signal to pass on now.
+/// When to end the command unless later deadlines come, and a signal to pass on now.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Order {
+pub struct Deadlines {
     pub term_at: Duration,
     pub kill_at: Duration,
     pub signal: Option<c_int>,
@@ -44,21 +44,21 @@ pub fn now() -> Duration {
 
 /// Whether there is something to read, or the other end has closed.
 fn is_readable(socket: &UnixStream, timeout: Duration) -> bool {
-    let timeout = timeout.min(MAX_NAP).try_into().ok();
+    let timeout = timeout.min(MAX_SLEEP).try_into().ok();
     poll(&mut [PollFd::new(socket, PollFlags::IN)], timeout.as_ref()) == Ok(1)
 }
 
-/// The handle that `lock` has. Dropping it kills the warden and everything below it.
-pub struct Warden {
+/// The handle that `lock` has. Dropping it kills the supervisor and everything below it.
+pub struct Supervisor {
     process: Child,
     socket: UnixStream,
-    /// Set until the warden has exited by itself.
+    /// Set until the supervisor has exited by itself.
     tree: Option<Tree>,
 }
 
-impl Warden {
-    /// The command starts with the first order.
-    pub fn start(ring: &str, fence: u64, command: &[OsString]) -> Result<Warden> {
+impl Supervisor {
+    /// The command starts with the first deadlines.
+    pub fn start(ring: &str, fence: u64, command: &[OsString]) -> Result<Supervisor> {
         let tree = Some(Tree::adopt()?);
         let (socket, theirs) = UnixStream::pair()?;
         socket.set_nonblocking(true)?;
@@ -70,12 +70,12 @@ impl Warden {
             .env("SWIMRING_LOCK", ring)
             .env("SWIMRING_FENCE", fence.to_string())
             .spawn();
-        Ok(Warden { process: process.context("start /proc/self/exe")?, socket, tree })
+        Ok(Supervisor { process: process.context("start /proc/self/exe")?, socket, tree })
     }
 
-    pub fn send(&mut self, order: Order) {
-        // An order that is lost only leaves an earlier deadline in force.
-        _ = self.socket.write(&rmp_serde::to_vec(&order).expect("a Vec takes any write"));
+    pub fn send(&mut self, deadlines: Deadlines) {
+        // A message that is lost only leaves an earlier deadline in force.
+        _ = self.socket.write(&rmp_serde::to_vec(&deadlines).expect("a Vec takes any write"));
     }
 
     /// The status to exit with, if the command has ended within `timeout`.
@@ -91,7 +91,7 @@ impl Warden {
     }
 }
 
-impl Drop for Warden {
+impl Drop for Supervisor {
     fn drop(&mut self) {
         if let Some(tree) = &self.tree {
             tree.kill();
@@ -116,27 +116,27 @@ impl Options {
     }
 }
 
-/// Whether the command was told to end because its orders ran out.
+/// Whether the command was told to end because its deadline passed.
 static IS_LOST: AtomicBool = AtomicBool::new(false);
 
 pub fn run(options: &Options) -> u8 {
-    watch_over(options).unwrap_or_else(|error| {
+    start_command(options).unwrap_or_else(|error| {
         text::complain(format_args!("{error:#}"));
         FAILED
     })
 }
 
 /// Returns only if the command was not started.
-fn watch_over(options: &Options) -> Result<u8> {
+fn start_command(options: &Options) -> Result<u8> {
     #[allow(unsafe_code)]
-    // SAFETY: `Warden::start` passes an open socket, which nothing else in this process knows of.
+    // SAFETY: `Supervisor::start` passes an open socket, which nothing else in this process knows of.
     let socket = unsafe { UnixStream::from_raw_fd(options.socket) };
     fcntl_setfd(&socket, FdFlags::CLOEXEC)?;
     // `lock` passes these on. A handler, unlike "ignore", is not inherited by the command.
     signals::on_ending(|_| {})?;
     let tree = Tree::adopt()?;
-    let first = rmp_serde::from_read::<_, Order>(&socket).ok();
-    let Some(order) = first.filter(|order| now() < order.term_at) else {
+    let first = rmp_serde::from_read::<_, Deadlines>(&socket).ok();
+    let Some(deadlines) = first.filter(|deadlines| now() < deadlines.term_at) else {
         return Ok(report_loss(&options.lock));
     };
     let program = &options.command[0];
@@ -157,7 +157,7 @@ fn watch_over(options: &Options) -> Result<u8> {
         let status = if IS_LOST.load(Ordering::SeqCst) { report_loss(&lock) } else { status };
         process::exit(status.into());
     });
-    obey(&socket, order, &tree)
+    enforce(&socket, deadlines, &tree)
 }
 
 /// Returns the command's status as a shell gives it, once every descendant has ended.
@@ -175,30 +175,30 @@ fn reap_all(command: Pid) -> u8 {
     }
 }
 
-fn obey(socket: &UnixStream, mut order: Order, tree: &Tree) -> ! {
+fn enforce(socket: &UnixStream, mut deadlines: Deadlines, tree: &Tree) -> ! {
     let mut is_orphaned = false;
     // On a crowded host it takes a while to find the processes, so the kill starts that much sooner.
     let mut head_start = Duration::ZERO;
     loop {
-        if let Some(signal) = order.signal.take().and_then(Signal::from_named_raw) {
+        if let Some(signal) = deadlines.signal.take().and_then(Signal::from_named_raw) {
             tree.signal(signal);
         }
         let now = now();
-        if (is_orphaned || now >= order.term_at) && !IS_LOST.swap(true, Ordering::SeqCst) {
+        if (is_orphaned || now >= deadlines.term_at) && !IS_LOST.swap(true, Ordering::SeqCst) {
             tree.signal(Signal::TERM);
             head_start = self::now() - now;
             continue;
         }
-        let kill_at = order.kill_at.saturating_sub(head_start);
-        let next = if IS_LOST.load(Ordering::SeqCst) { kill_at } else { order.term_at };
+        let kill_at = deadlines.kill_at.saturating_sub(head_start);
+        let next = if IS_LOST.load(Ordering::SeqCst) { kill_at } else { deadlines.term_at };
         if now >= kill_at {
             tree.kill();
-            std::thread::sleep(MAX_NAP);
+            std::thread::sleep(MAX_SLEEP);
         } else if is_orphaned {
-            std::thread::sleep((next - now).min(MAX_NAP));
+            std::thread::sleep((next - now).min(MAX_SLEEP));
         } else if is_readable(socket, next - now) {
             match rmp_serde::from_read(socket) {
-                Ok(later) => order = later,
+                Ok(later) => deadlines = later,
                 Err(_) => is_orphaned = true,
             }
         }

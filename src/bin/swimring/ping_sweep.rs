@@ -9,7 +9,7 @@ use swimring::{Kind, Node, Uuid};
 /// The acks to so many pings fit a default socket buffer.
 const PINGS_IN_FLIGHT: usize = 48;
 /// How long an ack may take. A member that misses two is listed without a round trip.
-const PATIENCE: Duration = Duration::from_millis(400);
+const ACK_TIMEOUT: Duration = Duration::from_millis(400);
 const POLL: Duration = Duration::from_micros(200);
 /// A stock member cannot be asked for its table, but an ack shows a random slice of it. After so
 /// many records per member with nothing new, the chance of a miss is 1 in 3,000.
@@ -73,8 +73,8 @@ fn ping_all(node: &Node, mut waiting: Vec<Uuid>, deadline: Instant) -> Vec<Uuid>
             let waited = sent.elapsed();
             let silence = node.member_stats(uuid).and_then(|stats| stats.since_contact);
             let is_unanswered = silence.is_none_or(|silence| silence > waited);
-            missed.extend((is_unanswered && waited >= PATIENCE).then_some(uuid));
-            is_unanswered && waited < PATIENCE
+            missed.extend((is_unanswered && waited >= ACK_TIMEOUT).then_some(uuid));
+            is_unanswered && waited < ACK_TIMEOUT
         });
     }
     missed
