@@ -1,7 +1,7 @@
 //! The handle through which a host runs one member.
 
 use std::fmt;
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use uuid::Uuid;
@@ -98,7 +98,7 @@ impl Node {
     }
 
     /// Adds a member as alive, and pings it.
-    pub fn add_member(&self, uuid: Uuid, addr: SocketAddrV4) -> Result<()> {
+    pub fn add_member(&self, uuid: Uuid, addr: SocketAddr) -> Result<()> {
         self.0.command(|machine| machine.add_member(uuid, addr))
     }
 
@@ -108,7 +108,7 @@ impl Node {
     }
 
     /// Pings an address once. Whoever answers becomes a member.
-    pub fn probe_member(&self, addr: SocketAddrV4) -> Result<()> {
+    pub fn probe_member(&self, addr: SocketAddr) -> Result<()> {
         self.0.command(|machine| machine.probe_member(addr))
     }
 
@@ -121,8 +121,8 @@ impl Node {
     pub fn broadcast(&self, port: Option<u16>) -> Result<()> {
         self.0.update(&mut self.0.lock_for_command(), |state| {
             let bound = state.binding()?.bound;
-            let addr = |ip| reachable(SocketAddrV4::new(ip, port.unwrap_or(bound.port())));
-            let mut ips = binding::broadcast_addresses(*bound.ip())?.into_iter();
+            let addr = |ip| reachable(SocketAddr::new(ip, port.unwrap_or(bound.port())));
+            let mut ips = binding::broadcast_addresses(bound.ip())?.into_iter();
             ips.try_for_each(|ip| state.machine.probe_member(addr(ip)?))
         })
     }
@@ -155,7 +155,7 @@ impl Node {
     /// Who was ignored because of [`Node::require_cluster_name`].
     #[cfg(feature = "cli")]
     #[doc(hidden)]
-    pub fn unnamed_senders(&self) -> Vec<SocketAddrV4> {
+    pub fn unnamed_senders(&self) -> Vec<SocketAddr> {
         let state = self.0.peek();
         state.machine.io.transport.cluster_name.unnamed_senders.iter().copied().collect()
     }

@@ -1,7 +1,7 @@
 //! Addresses as Tarantool's `swim` spells them.
 
 use std::fmt;
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::str::FromStr;
 
 use crate::{Error, Result};
@@ -13,23 +13,67 @@ use crate::{Error, Result};
 /// assert_eq!(swimring::parse_uri("3301")?, swimring::parse_uri("udp://localhost:3301")?);
 /// # Ok::<(), swimring::Error>(())
 /// ```
-pub fn parse_uri(uri: &str) -> Result<SocketAddrV4> {
+pub fn parse_uri(uri: &str) -> Result<SocketAddr> {
     if uri.starts_with(['/', '.']) || uri.starts_with("unix/:") {
         return Err(Error::invalid("only IP sockets are supported"));
     }
     split(uri)
-        .and_then(|(host, port)| Some(SocketAddrV4::new(parse_host(host)?, port)))
+        .and_then(|(host, port)| Some(SocketAddr::new(parse_host(host)?.into(), port)))
         .ok_or_else(|| Error::InvalidUri(uri.to_owned()))
 }
 
 /// Checks that packets can be sent to `addr`.
-pub(crate) fn reachable(addr: SocketAddrV4) -> Result<SocketAddrV4> {
+pub(crate) fn reachable(addr: SocketAddr) -> Result<SocketAddr> {
     if addr.ip().is_unspecified() {
         Err(Error::invalid("INADDR_ANY is not supported"))
     } else if addr.port() == 0 {
         Err(Error::invalid(format!("{addr} cannot be reached: the port must not be 0")))
     } else {
         Ok(addr)
+    }
+}
+
+/// The IP's 4 or 16 bytes and then the port's 2, in network order.
+pub(crate) fn to_bytes(addr: SocketAddr) -> Vec<u8> {
+    let port = addr.port().to_be_bytes();
+    match addr.ip() {
+        IpAddr::V4(ip) => [&ip.octets()[..], &port].concat(),
+        IpAddr::V6(ip) => [&ip.octets()[..], &port].concat(),
+    }
+}
+
+pub(crate) fn from_bytes(bytes: &[u8]) -> Option<SocketAddr> {
+    let (ip, port) = bytes.split_last_chunk()?;
+    Some(SocketAddr::new(ip_from_octets(ip)?, u16::from_be_bytes(*port)))
+}
+
+fn ip_from_octets(octets: &[u8]) -> Option<IpAddr> {
+    let ipv6 = || <[u8; 16]>::try_from(octets).map(|octets| IpAddr::from(octets).to_canonical());
+    <[u8; 4]>::try_from(octets).map(IpAddr::from).or_else(|_| ipv6()).ok()
+}
+
+/// An address in a message or on disk: `[[a, b, c, d], port]`, or `[16 bytes, port]`. Every such
+/// field takes `#[serde(with = "address::encoding")]`, since serde's own form differs from what
+/// 0.1.0 sent and saved.
+pub(crate) mod encoding {
+    use std::net::{IpAddr, SocketAddr};
+
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+    use serde_bytes::{ByteBuf, Bytes};
+
+    pub fn serialize<S: Serializer>(addr: &SocketAddr, to: S) -> Result<S::Ok, S::Error> {
+        match addr.ip() {
+            IpAddr::V4(ip) => (ip.octets(), addr.port()).serialize(to),
+            IpAddr::V6(ip) => (Bytes::new(&ip.octets()), addr.port()).serialize(to),
+        }
+    }
+
+    pub fn deserialize<'a, D: Deserializer<'a>>(from: D) -> Result<SocketAddr, D::Error> {
+        // A `ByteBuf` reads an array of numbers too.
+        let (octets, port) = <(ByteBuf, u16)>::deserialize(from)?;
+        let ip = super::ip_from_octets(&octets).ok_or_else(|| D::Error::custom("not an IP"))?;
+        Ok(SocketAddr::new(ip, port))
     }
 }
 
@@ -69,7 +113,7 @@ fn parse_host(host: &str) -> Option<Ipv4Addr> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Endpoint {
     /// Needs no lookup.
-    Addr(SocketAddrV4),
+    Addr(SocketAddr),
     /// A host name in lower case, and a port.
     Name(String, u16),
 }
@@ -99,9 +143,9 @@ impl FromStr for Endpoint {
     }
 }
 
-impl From<SocketAddrV4> for Endpoint {
-    fn from(addr: SocketAddrV4) -> Endpoint {
-        Endpoint::Addr(addr)
+impl<A: Into<SocketAddr>> From<A> for Endpoint {
+    fn from(addr: A) -> Endpoint {
+        Endpoint::Addr(addr.into())
     }
 }
 

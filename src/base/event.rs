@@ -1,6 +1,6 @@
 //! What a node tells its host.
 
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 
 use crate::{Call, Changes, Leader, Member, RequestId, RingEvent, RingId};
 
@@ -69,7 +69,7 @@ pub enum Notice {
     /// Another live process holds its UUID.
     DuplicateUuid {
         /// Where the other one is.
-        addr: SocketAddrV4,
+        addr: SocketAddr,
         /// Whether this node is the newer one, and stays silent for as long as the other lives.
         yielded: bool,
     },

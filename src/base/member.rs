@@ -1,12 +1,14 @@
 //! What a node knows about a member, and how that can change.
 
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::{IpAddr, SocketAddr};
 use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
+
+use super::address;
 
 /// A member's state. At equal incarnations a later variant overrides an earlier one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -97,7 +99,7 @@ pub struct Member {
     /// Its identity.
     pub uuid: Uuid,
     /// Where it receives.
-    pub addr: SocketAddrV4,
+    pub addr: SocketAddr,
     /// Its state.
     pub status: Status,
     /// Its latest known incarnation.
@@ -110,7 +112,8 @@ pub struct Member {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Peer {
     pub uuid: Uuid,
-    pub addr: SocketAddrV4,
+    #[serde(with = "address::encoding")]
+    pub addr: SocketAddr,
     /// Drawn at random at each start.
     pub boot: u64,
 }
@@ -132,29 +135,34 @@ pub struct Owner {
     /// Its identity.
     pub uuid: Uuid,
     /// Where it receives.
-    pub addr: SocketAddrV4,
+    pub addr: SocketAddr,
 }
 
 impl Owner {
-    /// The bytes of a UUID, an IPv4 address and a port, all in network order.
-    pub(crate) const SIZE: usize = 22;
+    /// The bytes of a UUID, an IPv6 or IPv4-mapped address and a port, all in network order.
+    pub(crate) const SIZE: usize = 34;
 
     /// An owner for [`Ownership::updated`](crate::Ownership::updated).
-    pub fn new(uuid: Uuid, addr: SocketAddrV4) -> Owner {
+    pub fn new(uuid: Uuid, addr: SocketAddr) -> Owner {
         Owner { uuid, addr }
     }
 
     pub(crate) fn to_bytes(self) -> [u8; Owner::SIZE] {
+        let ip = match self.addr.ip() {
+            IpAddr::V4(ip) => ip.to_ipv6_mapped(),
+            IpAddr::V6(ip) => ip,
+        };
         let mut bytes = [0; Owner::SIZE];
         bytes[..16].copy_from_slice(self.uuid.as_bytes());
-        bytes[16..20].copy_from_slice(&self.addr.ip().octets());
-        bytes[20..].copy_from_slice(&self.addr.port().to_be_bytes());
+        bytes[16..32].copy_from_slice(&ip.octets());
+        bytes[32..].copy_from_slice(&self.addr.port().to_be_bytes());
         bytes
     }
 
-    pub(crate) fn from_bytes([uuid @ .., a, b, c, d, high, low]: [u8; Owner::SIZE]) -> Owner {
-        let addr = SocketAddrV4::new(Ipv4Addr::new(a, b, c, d), u16::from_be_bytes([high, low]));
-        Owner { uuid: Uuid::from_bytes(uuid), addr }
+    /// Reads a UUID and an address of either length.
+    pub(crate) fn from_bytes(bytes: &[u8]) -> Option<Owner> {
+        let (uuid, addr) = bytes.split_first_chunk()?;
+        Some(Owner { uuid: Uuid::from_bytes(*uuid), addr: address::from_bytes(addr)? })
     }
 }
 

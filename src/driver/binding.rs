@@ -1,7 +1,7 @@
 //! The sockets of one node, and the addresses that go with them.
 
 use std::io;
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use if_addrs::{IfAddr, Ifv4Addr};
 
@@ -12,28 +12,30 @@ pub(crate) struct Binding {
     pub(super) main: Socket,
     /// A socket bound to one address does not hear its subnet's broadcasts, so this one does.
     broadcast: Option<Socket>,
-    pub bound: SocketAddrV4,
+    pub bound: SocketAddr,
 }
 
 impl Binding {
-    pub fn bind(addr: SocketAddrV4) -> Result<Binding> {
+    pub fn bind(addr: SocketAddr) -> Result<Binding> {
         Binding::open(addr, false).map_err(bind_error(addr))
     }
 
     /// Binds `addr` while these sockets stay open, so that a failure leaves the node where it was.
     /// 0.0.0.0 conflicts with every address on its port, unless both sockets allow reuse.
-    pub fn rebind(&self, addr: SocketAddrV4) -> Result<Binding> {
+    pub fn rebind(&self, addr: SocketAddr) -> Result<Binding> {
         let has_wildcard = addr.ip().is_unspecified() || self.bound.ip().is_unspecified();
         let overlaps = has_wildcard && addr.port() == self.bound.port();
         let new = self.main.set_shared(overlaps).and_then(|()| Binding::open(addr, overlaps));
         self.main.set_shared(false).and(new).map_err(bind_error(addr))
     }
 
-    fn open(addr: SocketAddrV4, overlaps: bool) -> io::Result<Binding> {
+    fn open(addr: SocketAddr, overlaps: bool) -> io::Result<Binding> {
         let main = Socket::bind(addr, if overlaps { Sharing::DuringBind } else { Sharing::Never })?;
         let bound = main.local_addr()?;
-        let listen = |ip| Socket::bind(SocketAddrV4::new(ip, bound.port()), Sharing::Broadcast);
-        let broadcast = subnet_broadcast(*addr.ip()).map(listen).transpose()?;
+        let listen = |ip: Ipv4Addr| {
+            Socket::bind(SocketAddr::new(ip.into(), bound.port()), Sharing::Broadcast)
+        };
+        let broadcast = subnet_broadcast(addr.ip()).map(listen).transpose()?;
         Ok(Binding { main, broadcast, bound })
     }
 
@@ -44,7 +46,7 @@ impl Binding {
 
 const BIND_ACTION: &str = "bind to ";
 
-fn bind_error(addr: SocketAddrV4) -> impl FnOnce(io::Error) -> Error {
+fn bind_error(addr: SocketAddr) -> impl FnOnce(io::Error) -> Error {
     Error::system(format!("{BIND_ACTION}{addr}"))
 }
 
@@ -54,8 +56,8 @@ pub(crate) fn is_bind_error(error: &Error) -> bool {
 }
 
 /// `None` also where the interfaces cannot be listed: that takes netlink, which sandboxes forbid.
-fn subnet_broadcast(own: Ipv4Addr) -> Option<Ipv4Addr> {
-    if own.is_loopback() || own.is_unspecified() {
+fn subnet_broadcast(own: IpAddr) -> Option<Ipv4Addr> {
+    if own.is_ipv6() || own.is_loopback() || own.is_unspecified() {
         return None;
     }
     let interface = interfaces().ok()?.into_iter().find(|interface| interface.ip == own)?;
@@ -63,11 +65,11 @@ fn subnet_broadcast(own: Ipv4Addr) -> Option<Ipv4Addr> {
 }
 
 /// As in Tarantool: each interface's broadcast address, or its own where it has none.
-pub(crate) fn broadcast_addresses(bound: Ipv4Addr) -> Result<Vec<Ipv4Addr>> {
+pub(crate) fn broadcast_addresses(bound: IpAddr) -> Result<Vec<IpAddr>> {
     // The kernel lets nothing from a loopback address leave the machine.
     let is_usable = |interface: &Ifv4Addr| interface.ip.is_loopback() || !bound.is_loopback();
     let usable = interfaces()?.into_iter().filter(is_usable);
-    Ok(usable.map(|interface| interface.broadcast.unwrap_or(interface.ip)).collect())
+    Ok(usable.map(|interface| interface.broadcast.unwrap_or(interface.ip).into()).collect())
 }
 
 fn interfaces() -> Result<Vec<Ifv4Addr>> {

@@ -1,6 +1,6 @@
 //! What a forked child knows of a node that it inherited, and of the processes that had it before.
 
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -53,7 +53,7 @@ fn has_exited(exit_pipe: &OwnedFd, timeout: Option<&Timespec>) -> bool {
 
 /// A node that was inherited through `fork`.
 pub(super) struct Dormant {
-    pub addr: SocketAddrV4,
+    pub addr: SocketAddr,
     pub ancestors: Arc<Ancestors>,
     /// Which ancestor ran the node, as an index of their exit pipes.
     owner: usize,
@@ -67,7 +67,7 @@ pub(super) struct Dormant {
 
 impl Dormant {
     /// A node that the parent was running, in a child that has these ancestors.
-    pub fn new(addr: SocketAddrV4, ancestors: &Arc<Ancestors>) -> Dormant {
+    pub fn new(addr: SocketAddr, ancestors: &Arc<Ancestors>) -> Dormant {
         Dormant {
             addr,
             ancestors: ancestors.clone(),

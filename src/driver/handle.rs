@@ -3,7 +3,7 @@
 //! Only what comes through here counts as the host's use of a node, which is what lets a forked
 //! child [take it over](super::takeover).
 
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 use std::ops::Deref;
 use std::os::fd::AsFd;
 use std::sync::{Arc, MutexGuard};
@@ -74,7 +74,7 @@ impl Handle {
             let (bound, old) = (state.binding()?.bound, state.advertised);
             let advertised = advertised.map(|new| new.replacing(old));
             let advertised = if config.advertise_uri.is_some() { advertised } else { old };
-            let is_bound = |uri: &SocketAddrV4| {
+            let is_bound = |uri: &SocketAddr| {
                 uri.ip() == bound.ip() && [0, bound.port()].contains(&uri.port())
             };
             let uri = config.uri.filter(|uri| !is_bound(uri));

@@ -1,7 +1,7 @@
 //! Turns host names into addresses.
 
 use std::io;
-use std::net::{SocketAddr, SocketAddrV4, ToSocketAddrs};
+use std::net::{SocketAddr, ToSocketAddrs};
 
 use super::threads;
 use crate::Endpoint;
@@ -9,11 +9,8 @@ use crate::base::address::reachable;
 
 impl Endpoint {
     /// Its IPv4 addresses, of which there is at least one. It blocks for as long as the resolver takes.
-    pub fn resolve(&self) -> io::Result<Vec<SocketAddrV4>> {
-        let ipv4 = |addr| match addr {
-            SocketAddr::V4(addr) => reachable(addr).ok(),
-            SocketAddr::V6(_) => None,
-        };
+    pub fn resolve(&self) -> io::Result<Vec<SocketAddr>> {
+        let ipv4 = |addr: SocketAddr| reachable(addr).ok().filter(SocketAddr::is_ipv4);
         let addrs: Vec<_> = self.to_string().to_socket_addrs()?.filter_map(ipv4).collect();
         if addrs.is_empty() {
             Err(io::Error::other("it has no usable IPv4 address"))
@@ -26,7 +23,7 @@ impl Endpoint {
 /// Each DNS lookup runs on its own thread, so a slow resolver delays no packet.
 pub(super) fn start(
     name: Endpoint,
-    finish: impl FnOnce(&Endpoint, Result<Vec<SocketAddrV4>, String>) + Send + 'static,
+    finish: impl FnOnce(&Endpoint, Result<Vec<SocketAddr>, String>) + Send + 'static,
 ) -> io::Result<()> {
     let work = move || finish(&name, name.resolve().map_err(|error| error.to_string()));
     threads::spawn("swimring-lookup", work).map(drop)

@@ -5,10 +5,9 @@
 //! the loopback address until it first sends to another, and then takes the source of that route.
 
 use std::io::{self, ErrorKind};
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
-use socket2::{Domain, Socket, Type};
-
+use super::socket;
 use crate::base::event_queue::Topic;
 use crate::node::Machine;
 use crate::{Config, Endpoint, Error, Result};
@@ -19,11 +18,11 @@ const DEBIAN_HOST_IP: Ipv4Addr = Ipv4Addr::new(127, 0, 1, 1);
 /// What `advertise_uri` stands for.
 #[derive(Clone, Copy)]
 pub(super) enum Advertised {
-    Fixed(SocketAddrV4),
+    Fixed(SocketAddr),
     /// The host's own name, and the source of the route to its peers once that is known.
     ThisHost {
-        loopback: SocketAddrV4,
-        route_source: Option<Ipv4Addr>,
+        loopback: SocketAddr,
+        route_source: Option<IpAddr>,
     },
 }
 
@@ -36,7 +35,7 @@ impl Advertised {
         let is_this_host = match endpoint {
             Endpoint::Name(..) => addr.ip().is_loopback(),
             // Any other may be meant: a port that a container publishes there, for example.
-            Endpoint::Addr(_) => *addr.ip() == DEBIAN_HOST_IP,
+            Endpoint::Addr(_) => addr.ip() == DEBIAN_HOST_IP,
         };
         Ok(match is_this_host {
             true => Advertised::ThisHost { loopback: addr, route_source: None },
@@ -57,13 +56,13 @@ impl Advertised {
 }
 
 /// The address that peers are given for a node that is bound to `bound`.
-pub(super) fn own_addr(advertised: Option<Advertised>, bound: SocketAddrV4) -> SocketAddrV4 {
+pub(super) fn own_addr(advertised: Option<Advertised>, bound: SocketAddr) -> SocketAddr {
     match advertised {
         None => bound,
         Some(Advertised::Fixed(addr)) => addr,
         Some(Advertised::ThisHost { loopback, route_source }) => {
-            let ip = Some(*bound.ip()).filter(|ip| !ip.is_unspecified()).or(route_source);
-            ip.map_or(loopback, |ip| SocketAddrV4::new(ip, loopback.port()))
+            let ip = Some(bound.ip()).filter(|ip| !ip.is_unspecified()).or(route_source);
+            ip.map_or(loopback, |ip| SocketAddr::new(ip, loopback.port()))
         }
     }
 }
@@ -71,20 +70,25 @@ pub(super) fn own_addr(advertised: Option<Advertised>, bound: SocketAddrV4) -> S
 impl Advertised {
     /// Moves the node off its loopback address if the outbox holds a datagram for another host.
     #[inline]
-    pub fn leave_loopback(&mut self, bound: SocketAddrV4, machine: &mut Machine) {
+    pub fn leave_loopback(&mut self, bound: SocketAddr, machine: &mut Machine) {
         if let Advertised::ThisHost { loopback, route_source: None } = *self
             && bound.ip().is_unspecified()
         {
-            self.advertise_route_source(loopback, machine);
+            self.advertise_route_source(bound, loopback, machine);
         }
     }
 
-    fn advertise_route_source(&mut self, loopback: SocketAddrV4, machine: &mut Machine) {
+    fn advertise_route_source(
+        &mut self,
+        bound: SocketAddr,
+        loopback: SocketAddr,
+        machine: &mut Machine,
+    ) {
         let destinations = machine.io.transport.outbox.iter().map(|(to, _)| to);
         let remote: Vec<_> = destinations.filter(|to| !to.ip().is_loopback()).collect();
-        let source = |&to| route_source(Ipv4Addr::UNSPECIFIED, to).ok();
+        let source = |&to| route_source(bound.ip(), to).ok();
         let Some(ip) = remote.iter().find_map(source) else { return };
-        let addr = SocketAddrV4::new(ip, loopback.port());
+        let addr = SocketAddr::new(ip, loopback.port());
         // These datagrams would have their receivers answer to the loopback address.
         machine.io.transport.outbox.clear();
         machine.configure(&Config::new(), addr).expect("no option changes");
@@ -99,20 +103,20 @@ impl Advertised {
 }
 
 /// Asks the kernel which address a datagram to `to` would come from. Nothing is sent.
-fn route_source(bound: Ipv4Addr, to: SocketAddrV4) -> io::Result<Ipv4Addr> {
-    let socket = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
-    socket.set_broadcast(true)?;
-    socket.bind(&SocketAddrV4::new(bound, 0).into())?;
+fn route_source(bound: IpAddr, to: SocketAddr) -> io::Result<IpAddr> {
+    let local = SocketAddr::new(bound, 0);
+    let socket = socket::open(local)?;
+    socket.bind(&local.into())?;
     socket.connect(&to.into())?;
-    Ok(*socket.local_addr()?.as_socket_ipv4().ok_or(ErrorKind::Unsupported)?.ip())
+    Ok(socket.local_addr()?.as_socket().ok_or(ErrorKind::Unsupported)?.ip().to_canonical())
 }
 
 /// The kernel lets nothing from a loopback address leave the host, and says only EINVAL.
-fn is_loopback_error(bound: SocketAddrV4, error: &io::Error) -> bool {
+fn is_loopback_error(bound: SocketAddr, error: &io::Error) -> bool {
     bound.ip().is_loopback() && error.kind() == ErrorKind::InvalidInput
 }
 
-fn loopback_advice(bound: SocketAddrV4) -> String {
+fn loopback_advice(bound: SocketAddr) -> String {
     format!(
         "this node is bound to the loopback address {}, which reaches no other host; bind it to \
          an address on their network",
@@ -121,20 +125,20 @@ fn loopback_advice(bound: SocketAddrV4) -> String {
 }
 
 /// The cause of a failed send, in words that say what to do.
-pub(super) fn explain(bound: SocketAddrV4, error: &io::Error) -> String {
+pub(super) fn explain(bound: SocketAddr, error: &io::Error) -> String {
     if is_loopback_error(bound, error) { loopback_advice(bound) } else { error.to_string() }
 }
 
 /// Why `seed` is out of reach, if a loopback bind is the cause. This host's own addresses are not.
-pub(crate) fn explain_seed(bound: SocketAddrV4, seed: SocketAddrV4) -> Option<String> {
+pub(crate) fn explain_seed(bound: SocketAddr, seed: SocketAddr) -> Option<String> {
     let is_suspect = bound.ip().is_loopback() && !seed.ip().is_loopback();
-    let error = is_suspect.then(|| route_source(*bound.ip(), seed))?.err()?;
+    let error = is_suspect.then(|| route_source(bound.ip(), seed))?.err()?;
     is_loopback_error(bound, &error)
         .then(|| format!("cannot reach seed {seed}: {}", loopback_advice(bound)))
 }
 
 /// Refuses a list of seeds of which none can ever be reached.
-pub(super) fn check_seeds(bound: SocketAddrV4, config: &Config) -> Result<()> {
+pub(super) fn check_seeds(bound: SocketAddr, config: &Config) -> Result<()> {
     let fault = |seed: &Endpoint| match seed {
         Endpoint::Addr(addr) => explain_seed(bound, *addr),
         Endpoint::Name(..) => None,
@@ -143,7 +147,7 @@ pub(super) fn check_seeds(bound: SocketAddrV4, config: &Config) -> Result<()> {
     faults.into_iter().flatten().next().map_or(Ok(()), |fault| Err(Error::invalid(fault)))
 }
 
-pub(super) fn check_advertisable(addr: SocketAddrV4) -> Result<()> {
+pub(super) fn check_advertisable(addr: SocketAddr) -> Result<()> {
     // The first words are Tarantool's, which programs may match.
     let refusal = || Error::invalid("INADDR_ANY is not supported without advertise_uri");
     (!addr.ip().is_unspecified()).then_some(()).ok_or_else(refusal)

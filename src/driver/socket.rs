@@ -3,11 +3,11 @@
 
 use std::cell::RefCell;
 use std::mem::{offset_of, size_of, zeroed};
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::{io, ptr};
 
-use libc::{c_int, iovec, mmsghdr, sockaddr_in};
+use libc::{c_int, iovec, mmsghdr, sockaddr_in, sockaddr_in6};
 use socket2::{Domain, Type};
 
 use crate::limits::MAX_PACKET_SIZE;
@@ -52,9 +52,17 @@ struct SegmentSize {
     size: u16,
 }
 
+/// An address of either family, which both forms state in their first field.
+#[derive(Clone, Copy)]
+#[repr(C)]
+union RawAddr {
+    v4: sockaddr_in,
+    v6: sockaddr_in6,
+}
+
 /// The arguments of `sendmmsg` and `recvmmsg`.
 struct Batch {
-    addrs: [sockaddr_in; BATCH],
+    addrs: [RawAddr; BATCH],
     buffers: [iovec; BATCH],
     headers: [mmsghdr; BATCH],
     segment_sizes: [SegmentSize; BATCH],
@@ -73,7 +81,7 @@ impl Batch {
             self.headers.iter_mut().zip(fields).take(count)
         {
             msg_hdr.msg_name = ptr::from_mut(addr).cast();
-            msg_hdr.msg_namelen = size_of::<sockaddr_in>() as _;
+            msg_hdr.msg_namelen = size_of::<RawAddr>() as _;
             (msg_hdr.msg_iov, msg_hdr.msg_iovlen) = (buffer, 1);
         }
         self.headers.as_mut_ptr()
@@ -81,7 +89,7 @@ impl Batch {
 
     /// The batch must not move afterwards.
     fn put(&mut self, index: usize, Run { to, bytes, size }: Run) {
-        self.addrs[index] = to_c(to);
+        self.addrs[index].set(to);
         self.buffers[index] = iovec { iov_base: bytes.as_ptr() as _, iov_len: bytes.len() };
         let (header, segment) = (&mut self.headers[index].msg_hdr, &mut self.segment_sizes[index]);
         (segment.header.cmsg_level, segment.header.cmsg_type) = (libc::SOL_UDP, libc::UDP_SEGMENT);
@@ -93,14 +101,17 @@ impl Batch {
 }
 
 impl Socket {
-    pub fn bind(addr: SocketAddrV4, sharing: Sharing) -> io::Result<Socket> {
-        let socket = open()?;
+    pub fn bind(addr: SocketAddr, sharing: Sharing) -> io::Result<Socket> {
+        let socket = open(addr)?;
         socket.set_reuse_address(sharing != Sharing::Never)?;
         // An interface that is down has its own address, but no broadcast address yet.
         socket.set_freebind_v4(sharing == Sharing::Broadcast)?;
         socket.set_recv_buffer_size(KERNEL_BUFFER)?;
         socket.set_send_buffer_size(KERNEL_BUFFER)?;
         set_option(&socket, libc::SOL_IP, libc::IP_RECVERR, 1)?;
+        if addr.is_ipv6() {
+            set_option(&socket, libc::SOL_IPV6, libc::IPV6_RECVERR, 1)?;
+        }
         let has_gso = set_option(&socket, libc::SOL_UDP, libc::UDP_SEGMENT, 0).is_ok();
         socket.bind(&addr.into())?;
         socket.set_reuse_address(sharing == Sharing::Broadcast)?;
@@ -112,12 +123,12 @@ impl Socket {
         self.inner.set_reuse_address(is_shared)
     }
 
-    pub fn local_addr(&self) -> io::Result<SocketAddrV4> {
-        self.inner.local_addr()?.as_socket_ipv4().ok_or(io::ErrorKind::Unsupported.into())
+    pub fn local_addr(&self) -> io::Result<SocketAddr> {
+        self.inner.local_addr()?.as_socket().ok_or(io::ErrorKind::Unsupported.into())
     }
 
     /// Hands over up to [`BATCH`] datagrams, and returns how many.
-    pub fn receive(&self, mut handle: impl FnMut(SocketAddrV4, &[u8])) -> io::Result<usize> {
+    pub fn receive(&self, mut handle: impl FnMut(SocketAddr, &[u8])) -> io::Result<usize> {
         RECEIVED.with_borrow_mut(|slots| {
             let mut batch = Batch::new();
             for (buffer, slot) in batch.buffers.iter_mut().zip(&mut *slots) {
@@ -129,14 +140,14 @@ impl Socket {
             let count =
                 check(unsafe { libc::recvmmsg(fd, headers, BATCH as _, 0, ptr::null_mut()) })?;
             for (index, slot) in slots.iter().enumerate().take(count) {
-                handle(from_c(batch.addrs[index]), &slot[..batch.headers[index].msg_len as usize]);
+                handle(batch.addrs[index].get(), &slot[..batch.headers[index].msg_len as usize]);
             }
             Ok(count)
         })
     }
 
     /// Sends every datagram that can be sent without blocking, and reports the others.
-    pub fn send(&self, outbox: &Outbox, mut failed: impl FnMut(SocketAddrV4, io::Error)) {
+    pub fn send(&self, outbox: &Outbox, mut failed: impl FnMut(SocketAddr, io::Error)) {
         self.send_runs(outbox.runs(self.longest_run), |run, error| {
             if run.size == run.bytes.len() {
                 return failed(run.to, error);
@@ -190,20 +201,21 @@ impl Socket {
     /// kernel still bounds what waits for each host and device, and peers answer to the address in
     /// the packet, not to its source port.
     fn open_overflow(&self) -> io::Result<socket2::Socket> {
-        let socket = open()?;
-        socket.bind(&SocketAddrV4::new(*self.local_addr()?.ip(), 0).into())?;
+        let addr = SocketAddr::new(self.local_addr()?.ip(), 0);
+        let socket = open(addr)?;
+        socket.bind(&addr.into())?;
         Ok(socket)
     }
 
     /// Takes the next queued error, with the destination of the datagram that caused it.
-    pub fn take_error(&self) -> Option<(SocketAddrV4, io::ErrorKind)> {
+    pub fn take_error(&self) -> Option<(SocketAddr, io::ErrorKind)> {
         let (mut batch, mut control) = (Batch::new(), [0u64; 16]);
         batch.link(1);
         let header = &mut batch.headers[0].msg_hdr;
         (header.msg_control, header.msg_controllen) =
             (control.as_mut_ptr().cast(), size_of_val(&control) as _);
         // SAFETY: the header points at `batch`'s first address, at an empty buffer and at `control`,
-        // which is aligned for a `cmsghdr`. A message of this level and type holds a
+        // which is aligned for a `cmsghdr`. A message of either level and type holds a
         // `sock_extended_err`, and `control` has room for it.
         let errno = unsafe {
             check(libc::recvmsg(self.inner.as_raw_fd(), header, libc::MSG_ERRQUEUE) as c_int)
@@ -211,12 +223,13 @@ impl Socket {
             libc::CMSG_FIRSTHDR(header).as_ref().and_then(|message| {
                 let error =
                     libc::CMSG_DATA(header.msg_control.cast()).cast::<libc::sock_extended_err>();
-                ((message.cmsg_level, message.cmsg_type) == (libc::SOL_IP, libc::IP_RECVERR))
+                [(libc::SOL_IP, libc::IP_RECVERR), (libc::SOL_IPV6, libc::IPV6_RECVERR)]
+                    .contains(&(message.cmsg_level, message.cmsg_type))
                     .then(|| error.read_unaligned().ee_errno as c_int)
             })
         };
         let kind = |errno| io::Error::from_raw_os_error(errno).kind();
-        Some((from_c(batch.addrs[0]), errno.map_or(io::ErrorKind::Other, kind)))
+        Some((batch.addrs[0].get(), errno.map_or(io::ErrorKind::Other, kind)))
     }
 }
 
@@ -226,8 +239,12 @@ impl AsFd for Socket {
     }
 }
 
-fn open() -> io::Result<socket2::Socket> {
-    let socket = socket2::Socket::new(Domain::IPV4, Type::DGRAM.nonblocking(), None)?;
+/// A socket that can be bound to `addr`. On `[::]` it serves IPv4 too, whatever the host's default.
+pub(super) fn open(addr: SocketAddr) -> io::Result<socket2::Socket> {
+    let socket = socket2::Socket::new(Domain::for_address(addr), Type::DGRAM.nonblocking(), None)?;
+    if addr.is_ipv6() {
+        socket.set_only_v6(false)?;
+    }
     socket.set_broadcast(true)?;
     Ok(socket)
 }
@@ -242,19 +259,39 @@ fn check(result: c_int) -> io::Result<usize> {
     usize::try_from(result).map_err(|_| io::Error::last_os_error())
 }
 
-fn to_c(addr: SocketAddrV4) -> sockaddr_in {
-    let sin_addr = libc::in_addr { s_addr: addr.ip().to_bits().to_be() };
-    sockaddr_in {
-        sin_family: libc::AF_INET as _,
-        sin_port: addr.port().to_be(),
-        sin_addr,
-        sin_zero: [0; 8],
+impl RawAddr {
+    /// Linux takes a `sockaddr_in` as the destination on a dual-stack socket too.
+    fn set(&mut self, addr: SocketAddr) {
+        let port = addr.port().to_be();
+        match addr.ip() {
+            IpAddr::V4(ip) => {
+                self.v4 = sockaddr_in {
+                    sin_family: libc::AF_INET as _,
+                    sin_port: port,
+                    sin_addr: libc::in_addr { s_addr: ip.to_bits().to_be() },
+                    sin_zero: [0; 8],
+                }
+            }
+            IpAddr::V6(ip) => {
+                self.v6 = sockaddr_in6 {
+                    sin6_family: libc::AF_INET6 as _,
+                    sin6_port: port,
+                    sin6_flowinfo: 0,
+                    sin6_addr: libc::in6_addr { s6_addr: ip.octets() },
+                    sin6_scope_id: 0,
+                }
+            }
+        }
     }
-}
 
-fn from_c(addr: sockaddr_in) -> SocketAddrV4 {
-    SocketAddrV4::new(
-        Ipv4Addr::from_bits(u32::from_be(addr.sin_addr.s_addr)),
-        u16::from_be(addr.sin_port),
-    )
+    /// A dual-stack socket reports an IPv4 peer as `::ffff:a.b.c.d`, which becomes IPv4 here.
+    fn get(&self) -> SocketAddr {
+        // SAFETY: both forms hold only integers, and a `Batch` starts with every byte zeroed.
+        let (v4, v6) = unsafe { (self.v4, self.v6) };
+        let ip = match c_int::from(v4.sin_family) {
+            libc::AF_INET6 => IpAddr::from(v6.sin6_addr.s6_addr).to_canonical(),
+            _ => Ipv4Addr::from_bits(u32::from_be(v4.sin_addr.s_addr)).into(),
+        };
+        SocketAddr::new(ip, u16::from_be(v4.sin_port))
+    }
 }

@@ -1,7 +1,7 @@
 //! What a node's lock guards, and the I/O that needs nothing else: sending and receiving.
 
 use std::io::ErrorKind;
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -43,7 +43,7 @@ pub(crate) struct NodeState {
     pub(super) deadline: Time,
     pub(super) deferred_until: Time,
     /// What arrived during the deferral, such as the one ping of a node that ended its own first.
-    pub(super) early: Vec<(SocketAddrV4, Vec<u8>)>,
+    pub(super) early: Vec<(SocketAddr, Vec<u8>)>,
     /// Whether the node is in its inbox's queue.
     pub(super) is_queued: bool,
     pub(super) waiters: Waiters,

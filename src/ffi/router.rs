@@ -136,7 +136,7 @@ pub unsafe extern "C" fn swimring_owners_at(
     or(false, || {
         // SAFETY: the header's convention for bytes.
         let data = unsafe { args::bytes(data, data_size, "data") }.ok()?;
-        member?.write(Owner::from_bytes(*data.as_chunks().0.get(index)?).into());
+        member?.write(Owner::from_bytes(data.chunks_exact(Owner::SIZE).nth(index)?)?.into());
         Some(true)
     })
 }

@@ -1,4 +1,4 @@
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use super::{io, steps};
@@ -16,8 +16,8 @@ fn uuid(byte: u8) -> Uuid {
     Uuid::from_u128((byte % IDENTITIES + 1).into())
 }
 
-fn addr(byte: u8) -> SocketAddrV4 {
-    SocketAddrV4::new(Ipv4Addr::LOCALHOST, (byte % IDENTITIES + 1).into())
+fn addr(byte: u8) -> SocketAddr {
+    SocketAddr::new(Ipv4Addr::LOCALHOST.into(), (byte % IDENTITIES + 1).into())
 }
 
 fn incarnation(byte: u8) -> Incarnation {

@@ -7,7 +7,7 @@ mod ring;
 mod router;
 mod transport;
 
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::{Ipv4Addr, SocketAddr};
 
 pub use self::calls::calls;
 pub use self::election::election;
@@ -26,7 +26,7 @@ pub fn link(input: &[u8]) {
 
 /// The [`Io`] of node number `n`, the same on every run.
 pub(crate) fn io(n: u8) -> Io {
-    let addr = SocketAddrV4::new(Ipv4Addr::LOCALHOST, n.into());
+    let addr = SocketAddr::new(Ipv4Addr::LOCALHOST.into(), n.into());
     Io::new(Time::from_nanos(1), [n; 32], Uuid::from_u128(n.into()), addr)
 }
 

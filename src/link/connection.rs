@@ -4,7 +4,7 @@
 //! what was delivered lives exactly as long as the id, and a message leaves under one pair only.
 //! So whatever is restarted, evicted or replayed, no message is delivered twice.
 
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use uuid::Uuid;
@@ -37,9 +37,9 @@ pub(super) struct Remote {
 
 pub(super) struct Connection {
     uuid: Uuid,
-    pub addr: SocketAddrV4,
+    pub addr: SocketAddr,
     /// Where else the peer may be: an address that a message named, or that we have left.
-    other_addr: SocketAddrV4,
+    other_addr: SocketAddr,
     pub id: u64,
     pub remote: Option<Remote>,
     /// False until the peer has answered, and whenever it may have changed since.
@@ -54,7 +54,7 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub fn new(now: Time, uuid: Uuid, addr: SocketAddrV4, id: u64) -> Connection {
+    pub fn new(now: Time, uuid: Uuid, addr: SocketAddr, id: u64) -> Connection {
         Connection {
             uuid,
             addr,
@@ -72,7 +72,7 @@ impl Connection {
     }
 
     /// Starts over under a new id. Only messages that have not begun to leave are carried over.
-    pub fn reset(&mut self, now: Time, addr: SocketAddrV4, id: u64, resources: &mut Resources) {
+    pub fn reset(&mut self, now: Time, addr: SocketAddr, id: u64, resources: &mut Resources) {
         self.receiver.clear(resources);
         self.sender.abandon(|_| true, resources);
         *self = Connection {
@@ -103,7 +103,7 @@ impl Connection {
     }
 
     /// The address to start over at, if the present one does not answer and another was named.
-    pub fn better_addr(&self, now: Time) -> Option<SocketAddrV4> {
+    pub fn better_addr(&self, now: Time) -> Option<SocketAddr> {
         let awaits_hello_ack = self.remote.is_some() && self.hello_at != Time::ZERO;
         let is_silent = now >= self.heard + MOVE_AFTER || awaits_hello_ack && now >= self.hello_at;
         (self.other_addr != self.addr && is_silent && !self.sender.is_empty())

@@ -1,6 +1,6 @@
 //! What the link carries, and what it reports to the layers above.
 
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 
 use uuid::Uuid;
 
@@ -20,7 +20,7 @@ const SMALL: usize = 4096;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Target {
     pub uuid: Uuid,
-    pub addr: SocketAddrV4,
+    pub addr: SocketAddr,
     /// The only run of the member that may receive it; `None` for whichever answers.
     pub boot: Option<u64>,
 }
@@ -31,8 +31,8 @@ impl From<Peer> for Target {
     }
 }
 
-impl From<(Uuid, SocketAddrV4)> for Target {
-    fn from((uuid, addr): (Uuid, SocketAddrV4)) -> Target {
+impl From<(Uuid, SocketAddr)> for Target {
+    fn from((uuid, addr): (Uuid, SocketAddr)) -> Target {
         Target { uuid, addr, boot: None }
     }
 }

@@ -17,7 +17,7 @@ mod sender;
 #[cfg(test)]
 mod tests;
 
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -45,7 +45,7 @@ pub(crate) struct Link {
     connections: HashMap<Uuid, Box<Connection>>,
     /// The ids sent in welcomes. A hello can be old or forged, so, as with TCP's half-open
     /// connections, it changes nothing until its sender comes back with the id.
-    half_open: LruCache<(Uuid, SocketAddrV4), u64>,
+    half_open: LruCache<(Uuid, SocketAddr), u64>,
     /// One entry for each connection, at or before its deadline.
     timers: DeadlineMap<Uuid>,
     /// Connections that may have something to transmit.
@@ -258,7 +258,7 @@ impl Link {
         false
     }
 
-    fn open(&mut self, io: &mut Io, uuid: Uuid, addr: SocketAddrV4) -> Result<()> {
+    fn open(&mut self, io: &mut Io, uuid: Uuid, addr: SocketAddr) -> Result<()> {
         if self.connections.len() >= MAX_MEMBERS {
             return Err(Error::Full { what: "the table of connections", limit: MAX_MEMBERS });
         }
@@ -268,7 +268,7 @@ impl Link {
     }
 
     /// Starts the connection over, if there is one.
-    fn reset(&mut self, io: &mut Io, uuid: Uuid, addr: SocketAddrV4) {
+    fn reset(&mut self, io: &mut Io, uuid: Uuid, addr: SocketAddr) {
         if self.connections.contains_key(&uuid) {
             let id = self.take_id(io, uuid, addr);
             let connection = self.connections.get_mut(&uuid).expect("it was just found");
@@ -277,7 +277,7 @@ impl Link {
     }
 
     /// An id that no connection has had: the one offered to this peer, or a new one.
-    fn take_id(&mut self, io: &mut Io, uuid: Uuid, addr: SocketAddrV4) -> u64 {
+    fn take_id(&mut self, io: &mut Io, uuid: Uuid, addr: SocketAddr) -> u64 {
         self.half_open.remove(&(uuid, addr)).unwrap_or_else(|| io.rng.random_range(1..=u64::MAX))
     }
 

@@ -1,6 +1,6 @@
 //! The link's datagram. `docs/wire.md` describes it.
 
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
@@ -92,7 +92,7 @@ impl<'a> Packet<'a> {
         codec::append(out, self);
     }
 
-    pub fn send(&self, io: &mut Io, uuid: Uuid, addr: SocketAddrV4, buffer: &mut Vec<u8>) {
+    pub fn send(&self, io: &mut Io, uuid: Uuid, addr: SocketAddr, buffer: &mut Vec<u8>) {
         self.encode(buffer);
         io.send_datagram(uuid, addr, Channel::LINK, buffer);
     }

@@ -20,7 +20,7 @@ struct Net {
     now: Time,
     rng: StdRng,
     ends: Vec<(Io, Link)>,
-    wire: BTreeMap<(Time, u64), (SocketAddrV4, Vec<u8>)>,
+    wire: BTreeMap<(Time, u64), (SocketAddr, Vec<u8>)>,
     datagrams: u64,
     loss: f64,
     duplication: f64,
@@ -36,8 +36,8 @@ fn content(tag: u64, len: usize) -> Vec<u8> {
     (tag..).flat_map(u64::to_le_bytes).take(len).collect()
 }
 
-fn addr(port: u16) -> SocketAddrV4 {
-    SocketAddrV4::new(Ipv4Addr::LOCALHOST, port)
+fn addr(port: u16) -> SocketAddr {
+    SocketAddr::new(Ipv4Addr::LOCALHOST.into(), port)
 }
 
 impl Net {

@@ -1,6 +1,6 @@
 //! A node's options.
 
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use uuid::Uuid;
@@ -35,7 +35,7 @@ pub enum GcMode {
 #[must_use]
 pub struct Config {
     pub(crate) uuid: Option<Uuid>,
-    pub(crate) uri: Option<SocketAddrV4>,
+    pub(crate) uri: Option<SocketAddr>,
     /// `Some(None)` goes back to the bound address.
     pub(crate) advertise_uri: Option<Option<Endpoint>>,
     pub(crate) generation: Option<u64>,
@@ -88,7 +88,7 @@ impl Config {
     }
 
     /// The address to bind. Port 0 picks a free port, and 0.0.0.0 needs an `advertise_uri`.
-    pub fn uri(self, uri: SocketAddrV4) -> Config {
+    pub fn uri(self, uri: SocketAddr) -> Config {
         Config { uri: Some(uri), ..self }
     }
 

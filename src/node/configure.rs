@@ -1,6 +1,6 @@
 //! Applies options to a machine, all or none.
 
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::Machine;
@@ -12,7 +12,7 @@ use crate::{Config, Error, GcMode, Result, transport};
 impl Machine {
     /// Changes the options that `config` sets. `addr` is where peers reach the node from now on: the
     /// driver has dealt with `uri` and `advertise_uri`.
-    pub fn configure(&mut self, config: &Config, addr: SocketAddrV4) -> Result<()> {
+    pub fn configure(&mut self, config: &Config, addr: SocketAddr) -> Result<()> {
         config.check()?;
         if config.overlay.is_some_and(|overlay| overlay != self.is_overlay()) {
             return Err(Error::invalid("overlay is fixed when the node is made"));

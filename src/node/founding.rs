@@ -5,7 +5,7 @@
 //! the silent ones after a while. The only voter of a list may simply be cut off, and never does.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use uuid::Uuid;
@@ -34,7 +34,7 @@ pub(super) enum Verdict {
 #[derive(Default)]
 pub(super) struct Founding {
     /// The addresses of seeds that have answered, with their UUIDs, or shown a closed port.
-    seeds: BTreeMap<SocketAddrV4, Option<Uuid>>,
+    seeds: BTreeMap<SocketAddr, Option<Uuid>>,
     /// The members that know no group, each with the number of live native members that it lists.
     answers: BTreeMap<Uuid, usize>,
     /// A member that knows one. That is final, even if the member then goes away.
@@ -55,10 +55,10 @@ impl Founding {
     }
 
     /// Notes a packet from `addr` and its sender, or a "port unreachable".
-    pub fn note_address(&mut self, swim: &Swim, addr: SocketAddrV4, sender: Option<Uuid>) {
+    pub fn note_address(&mut self, swim: &Swim, addr: SocketAddr, sender: Option<Uuid>) {
         // A socket on 0.0.0.0 answers from 127.0.0.1 whichever loopback address it was asked at.
-        let is_same = |seed: &SocketAddrV4| {
-            let alias = SocketAddrV4::new(Ipv4Addr::LOCALHOST, seed.port());
+        let is_same = |seed: &SocketAddr| {
+            let alias = SocketAddr::new(Ipv4Addr::LOCALHOST.into(), seed.port());
             addr == *seed || seed.ip().is_loopback() && addr == alias
         };
         self.seeds.extend(swim.seed_addrs().filter(is_same).map(|seed| (seed, sender)));
@@ -99,7 +99,7 @@ impl Founding {
     /// Pings the seeds that have neither shown a closed port nor let this node join, and returns them.
     fn greet_silent_seeds(&self, swim: &mut Swim) -> Vec<Endpoint> {
         let own = &swim.own().member;
-        let is_silent = |addr: &SocketAddrV4| match self.seeds.get(addr) {
+        let is_silent = |addr: &SocketAddr| match self.seeds.get(addr) {
             _ if *addr == own.addr => false,
             Some(&Some(id)) => {
                 id != own.uuid && !(swim.has_joined() && swim.table().get(id).is_some())

@@ -1,7 +1,7 @@
 //! One election of a node, with its rings. It carries their messages, and tells the host their news.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -55,7 +55,7 @@ pub(crate) struct Group {
     /// The record that the driver should save next.
     pub unsaved: Option<Vec<u8>>,
     /// Where the voters were last seen. The member table drops those that are cut off.
-    addresses: BTreeMap<Uuid, SocketAddrV4>,
+    addresses: BTreeMap<Uuid, SocketAddr>,
     /// Voters that were written to before their address was known.
     unreached: BTreeSet<Uuid>,
     /// The leader that the host was last told of, and how many it has been told of.
@@ -248,13 +248,13 @@ impl Group {
         self.election.vacancy(now).map(|reason| founding.unwrap_or(reason))
     }
 
-    fn remember(&mut self, voter: Uuid, addr: SocketAddrV4) {
+    fn remember(&mut self, voter: Uuid, addr: SocketAddr) {
         if self.addresses.insert(voter, addr).is_none() {
             self.addresses.retain(|id, _| self.election.voters().contains(id));
         }
     }
 
-    fn locate(&mut self, table: &Table, id: Uuid) -> Option<SocketAddrV4> {
+    fn locate(&mut self, table: &Table, id: Uuid) -> Option<SocketAddr> {
         let entry = table.get(id);
         if let Some(entry) = entry.filter(|entry| entry.is_live()) {
             self.remember(id, entry.member.addr);
@@ -269,7 +269,7 @@ impl Group {
 
     fn send(&mut self, io: &mut Io, link: &mut Link, table: &Table, to: To, message: &Message) {
         let listed = |&id: &Uuid| Some((id, table.get(id)?.member.addr));
-        let targets: Vec<(Uuid, SocketAddrV4)> = match to {
+        let targets: Vec<(Uuid, SocketAddr)> = match to {
             To::Peer(peer) => vec![(peer.uuid, peer.addr)],
             To::Member(id) => self.locate(table, id).map(|addr| (id, addr)).into_iter().collect(),
             To::Anyone => {

@@ -1,7 +1,7 @@
 //! The open elections of one node. It hands each message to the group of its name.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 
 use uuid::Uuid;
 
@@ -111,7 +111,7 @@ impl Groups {
     }
 
     /// Notes a packet from `addr`, or a "port unreachable", for a voter that waits for its seeds.
-    pub(super) fn note_address(&mut self, swim: &Swim, addr: SocketAddrV4, sender: Option<Uuid>) {
+    pub(super) fn note_address(&mut self, swim: &Swim, addr: SocketAddr, sender: Option<Uuid>) {
         for founding in self.open.values_mut().filter_map(|group| group.founding.as_mut()) {
             founding.note_address(swim, addr, sender);
         }

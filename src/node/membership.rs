@@ -1,6 +1,6 @@
 //! A machine's commands and queries about members. [`crate::Node`] documents what they mean.
 
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 
 use uuid::Uuid;
 
@@ -41,7 +41,7 @@ impl Machine {
     }
 
     /// Adds a member on the host's word.
-    pub fn add_member(&mut self, uuid: Uuid, addr: SocketAddrV4) -> Result<()> {
+    pub fn add_member(&mut self, uuid: Uuid, addr: SocketAddr) -> Result<()> {
         self.check_has_table("add_member")?;
         if uuid.is_nil() {
             return Err(Error::invalid("the nil UUID names no member"));
@@ -59,7 +59,7 @@ impl Machine {
     }
 
     /// Pings an address.
-    pub fn probe_member(&mut self, addr: SocketAddrV4) -> Result<()> {
+    pub fn probe_member(&mut self, addr: SocketAddr) -> Result<()> {
         match self.is_overlay() {
             true => self.routing.join_through(&mut self.io, reachable(addr)?),
             false => self.swim.ping_addr(reachable(addr)?),
@@ -87,7 +87,7 @@ impl Machine {
     }
 
     /// Takes the addresses of a name from [`Machine::poll_lookup`], or why there are none.
-    pub fn handle_lookup(&mut self, name: &Endpoint, found: Result<Vec<SocketAddrV4>, String>) {
+    pub fn handle_lookup(&mut self, name: &Endpoint, found: Result<Vec<SocketAddr>, String>) {
         self.swim.handle_lookup(&mut self.io, name, found);
         self.routing.configure(&mut self.io, &self.swim);
     }

@@ -25,7 +25,7 @@ mod ring_events;
 mod router;
 mod watchdog;
 
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use uuid::Uuid;
@@ -58,7 +58,7 @@ pub struct Start {
     /// All randomness, nonces included, comes from this. It must never be used twice with a key.
     pub seed: [u8; 32],
     /// The address at which peers reach the node.
-    pub addr: SocketAddrV4,
+    pub addr: SocketAddr,
 }
 
 /// The layers of one node.
@@ -106,7 +106,7 @@ impl Machine {
     }
 
     /// Takes one datagram. `sender` is its UDP source.
-    pub fn handle_datagram(&mut self, sender: SocketAddrV4, datagram: &[u8]) {
+    pub fn handle_datagram(&mut self, sender: SocketAddr, datagram: &[u8]) {
         self.watchdog.check(&mut self.io);
         if self.has_quit || self.watchdog.is_stalled() {
             return self.io.transport.traffic.count_drop(DropReason::Silenced);
@@ -159,7 +159,7 @@ impl Machine {
     }
 
     /// Takes the news that a datagram to `addr` drew "port unreachable".
-    pub fn handle_unreachable(&mut self, addr: SocketAddrV4) {
+    pub fn handle_unreachable(&mut self, addr: SocketAddr) {
         if !self.has_quit && !self.watchdog.is_stalled() {
             self.swim.handle_unreachable(&mut self.io, addr);
             self.groups.note_address(&self.swim, addr, None);
@@ -168,7 +168,7 @@ impl Machine {
     }
 
     /// Takes the news that a datagram to `addr` drew "host unreachable".
-    pub fn handle_host_unreachable(&mut self, addr: SocketAddrV4) {
+    pub fn handle_host_unreachable(&mut self, addr: SocketAddr) {
         if !self.has_quit && !self.watchdog.is_stalled() {
             self.swim.handle_host_unreachable(&mut self.io, addr);
         }

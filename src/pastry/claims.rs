@@ -5,7 +5,7 @@
 //! is repeated only after a change or a restart.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -38,7 +38,7 @@ pub(crate) struct Claim {
 }
 
 struct Claimant {
-    addr: SocketAddrV4,
+    addr: SocketAddr,
     /// The boot id and the version of its latest claim.
     heard: Option<(u64, u64)>,
     points: u16,

@@ -1,7 +1,7 @@
 //! Finds a key's owners, in the ownership table or in the overlay, and handles the datagrams of both.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -47,7 +47,7 @@ pub(crate) struct TableDirectory {
 
 pub(crate) struct OverlayDirectory {
     pub overlay: Overlay,
-    recent: LruCache<Uuid, SocketAddrV4>,
+    recent: LruCache<Uuid, SocketAddr>,
     sends: Vec<(Contact, overlay::Message)>,
 }
 
@@ -90,7 +90,7 @@ impl OverlayDirectory {
     }
 
     /// The address of a peer, or of an owner that a recent lookup named.
-    pub fn address_of(&self, uuid: Uuid) -> Option<SocketAddrV4> {
+    pub fn address_of(&self, uuid: Uuid) -> Option<SocketAddr> {
         self.overlay.address_of(uuid).or_else(|| self.recent.peek(&uuid).copied())
     }
 }

@@ -1,6 +1,6 @@
 //! The routing layer of one node: what it takes from the layers below, and what it tells its host.
 
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -115,7 +115,7 @@ impl Routing {
     }
 
     /// Where the overlay has seen a node lately.
-    pub fn address_of(&self, uuid: Uuid) -> Option<SocketAddrV4> {
+    pub fn address_of(&self, uuid: Uuid) -> Option<SocketAddr> {
         match &self.directory {
             Directory::Overlay(node) => node.address_of(uuid),
             Directory::Table(_) => None,
@@ -180,7 +180,7 @@ impl Routing {
     }
 
     /// Asks the overlay node at `addr` to let this one join.
-    pub fn join_through(&mut self, io: &mut Io, addr: SocketAddrV4) {
+    pub fn join_through(&mut self, io: &mut Io, addr: SocketAddr) {
         if let Directory::Overlay(node) = &mut self.directory {
             node.step(io, |overlay, step| {
                 overlay.join_through(step, Contact::new(Uuid::nil(), addr))
@@ -231,7 +231,7 @@ impl Routing {
         }
     }
 
-    pub fn handle_unreachable(&mut self, io: &mut Io, addr: SocketAddrV4) {
+    pub fn handle_unreachable(&mut self, io: &mut Io, addr: SocketAddr) {
         if let Directory::Overlay(node) = &mut self.directory {
             node.step(io, |overlay, step| overlay.handle_unreachable(step, addr));
         }

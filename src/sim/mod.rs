@@ -17,7 +17,7 @@ mod verbs;
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use rand::rngs::StdRng;
@@ -38,9 +38,9 @@ const PORT: u16 = 3301;
 const EPOCH: Duration = Duration::from_secs(1_800_000_000);
 
 enum Input {
-    Datagram(SocketAddrV4, Vec<u8>),
-    Unreachable(SocketAddrV4),
-    HostUnreachable(SocketAddrV4),
+    Datagram(SocketAddr, Vec<u8>),
+    Unreachable(SocketAddr),
+    HostUnreachable(SocketAddr),
 }
 
 /// What is at an address.
@@ -57,7 +57,7 @@ enum Process {
 struct Host {
     process: Process,
     config: Config,
-    addr: SocketAddrV4,
+    addr: SocketAddr,
     wake_at: Time,
     /// Whether the program has stopped polling its node.
     is_hung: bool,
@@ -73,7 +73,7 @@ pub struct Cluster {
     /// How far the wall clocks of the nodes that start from now on may be off.
     pub clock_skew: Duration,
     /// The names that nodes can look up.
-    pub names: HashMap<String, Ipv4Addr>,
+    pub names: HashMap<String, IpAddr>,
     seed: u64,
     rng: StdRng,
     now: Time,
@@ -111,19 +111,21 @@ impl Cluster {
     }
 
     /// The address of node `id`, whether it has been added or not, if it has a host of its own.
-    pub fn addr(id: usize) -> SocketAddrV4 {
-        SocketAddrV4::new(Ipv4Addr::from_bits(0x0a00_0001 + id as u32), PORT)
+    pub fn addr(id: usize) -> SocketAddr {
+        SocketAddr::new(Ipv4Addr::from_bits(0x0a00_0001 + id as u32).into(), PORT)
     }
 
     /// Like [`Cluster::addr`], also for a node that shares a host.
-    pub fn addr_of(&self, id: usize) -> SocketAddrV4 {
+    pub fn addr_of(&self, id: usize) -> SocketAddr {
         self.hosts.get(id).map_or(Cluster::addr(id), |host| host.addr)
     }
 
-    fn id_at(&self, addr: SocketAddrV4) -> Option<usize> {
-        let id = match addr.port() {
-            PORT => addr.ip().to_bits().wrapping_sub(0x0a00_0001) as usize,
-            port => port.wrapping_sub(PORT).into(),
+    fn id_at(&self, addr: SocketAddr) -> Option<usize> {
+        let id = match addr {
+            SocketAddr::V4(addr) if addr.port() == PORT => {
+                addr.ip().to_bits().wrapping_sub(0x0a00_0001) as usize
+            }
+            _ => addr.port().wrapping_sub(PORT).into(),
         };
         (self.hosts.get(id)?.addr == addr).then_some(id)
     }
@@ -188,7 +190,7 @@ impl Cluster {
         let Process::Running(machine) = &mut host.process else { return };
         while let Some(name) = machine.poll_lookup() {
             let crate::Endpoint::Name(text, port) = &name else { continue };
-            let found = self.names.get(text).map(|&ip| vec![SocketAddrV4::new(ip, *port)]);
+            let found = self.names.get(text).map(|&ip| vec![SocketAddr::new(ip, *port)]);
             machine.handle_lookup(&name, found.ok_or_else(|| "no such name".into()));
         }
         machine.relay();
@@ -246,7 +248,7 @@ impl Cluster {
         }
     }
 
-    fn deliver(&mut self, to: SocketAddrV4, input: Input) {
+    fn deliver(&mut self, to: SocketAddr, input: Input) {
         let Some(id) = self.id_at(to) else { return };
         match (&mut self.hosts[id].process, input) {
             (Process::Running(machine), input) => {

@@ -1,7 +1,7 @@
 //! The simulated wire: delay, loss, duplication, one-way cuts and ICMP errors.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::{IpAddr, SocketAddr};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -24,9 +24,9 @@ const ARP_TIMEOUT: Duration = Duration::from_secs(3);
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Datagram {
     /// Its UDP source.
-    pub from: SocketAddrV4,
+    pub from: SocketAddr,
     /// Its destination.
-    pub to: SocketAddrV4,
+    pub to: SocketAddr,
     /// Its content.
     pub bytes: Vec<u8>,
 }
@@ -52,14 +52,14 @@ pub struct Network {
     pub sent: Tally,
     /// While it is `Some`, every datagram sent is added.
     pub recording: Option<Vec<Datagram>>,
-    pub(super) cuts: HashSet<(SocketAddrV4, SocketAddrV4)>,
+    pub(super) cuts: HashSet<(SocketAddr, SocketAddr)>,
     /// Links on which a firewall answers "port unreachable".
-    pub(super) rejections: HashSet<(SocketAddrV4, SocketAddrV4)>,
+    pub(super) rejections: HashSet<(SocketAddr, SocketAddr)>,
     /// Links on which the sender's ARP requests go unanswered.
-    pub(super) arp_failures: HashSet<(SocketAddrV4, SocketAddrV4)>,
+    pub(super) arp_failures: HashSet<(SocketAddr, SocketAddr)>,
     /// By the host that sends the errors and the one that gets them.
-    icmp_budgets: HashMap<(Ipv4Addr, Ipv4Addr), Budget<ICMP_BURST>>,
-    in_flight: BTreeMap<(Time, u64), (SocketAddrV4, Input)>,
+    icmp_budgets: HashMap<(IpAddr, IpAddr), Budget<ICMP_BURST>>,
+    in_flight: BTreeMap<(Time, u64), (SocketAddr, Input)>,
     sequence: u64,
     rng: StdRng,
 }
@@ -102,26 +102,26 @@ impl Network {
         self.carry(now, from, to, Input::Datagram(from, bytes));
     }
 
-    pub(super) fn refuse(&mut self, now: Time, closed: SocketAddrV4, sender: SocketAddrV4) {
-        let budget = self.icmp_budgets.entry((*closed.ip(), *sender.ip())).or_default();
+    pub(super) fn refuse(&mut self, now: Time, closed: SocketAddr, sender: SocketAddr) {
+        let budget = self.icmp_budgets.entry((closed.ip(), sender.ip())).or_default();
         if closed.ip() == sender.ip() || budget.allows(now, ICMP_INTERVAL * ICMP_BURST) {
             self.carry(now, closed, sender, Input::Unreachable(closed));
         }
     }
 
-    fn carry(&mut self, now: Time, from: SocketAddrV4, to: SocketAddrV4, input: Input) {
+    fn carry(&mut self, now: Time, from: SocketAddr, to: SocketAddr, input: Input) {
         if !self.cuts.contains(&(from, to)) && !self.rng.random_bool(self.loss) {
             let at = now + self.rng.random_range(self.delay.clone());
             self.schedule(at, to, input);
         }
     }
 
-    fn schedule(&mut self, at: Time, to: SocketAddrV4, input: Input) {
+    fn schedule(&mut self, at: Time, to: SocketAddr, input: Input) {
         self.sequence += 1;
         self.in_flight.insert((at, self.sequence), (to, input));
     }
 
-    pub(super) fn next_arrival(&mut self, limit: Time) -> Option<(Time, SocketAddrV4, Input)> {
+    pub(super) fn next_arrival(&mut self, limit: Time) -> Option<(Time, SocketAddr, Input)> {
         let first = self.in_flight.first_entry().filter(|first| first.key().0 <= limit)?;
         let ((at, _), (to, input)) = first.remove_entry();
         Some((at, to, input))

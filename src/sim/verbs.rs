@@ -1,6 +1,6 @@
 //! What a scenario does to a cluster, and asks of it.
 
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use rand::RngExt;
@@ -35,10 +35,10 @@ impl Cluster {
     /// Like [`Cluster::add`], on the host of node `neighbour`.
     pub fn add_beside(&mut self, neighbour: usize) -> usize {
         let port = PORT + self.hosts.len() as u16;
-        self.add_at(SocketAddrV4::new(*self.hosts[neighbour].addr.ip(), port), |config| config)
+        self.add_at(SocketAddr::new(self.hosts[neighbour].addr.ip(), port), |config| config)
     }
 
-    fn add_at(&mut self, addr: SocketAddrV4, change: impl FnOnce(Config) -> Config) -> usize {
+    fn add_at(&mut self, addr: SocketAddr, change: impl FnOnce(Config) -> Config) -> usize {
         let (id, uuid) = (self.hosts.len(), Uuid::from_u128(self.rng.random()));
         let config = change(self.config.clone().uuid(uuid).seeds([Cluster::addr(0).into()]));
         let (process, wake_at) = (Process::Crashed, Time::NEVER);

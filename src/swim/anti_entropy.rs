@@ -4,7 +4,7 @@
 //! hashes of buckets of members, and gets the buckets that differ. The ack that it acts on holds a
 //! cookie, so pages go only to an address that has shown that it receives.
 
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use rand::RngExt;
@@ -17,6 +17,7 @@ use super::probe::Prober;
 use super::view::Batch;
 use super::{Entry, Message, Periods, Piggyback, Table, Timing, View, view};
 use crate::Notice;
+use crate::base::address;
 use crate::base::backoff::Retry;
 use crate::base::time::{Budget, Time};
 use crate::transport::{Destination, Io};
@@ -64,8 +65,8 @@ impl AntiEntropy {
         AntiEntropy { cookie_key: rng.random(), ..AntiEntropy::default() }
     }
 
-    pub fn cookie(&self, addr: SocketAddrV4) -> u32 {
-        let bytes = [&addr.ip().octets()[..], &addr.port().to_be_bytes()].concat();
+    pub fn cookie(&self, addr: SocketAddr) -> u32 {
+        let bytes = address::to_bytes(addr);
         let [a, b, c, d, ..] = *blake3::keyed_hash(&self.cookie_key, &bytes).as_bytes();
         u32::from_be_bytes([a, b, c, d])
     }

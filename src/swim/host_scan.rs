@@ -5,7 +5,7 @@
 //! the host's other members are probed, and the silent ones are pinged often enough to draw them.
 
 use std::collections::BTreeMap;
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use rand::seq::IndexedRandom;
@@ -23,7 +23,7 @@ const SCAN_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(super) struct HostScans {
-    ends_at: BTreeMap<Ipv4Addr, Time>,
+    ends_at: BTreeMap<IpAddr, Time>,
     ping_at: Time,
 }
 
@@ -33,7 +33,7 @@ impl HostScans {
     }
 
     /// Starts or prolongs the scan of a host on which a member's port has been found closed.
-    pub fn start(&mut self, io: &mut Io, members: &mut Members, host: Ipv4Addr) {
+    pub fn start(&mut self, io: &mut Io, members: &mut Members, host: IpAddr) {
         let is_full = self.ends_at.len() == MAX_HOSTS && !self.ends_at.contains_key(&host);
         let end = io.now + SCAN_TIMEOUT;
         if is_local(io, host) || is_full || self.ends_at.insert(host, end).is_some() {
@@ -59,10 +59,10 @@ impl HostScans {
 pub(super) fn unprobed_member_at(
     io: &Io,
     members: &Members,
-    addr: SocketAddrV4,
+    addr: SocketAddr,
 ) -> Option<(Uuid, Incarnation)> {
-    let host = Some(*addr.ip()).filter(|&host| !is_local(io, host))?;
-    let on_host = || members.view.table.entries().filter(|entry| *entry.member.addr.ip() == host);
+    let host = Some(addr.ip()).filter(|&host| !is_local(io, host))?;
+    let on_host = || members.view.table.entries().filter(|entry| entry.member.addr.ip() == host);
     on_host().find(|entry| entry.member.addr != addr)?;
     let is_there = |entry: &&Entry| entry.member.addr == addr && is_scanned(members, entry, host);
     let Member { uuid, incarnation, .. } = on_host().find(is_there)?.member;
@@ -70,7 +70,7 @@ pub(super) fn unprobed_member_at(
 }
 
 /// Pings one of the host's silent members, and returns whether it has any.
-fn ping_silent(io: &mut Io, members: &Members, host: Ipv4Addr) -> bool {
+fn ping_silent(io: &mut Io, members: &Members, host: IpAddr) -> bool {
     let probed = members.prober.pending.iter().filter_map(|(uuid, _)| members.view.table.get(uuid));
     let silent: Vec<_> = probed.filter(|entry| is_scanned(members, entry, host)).collect();
     let Some(entry) = silent.choose(&mut io.rng) else { return false };
@@ -78,11 +78,11 @@ fn ping_silent(io: &mut Io, members: &Members, host: Ipv4Addr) -> bool {
     true
 }
 
-fn is_scanned(members: &Members, entry: &Entry, host: Ipv4Addr) -> bool {
-    *entry.member.addr.ip() == host && members.prober.seems_healthy(entry)
+fn is_scanned(members: &Members, entry: &Entry, host: IpAddr) -> bool {
+    entry.member.addr.ip() == host && members.prober.seems_healthy(entry)
 }
 
 /// The kernel does not limit the errors that it sends to itself.
-fn is_local(io: &Io, host: Ipv4Addr) -> bool {
-    host.is_loopback() || host == *io.me().addr.ip()
+fn is_local(io: &Io, host: IpAddr) -> bool {
+    host.is_loopback() || host == io.me().addr.ip()
 }

@@ -5,7 +5,7 @@
 //! other for ever. So we ask there first: the one that has held the UUID longer keeps it, and the
 //! other yields, which is to stay silent for as long as the first lives.
 
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 
 use super::{Members, Message, Piggyback, View};
 use crate::base::event_queue::Topic;
@@ -16,7 +16,7 @@ use crate::{Incarnation, Kind, Notice, Status};
 
 /// Another process that may hold our UUID.
 struct Duplicate {
-    addr: SocketAddrV4,
+    addr: SocketAddr,
     /// When its silence means that it is gone.
     gone_at: Time,
     ask_at: Time,
@@ -32,7 +32,7 @@ pub(super) struct Identity {
     duplicate: Option<Duplicate>,
     last_death: Option<Incarnation>,
     /// The last duplicate that the host was told of, and whether we yielded to it.
-    reported: Option<(SocketAddrV4, bool)>,
+    reported: Option<(SocketAddr, bool)>,
 }
 
 impl Identity {
@@ -77,7 +77,7 @@ impl Identity {
         self.handle_timeout(io, members);
     }
 
-    fn suspect_duplicate(&mut self, now: Time, view: &View, addr: SocketAddrV4) {
+    fn suspect_duplicate(&mut self, now: Time, view: &View, addr: SocketAddr) {
         let gone_at = now + view.timing.verification_timeout();
         self.duplicate.get_or_insert(Duplicate { addr, gone_at, ask_at: now, has_won: false });
     }
@@ -152,7 +152,7 @@ impl Identity {
         self.duplicate = yields.then_some(Duplicate { addr, gone_at, ask_at, has_won: true });
     }
 
-    fn report_duplicate(&mut self, io: &mut Io, addr: SocketAddrV4, yielded: bool) {
+    fn report_duplicate(&mut self, io: &mut Io, addr: SocketAddr, yielded: bool) {
         if self.reported.replace((addr, yielded)) == Some((addr, yielded)) {
             return;
         }
@@ -163,7 +163,7 @@ impl Identity {
         io.log(Topic::Trouble, line);
     }
 
-    pub fn handle_closed_port(&mut self, now: Time, closed: SocketAddrV4) {
+    pub fn handle_closed_port(&mut self, now: Time, closed: SocketAddr) {
         if let Some(duplicate) = self.duplicate.as_mut().filter(|it| it.addr == closed) {
             (duplicate.gone_at, self.reported) = (now, None);
         }

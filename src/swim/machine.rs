@@ -1,6 +1,6 @@
 //! The membership state machine: its commands, its timers and its statistics.
 
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use uuid::Uuid;
@@ -98,7 +98,7 @@ impl Swim {
         self.members.change_own(io, |own| own.payload = payload);
     }
 
-    pub fn set_addr(&mut self, io: &mut Io, addr: SocketAddrV4) {
+    pub fn set_addr(&mut self, io: &mut Io, addr: SocketAddr) {
         io.transport.set_identity(self.members.view.me, addr);
         self.members.change_own(io, |own| own.addr = addr);
     }
@@ -129,7 +129,7 @@ impl Swim {
         self.members.set_status(io, me, Status::Left, Spread::No);
     }
 
-    pub fn add_member(&mut self, io: &mut Io, uuid: Uuid, addr: SocketAddrV4) -> Result<()> {
+    pub fn add_member(&mut self, io: &mut Io, uuid: Uuid, addr: SocketAddr) -> Result<()> {
         if self.table().get(uuid).is_some() {
             return Err(Error::MemberExists);
         }
@@ -151,7 +151,7 @@ impl Swim {
     }
 
     /// Pings an address soon. Whoever answers becomes a member.
-    pub fn ping_addr(&mut self, addr: SocketAddrV4) {
+    pub fn ping_addr(&mut self, addr: SocketAddr) {
         self.members.ping_queue.push(addr);
     }
 
@@ -161,7 +161,7 @@ impl Swim {
     }
 
     /// The seeds' addresses, as far as they are known, except our own.
-    pub fn seed_addrs(&self) -> impl Iterator<Item = SocketAddrV4> {
+    pub fn seed_addrs(&self) -> impl Iterator<Item = SocketAddr> {
         let addrs = self.seeds.iter().flat_map(|(_, addrs)| addrs).copied();
         addrs.filter(|&addr| addr != self.own().member.addr)
     }

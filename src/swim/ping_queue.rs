@@ -1,7 +1,7 @@
 //! Pings addresses that may not be members yet: seeds, and whatever the host or gossip names.
 
 use std::collections::VecDeque;
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 
 use foldhash::HashSet;
 
@@ -16,8 +16,8 @@ const PINGS_AT_ONCE: usize = 32;
 #[derive(Default)]
 pub(super) struct PingQueue {
     /// A queue and a set take half the memory of a linked set, and a whole table may wait here.
-    addrs: VecDeque<SocketAddrV4>,
-    queued: HashSet<SocketAddrV4>,
+    addrs: VecDeque<SocketAddr>,
+    queued: HashSet<SocketAddr>,
     pub budget: Budget<1024>,
 }
 
@@ -26,7 +26,7 @@ impl PingQueue {
         self.addrs.len()
     }
 
-    pub fn push(&mut self, addr: SocketAddrV4) {
+    pub fn push(&mut self, addr: SocketAddr) {
         if self.addrs.len() < MAX_MEMBERS && self.queued.insert(addr) {
             self.addrs.push_back(addr);
         }

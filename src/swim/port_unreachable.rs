@@ -9,7 +9,7 @@
 //! confirmation, and must keep coming for several seconds.
 
 use std::collections::VecDeque;
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 
 use uuid::Uuid;
 
@@ -31,7 +31,7 @@ struct ConfirmRequest {
     from: Destination,
     uuid: Uuid,
     incarnation: Incarnation,
-    addr: SocketAddrV4,
+    addr: SocketAddr,
     asked_at: Time,
 }
 
@@ -46,14 +46,14 @@ impl PortUnreachable {
         self.requests.retain(|request| request.uuid != uuid);
     }
 
-    pub fn handle_closed_port(&mut self, io: &mut Io, members: &mut Members, addr: SocketAddrV4) {
+    pub fn handle_closed_port(&mut self, io: &mut Io, members: &mut Members, addr: SocketAddr) {
         self.handle_error(io, members, addr, Cause::Port, None);
         // Errors are scarce, so one counts even if no probe drew it. Confirmers and proxies wait for
         // the first retry: their errors count too, and would draw in the whole cluster at once.
         if let Some((uuid, incarnation)) = host_scan::unprobed_member_at(io, members, addr) {
             members.prober.probe(io, &mut members.view, uuid);
             add_evidence(io, members, uuid, Evidence::new(io.now, incarnation, Cause::Port));
-            self.host_scans.start(io, members, *addr.ip());
+            self.host_scans.start(io, members, addr.ip());
         }
     }
 
@@ -62,11 +62,11 @@ impl PortUnreachable {
         &mut self,
         io: &mut Io,
         members: &mut Members,
-        addr: SocketAddrV4,
+        addr: SocketAddr,
         cause: Cause,
         occupant: Option<Uuid>,
     ) {
-        let is_absent = |uuid: Uuid, at: SocketAddrV4| at == addr && Some(uuid) != occupant;
+        let is_absent = |uuid: Uuid, at: SocketAddr| at == addr && Some(uuid) != occupant;
         self.requests.retain(|&ConfirmRequest { from, uuid, incarnation, addr, asked_at }| {
             if is_absent(uuid, addr) && io.now - asked_at <= cause.max_delay(members.view.timing) {
                 members.view.send_message(io, from, &cause.confirmation(uuid, incarnation));
@@ -78,7 +78,7 @@ impl PortUnreachable {
         for (uuid, incarnation) in probed {
             if add_evidence(io, members, uuid, Evidence::new(io.now, incarnation, cause)) {
                 if cause == Cause::Port && occupant.is_none() {
-                    self.host_scans.start(io, members, *addr.ip());
+                    self.host_scans.start(io, members, addr.ip());
                 }
                 request_confirmation(io, members, uuid, incarnation);
                 members.prober.ping_all_ways(io, &members.view, uuid, &[]);

@@ -1,6 +1,6 @@
 //! SWIM's probes: direct pings, indirect ones through proxies, and the acks that end them.
 
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 
 use rand::RngExt;
 use uuid::Uuid;
@@ -20,7 +20,7 @@ const ROUND_TRIP_SMOOTHING: u32 = 4;
 /// A probe that has not been answered.
 pub(super) struct PendingProbe {
     pub incarnation: Incarnation,
-    pub addr: SocketAddrV4,
+    pub addr: SocketAddr,
     pub kind: Kind,
     sent_at: Time,
     pub is_repeated: bool,

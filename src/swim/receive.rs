@@ -1,6 +1,6 @@
 //! Handles what arrives: ICMP errors, and each packet's sender, records, message and ack in turn.
 
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 
 use uuid::Uuid;
 
@@ -22,19 +22,19 @@ enum Contact {
 
 impl Swim {
     /// A datagram to `addr` drew "port unreachable".
-    pub fn handle_unreachable(&mut self, io: &mut Io, addr: SocketAddrV4) {
+    pub fn handle_unreachable(&mut self, io: &mut Io, addr: SocketAddr) {
         self.identity.handle_closed_port(io.now, addr);
         self.verifier.handle_closed_port(io.now, addr);
         self.port_unreachable.handle_closed_port(io, &mut self.members, addr);
     }
 
     /// A datagram to `addr` drew "host unreachable".
-    pub fn handle_host_unreachable(&mut self, io: &mut Io, addr: SocketAddrV4) {
+    pub fn handle_host_unreachable(&mut self, io: &mut Io, addr: SocketAddr) {
         self.port_unreachable.handle_error(io, &mut self.members, addr, Cause::Host, None);
     }
 
     /// `uuid` has answered at `addr`, so no other member is there.
-    fn handle_occupant(&mut self, io: &mut Io, addr: SocketAddrV4, uuid: Uuid) {
+    fn handle_occupant(&mut self, io: &mut Io, addr: SocketAddr, uuid: Uuid) {
         self.port_unreachable.handle_error(io, &mut self.members, addr, Cause::Port, Some(uuid));
     }
 

@@ -1,7 +1,7 @@
 //! Joins through the seeds. One that is no live member is retried for ever, with back-off, since it
 //! may be on the other side of a partition.
 
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 
 use rand::RngExt;
 
@@ -18,7 +18,7 @@ const LONGEST_RETRY: Periods = Periods(8, 1);
 const NAME_REFRESH: Periods = Periods(60, 1);
 
 /// A name's addresses, or why there are none.
-pub(super) type LookupResult = Result<Vec<SocketAddrV4>, String>;
+pub(super) type LookupResult = Result<Vec<SocketAddr>, String>;
 
 #[derive(PartialEq, Eq)]
 enum Lookup {
@@ -29,7 +29,7 @@ enum Lookup {
 
 struct Seed {
     endpoint: Endpoint,
-    addrs: Vec<SocketAddrV4>,
+    addrs: Vec<SocketAddr>,
     lookup: Lookup,
     /// Why the last lookup failed.
     failure: Option<String>,
@@ -55,7 +55,7 @@ impl Seeds {
     }
 
     /// Each seed, with its addresses as far as they are known.
-    pub fn iter(&self) -> impl Iterator<Item = (&Endpoint, &[SocketAddrV4])> {
+    pub fn iter(&self) -> impl Iterator<Item = (&Endpoint, &[SocketAddr])> {
         self.seeds.iter().map(|seed| (&seed.endpoint, &seed.addrs[..]))
     }
 
@@ -164,11 +164,11 @@ impl Seeds {
 }
 
 /// Pings the addresses at which no member answers, and returns whether there were any.
-fn ping_missing(members: &mut Members, addrs: &[SocketAddrV4]) -> bool {
+fn ping_missing(members: &mut Members, addrs: &[SocketAddr]) -> bool {
     let Members { view, prober, anti_entropy, ping_queue, .. } = members;
     let answers = |entry: &&Entry| entry.is_live() && !prober.is_probing(entry.member.uuid);
     // Until we have joined, a seed that answered may still owe us its table.
-    let is_present = |addr: &SocketAddrV4| {
+    let is_present = |addr: &SocketAddr| {
         let mut live = view.table.entries().filter(answers);
         *addr == view.own().member.addr
             || anti_entropy.has_joined() && live.any(|entry| entry.member.addr == *addr)

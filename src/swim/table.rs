@@ -1,10 +1,11 @@
 //! The member table, with what is derived from it: two sorted lists of the live members, and a digest.
 
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 
 use uuid::Uuid;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use crate::base::address;
 use crate::base::uuid_map::{HasUuid, UuidMap};
 use crate::transport::Destination;
 use crate::wire::Record;
@@ -31,7 +32,7 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
-    pub(super) fn new(uuid: Uuid, addr: SocketAddrV4, incarnation: Incarnation) -> Entry {
+    pub(super) fn new(uuid: Uuid, addr: SocketAddr, incarnation: Incarnation) -> Entry {
         let (status, payload) = (Status::Alive, Payload::default());
         Entry {
             member: Member { uuid, addr, status, incarnation, payload },
@@ -108,12 +109,11 @@ impl Entry {
             return 0;
         }
         let Member { uuid, addr, incarnation, ref payload, .. } = self.member;
-        let fields: [&[u8]; 5] = [
+        let fields: [&[u8]; 4] = [
             uuid.as_bytes(),
             &incarnation.generation.to_be_bytes(),
             &incarnation.version.to_be_bytes(),
-            &addr.ip().octets(),
-            &addr.port().to_be_bytes(),
+            &address::to_bytes(addr),
         ];
         xxh3_64_with_seed(&fields.concat(), if self.is_current { xxh3_64(payload) } else { 0 })
     }

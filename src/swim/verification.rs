@@ -3,7 +3,7 @@
 //! After a partition heals, each side holds the other's members for dead, and a peer that lagged
 //! holds the dead for alive. Applying either kind of claim would spread the mistake.
 
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 
 use uuid::Uuid;
 
@@ -23,7 +23,7 @@ pub(super) struct Verification {
     /// What holds if the member stays silent.
     claim: Record<'static>,
     /// Where the member should be.
-    addr: SocketAddrV4,
+    addr: SocketAddr,
     /// The outdated peer that is then sent the claim. Without one, we apply it to our own table.
     to_correct: Option<Destination>,
     tries: u32,
@@ -53,7 +53,7 @@ impl Verifier {
         }
     }
 
-    fn start(&mut self, now: Time, claim: &Record, addr: SocketAddrV4, peer: Option<Destination>) {
+    fn start(&mut self, now: Time, claim: &Record, addr: SocketAddr, peer: Option<Destination>) {
         if self.pending.len() < MAX_PENDING && self.pending.get(claim.uuid).is_none() {
             let claim = Record { payload: None, ..*claim };
             let verification = Verification { claim, addr, to_correct: peer, tries: 0 };
@@ -62,7 +62,7 @@ impl Verifier {
     }
 
     /// A closed port settles at once that the member is not there any more.
-    pub fn handle_closed_port(&mut self, now: Time, closed: SocketAddrV4) {
+    pub fn handle_closed_port(&mut self, now: Time, closed: SocketAddr) {
         let settled = self.pending.iter().filter(|(_, it)| it.addr == closed && it.tries > 0);
         for (uuid, it) in settled.map(|(uuid, &it)| (uuid, it)).collect::<Vec<_>>() {
             self.pending.insert(uuid, now, Verification { tries: TRIES_PER_TIMEOUT, ..it });

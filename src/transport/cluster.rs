@@ -5,7 +5,7 @@
 //! along a chain of unnamed members, and the chain breaks where two names meet.
 
 use std::collections::BTreeSet;
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -19,7 +19,7 @@ pub(crate) struct ClusterName {
     /// Whether packets without a name are refused too, those of stock members included.
     pub is_required: bool,
     /// The first [`MAX_SEEDS`] senders that were refused for having no name.
-    pub unnamed_senders: BTreeSet<SocketAddrV4>,
+    pub unnamed_senders: BTreeSet<SocketAddr>,
 }
 
 impl ClusterName {
@@ -38,7 +38,7 @@ impl ClusterName {
     }
 
     /// Whether to take a packet that bears the name `theirs`.
-    pub fn admit(&mut self, sender: SocketAddrV4, theirs: Option<u64>) -> bool {
+    pub fn admit(&mut self, sender: SocketAddr, theirs: Option<u64>) -> bool {
         let Some(ours) = self.get() else { return true };
         if theirs.is_none() && self.is_required && self.unnamed_senders.len() < MAX_SEEDS {
             self.unnamed_senders.insert(sender);

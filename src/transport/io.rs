@@ -2,7 +2,7 @@
 //! and the transport.
 
 use std::fmt;
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use rand::SeedableRng;
@@ -26,7 +26,7 @@ pub(crate) struct Io {
 }
 
 impl Io {
-    pub fn new(now: Time, seed: [u8; 32], uuid: Uuid, addr: SocketAddrV4) -> Io {
+    pub fn new(now: Time, seed: [u8; 32], uuid: Uuid, addr: SocketAddr) -> Io {
         let mut rng = StdRng::from_seed(seed);
         let transport = Transport::new(uuid, addr, &mut rng);
         Io { now, unix_origin: Duration::ZERO, rng, events: EventQueue::default(), transport }
@@ -51,7 +51,7 @@ impl Io {
     pub fn send_datagram(
         &mut self,
         uuid: Uuid,
-        addr: SocketAddrV4,
+        addr: SocketAddr,
         channel: Channel,
         message: &[u8],
     ) {

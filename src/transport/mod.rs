@@ -13,7 +13,7 @@ mod replay;
 mod tests;
 mod traffic;
 
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -30,6 +30,7 @@ use replay::ReplayGuard;
 pub(crate) use traffic::{DropReason, Traffic};
 
 use crate::Time;
+use crate::base::address;
 use crate::base::member::Peer;
 use crate::crypto::Nonces;
 use crate::limits::MAX_PACKET_SIZE;
@@ -51,7 +52,7 @@ pub(crate) struct Transport {
 }
 
 impl Transport {
-    pub fn new(uuid: Uuid, addr: SocketAddrV4, rng: &mut StdRng) -> Transport {
+    pub fn new(uuid: Uuid, addr: SocketAddr, rng: &mut StdRng) -> Transport {
         Transport {
             me: Peer { uuid, addr, boot: rng.random() },
             cluster_name: ClusterName::default(),
@@ -82,7 +83,7 @@ impl Transport {
         self.me
     }
 
-    pub fn set_identity(&mut self, uuid: Uuid, addr: SocketAddrV4) {
+    pub fn set_identity(&mut self, uuid: Uuid, addr: SocketAddr) {
         if addr != self.me.addr {
             // Peers keep their replay windows by address, so they have none for the new one.
             self.replay.clear();
@@ -189,7 +190,7 @@ impl Transport {
     }
 
     /// Queues the plaintext, unless it would be cut or would crash a stock proxy.
-    fn seal(&mut self, to: SocketAddrV4, body_at: usize) {
+    fn seal(&mut self, to: SocketAddr, body_at: usize) {
         if self.is_closed {
             return;
         }
@@ -218,8 +219,12 @@ fn name_hash(uuid: Uuid) -> u32 {
     xxh3_64(uuid.as_bytes()) as u32
 }
 
-fn address_bytes(addr: SocketAddrV4) -> [u8; 8] {
-    (u64::from(addr.ip().to_bits()) << 16 | u64::from(addr.port())).to_be_bytes()
+fn address_bytes(addr: SocketAddr) -> [u8; 8] {
+    let number = match addr {
+        SocketAddr::V4(addr) => u64::from(addr.ip().to_bits()) << 16 | u64::from(addr.port()),
+        SocketAddr::V6(_) => xxh3_64(&address::to_bytes(addr)),
+    };
+    number.to_be_bytes()
 }
 
 fn checksum(origin: [u8; 8], covered: &[u8]) -> [u8; trailer::CHECKSUM_SIZE] {

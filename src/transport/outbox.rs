@@ -1,6 +1,6 @@
 //! The datagrams that wait for the driver, in one buffer so that a batch costs no allocation.
 
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 use std::ops::Range;
 
 /// What stays allocated after a burst.
@@ -10,20 +10,20 @@ const KEPT_BYTES: usize = 128 * 1024;
 #[derive(Debug, Default)]
 pub struct Outbox {
     bytes: Vec<u8>,
-    datagrams: Vec<(SocketAddrV4, Range<usize>)>,
+    datagrams: Vec<(SocketAddr, Range<usize>)>,
 }
 
 /// One or more datagrams of `size` bytes, end to end.
 #[derive(Clone, Copy)]
 pub(crate) struct Run<'a> {
-    pub to: SocketAddrV4,
+    pub to: SocketAddr,
     pub bytes: &'a [u8],
     pub size: usize,
 }
 
 impl Outbox {
     /// Adds the datagram that `write` appends, and returns its size.
-    pub(super) fn push(&mut self, to: SocketAddrV4, write: impl FnOnce(&mut Vec<u8>)) -> usize {
+    pub(super) fn push(&mut self, to: SocketAddr, write: impl FnOnce(&mut Vec<u8>)) -> usize {
         let start = self.bytes.len();
         write(&mut self.bytes);
         self.datagrams.push((to, start..self.bytes.len()));
@@ -31,7 +31,7 @@ impl Outbox {
     }
 
     /// Each destination with its datagram.
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = (SocketAddrV4, &[u8])> + Clone {
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (SocketAddr, &[u8])> + Clone {
         self.datagrams.iter().map(|(to, range)| (*to, &self.bytes[range.clone()]))
     }
 

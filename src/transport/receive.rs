@@ -1,6 +1,6 @@
 //! The checks that a datagram passes before any layer sees it.
 
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 
 use super::replay::Freshness;
 use super::{Destination, DropReason, Transport, address_bytes, checksum, name_hash};
@@ -26,9 +26,9 @@ pub(crate) enum Arrival<'a> {
 }
 
 pub(crate) struct Packet<'a> {
-    pub origin: SocketAddrV4,
+    pub origin: SocketAddr,
     /// The proxy that it came through.
-    pub via: Option<SocketAddrV4>,
+    pub via: Option<SocketAddr>,
     pub body: Body<'a>,
     /// `None` from a stock member.
     pub trailer: Option<Trailer<'a>>,
@@ -79,7 +79,7 @@ impl Transport {
     pub fn receive<'a>(
         &mut self,
         now: Time,
-        sender: SocketAddrV4,
+        sender: SocketAddr,
         datagram: &'a [u8],
         scratch: &'a mut Vec<u8>,
         events: &mut EventQueue,

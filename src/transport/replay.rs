@@ -6,7 +6,7 @@
 //! so nothing recorded earlier is ever valid again.
 
 use std::collections::VecDeque;
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use hashlink::LruCache;
@@ -71,7 +71,7 @@ pub(super) struct Held {
 }
 
 pub(super) struct ReplayGuard {
-    by_addr: LruCache<SocketAddrV4, PeerState>,
+    by_addr: LruCache<SocketAddr, PeerState>,
     held: VecDeque<Held>,
     handshakes: Budget<4096>,
     rng: StdRng,
@@ -88,14 +88,14 @@ impl ReplayGuard {
         self.held.clear();
     }
 
-    pub fn next_counter(&mut self, addr: SocketAddrV4) -> Option<u64> {
+    pub fn next_counter(&mut self, addr: SocketAddr) -> Option<u64> {
         let counter = self.by_addr.get_mut(&addr)?.last_counter.as_mut()?;
         *counter = counter.wrapping_add(1);
         Some(*counter)
     }
 
     /// The counter with which `addr` can answer.
-    pub fn challenge(&mut self, addr: SocketAddrV4) -> u64 {
+    pub fn challenge(&mut self, addr: SocketAddr) -> u64 {
         if !self.by_addr.contains_key(&addr) {
             let inbound = Window { top: self.rng.random(), seen: u128::MAX };
             self.by_addr.insert(addr, PeerState { inbound, last_counter: None });
@@ -103,12 +103,12 @@ impl ReplayGuard {
         self.by_addr.get(&addr).map_or(0, |peer| peer.inbound.top.wrapping_add(1))
     }
 
-    pub fn accept(&mut self, addr: SocketAddrV4, counter: u64) -> Freshness {
+    pub fn accept(&mut self, addr: SocketAddr, counter: u64) -> Freshness {
         self.by_addr.get_mut(&addr).map_or(Freshness::Unknown, |peer| peer.inbound.accept(counter))
     }
 
     /// Counts on from a challenge that came in a fresh packet. Its own value is kept for a welcome.
-    pub fn adopt(&mut self, addr: SocketAddrV4, challenge: u64) {
+    pub fn adopt(&mut self, addr: SocketAddr, challenge: u64) {
         if let Some(peer) = self.by_addr.get_mut(&addr) {
             let is_further_on = |last: &u64| last.wrapping_sub(challenge) < SPAN / 2;
             peer.last_counter = peer.last_counter.filter(is_further_on).or(Some(challenge));
@@ -136,7 +136,7 @@ impl ReplayGuard {
         self.held.push_back(Held { until: now + HOLD_TIME, to, body, channel, message });
     }
 
-    pub fn release(&mut self, now: Time, addr: SocketAddrV4) -> VecDeque<Held> {
+    pub fn release(&mut self, now: Time, addr: SocketAddr) -> VecDeque<Held> {
         let waiting = self.held.drain(..).filter(|held| held.until >= now);
         let (released, kept) = waiting.partition(|held| held.to.addr == addr);
         self.held = kept;

@@ -1,6 +1,6 @@
 //! Counts what was sent, received and dropped.
 
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 
 use hashlink::LruCache;
 
@@ -46,7 +46,7 @@ pub(crate) struct Traffic {
     pub(super) packets_forwarded: u64,
     drops: [u64; DROP_REASONS.len()],
     pub(super) opened_by_codec: [u64; MAX_ACCEPTED_CODECS + 1],
-    unreadable: LruCache<SocketAddrV4, u64>,
+    unreadable: LruCache<SocketAddr, u64>,
 }
 
 impl Default for Traffic {
@@ -83,7 +83,7 @@ impl Traffic {
         self.drops[reason as usize]
     }
 
-    pub(super) fn count_unreadable(&mut self, sender: SocketAddrV4) {
+    pub(super) fn count_unreadable(&mut self, sender: SocketAddr) {
         let count = self.unreadable.peek(&sender).map_or(1, |count| count + 1);
         self.unreadable.insert(sender, count);
     }

@@ -8,7 +8,7 @@ mod read;
 pub(crate) mod trailer;
 mod write;
 
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 
 use uuid::Uuid;
 
@@ -28,7 +28,7 @@ pub struct Meta {
     /// The sender's Tarantool version. Receivers only check that it is not 0.
     pub version: u32,
     /// The address of this hop's sender.
-    pub source: SocketAddrV4,
+    pub source: SocketAddr,
     /// Present when the packet travels through a proxy.
     pub route: Option<Route>,
 }
@@ -37,9 +37,9 @@ pub struct Meta {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Route {
     /// Who wrote the body.
-    pub origin: SocketAddrV4,
+    pub origin: SocketAddr,
     /// Who reads it.
-    pub target: SocketAddrV4,
+    pub target: SocketAddr,
 }
 
 /// The second map: what the origin has to say.
@@ -70,7 +70,7 @@ pub struct Record<'a> {
     /// The member.
     pub uuid: Uuid,
     /// Its address.
-    pub addr: SocketAddrV4,
+    pub addr: SocketAddr,
     /// Its status.
     pub status: Status,
     /// The incarnation that the statement is about.

@@ -1,6 +1,6 @@
 //! Parses the two stock maps, accepting exactly the MessagePack forms that Tarantool accepts.
 
-use std::net::SocketAddrV4;
+use std::net::{Ipv4Addr, SocketAddr};
 
 use rmp::Marker;
 use uuid::Uuid;
@@ -91,11 +91,11 @@ fn narrow<T: TryFrom<u64>>(number: u64) -> Result<T> {
     T::try_from(number).map_err(|_| Malformed::OutOfRange)
 }
 
-fn address(ip: u64, port: u64) -> Result<SocketAddrV4> {
+fn address(ip: u64, port: u64) -> Result<SocketAddr> {
     if ip == 0 || port == 0 {
         return Err(Malformed::MissingField);
     }
-    Ok(SocketAddrV4::new(narrow::<u32>(ip)?.into(), narrow(port)?))
+    Ok(SocketAddr::new(Ipv4Addr::from_bits(narrow(ip)?).into(), narrow(port)?))
 }
 
 /// `rmp`'s own readers take signed forms too, which Tarantool refuses, so this matches markers.

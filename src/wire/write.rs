@@ -1,6 +1,6 @@
 //! Writes the two stock maps in MessagePack's shortest forms.
 
-use std::net::SocketAddrV4;
+use std::net::{IpAddr, SocketAddr};
 
 use rmp::Marker;
 use rmp::encode::{ByteBuf, write_bin, write_map_len, write_uint};
@@ -43,8 +43,11 @@ impl Writer {
     }
 
     /// The port's key follows the IP's in every map.
-    fn address(&mut self, ip_key: u64, addr: SocketAddrV4) {
-        self.field(ip_key, addr.ip().to_bits());
+    fn address(&mut self, ip_key: u64, addr: SocketAddr) {
+        match addr.ip() {
+            IpAddr::V4(ip) => self.field(ip_key, ip.to_bits()),
+            IpAddr::V6(ip) => self.bin_field(ip_key, &ip.octets()),
+        }
         self.field(ip_key + 1, addr.port());
     }
 
@@ -60,7 +63,7 @@ impl Writer {
 }
 
 impl Meta {
-    pub(crate) fn write(source: SocketAddrV4, route: Option<Route>, out: &mut Vec<u8>) {
+    pub(crate) fn write(source: SocketAddr, route: Option<Route>, out: &mut Vec<u8>) {
         let mut writer = Writer(std::mem::take(out).into());
         writer.map(3 + u32::from(route.is_some()));
         writer.field(key::meta::VERSION, TARANTOOL_VERSION);
@@ -171,7 +174,7 @@ mod tests {
     ) -> Record<'static> {
         Record {
             uuid: Uuid::from_u128(id),
-            addr: SocketAddrV4::new(ip.into(), port),
+            addr: SocketAddr::new(ip.to_be_bytes().into(), port),
             status: [Status::Alive, Status::Suspected, Status::Dead, Status::Left][status],
             // Shifted, so that every width of integer occurs.
             incarnation: Incarnation {

@@ -1,7 +1,7 @@
 //! Which address a node takes, and where it starts, on a host with a subnet of its own.
 
 use std::iter;
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 
 use swimring::{Config, Endpoint, Event, Node, Uuid};
 
@@ -26,7 +26,7 @@ fn on_a_subnet(test: impl FnOnce()) {
     });
 }
 
-fn addr(text: &str) -> SocketAddrV4 {
+fn addr(text: &str) -> SocketAddr {
     text.parse().unwrap()
 }
 

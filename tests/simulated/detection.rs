@@ -184,7 +184,8 @@ fn a_member_added_with_port_0_stays_out_of_packets_and_is_found_when_it_starts()
     cluster.run_until(BEAT * 10, Cluster::is_converged);
     for datagram in cluster.network.recording.take().unwrap() {
         assert_ne!(datagram.to, addr);
-        let octets = addr.ip().octets();
+        let std::net::IpAddr::V4(ip) = addr.ip() else { unreachable!() };
+        let octets = ip.octets();
         let is_its_ip = |bytes: &[u8]| bytes == octets || bytes.iter().rev().eq(&octets);
         assert!(!datagram.bytes.windows(4).any(is_its_ip), "{datagram:?}");
     }

@@ -94,9 +94,10 @@ fn a_stranger_at_a_members_address_buries_it_and_stays_apart() {
 /// Makes node `id` a stock member that answers every ping of node 0 under `uuid`, for `span`.
 fn answer_as_stock(cluster: &mut Cluster, id: usize, uuid: Uuid, span: Duration) {
     let (from, to) = (Cluster::addr(id), Cluster::addr(0));
+    let std::net::IpAddr::V4(ip) = from.ip() else { unreachable!() };
     let bytes = [
         &b"\x83\x00\x01\x01\xce"[..],
-        &from.ip().octets(),
+        &ip.octets(),
         b"\x02\xcd\x0c\xe5\x82\x00\xc4\x10",
         &uuid.to_bytes_le(),
         b"\x02\x83\x00\x01\x01\x01\x02\x01",

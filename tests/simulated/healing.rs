@@ -69,9 +69,9 @@ fn a_seed_name_is_looked_up_again_until_it_leads_to_a_member() {
     assert!(
         cluster.node(late).join_failure().to_string().contains("seed.example:3301 (no such name)")
     );
-    cluster.names.insert("seed.example".into(), *Cluster::addr(50).ip());
+    cluster.names.insert("seed.example".into(), Cluster::addr(50).ip());
     cluster.run_for(BEAT * 30);
-    cluster.names.insert("seed.example".into(), *Cluster::addr(1).ip());
+    cluster.names.insert("seed.example".into(), Cluster::addr(1).ip());
     cluster.run_until(BEAT * 9, Cluster::is_converged);
     assert!(has_noticed(&cluster, late, Notice::Joined));
 }

@@ -3,7 +3,7 @@
 
 use std::ffi::c_int;
 use std::io::ErrorKind;
-use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, UdpSocket};
+use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -34,10 +34,10 @@ pub struct Options {
     pub timeout: Duration,
     /// Where members reach this command [default: a free port, on the route to them]
     #[arg(long, value_name = "ADDR", value_parser = options::local_address)]
-    local_addr: Option<SocketAddrV4>,
+    local_addr: Option<SocketAddr>,
     /// The address of the agent whose config file this is.
     #[arg(id = "bind", long = "agent-bind", hide = true, value_parser = options::local_address)]
-    agent: Option<SocketAddrV4>,
+    agent: Option<SocketAddr>,
     /// The voters in the config file, which give names to those that are down.
     #[arg(long = "agent-voters", hide = true, value_delimiter = ',')]
     voters: Vec<Identity>,
@@ -45,12 +45,12 @@ pub struct Options {
 
 impl Options {
     /// `named` are addresses from the command line, which replace all others.
-    fn targets(&self, named: &[Endpoint]) -> Result<Vec<SocketAddrV4>> {
+    fn targets(&self, named: &[Endpoint]) -> Result<Vec<SocketAddr>> {
         let mut endpoints = if named.is_empty() { &self.cluster.join } else { named }.to_vec();
         let is_overridden = !named.is_empty();
         if let Some(mut agent) = self.agent.filter(|agent| agent.port() != 0 && !is_overridden) {
             if agent.ip().is_unspecified() {
-                agent.set_ip(Ipv4Addr::LOCALHOST);
+                agent.set_ip(Ipv4Addr::LOCALHOST.into());
             }
             endpoints.push(agent.into());
         }
@@ -115,8 +115,8 @@ impl Client {
         Ok(client)
     }
 
-    fn join(&self, targets: &[SocketAddrV4], codec: &Codec) -> Result<()> {
-        let seed_with = |unnamed: &[SocketAddrV4]| {
+    fn join(&self, targets: &[SocketAddr], codec: &Codec) -> Result<()> {
+        let seed_with = |unnamed: &[SocketAddr]| {
             let seeds = targets.iter().filter(|addr| !unnamed.contains(addr));
             self.node.configure(&Config::new().seeds(seeds.map(|&addr| addr.into())))
         };
@@ -137,7 +137,7 @@ impl Client {
         Ok(())
     }
 
-    fn wait_joined(&self, targets: &[SocketAddrV4], codec: &Codec) -> Result<()> {
+    fn wait_joined(&self, targets: &[SocketAddr], codec: &Codec) -> Result<()> {
         if self.node.wait_joined(self.time_left().min(CLOSED_PORT_TIMEOUT)).is_ok() {
             return Ok(());
         }
@@ -237,26 +237,23 @@ impl Drop for Client {
     }
 }
 
-fn connected_socket(to: SocketAddrV4) -> std::io::Result<UdpSocket> {
+fn connected_socket(to: SocketAddr) -> std::io::Result<UdpSocket> {
     let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?;
     socket.connect(to).map(|()| socket)
 }
 
 /// The local address on the kernel's route to `targets`, with any port. Members answer to the
 /// address in a packet, so it must be one that they can reach.
-fn source_for(targets: &[SocketAddrV4]) -> Result<SocketAddrV4> {
-    let mut sources =
-        targets.iter().filter_map(|&to| match connected_socket(to).ok()?.local_addr().ok()? {
-            SocketAddr::V4(source) => Some(SocketAddrV4::new(*source.ip(), 0)),
-            SocketAddr::V6(_) => None,
-        });
+fn source_for(targets: &[SocketAddr]) -> Result<SocketAddr> {
+    let source = |&to| Some(SocketAddr::new(connected_socket(to).ok()?.local_addr().ok()?.ip(), 0));
+    let mut sources = targets.iter().filter_map(source);
     let source =
         sources.clone().find(|source| !source.ip().is_loopback()).or_else(|| sources.next());
     source.with_context(|| format!("this host has no route to {targets:?}"))
 }
 
 /// Both kinds of member ignore an empty datagram, and a closed port refuses it.
-fn is_closed(addr: SocketAddrV4) -> bool {
+fn is_closed(addr: SocketAddr) -> bool {
     let answer = connected_socket(addr).and_then(|socket| {
         socket.set_read_timeout(Some(REFUSAL_WAIT))?;
         socket.send(&[])?;

@@ -1,7 +1,7 @@
 //! The options that several commands share, and the parsers of their values.
 
 use std::fmt::Debug;
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -87,7 +87,7 @@ pub fn duration(text: &str) -> Result<Duration> {
 }
 
 /// An address to listen on. A bare port is on 127.0.0.1.
-pub fn local_address(text: &str) -> Result<SocketAddrV4> {
+pub fn local_address(text: &str) -> Result<SocketAddr> {
     let parsed = swimring::parse_uri(&text.trim().to_lowercase()).ok();
     parsed.context("expected a port, or an IPv4 address and a port, such as 10.0.0.1:3301")
 }

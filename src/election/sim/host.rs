@@ -1,6 +1,6 @@
 //! A simulated machine: its clock, its disk, and the life of its process.
 
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use rand::RngExt;
@@ -86,7 +86,8 @@ impl<L: Layer> World<L> {
     pub fn start(&mut self, index: usize) {
         let host = &mut self.hosts[index];
         if host.process.is_none() {
-            let addr = SocketAddrV4::new(Ipv4Addr::from_bits(0x0a00_0001 + index as u32), 3301);
+            let addr =
+                SocketAddr::new(Ipv4Addr::from_bits(0x0a00_0001 + index as u32).into(), 3301);
             let me = Peer { uuid: uuid_of(index), addr, boot: self.rng.random() };
             let cx = &mut Context {
                 now: host.clock(self.now),

@@ -5,7 +5,7 @@
 //! voters share a clock that moves in steps of just over half a lease.
 
 use std::collections::VecDeque;
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use rand::SeedableRng;
@@ -82,7 +82,8 @@ fn voters() -> VoterSet {
 }
 
 fn boot(index: usize, boot: u64, now: Time, disk: Option<Record>) -> Member {
-    let me = Peer { uuid: uuid_of(index), addr: SocketAddrV4::new(Ipv4Addr::LOCALHOST, 1), boot };
+    let me =
+        Peer { uuid: uuid_of(index), addr: SocketAddr::new(Ipv4Addr::LOCALHOST.into(), 1), boot };
     Member { me, consensus: Consensus::new(Voter::new(now, voters(), disk.clone())), disk }
 }
 

@@ -1,31 +1,29 @@
 //! What overlay nodes say to each other. Every message fits the smallest datagram.
 
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
-use serde_bytes::ByteArray;
+use serde_bytes::ByteBuf;
 use uuid::Uuid;
 
+use crate::base::address;
 use crate::pastry::{Id, Owner};
 
 /// The most contacts in one message: a row of the routing table.
 pub(super) const MAX_CONTACTS: usize = 15;
 
-/// A contact on the wire. Its id is computed from its UUID.
-type Packed = ByteArray<{ Owner::SIZE }>;
-
-/// A node and the way to reach it.
+/// A node and the way to reach it. On the wire it is the bytes of its UUID and its address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "Packed", into = "Packed")]
+#[serde(try_from = "ByteBuf", into = "ByteBuf")]
 pub(crate) struct Contact {
     pub id: Id,
     /// Nil for a seed, of which only the address is known.
     pub uuid: Uuid,
-    pub addr: SocketAddrV4,
+    pub addr: SocketAddr,
 }
 
 impl Contact {
-    pub fn new(uuid: Uuid, addr: SocketAddrV4) -> Contact {
+    pub fn new(uuid: Uuid, addr: SocketAddr) -> Contact {
         Contact { id: Id::of_member(uuid), uuid, addr }
     }
 }
@@ -36,38 +34,53 @@ impl From<Contact> for Owner {
     }
 }
 
-impl From<Contact> for Packed {
-    fn from(contact: Contact) -> Self {
-        Owner::from(contact).to_bytes().into()
+impl From<Contact> for ByteBuf {
+    fn from(contact: Contact) -> ByteBuf {
+        [&contact.uuid.as_bytes()[..], &address::to_bytes(contact.addr)].concat().into()
     }
 }
 
-impl From<Packed> for Contact {
-    fn from(bytes: Packed) -> Contact {
-        let Owner { uuid, addr } = Owner::from_bytes(bytes.into_array());
-        Contact::new(uuid, addr)
+impl TryFrom<ByteBuf> for Contact {
+    type Error = &'static str;
+
+    fn try_from(bytes: ByteBuf) -> Result<Contact, Self::Error> {
+        let Owner { uuid, addr } = Owner::from_bytes(&bytes).ok_or("not a contact")?;
+        Ok(Contact::new(uuid, addr))
     }
 }
 
-/// Contacts travel as one string of bytes, since a header for each would not fit the smallest packet.
-/// So a contact keeps its size, and what a later revision says of each goes in a further field.
+/// IPv4 contacts travel as one string of bytes, since a header for each would not fit the smallest
+/// packet. IPv6 contacts travel as an array.
 mod packed {
     use serde::de::Error;
-    use serde::{Deserializer, Serializer};
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+    use serde_bytes::ByteBuf;
 
-    use super::{Contact, Owner};
+    use super::Contact;
+
+    const IPV4_CONTACT_SIZE: usize = 22;
+
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Contacts<'a> {
+        Ipv4(&'a [u8]),
+        Ipv6(Vec<Contact>),
+    }
 
     pub fn serialize<S: Serializer>(contacts: &[Contact], to: S) -> Result<S::Ok, S::Error> {
-        let bytes = contacts.iter().flat_map(|&contact| Owner::from(contact).to_bytes());
-        to.serialize_bytes(&Vec::from_iter(bytes))
+        if contacts.iter().any(|contact| contact.addr.is_ipv6()) {
+            return contacts.serialize(to);
+        }
+        to.serialize_bytes(&Vec::from_iter(
+            contacts.iter().copied().flat_map(Into::<ByteBuf>::into),
+        ))
     }
 
     pub fn deserialize<'a, D: Deserializer<'a>>(from: D) -> Result<Vec<Contact>, D::Error> {
-        match serde_bytes::deserialize::<&[u8], D>(from)?.as_chunks() {
-            (whole, []) => {
-                Ok(whole.iter().map(|&bytes| super::Packed::new(bytes).into()).collect())
-            }
-            _ => Err(D::Error::custom("part of a contact")),
+        let read = |it: &[u8]| Contact::try_from(ByteBuf::from(it)).map_err(D::Error::custom);
+        match Contacts::deserialize(from)? {
+            Contacts::Ipv4(bytes) => bytes.chunks(IPV4_CONTACT_SIZE).map(read).collect(),
+            Contacts::Ipv6(contacts) => Ok(contacts),
         }
     }
 }

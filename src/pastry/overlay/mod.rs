@@ -10,7 +10,7 @@ mod peers;
 mod state;
 mod step;
 
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 
 use uuid::Uuid;
 
@@ -45,7 +45,7 @@ impl Overlay {
     pub fn set_seeds(
         &mut self,
         now: Time,
-        addrs: impl IntoIterator<Item = SocketAddrV4>,
+        addrs: impl IntoIterator<Item = SocketAddr>,
         has_unresolved: bool,
     ) {
         let seeds: Vec<_> = addrs.into_iter().map(|addr| Contact::new(Uuid::nil(), addr)).collect();
@@ -103,7 +103,7 @@ impl Overlay {
         self.is_settled().then_some(self.peers.revision)
     }
 
-    pub fn address_of(&self, uuid: Uuid) -> Option<SocketAddrV4> {
+    pub fn address_of(&self, uuid: Uuid) -> Option<SocketAddr> {
         self.peers.state.get(Id::of_member(uuid)).map(|peer| peer.contact.addr)
     }
 
@@ -137,7 +137,7 @@ impl Overlay {
         self.lookups.poll_found()
     }
 
-    pub fn handle_unreachable(&mut self, step: &mut Step, addr: SocketAddrV4) {
+    pub fn handle_unreachable(&mut self, step: &mut Step, addr: SocketAddr) {
         self.peers.handle_unreachable(step, addr);
     }
 

@@ -4,7 +4,7 @@
 //! longest. Other peers are checked when a route uses them or a leaf reports them.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use rand::RngExt;
@@ -141,7 +141,7 @@ impl Peers {
 
     /// Takes note that nothing listens at `addr`. A peer that still refuses a heartbeat later has
     /// crashed, and is given up sooner than a silent one.
-    pub fn handle_unreachable(&mut self, step: &mut Step, addr: SocketAddrV4) {
+    pub fn handle_unreachable(&mut self, step: &mut Step, addr: SocketAddr) {
         let Some(probe) = self.probes.values_mut().find(|p| p.contact.addr == addr) else {
             return;
         };

@@ -1,4 +1,4 @@
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::{Ipv4Addr, SocketAddr};
 
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -7,7 +7,10 @@ use super::*;
 use crate::pastry::Moves;
 
 fn member(uuid: u128, points: u16) -> (Owner, u16) {
-    (Owner { uuid: Uuid::from_u128(uuid), addr: SocketAddrV4::new(Ipv4Addr::LOCALHOST, 1) }, points)
+    (
+        Owner { uuid: Uuid::from_u128(uuid), addr: SocketAddr::new(Ipv4Addr::LOCALHOST.into(), 1) },
+        points,
+    )
 }
 
 fn table(uuids: impl IntoIterator<Item = u128>) -> Ownership {

@@ -2,7 +2,7 @@
 
 use std::fmt::Write as _;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{SocketAddr, SocketAddrV4, TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
@@ -16,7 +16,7 @@ const MAX_REQUEST_SIZE: u64 = 8192;
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Returns the address that it listens on.
-pub fn serve(addr: SocketAddrV4, node: Arc<Node>) -> Result<SocketAddr> {
+pub fn serve(addr: SocketAddr, node: Arc<Node>) -> Result<SocketAddr> {
     let listener = TcpListener::bind(addr).with_context(|| format!("serve metrics on {addr}"))?;
     for _ in 0..WORKERS {
         let (listener, node) = (listener.try_clone()?, node.clone());

@@ -1,7 +1,7 @@
 //! The agent's flags, which are also the keys of its config file.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -25,7 +25,7 @@ pub struct Options {
     /// The UDP address to listen on; 0.0.0.0 needs --advertise
     #[arg(short, long, alias = "uri", value_name = "ADDR", default_value = DEFAULT_ADDRESS)]
     #[arg(value_parser = local_address)]
-    bind: SocketAddrV4,
+    bind: SocketAddr,
     /// The address that other members use, where it is not --bind
     #[arg(long, alias = "advertise-uri", value_name = "ADDR")]
     advertise: Option<Endpoint>,
@@ -40,7 +40,7 @@ pub struct Options {
     pub handler_timeout: Duration,
     /// Serve Prometheus metrics on this TCP port of 127.0.0.1, or on this address
     #[arg(long, value_name = "PORT", value_parser = local_address)]
-    pub metrics: Option<SocketAddrV4>,
+    pub metrics: Option<SocketAddr>,
     #[arg(long, value_name = "TIME", value_parser = duration)]
     #[arg(help = options::help("The time between probes", Config::default_heartbeat_rate()))]
     heartbeat_rate: Option<Duration>,

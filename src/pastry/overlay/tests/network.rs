@@ -4,7 +4,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::net::SocketAddrV4;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use rand::rngs::StdRng;
@@ -36,7 +36,7 @@ pub struct Site {
 enum Event {
     Wake,
     Message(Contact, Message),
-    Unreachable(SocketAddrV4),
+    Unreachable(SocketAddr),
 }
 
 /// One lookup, as the network saw it.
@@ -67,11 +67,12 @@ pub struct Network {
     routed: Duration,
 }
 
-fn address(node: usize) -> SocketAddrV4 {
-    SocketAddrV4::new((node as u32).into(), 1)
+fn address(node: usize) -> SocketAddr {
+    SocketAddr::new((node as u32).to_be_bytes().into(), 1)
 }
 
-fn node_at(addr: SocketAddrV4) -> usize {
+fn node_at(addr: SocketAddr) -> usize {
+    let SocketAddr::V4(addr) = addr else { unreachable!("every node has an IPv4 address") };
     addr.ip().to_bits() as usize
 }
 
