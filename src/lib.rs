@@ -5,6 +5,7 @@
 //! | --- | --- |
 //! | [`Node`], made from a [`Config`] | The member table, payloads and calls |
 //! | [`Inbox`] | Its [`Event`]s, which you poll for: nothing calls you back |
+//! | [`NamedService`] | Calls by name, so that modules can share a node |
 //! | [`Election`] | One leader at a time, chosen by a majority of voters |
 //! | [`Ring`] | A fenced lock and numbers that never repeat |
 //! | [`Router`] | The owner of each key, and calls to it |
@@ -53,7 +54,7 @@ mod swim;
 mod transport;
 pub mod wire;
 
-pub use api::{Election, Inbox, LockGuard, Node, Ring, Router, Started};
+pub use api::{Election, Inbox, LockGuard, NamedService, Node, Ring, Router, Started};
 pub use base::address::{Endpoint, parse_uri};
 pub use base::call::{Call, CallId, Service};
 pub use base::error::{Error, Result};

@@ -10,6 +10,40 @@ local methods = instance.methods
 
 local calls = {}
 
+---The body of a `call` method. `start` is the library's function, and `owner` its handle.
+---@param where string starts what is raised, as in 'swim:call'
+---@param prefix string starts an error that is returned, as in 'swim.call'
+function calls.call(node, start, owner, uuid, data, timeout, where, prefix)
+    if uuid == nil then args.raise(where, 'expected string UUID or struct tt_uuid') end
+    uuid = args.uuid(uuid, where) or args.NIL_UUID
+    timeout, data = args.timeout(timeout, where), value.pack(data)
+    local status = start(owner, uuid, data, #data, timeout, request.id)
+    local ok, reply = request.wait(node, status, prefix)
+    if not ok then return nil, reply end
+    return value.unpack(reply)
+end
+
+---The file that defines a handler. It tells a module that was reloaded from another module.
+---@return string
+function calls.file_of(handler)
+    local info = debug.getinfo(handler, 'S')
+    return info.source:match('^@(.*)') or info.short_src
+end
+
+---Sets `handlers.on_call`, and logs it if that takes the calls away from another module.
+---@return boolean whether there is a handler now
+function calls.set_handler(handlers, handler, where)
+    handler = args.handler(handler, where)
+    local old, new = handlers.on_call, handler
+    handlers.on_call = handler
+    if old and new and calls.file_of(old) ~= calls.file_of(new) then
+        host.log.warn(('swimring: %s: a handler from %s replaces the one from %s; modules that ' ..
+            'share a node should each use s:service(name)'):format(
+            where, calls.file_of(new), calls.file_of(old)))
+    end
+    return handler ~= nil
+end
+
 ---Runs a member's handler, at most once, and returns its reply.
 ---@param uuid swimring.Uuid
 ---@param data any a string of up to 64 KiB, or any value that MessagePack holds in as much
@@ -18,13 +52,8 @@ local calls = {}
 ---@return swimring.Error? err its `type` tells the cause
 function methods:call(uuid, data, timeout)
     local node = instance.check(self, 'swim:call')
-    if uuid == nil then args.raise('swim:call', 'expected string UUID or struct tt_uuid') end
-    uuid = args.uuid(uuid, 'swim:call') or args.NIL_UUID
-    timeout, data = args.timeout(timeout, 'swim:call'), value.pack(data)
-    local status = C.swimring_node_start_call(node.handle, uuid, data, #data, timeout, request.id)
-    local ok, reply = request.wait(node, status, 'swim.call')
-    if not ok then return nil, reply end
-    return value.unpack(reply)
+    return calls.call(node, C.swimring_node_start_call, node.handle, uuid, data, timeout,
+                      'swim:call', 'swim.call')
 end
 
 ---Sets the function that answers calls, or removes it. Each call runs it in a fiber of its own. It
@@ -34,9 +63,8 @@ end
 ---@return true?, swimring.Error?
 function methods:on_call(handler)
     local node = instance.check(self, 'swim:on_call')
-    handler = args.handler(handler, 'swim:on_call')
-    node.handlers.on_call = handler
-    return errors.result(C.swimring_node_accept_calls(node.handle, handler ~= nil), 'swim.on_call')
+    local accepts = calls.set_handler(node.handlers, handler, 'swim:on_call')
+    return errors.result(C.swimring_node_accept_calls(node.handle, accepts), 'swim.on_call')
 end
 
 local function run(handler, subject, data)
@@ -57,16 +85,19 @@ local function answer(node, id, handler, subject, data)
     end
 end
 
----Has `handler(subject, data)` answer the call that `event` brings.
+---Has `handler(subject, data)` answer the call that `event` brings, or declines it.
 ---@param node swimring.Node
 function calls.serve(node, event, handler, subject)
+    if not handler then return C.swimring_node_decline(node.handle, event.number) end
     local id, data = tonumber(event.number), ffi.string(event.data, event.data_size)
     host.spawn('swimring call', answer, node, id, handler, subject, data)
 end
 
+---@return swimring.Member? caller nil if it is not in the table
+function calls.caller(node, event) return node.view:find(ffi.string(event.member.uuid, 16)) end
+
 inbox.on(C.SWIMRING_EVENT_CALL, function(node, event)
-    local caller = node.view:find(ffi.string(event.member.uuid, 16))
-    calls.serve(node, event, node.handlers.on_call, caller)
+    calls.serve(node, event, node.handlers.on_call, calls.caller(node, event))
 end)
 
 return calls

@@ -8,6 +8,7 @@ require('swimring.health')
 require('swimring.ring')
 require('swimring.admission')
 require('swimring.calls')
+require('swimring.service')
 require('swimring.router')
 local election = require('swimring.election')
 

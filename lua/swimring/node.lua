@@ -15,6 +15,8 @@ local NEW_AND_DROPPED = C.SWIMRING_CHANGE_NEW + C.SWIMRING_CHANGE_DROP
 ---@field self swimring.Member
 ---@field own_uuid string 16 bytes
 ---@field handlers {on_call: function?}
+---@field services table<string, swimring.Service> for each name, the object that set its handler
+---@field service_handlers table<string, function>
 ---@field resources table<any, swimring.Resource> its open elections, rings and router
 local Node = {}
 Node.__index = Node
@@ -27,9 +29,13 @@ function Node.new(generation)
         notice_triggers = Triggers.new('SWIM notice handler'),
         waits = {},
         handlers = {},
+        services = {},
+        service_handlers = {},
         resources = {},
     }, Node)
-    resource.anchor(self, {self.member_triggers, self.notice_triggers, self.handlers})
+    resource.anchor(self, {
+        self.member_triggers, self.notice_triggers, self.handlers, self.service_handlers,
+    })
     return self
 end
 

@@ -122,7 +122,7 @@ end
 ---@param handler? fun(key: string, data: any): any
 function methods:on_call(handler)
     check(self, 'router:on_call')
-    self._handlers.on_call = args.handler(handler, 'router:on_call')
+    calls.set_handler(self._handlers, handler, 'router:on_call')
 end
 
 ---Adds, replaces, removes or lists the triggers for changes of owners, as `s:on_member_event` does.
@@ -217,6 +217,5 @@ end)
 inbox.on(C.SWIMRING_EVENT_ROUTED_CALL, function(node, event)
     local router = node.resources.router
     local handler = router and router._handlers.on_call
-    if not handler then return C.swimring_node_decline(node.handle, event.number) end
     calls.serve(node, event, handler, ffi.string(event.key, event.key_size))
 end)

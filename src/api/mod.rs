@@ -7,6 +7,7 @@ mod inbox;
 mod node;
 mod ring;
 mod router;
+mod service;
 
 pub use election::Election;
 pub use guard::LockGuard;
@@ -14,3 +15,4 @@ pub use inbox::Inbox;
 pub use node::Node;
 pub use ring::{Ring, Started};
 pub use router::Router;
+pub use service::NamedService;

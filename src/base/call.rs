@@ -10,6 +10,8 @@ pub enum Service {
     Member,
     /// Calls addressed to a key that this member owns.
     Router,
+    /// Calls addressed to one of this member's [services](crate::Node::service).
+    Named,
 }
 
 /// Names a call that this node has received and not yet answered.
@@ -26,6 +28,8 @@ pub struct Call {
     pub from: Uuid,
     /// Which handler it is for.
     pub service: Service,
+    /// The name of the service, for [`Service::Named`]; otherwise empty.
+    pub service_name: String,
     /// The key of a routed call; otherwise empty.
     pub key: Vec<u8>,
     /// The caller's data.

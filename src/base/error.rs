@@ -67,6 +67,14 @@ pub enum Error {
     /// The member's host has no handler. The call did not run.
     #[error("member {0} has no handler for the call")]
     NoHandler(Uuid),
+    /// The member's host has no handler for the service. The call did not run.
+    #[error("member {member} has no handler for the service {name:?}")]
+    NoService {
+        /// The member that was called.
+        member: Uuid,
+        /// The service.
+        name: String,
+    },
     /// The member holds too many unanswered calls. The call did not run.
     #[error("member {0} is busy: its queue of calls is full")]
     Busy(Uuid),

@@ -64,12 +64,22 @@ pub const MAX_QUEUED_BYTES_PER_MEMBER: usize = 16 << 20;
 pub const MAX_QUEUED_BYTES: usize = 64 << 20;
 /// The most requests that are running or whose results have not been taken.
 pub const MAX_REQUESTS: usize = 65_536;
-/// The most calls that a node has made and that wait for replies.
+/// The most calls that a node has made and that wait for replies, apart from those to services.
 pub const MAX_PENDING_CALLS: usize = 16_384;
-/// The most calls that a node has received and its host has not answered.
+/// The most calls that the unnamed handler has not answered; the router has as many.
 pub const MAX_UNANSWERED_CALLS: usize = 8192;
 /// The most bytes in those calls.
 pub const MAX_UNANSWERED_BYTES: usize = 64 << 20;
+/// The longest name of a service, in bytes.
+pub const MAX_SERVICE_NAME: usize = 64;
+/// The most services that one node serves.
+pub const MAX_SERVICES: usize = 64;
+/// The most calls that a node has made to one service and that wait for replies.
+pub const MAX_PENDING_SERVICE_CALLS: usize = 4096;
+/// The most calls that one service has not answered.
+pub const MAX_UNANSWERED_SERVICE_CALLS: usize = 2048;
+/// The most bytes in those calls.
+pub const MAX_UNANSWERED_SERVICE_BYTES: usize = 16 << 20;
 /// The most points that one member may hold.
 pub const MAX_POINTS: u16 = 4096;
 /// The longest key of a routed call, in bytes.

@@ -5,11 +5,11 @@ use std::time::Duration;
 use foldhash::HashMap;
 use uuid::Uuid;
 
-use super::frame::{Frame, Kind, MAX_ERROR_TEXT, check_size};
+use super::frame::{Frame, Kind, MAX_ERROR_TEXT, SERVICES_REVISION, check_size};
 use crate::Time;
 use crate::base::deadline_map::DeadlineMap;
 use crate::base::member::Peer;
-use crate::limits::MAX_PENDING_CALLS;
+use crate::limits::{MAX_PENDING_CALLS, MAX_PENDING_SERVICE_CALLS};
 use crate::link::{Link, MessageId, Outcome, Target};
 use crate::transport::Io;
 use crate::wire::trailer::Channel;
@@ -22,12 +22,27 @@ struct Pending {
     is_routed: bool,
     /// The request, or a later check of the target, while the link is sending it.
     message: Option<MessageId>,
+    service: Option<Box<str>>,
+}
+
+impl Pending {
+    fn no_handler(&self, member: Uuid) -> Error {
+        match &self.service {
+            Some(name) => Error::NoService { member, name: name.to_string() },
+            None => Error::NoHandler(member),
+        }
+    }
 }
 
 #[derive(Default)]
 pub(crate) struct Caller {
     pending: DeadlineMap<RequestId, Pending>,
     by_message: HashMap<MessageId, RequestId>,
+    /// How many of the pending calls are to each service. Each name has a limit of its own, so calls
+    /// to a slow service take no room from others.
+    by_service: HashMap<Box<str>, usize>,
+    /// How many are to none.
+    unnamed: usize,
     made: u64,
     failed: u64,
 }
@@ -39,27 +54,52 @@ impl Caller {
         io: &mut Io,
         link: &mut Link,
         to: Target,
+        service: Option<&str>,
         data: &[u8],
         timeout: Duration,
     ) -> Result<RequestId> {
         check_size("the call's data", data)?;
-        let id = self.begin(io, timeout)?;
+        let id = self.insert(io, service, timeout)?;
         let number = u64::try_from(timeout.as_nanos().div_ceil(1_000_000)).unwrap_or(u64::MAX);
-        let frame = Frame { kind: Kind::Call, id: id.0, number, data };
+        let kind = if service.is_some() { Kind::ServiceCall } else { Kind::Call };
+        let frame = Frame { kind, id: id.0, number, data, service: service.unwrap_or_default() };
         self.send(io, link, to, &frame).inspect_err(|_| self.discard(io, id))?;
         Ok(id)
     }
 
     /// Starts a call that ends with a reply from anyone, with [`Caller::fail`] or with its timeout.
     pub fn begin(&mut self, io: &mut Io, timeout: Duration) -> Result<RequestId> {
-        if self.pending.len() >= MAX_PENDING_CALLS {
-            return Err(Error::Full {
-                what: "the table of pending calls",
-                limit: MAX_PENDING_CALLS,
-            });
+        self.insert(io, None, timeout)
+    }
+
+    fn insert(
+        &mut self,
+        io: &mut Io,
+        service: Option<&str>,
+        timeout: Duration,
+    ) -> Result<RequestId> {
+        let (count, what, limit) = match service {
+            None => (self.unnamed, "the table of pending calls", MAX_PENDING_CALLS),
+            Some(name) => (
+                self.by_service.get(name).copied().unwrap_or(0),
+                "the table of pending calls to this service",
+                MAX_PENDING_SERVICE_CALLS,
+            ),
+        };
+        if count >= limit {
+            return Err(Error::Full { what, limit });
         }
         let (id, deadline) = (io.events.requests.begin()?, io.now + timeout);
-        self.pending.insert(id, deadline, Pending { target: None, is_routed: true, message: None });
+        match service {
+            None => self.unnamed += 1,
+            Some(name) => _ = self.by_service.insert(name.into(), count + 1),
+        }
+        let service = service.map(Box::from);
+        self.pending.insert(
+            id,
+            deadline,
+            Pending { target: None, is_routed: true, message: None, service },
+        );
         self.made += 1;
         Ok(id)
     }
@@ -114,9 +154,9 @@ impl Caller {
                 Ok(Answer::Reply(Reply { data: frame.data.to_vec(), hops: frame.number }))
             }
             Kind::Failed => Err(Error::Handler(printable(frame.data))),
-            Kind::NoHandler => Err(Error::NoHandler(from.uuid)),
+            Kind::NoHandler => Err(pending.no_handler(from.uuid)),
             Kind::Busy => Err(Error::Busy(from.uuid)),
-            Kind::Call | Kind::Check => return,
+            Kind::Call | Kind::ServiceCall | Kind::Check => return,
         };
         self.stop_sending(link, id);
         self.finish(io, id, result);
@@ -133,10 +173,15 @@ impl Caller {
         let Some(pending) = self.pending.get_mut(id) else { return };
         let Some(target) = &mut pending.target else { return };
         pending.message = None;
-        if outcome == Outcome::Delivered {
-            target.boot = link.boot_of(target.uuid);
-        } else {
-            let error = Error::Interrupted(target.uuid);
+        let uuid = target.uuid;
+        if outcome != Outcome::Delivered {
+            return self.fail(io, id, Error::Interrupted(uuid));
+        }
+        target.boot = link.boot_of(uuid);
+        // A run that knows no services acknowledges the message, drops it and never replies.
+        let is_too_old = |revision| revision < SERVICES_REVISION;
+        if pending.service.is_some() && link.revision_of(uuid).is_some_and(is_too_old) {
+            let error = pending.no_handler(uuid);
             self.fail(io, id, error);
         }
     }
@@ -156,7 +201,8 @@ impl Caller {
             if target.boot.is_some()
                 && self.pending.get(id).is_some_and(|call| call.message.is_none())
             {
-                let check = Frame { kind: Kind::Check, id: id.0, number: 0, data: &[] };
+                let check =
+                    Frame { kind: Kind::Check, id: id.0, number: 0, data: &[], service: "" };
                 // With no room for the check, the call is left to its timeout.
                 let _ = self.send(io, link, target, &check);
             }
@@ -193,7 +239,7 @@ impl Caller {
         let message = link.send(io, to, Channel::CALLS, frame.encode(), Duration::MAX)?;
         self.by_message.insert(message, id);
         let pending = self.pending.get_mut(id).expect("the call has begun");
-        pending.is_routed &= frame.kind != Kind::Call;
+        pending.is_routed &= frame.kind == Kind::Check;
         (pending.target, pending.message) = (Some(to), Some(message));
         Ok(())
     }
@@ -217,6 +263,13 @@ impl Caller {
         let Some(pending) = self.pending.remove(id) else { return };
         if let Some(message) = pending.message {
             self.by_message.remove(&message);
+        }
+        match pending.service {
+            None => self.unnamed -= 1,
+            Some(name) => match self.by_service.get_mut(&name) {
+                Some(count @ 2..) => *count -= 1,
+                _ => _ = self.by_service.remove(&name),
+            },
         }
         self.failed += u64::from(result.is_err());
         io.events.requests.complete(id, result);

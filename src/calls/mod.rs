@@ -5,11 +5,14 @@
 
 mod caller;
 mod frame;
+mod handlers;
 mod server;
+#[cfg(test)]
+mod tests;
 
 use self::caller::Caller;
-pub(crate) use self::frame::check_size;
 use self::frame::{Frame, Kind};
+pub(crate) use self::frame::{check_service_name, check_size};
 pub(crate) use self::server::Incoming;
 use self::server::Server;
 use crate::Time;
@@ -29,11 +32,18 @@ impl Calls {
     /// Takes a link message of the calls channel.
     pub fn handle_message(&mut self, io: &mut Io, link: &mut Link, from: Peer, bytes: &[u8]) {
         match Frame::decode(bytes) {
-            Some(Frame { kind: Kind::Call, id, number, data }) => {
+            Some(Frame {
+                kind: kind @ (Kind::Call | Kind::ServiceCall),
+                id,
+                number,
+                data,
+                service,
+            }) => {
                 let call = Incoming {
                     caller: from,
                     id: RequestId(id),
-                    service: Service::Member,
+                    service: if kind == Kind::Call { Service::Member } else { Service::Named },
+                    service_name: service,
                     key: Vec::new(),
                     data: data.to_vec(),
                     hops: 0,

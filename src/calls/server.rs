@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::frame::{Frame, Kind, MAX_ERROR_TEXT, check_size};
+use super::handlers::{HandlerIndex, Handlers};
 use crate::Time;
 use crate::base::deadline_map::DeadlineMap;
 use crate::base::member::Peer;
-use crate::limits::{MAX_UNANSWERED_BYTES, MAX_UNANSWERED_CALLS};
 use crate::link::Link;
 use crate::transport::Io;
 use crate::wire::trailer::Channel;
@@ -16,10 +16,11 @@ use crate::{Call, CallId, Event, RequestId, Result, Service, Stats};
 const MAX_REPLY_TIME: Duration = Duration::from_secs(60);
 
 /// A request that has reached the member that will run it.
-pub(crate) struct Incoming {
+pub(crate) struct Incoming<'a> {
     pub caller: Peer,
     pub id: RequestId,
     pub service: Service,
+    pub service_name: &'a str,
     pub key: Vec<u8>,
     pub data: Vec<u8>,
     pub hops: u64,
@@ -38,9 +39,8 @@ struct Unanswered {
 
 #[derive(Default)]
 pub(crate) struct Server {
-    is_serving: [bool; 2],
-    unanswered: DeadlineMap<CallId, Unanswered>,
-    bytes: usize,
+    handlers: Handlers,
+    unanswered: DeadlineMap<CallId, (HandlerIndex, Unanswered)>,
     accepted: u64,
     refused: u64,
     expired: u64,
@@ -49,8 +49,23 @@ pub(crate) struct Server {
 impl Server {
     /// Says whether the host has a handler. Without one, calls that it has not seen are refused.
     pub fn set_serving(&mut self, io: &mut Io, link: &mut Link, service: Service, on: bool) {
-        self.is_serving[service as usize] = on;
-        for id in io.events.withdraw_calls(|call| !on && call.service == service) {
+        match on {
+            true => self.handlers.set_serving(service, "", true),
+            false => self.stop_serving(io, link, service, ""),
+        }
+    }
+
+    /// Starts to serve a name that has no handler yet.
+    pub fn add_service(&mut self, name: &str) -> Result<()> {
+        self.handlers.add(name)
+    }
+
+    /// Removes a handler, and refuses its calls that the host has not seen.
+    pub fn stop_serving(&mut self, io: &mut Io, link: &mut Link, service: Service, name: &str) {
+        self.handlers.set_serving(service, name, false);
+        for id in
+            io.events.withdraw_calls(|call| call.service == service && call.service_name == name)
+        {
             self.decline(io, link, id);
         }
     }
@@ -64,21 +79,21 @@ impl Server {
 
     /// Queues a call for the host, or tells its caller why not.
     pub fn accept(&mut self, io: &mut Io, link: &mut Link, incoming: Incoming) {
-        let Incoming { caller, id: request, service, key, data, hops, timeout } = incoming;
+        let Incoming { caller, id: request, service, service_name, key, data, hops, timeout } =
+            incoming;
         let (deadline, size) = (io.now + timeout, key.len() + data.len());
         let call = Unanswered { caller, request, hops, deadline, size };
-        if !self.is_serving[service as usize] {
+        let Some(handler) = self.handlers.find(service, service_name) else {
             return self.refuse(io, link, call, Kind::NoHandler);
-        }
-        if self.unanswered.len() >= MAX_UNANSWERED_CALLS || self.bytes + size > MAX_UNANSWERED_BYTES
-        {
+        };
+        if !self.handlers.admit(handler, size) {
             return self.refuse(io, link, call, Kind::Busy);
         }
         self.accepted += 1;
         let id = CallId(self.accepted);
-        self.bytes += size;
-        self.unanswered.insert(id, deadline, call);
-        io.events.push(Event::Call(Call { id, from: caller.uuid, service, key, data }));
+        self.unanswered.insert(id, deadline, (handler, call));
+        let (from, service_name) = (caller.uuid, service_name.to_owned());
+        io.events.push(Event::Call(Call { id, from, service, service_name, key, data }));
     }
 
     /// Sends the handler's reply or its error, unless the caller has stopped waiting. A reply that
@@ -128,8 +143,8 @@ impl Server {
     /// A call that the host has not seen by its deadline is not run: nobody waits for it.
     fn expire(&mut self, io: &mut Io, until: Time) {
         let before = self.expired;
-        while let Some((_, call)) = self.unanswered.pop_expired(until) {
-            self.bytes -= call.size;
+        while let Some((_, (handler, call))) = self.unanswered.pop_expired(until) {
+            self.handlers.release(handler, call.size);
             self.expired += 1;
         }
         if self.expired != before {
@@ -138,8 +153,8 @@ impl Server {
     }
 
     fn remove(&mut self, id: CallId) -> Option<Unanswered> {
-        let call = self.unanswered.remove(id)?;
-        self.bytes -= call.size;
+        let (handler, call) = self.unanswered.remove(id)?;
+        self.handlers.release(handler, call.size);
         Some(call)
     }
 
@@ -152,7 +167,7 @@ impl Server {
 
 impl Unanswered {
     fn answer(&self, io: &mut Io, link: &mut Link, kind: Kind, data: &[u8]) -> Result<()> {
-        let frame = Frame { kind, id: self.request.0, number: self.hops, data };
+        let frame = Frame { kind, id: self.request.0, number: self.hops, data, service: "" };
         let timeout = MAX_REPLY_TIME.min(self.deadline - io.now);
         link.send(io, self.caller, Channel::CALLS, frame.encode(), timeout).map(drop)
     }

@@ -1,5 +1,7 @@
 //! Events as C sees them. The library allocates them, so fields can be added at the end.
 
+use std::ffi::c_char;
+
 use super::exported::Exported;
 use super::member::swimring_member;
 use crate::{Event, LogLevel, NodeId, Notice, RingEvent, Service};
@@ -32,6 +34,8 @@ pub enum swimring_event_kind {
     SWIMRING_EVENT_CALL = 9,
     /// The same for a call that was routed by `key`.
     SWIMRING_EVENT_ROUTED_CALL = 10,
+    /// The same for a call to the service that `service` names.
+    SWIMRING_EVENT_SERVICE_CALL = 11,
     /// In the election that `data` names, `member` leads in term `number`. If that is 0, nobody does.
     SWIMRING_EVENT_LEADER = 20,
     /// The view of the ring `ring_id` changed, or this member is no longer in it.
@@ -94,6 +98,8 @@ pub struct swimring_event {
     pub ring_id: u64,
     /// The number that `number` takes the place of.
     pub previous: u64,
+    /// The name of a service.
+    pub service: *const c_char,
 }
 
 type Owned = Exported<swimring_event, (Event, Vec<u8>)>;
@@ -121,6 +127,11 @@ pub(super) fn export(node: NodeId, mut source: Event) -> *mut swimring_event {
             match call.service {
                 Service::Member => SWIMRING_EVENT_CALL,
                 Service::Router => SWIMRING_EVENT_ROUTED_CALL,
+                Service::Named => {
+                    call.service_name.push('\0');
+                    public.service = call.service_name.as_ptr().cast();
+                    SWIMRING_EVENT_SERVICE_CALL
+                }
             }
         }
         Event::Leader { election, leader } => {

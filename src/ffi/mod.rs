@@ -17,6 +17,7 @@ mod node;
 mod ring;
 mod ring_members;
 mod router;
+mod service;
 mod stats;
 mod status;
 mod view;
@@ -43,6 +44,8 @@ pub enum swimring_constant {
     SWIMRING_MAX_KEY = 1024,
     /// The most bytes in a call's data or its reply.
     SWIMRING_MAX_DATA = 65536,
+    /// The longest name of a service, in bytes.
+    SWIMRING_MAX_SERVICE_NAME = 64,
 }
 
 /// Fixed numbers of rings.
@@ -58,6 +61,7 @@ const _: () = {
     use swimring_constant::*;
     assert!(SWIMRING_MAX_PAYLOAD as usize == limits::MAX_PAYLOAD);
     assert!(SWIMRING_MAX_DATA as usize == limits::MAX_DATA);
+    assert!(SWIMRING_MAX_SERVICE_NAME as usize == limits::MAX_SERVICE_NAME);
     assert!(SWIMRING_MAX_KEY as usize == limits::MAX_KEY);
     assert!(SWIMRING_DEFAULT_POINTS as u16 == Router::DEFAULT_POINTS);
     assert!(swimring_ring_constant::SWIMRING_MAX_CARGO as usize == limits::MAX_CARGO);

@@ -46,7 +46,7 @@ pub enum swimring_status {
     SWIMRING_MEMBER_DOWN = 15,
     /// The member runs Tarantool's own module, which takes no calls.
     SWIMRING_STOCK_MEMBER = 16,
-    /// The member's host accepts no calls. The call did not run.
+    /// The member's host accepts no such calls. The call did not run.
     SWIMRING_NO_HANDLER = 17,
     /// The member holds too many unanswered calls. The call did not run.
     SWIMRING_BUSY = 18,
@@ -87,7 +87,7 @@ impl From<&Error> for swimring_status {
             Error::UnknownMember(_) => SWIMRING_UNKNOWN_MEMBER,
             Error::MemberDown(_) => SWIMRING_MEMBER_DOWN,
             Error::StockMember(_) => SWIMRING_STOCK_MEMBER,
-            Error::NoHandler(_) => SWIMRING_NO_HANDLER,
+            Error::NoHandler(_) | Error::NoService { .. } => SWIMRING_NO_HANDLER,
             Error::Busy(_) => SWIMRING_BUSY,
             Error::Handler(_) => SWIMRING_HANDLER_FAILED,
             Error::Interrupted(_) => SWIMRING_INTERRUPTED,

@@ -9,10 +9,14 @@ use crate::{Error, Event, Service};
 pub fn calls(input: &[u8]) {
     let (peer, io) = (io(2).me(), &mut io(1));
     let (mut calls, link, mut requests) = (Calls::default(), &mut Link::default(), Vec::new());
+    calls.server.add_service("s").expect("it is the first");
     for (operation, bytes) in steps(input) {
         let span = Duration::from_millis(bytes.len() as u64);
         match operation % 8 {
-            0 => requests.extend(calls.caller.call(io, link, peer.into(), bytes, span)),
+            0 => {
+                let service = (bytes.len() % 2 == 1).then_some("s");
+                requests.extend(calls.caller.call(io, link, peer.into(), service, bytes, span));
+            }
             1 => calls.server.set_serving(io, link, Service::Member, bytes.is_empty()),
             2 => calls.caller.give_up(io, link, peer.uuid, Error::MemberDown),
             3 => io.now = io.now + span,

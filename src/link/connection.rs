@@ -42,6 +42,8 @@ pub(super) struct Connection {
     other_addr: SocketAddr,
     pub id: u64,
     pub remote: Option<Remote>,
+    /// The protocol revision of the peer's last packet.
+    pub revision: Option<u8>,
     /// False until the peer has answered, and whenever it may have changed since.
     confirmed: bool,
     heard: Time,
@@ -61,6 +63,7 @@ impl Connection {
             other_addr: addr,
             id,
             remote: None,
+            revision: None,
             confirmed: false,
             heard: now,
             hello_at: Time::ZERO,

@@ -6,7 +6,7 @@ use super::{Link, LinkEvent, MAX_MESSAGE};
 use crate::Time;
 use crate::base::member::Peer;
 use crate::transport::Io;
-use crate::wire::trailer::Channel;
+use crate::wire::trailer::{Channel, REVISION};
 
 /// Arbitrary link packets, also with the ids of a live connection, between sends and timers.
 pub(crate) fn run<'a>(io: &mut Io, peer: Peer, steps: impl Iterator<Item = (u8, &'a [u8])>) {
@@ -37,14 +37,14 @@ pub(crate) fn run<'a>(io: &mut Io, peer: Peer, steps: impl Iterator<Item = (u8, 
                 sent = usize::from(result.is_ok());
             }
             1 => io.now = io.now + Duration::from_millis(u64::from(operation).pow(2)),
-            2 => link.handle_datagram(io, peer, bytes),
+            2 => link.handle_datagram(io, peer, REVISION, bytes),
             _ => {
                 let hello = Packet { kind: Kind::Hello, from: 1, ..Packet::default() };
                 let offer = link.half_open.peek(&(peer.uuid, peer.addr)).copied();
                 let to = link.connections.get(&peer.uuid).map(|known| known.id).or(offer);
                 let packet = Packet::decode(bytes).unwrap_or(hello);
                 Packet { to: to.unwrap_or(0), ..packet }.encode(&mut buffer);
-                link.handle_datagram(io, peer, &buffer);
+                link.handle_datagram(io, peer, REVISION, &buffer);
             }
         }
         settle(&mut link, io, sent);

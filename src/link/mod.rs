@@ -136,8 +136,13 @@ impl Link {
         self.connections.get(&uuid)?.boot()
     }
 
-    /// Takes a datagram of [`Channel::LINK`].
-    pub fn handle_datagram(&mut self, io: &mut Io, from: Peer, bytes: &[u8]) {
+    /// The protocol revision of that run.
+    pub fn revision_of(&self, uuid: Uuid) -> Option<u8> {
+        self.connections.get(&uuid)?.revision
+    }
+
+    /// Takes a datagram of [`Channel::LINK`], whose sender speaks `revision`.
+    pub fn handle_datagram(&mut self, io: &mut Io, from: Peer, revision: u8, bytes: &[u8]) {
         let Some(packet) = Packet::decode(bytes) else {
             self.resources.packets_refused += 1;
             return;
@@ -147,6 +152,7 @@ impl Link {
             return;
         }
         let connection = self.connections.get_mut(&from.uuid).expect("it admitted the packet");
+        connection.revision = Some(revision);
         connection.receive(io, remote, &packet, &mut self.resources);
         if connection.receiver.must_ack() {
             connection.transmit(io, &mut self.resources, &mut self.buffer);

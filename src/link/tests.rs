@@ -11,6 +11,7 @@ use super::receiver::MAX_PARTIAL_PER_PEER;
 use super::*;
 use crate::limits::{MAX_DATA, MAX_QUEUED_BYTES_PER_MEMBER};
 use crate::transport::Arrival;
+use crate::wire::trailer::REVISION;
 
 const CHANNEL: Channel = Channel(200);
 const MS: Duration = Duration::from_millis(1);
@@ -134,6 +135,7 @@ impl Net {
                     link.handle_datagram(
                         io,
                         packet.peer().unwrap(),
+                        REVISION,
                         packet.trailer.unwrap().message,
                     );
                 }
@@ -328,7 +330,7 @@ fn a_peer_that_never_finishes_its_messages_holds_a_bounded_amount() {
         let piece = Piece { sequence, channel: 3, total: 65_536, offset: 0, bytes: &[0; 64] };
         Packet { to, from, number: sequence, pieces: vec![piece], ..Packet::default() }
             .encode(&mut bytes);
-        link.handle_datagram(io, sender, &bytes);
+        link.handle_datagram(io, sender, REVISION, &bytes);
     }
     assert!((1..=MAX_PARTIAL_PER_PEER).contains(&link.resources.partial_bytes));
     assert!(link.resources.packets_refused > 9_000);

@@ -5,16 +5,35 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::Machine;
+use crate::calls::check_service_name;
+use crate::link::Target;
 use crate::swim::Entry;
 use crate::{Answer, CallId, Changes, Error, Kind, Member, RequestId, Result, Service};
 
 impl Machine {
     /// Starts a call to a member of the table.
     pub fn start_call(&mut self, uuid: Uuid, data: &[u8], timeout: Duration) -> Result<RequestId> {
+        let to = self.call_target(uuid)?;
+        self.calls.caller.call(&mut self.io, &mut self.link, to, None, data, timeout)
+    }
+
+    /// Starts a call to a member's service.
+    pub fn start_service_call(
+        &mut self,
+        uuid: Uuid,
+        name: &str,
+        data: &[u8],
+        timeout: Duration,
+    ) -> Result<RequestId> {
+        check_service_name(name)?;
+        let to = self.call_target(uuid)?;
+        self.calls.caller.call(&mut self.io, &mut self.link, to, Some(name), data, timeout)
+    }
+
+    fn call_target(&self, uuid: Uuid) -> Result<Target> {
         self.check_can_send()?;
         if let Some(addr) = self.routing.address_of(uuid) {
-            let to = (uuid, addr).into();
-            return self.calls.caller.call(&mut self.io, &mut self.link, to, data, timeout);
+            return Ok((uuid, addr).into());
         }
         let entry = self.swim.table().get(uuid).ok_or(Error::UnknownMember(uuid))?;
         if !entry.is_live() {
@@ -23,13 +42,23 @@ impl Machine {
         if entry.kind == Kind::Stock {
             return Err(Error::StockMember(uuid));
         }
-        let to = (uuid, entry.member.addr).into();
-        self.calls.caller.call(&mut self.io, &mut self.link, to, data, timeout)
+        Ok((uuid, entry.member.addr).into())
     }
 
     /// Says whether the host answers calls addressed to this member.
     pub fn accept_calls(&mut self, accepts: bool) {
         self.calls.server.set_serving(&mut self.io, &mut self.link, Service::Member, accepts);
+    }
+
+    /// Says that the host answers the calls of a service. It fails if the host does so already.
+    pub fn add_service(&mut self, name: &str) -> Result<()> {
+        check_service_name(name)?;
+        self.calls.server.add_service(name)
+    }
+
+    /// Says that the host no longer answers them.
+    pub fn remove_service(&mut self, name: &str) {
+        self.calls.server.stop_serving(&mut self.io, &mut self.link, Service::Named, name);
     }
 
     /// Answers a call with a reply or with the handler's error.

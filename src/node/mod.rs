@@ -147,7 +147,9 @@ impl Machine {
         match trailer.channel {
             _ if self.swim.has_yielded() => traffic.count_drop(DropReason::Silenced),
             _ if packet.is_misdirected => traffic.count_drop(DropReason::Misdirected),
-            Channel::LINK => self.link.handle_datagram(&mut self.io, from, trailer.message),
+            Channel::LINK => {
+                self.link.handle_datagram(&mut self.io, from, trailer.revision, trailer.message)
+            }
             group::ELECTION => {
                 self.groups.handle_election_message(&mut self.io, &self.swim, from, trailer.message)
             }

@@ -361,7 +361,8 @@ fn accept(
     RoutedCall { caller, id, key, data, hops, .. }: RoutedCall,
 ) {
     let (service, timeout) = (Service::Router, deadline - layers.io.now);
-    let call = Incoming { caller, id, service, key, data, hops: hops.into(), timeout };
+    let call =
+        Incoming { caller, id, service, service_name: "", key, data, hops: hops.into(), timeout };
     layers.calls.server.accept(layers.io, layers.link, call);
 }
 

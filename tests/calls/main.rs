@@ -2,5 +2,6 @@
 
 mod codecs;
 mod hosts;
+mod services;
 mod simulated;
 mod sockets;

@@ -25,6 +25,7 @@ local function election(s) return assert(s:election({voters = 'none'})) end
 for name, hold in pairs({
     ['a member trigger'] = function(s, f) s:on_member_event(f) end,
     ['a call handler'] = function(s, f) s:on_call(f) end,
+    ['a service handler'] = function(s, f) s:service('v'):on_call(f) end,
     ['a leader trigger'] = function(s, f)
         local e = election(s)
         e:on_change(f)

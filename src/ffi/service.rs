@@ -1,0 +1,86 @@
+//! Calls by name.
+
+use std::ffi::c_char;
+use std::mem::MaybeUninit;
+
+use super::args::{self, required};
+use super::calls::{export, swimring_answer};
+use super::node::{swimring_node, with};
+use super::status::{free, guard, swimring_status};
+use crate::NamedService;
+
+/// One module's use of a service: it calls that service on any member, and may serve it on this
+/// one. Any thread may use it.
+pub struct swimring_service(NamedService);
+
+/// Opens a service. A name is 1 to `SWIMRING_MAX_SERVICE_NAME` bytes of UTF-8 with no control
+/// characters. Any number of handles may have one name.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn swimring_service_new(
+    node: Option<&swimring_node>,
+    name: *const c_char,
+    service: Option<&mut MaybeUninit<Box<swimring_service>>>,
+) -> swimring_status {
+    with(node, |node| {
+        // SAFETY: the header's convention for text.
+        let opened = node.service(unsafe { args::text(name, "name") }?)?;
+        required(service, "service")?.write(Box::new(swimring_service(opened)));
+        Ok(())
+    })
+}
+
+/// Frees a service, which then accepts no more calls. Calls under way, in or out, go on.
+#[unsafe(no_mangle)]
+pub extern "C" fn swimring_service_free(service: Option<Box<swimring_service>>) {
+    free(service);
+}
+
+/// Says whether the host answers `SWIMRING_EVENT_SERVICE_CALL` for this name. Until it does, callers
+/// get `SWIMRING_NO_HANDLER`. It fails while another handle accepts the calls of this name, and
+/// `false` never stops another handle.
+#[unsafe(no_mangle)]
+pub extern "C" fn swimring_service_accept_calls(
+    service: Option<&swimring_service>,
+    accepts: bool,
+) -> swimring_status {
+    guard(|| required(service, "service")?.0.accept_calls(accepts))
+}
+
+/// Like `swimring_node_call`, for the member's handler of this service.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn swimring_service_call(
+    service: Option<&swimring_service>,
+    uuid: *const u8,
+    data: *const u8,
+    data_size: usize,
+    timeout_seconds: f64,
+    answer: Option<&mut MaybeUninit<*mut swimring_answer>>,
+) -> swimring_status {
+    guard(|| {
+        // SAFETY: the header's conventions for UUIDs and bytes.
+        let (uuid, data) = unsafe { (args::uuid(uuid)?, args::bytes(data, data_size, "data")?) };
+        let (service, out) = (required(service, "service")?, required(answer, "answer")?);
+        let reply = service.0.call(uuid, data, args::duration(timeout_seconds, "timeout")?)?;
+        out.write(export(0, reply));
+        Ok(())
+    })
+}
+
+/// Starts a `swimring_service_call` and returns at once, as `swimring_node_start_call` does.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn swimring_service_start_call(
+    service: Option<&swimring_service>,
+    uuid: *const u8,
+    data: *const u8,
+    data_size: usize,
+    timeout_seconds: f64,
+    request: Option<&mut MaybeUninit<u64>>,
+) -> swimring_status {
+    guard(|| {
+        // SAFETY: the header's conventions for UUIDs and bytes.
+        let (uuid, data) = unsafe { (args::uuid(uuid)?, args::bytes(data, data_size, "data")?) };
+        let (service, out) = (required(service, "service")?, required(request, "request")?);
+        out.write(service.0.start_call(uuid, data, args::duration(timeout_seconds, "timeout")?)?.0);
+        Ok(())
+    })
+}

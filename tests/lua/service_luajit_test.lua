@@ -1,0 +1,3 @@
+-- Services under plain LuaJIT.
+require('support.service')
+require('support.test').run()

@@ -1,0 +1,3 @@
+-- Services under Tarantool.
+require('support.service')
+require('support.test').run()
