@@ -100,7 +100,7 @@ typedef enum swimring_status {
    */
   SWIMRING_STOCK_MEMBER = 16,
   /**
-   * The member's host accepts no calls. The call did not run.
+   * The member's host accepts no such calls. The call did not run.
    */
   SWIMRING_NO_HANDLER = 17,
   /**
@@ -213,6 +213,10 @@ typedef enum swimring_event_kind {
    */
   SWIMRING_EVENT_ROUTED_CALL = 10,
   /**
+   * The same for a call to the service that `service` names.
+   */
+  SWIMRING_EVENT_SERVICE_CALL = 11,
+  /**
    * In the election that `data` names, `member` leads in term `number`. If that is 0, nobody does.
    */
   SWIMRING_EVENT_LEADER = 20,
@@ -288,6 +292,10 @@ typedef enum swimring_constant {
    * The most bytes in a call's data or its reply.
    */
   SWIMRING_MAX_DATA = 65536,
+  /**
+   * The longest name of a service, in bytes.
+   */
+  SWIMRING_MAX_SERVICE_NAME = 64,
 } swimring_constant;
 
 /**
@@ -394,6 +402,12 @@ typedef struct swimring_ring swimring_ring;
  * A member's part in key routing. It owns keys until this is freed, before or after its node.
  */
 typedef struct swimring_router swimring_router;
+
+/**
+ * One module's use of a service: it calls that service on any member, and may serve it on this
+ * one. Any thread may use it.
+ */
+typedef struct swimring_service swimring_service;
 
 /**
  * A node's counters and gauges at one moment.
@@ -538,6 +552,10 @@ typedef struct swimring_event {
    * The number that `number` takes the place of.
    */
   uint64_t previous;
+  /**
+   * The name of a service.
+   */
+  const char *service;
 } swimring_event;
 
 /**
@@ -794,11 +812,6 @@ enum swimring_status swimring_config_set_heartbeat_rate(struct swimring_config *
  */
 enum swimring_status swimring_config_set_ack_timeout(struct swimring_config *config,
                                                      double seconds);
-
-/**
- * Takes back a running node's `ack_timeout`, so that the default holds.
- */
-enum swimring_status swimring_config_set_auto_ack_timeout(struct swimring_config *config);
 
 /**
  * Sets how long the host may go without polling the inbox before the node stops answering for it.
@@ -1459,6 +1472,47 @@ const uint8_t *swimring_ownership_uuid(const struct swimring_ownership *ownershi
 bool swimring_ownership_at(const struct swimring_ownership *ownership,
                            int32_t number,
                            struct swimring_member *member);
+
+/**
+ * Opens a service. A name is 1 to `SWIMRING_MAX_SERVICE_NAME` bytes of UTF-8 with no control
+ * characters. Any number of handles may have one name.
+ */
+enum swimring_status swimring_service_new(const struct swimring_node *node,
+                                          const char *name,
+                                          struct swimring_service **service);
+
+/**
+ * Frees a service, which then accepts no more calls. Calls under way, in or out, go on.
+ */
+void swimring_service_free(struct swimring_service *service);
+
+/**
+ * Says whether the host answers `SWIMRING_EVENT_SERVICE_CALL` for this name. Until it does, callers
+ * get `SWIMRING_NO_HANDLER`. It fails while another handle accepts the calls of this name, and
+ * `false` never stops another handle.
+ */
+enum swimring_status swimring_service_accept_calls(const struct swimring_service *service,
+                                                   bool accepts);
+
+/**
+ * Like `swimring_node_call`, for the member's handler of this service.
+ */
+enum swimring_status swimring_service_call(const struct swimring_service *service,
+                                           const uint8_t *uuid,
+                                           const uint8_t *data,
+                                           size_t data_size,
+                                           double timeout_seconds,
+                                           struct swimring_answer **answer);
+
+/**
+ * Starts a `swimring_service_call` and returns at once, as `swimring_node_start_call` does.
+ */
+enum swimring_status swimring_service_start_call(const struct swimring_service *service,
+                                                 const uint8_t *uuid,
+                                                 const uint8_t *data,
+                                                 size_t data_size,
+                                                 double timeout_seconds,
+                                                 uint64_t *request);
 
 /**
  * Reads a node's figures.

@@ -47,6 +47,7 @@ typedef enum swimring_event_kind {
   SWIMRING_EVENT_COMPLETED = 8,
   SWIMRING_EVENT_CALL = 9,
   SWIMRING_EVENT_ROUTED_CALL = 10,
+  SWIMRING_EVENT_SERVICE_CALL = 11,
   SWIMRING_EVENT_LEADER = 20,
   SWIMRING_EVENT_RING_VIEW = 30,
   SWIMRING_EVENT_RING_LAPSE = 31,
@@ -67,6 +68,7 @@ typedef enum swimring_constant {
   SWIMRING_DEFAULT_POINTS = 128,
   SWIMRING_MAX_KEY = 1024,
   SWIMRING_MAX_DATA = 65536,
+  SWIMRING_MAX_SERVICE_NAME = 64,
 } swimring_constant;
 typedef enum swimring_ring_constant {
   SWIMRING_MAX_CARGO = 65536,
@@ -93,6 +95,7 @@ typedef struct swimring_node swimring_node;
 typedef struct swimring_ownership swimring_ownership;
 typedef struct swimring_ring swimring_ring;
 typedef struct swimring_router swimring_router;
+typedef struct swimring_service swimring_service;
 typedef struct swimring_stats swimring_stats;
 typedef struct swimring_view swimring_view;
 typedef struct swimring_answer {
@@ -129,6 +132,7 @@ typedef struct swimring_event {
   size_t key_size;
   uint64_t ring_id;
   uint64_t previous;
+  const char *service;
 } swimring_event;
 typedef struct swimring_member_stats {
   double round_trip_seconds;
@@ -205,7 +209,6 @@ enum swimring_status swimring_config_set_heartbeat_rate(struct swimring_config *
                                                         double seconds);
 enum swimring_status swimring_config_set_ack_timeout(struct swimring_config *config,
                                                      double seconds);
-enum swimring_status swimring_config_set_auto_ack_timeout(struct swimring_config *config);
 enum swimring_status swimring_config_set_stall_limit(struct swimring_config *config,
                                                      double seconds);
 enum swimring_status swimring_config_set_gc_mode(struct swimring_config *config, bool is_on);
@@ -426,6 +429,24 @@ const uint8_t *swimring_ownership_uuid(const struct swimring_ownership *ownershi
 bool swimring_ownership_at(const struct swimring_ownership *ownership,
                            int32_t number,
                            struct swimring_member *member);
+enum swimring_status swimring_service_new(const struct swimring_node *node,
+                                          const char *name,
+                                          struct swimring_service **service);
+void swimring_service_free(struct swimring_service *service);
+enum swimring_status swimring_service_accept_calls(const struct swimring_service *service,
+                                                   bool accepts);
+enum swimring_status swimring_service_call(const struct swimring_service *service,
+                                           const uint8_t *uuid,
+                                           const uint8_t *data,
+                                           size_t data_size,
+                                           double timeout_seconds,
+                                           struct swimring_answer **answer);
+enum swimring_status swimring_service_start_call(const struct swimring_service *service,
+                                                 const uint8_t *uuid,
+                                                 const uint8_t *data,
+                                                 size_t data_size,
+                                                 double timeout_seconds,
+                                                 uint64_t *request);
 enum swimring_status swimring_stats_new(const struct swimring_node *node,
                                         struct swimring_stats **stats);
 void swimring_stats_free(struct swimring_stats *stats);

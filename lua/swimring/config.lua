@@ -8,7 +8,7 @@ local handle = require('swimring.handle')
 ---@field uri? swimring.Uri where to bind; required at first
 ---@field uuid? swimring.Uuid required at first
 ---@field heartbeat_rate? number seconds between probes; 1
----@field ack_timeout? number|'auto' a silent member is dead after five; 1, or 30 if it is stock
+---@field ack_timeout? number a silent member is dead after five; 1, or 30 if it is stock
 ---@field gc_mode? 'on'|'off' whether dead members are dropped; 'on'
 ---@field seeds? swimring.Uri|swimring.Uri[] where to find the cluster; host names are allowed
 ---@field advertise_uri? swimring.Uri the address that peers use, where it is not `uri`
@@ -38,15 +38,6 @@ local function set_seeds(target, seeds)
     return C.swimring_config_set_seeds(target, ffi.new('const char *[?]', #seeds, seeds), #seeds)
 end
 
-local function read_ack_timeout(value, where, name)
-    return value == 'auto' and value or args.number(value, where, name)
-end
-
-local function set_ack_timeout(target, seconds)
-    if seconds == 'auto' then return C.swimring_config_set_auto_ack_timeout(target) end
-    return C.swimring_config_set_ack_timeout(target, seconds)
-end
-
 local function read_gc_mode(value, where)
     if value ~= 'on' and value ~= 'off' then args.raise(where, 'unknown gc_mode') end
     return value == 'on'
@@ -57,7 +48,7 @@ local OPTIONS = {
     uri = {args.uri, C.swimring_config_set_uri},
     uuid = {args.uuid, C.swimring_config_set_uuid},
     heartbeat_rate = {args.number, C.swimring_config_set_heartbeat_rate},
-    ack_timeout = {read_ack_timeout, set_ack_timeout},
+    ack_timeout = {args.number, C.swimring_config_set_ack_timeout},
     gc_mode = {read_gc_mode, C.swimring_config_set_gc_mode},
     seeds = {read_seeds, set_seeds},
     advertise_uri = {args.uri, C.swimring_config_set_advertise_uri},

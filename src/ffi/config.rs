@@ -135,14 +135,6 @@ pub extern "C" fn swimring_config_set_ack_timeout(
     set(config, |config| Ok(config.ack_timeout(args::duration(seconds, "ack_timeout")?)))
 }
 
-/// Takes back a running node's `ack_timeout`, so that the default holds.
-#[unsafe(no_mangle)]
-pub extern "C" fn swimring_config_set_auto_ack_timeout(
-    config: Option<&mut swimring_config>,
-) -> swimring_status {
-    set(config, |config| Ok(config.auto_ack_timeout()))
-}
-
 /// Sets how long the host may go without polling the inbox before the node stops answering for it.
 /// The default is `INFINITY`.
 #[unsafe(no_mangle)]

@@ -114,11 +114,6 @@ impl Config {
         Config { ack_timeout: Some(Some(timeout)), ..self }
     }
 
-    /// Takes back a running node's [`ack_timeout`](Self::ack_timeout), so that the default holds.
-    pub fn auto_ack_timeout(self) -> Config {
-        Config { ack_timeout: Some(None), ..self }
-    }
-
     /// Whether dead members are dropped.
     pub fn gc_mode(self, mode: GcMode) -> Config {
         Config { gc_mode: Some(mode), ..self }

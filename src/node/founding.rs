@@ -78,7 +78,7 @@ impl Founding {
     pub fn run_round(&mut self, now: Time, swim: &mut Swim, election: &Election) -> Verdict {
         self.rounds.fire(now, FIRST_PAUSE, LONGEST_PAUSE);
         let is_told_to = election.options().found;
-        let seeds = if is_told_to { Vec::new() } else { self.greet_silent_seeds(swim) };
+        let seeds = if is_told_to { Vec::new() } else { self.ping_silent_seeds(swim) };
         // A seed's members are listed here only once each has answered a ping. So one that lists
         // more than this table does is asked again.
         let (me, natives) = (swim.own().member.uuid, swim.table().natives());
@@ -97,7 +97,7 @@ impl Founding {
     }
 
     /// Pings the seeds that have neither shown a closed port nor let this node join, and returns them.
-    fn greet_silent_seeds(&self, swim: &mut Swim) -> Vec<Endpoint> {
+    fn ping_silent_seeds(&self, swim: &mut Swim) -> Vec<Endpoint> {
         let own = &swim.own().member;
         let is_silent = |addr: &SocketAddr| match self.seeds.get(addr) {
             _ if *addr == own.addr => false,

@@ -95,7 +95,7 @@ impl Machine {
             has_quit: false,
             scratch: Vec::new(),
         };
-        machine.configure(config, start.addr)?;
+        machine.configure(&config.clone().with_defaults(), start.addr)?;
         Ok(machine)
     }
 

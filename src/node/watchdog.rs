@@ -17,8 +17,9 @@ pub(super) struct Watchdog {
 }
 
 impl Watchdog {
+    /// [`Watchdog::set_limit`] must come before the first check.
     pub fn new(now: Time) -> Watchdog {
-        Watchdog { limit: Duration::MAX, fed_at: now, checked_at: now, is_stalled: false }
+        Watchdog { limit: Duration::default(), fed_at: now, checked_at: now, is_stalled: false }
     }
 
     pub fn set_limit(&mut self, now: Time, limit: Duration) {

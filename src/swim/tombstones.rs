@@ -41,7 +41,7 @@ pub(super) struct Tombstones {
 impl Default for Tombstones {
     fn default() -> Tombstones {
         Tombstones {
-            collects_dead: true,
+            collects_dead: Default::default(),
             drop_at: DeadlineMap::default(),
             records: LruCache::new(MAX_TOMBSTONES),
             lost: VecDeque::new(),

@@ -33,7 +33,7 @@ fn an_ack_timeout_holds_until_it_is_taken_back() {
     cluster.vanish(1);
     cluster.run_for(secs(20));
     assert!(!is_buried(&cluster, 1));
-    configure(&mut cluster, Config::new().auto_ack_timeout());
+    configure(&mut cluster, Config::new().with_defaults());
     cluster.run_until(secs(6), |cluster| is_buried(cluster, 1));
 }
 
