@@ -12,7 +12,7 @@
 //! ```
 
 mod calls;
-mod config;
+pub(crate) mod config;
 mod configure;
 mod election_commands;
 mod founding;
@@ -33,7 +33,6 @@ use uuid::Uuid;
 pub use crate::base::member::Leader;
 pub use crate::base::ring::{ElectionId, RingEvent, RingId};
 pub use crate::transport::Outbox;
-pub use config::{Config, GcMode};
 pub use election_commands::ElectionStatus;
 pub(crate) use group::LeaseCell;
 use groups::Groups;
@@ -46,7 +45,7 @@ use crate::swim::Swim;
 use crate::transport::Io;
 use crate::transport::{Arrival, DropReason, Packet};
 use crate::wire::trailer::Channel;
-use crate::{Error, Event, Result, Stats, Time};
+use crate::{Config, Error, Event, Result, Stats, Time};
 
 /// What a machine takes from its surroundings when it starts.
 #[derive(Clone, Copy, Debug)]
