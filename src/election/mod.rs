@@ -23,8 +23,6 @@ mod nomination;
 mod options;
 mod record;
 mod recovery;
-#[cfg(test)]
-pub(crate) mod sim;
 mod status;
 mod step;
 #[cfg(test)]

@@ -1,31 +1,23 @@
-//! Bare links on a faulty network, where every outcome can be checked against the truth.
+//! The links of whole nodes on a faulty network, where every outcome is checked against the truth.
 
 use std::collections::BTreeMap;
-use std::net::Ipv4Addr;
-
-use rand::SeedableRng;
-use rand::rngs::StdRng;
 
 use super::packet::Piece;
 use super::receiver::MAX_PARTIAL_PER_PEER;
 use super::*;
+use crate::Config;
 use crate::limits::{MAX_DATA, MAX_QUEUED_BYTES_PER_MEMBER};
-use crate::transport::Arrival;
-use crate::wire::trailer::REVISION;
+use crate::sim::{Cluster, Datagram, seeds};
 
 const CHANNEL: Channel = Channel(200);
 const MS: Duration = Duration::from_millis(1);
 const SECOND: Duration = Duration::from_secs(1);
 
+/// Nodes that do not know each other, so that only their links send.
 struct Net {
-    now: Time,
-    rng: StdRng,
-    ends: Vec<(Io, Link)>,
-    wire: BTreeMap<(Time, u64), (SocketAddr, Vec<u8>)>,
-    datagrams: u64,
-    loss: f64,
-    duplication: f64,
-    delay: std::ops::RangeInclusive<Duration>,
+    cluster: Cluster,
+    /// Every datagram that was sent.
+    sent: Vec<Datagram>,
     /// Each message by the tag in its first bytes, with the time of its arrival.
     received: BTreeMap<u64, Time>,
     tags: BTreeMap<(usize, MessageId), u64>,
@@ -37,42 +29,33 @@ fn content(tag: u64, len: usize) -> Vec<u8> {
     (tag..).flat_map(u64::to_le_bytes).take(len).collect()
 }
 
-fn addr(port: u16) -> SocketAddr {
-    SocketAddr::new(Ipv4Addr::LOCALHOST.into(), port)
+fn addr(end: usize, port: u16) -> SocketAddr {
+    SocketAddr::new(Cluster::addr(end).ip(), port)
 }
 
 impl Net {
     fn new(seed: u64, ends: usize) -> Net {
-        let mut net = Net {
-            now: Time::ZERO + SECOND,
-            rng: StdRng::seed_from_u64(seed),
-            ends: Vec::new(),
-            wire: BTreeMap::new(),
-            datagrams: 0,
-            loss: 0.0,
-            duplication: 0.0,
-            delay: MS..=MS,
-            received: BTreeMap::new(),
-            tags: BTreeMap::new(),
-            outcomes: BTreeMap::new(),
-            last_tag: 0,
-        };
-        net.ends = (0..ends).map(|end| net.boot(end, end as u16 + 1)).collect();
-        net
-    }
-
-    fn boot(&mut self, end: usize, port: u16) -> (Io, Link) {
-        let uuid = Uuid::from_u128(end as u128 + 1);
-        (Io::new(self.now, self.rng.random(), uuid, addr(port)), Link::default())
+        let mut cluster = Cluster::new(seed, Config::new());
+        cluster.network.recording = Some(Vec::new());
+        for _ in 0..ends {
+            let end = cluster.add_with(|config| config.seeds([]));
+            cluster.take_link_events(end);
+        }
+        let (received, tags, outcomes) = Default::default();
+        Net { cluster, sent: Vec::new(), received, tags, outcomes, last_tag: 0 }
     }
 
     fn restart(&mut self, end: usize, port: u16) {
-        self.ends[end] = self.boot(end, port);
+        self.cluster.restart_at(end, addr(end, port));
         self.tags.retain(|&(sender, _), _| sender != end);
     }
 
     fn peer(&self, end: usize) -> Peer {
-        self.ends[end].0.me()
+        self.cluster.node(end).io.me()
+    }
+
+    fn link(&mut self, end: usize) -> (&mut Link, &mut Io) {
+        self.cluster.node_mut(end).unwrap().link_mut()
     }
 
     fn send(&mut self, from: usize, to: usize, len: usize) -> u64 {
@@ -82,69 +65,40 @@ impl Net {
 
     fn send_to(&mut self, from: usize, to: Target, len: usize, timeout: Duration) -> Result<u64> {
         self.last_tag += 1;
-        let (io, link) = &mut self.ends[from];
-        io.now = self.now;
-        let id = link.send(io, to, CHANNEL, content(self.last_tag, len), timeout)?;
+        let data = content(self.last_tag, len);
+        let id = self.cluster.with(from, |node| {
+            let (link, io) = node.link_mut();
+            link.send(io, to, CHANNEL, data, timeout)
+        })?;
         self.tags.insert((from, id), self.last_tag);
-        self.flush(from);
+        self.observe(from);
         Ok(self.last_tag)
     }
 
-    fn flush(&mut self, end: usize) {
-        let (io, link) = &mut self.ends[end];
-        link.flush(io);
-        while let Some(event) = link.poll() {
+    fn observe(&mut self, end: usize) {
+        let now = self.cluster.now();
+        for event in self.cluster.take_link_events(end) {
             match event {
                 LinkEvent::Received { data, .. } => {
                     let tag = data.first_chunk().copied().map_or(0, u64::from_le_bytes);
                     assert!(data == content(tag, data.len()), "{tag} is damaged");
-                    assert_eq!(self.received.insert(tag, self.now), None, "{tag} came twice");
+                    assert_eq!(self.received.insert(tag, now), None, "{tag} came twice");
                 }
                 LinkEvent::Settled { id, outcome, .. } => {
                     self.outcomes.insert(self.tags.remove(&(end, id)).unwrap(), outcome);
                 }
             }
         }
-        for (to, datagram) in io.transport.outbox.iter() {
-            assert!(datagram.len() <= io.transport.max_packet_size());
-            for _ in 0..1 + u8::from(self.rng.random_bool(self.duplication)) {
-                self.datagrams += 1;
-                let at = self.now + self.rng.random_range(self.delay.clone());
-                if !self.rng.random_bool(self.loss) {
-                    self.wire.insert((at, self.datagrams), (to, datagram.to_vec()));
-                }
-            }
-        }
-        io.transport.outbox.clear();
+        let sent = self.cluster.network.recording.replace(Vec::new()).unwrap();
+        let limit = self.cluster.node(end).io.transport.max_packet_size();
+        assert!(sent.iter().all(|datagram| datagram.bytes.len() <= limit));
+        self.sent.extend(sent);
     }
 
     fn run(&mut self, span: Duration) {
-        let until = self.now + span;
-        loop {
-            let arrival = self.wire.keys().next().map_or(Time::NEVER, |&(at, _)| at);
-            let timers = self.ends.iter().map(|(_, link)| link.deadline());
-            self.now = timers.fold(arrival, Time::min).clamp(self.now, until);
-            let due = (arrival <= self.now).then(|| self.wire.pop_first().unwrap().1);
-            for end in 0..self.ends.len() {
-                let (io, link) = &mut self.ends[end];
-                io.now = self.now;
-                if let Some((to, bytes)) = due.as_ref().filter(|(to, _)| *to == io.me().addr)
-                    && let Some(Arrival::Packet(packet)) =
-                        io.transport.receive(io.now, *to, bytes, &mut Vec::new(), &mut io.events)
-                {
-                    link.handle_datagram(
-                        io,
-                        packet.peer().unwrap(),
-                        REVISION,
-                        packet.trailer.unwrap().message,
-                    );
-                }
-                link.handle_timeout(io);
-                self.flush(end);
-            }
-            if self.now == until && due.is_none() {
-                return;
-            }
+        let until = self.cluster.now() + span;
+        while let Some(end) = self.cluster.step(until) {
+            self.observe(end);
         }
     }
 
@@ -159,25 +113,32 @@ impl Net {
 #[test]
 fn outcomes_are_true_under_loss_duplication_reordering_and_restarts() {
     let mut seen = [0; 3];
-    for seed in 0..40 {
+    for seed in seeds(40) {
         let mut net = Net::new(seed, 3);
-        (net.loss, net.duplication, net.delay) = (0.3, 0.2, MS..=MS * 40);
+        let network = &mut net.cluster.network;
+        (network.loss, network.duplication, network.delay) = (0.3, 0.2, MS..=MS * 40);
         for _ in 0..150 {
-            let (from, to) = (net.rng.random_range(0..3), net.rng.random_range(0..3));
-            let len = [8, 100, 1300, 5000, MAX_MESSAGE][net.rng.random_range(0..5)];
+            let (from, to) =
+                (net.cluster.rng().random_range(0..3), net.cluster.rng().random_range(0..3));
+            let len = [8, 100, 1300, 5000, MAX_MESSAGE][net.cluster.rng().random_range(0..5)];
             let peer = net.peer(to);
-            let target =
-                Target { boot: net.rng.random_bool(0.5).then_some(peer.boot), ..peer.into() };
-            let timeout = net.rng.random_range(MS..SECOND * 5);
+            let target = Target {
+                boot: net.cluster.rng().random_bool(0.5).then_some(peer.boot),
+                ..peer.into()
+            };
+            let timeout = net.cluster.rng().random_range(MS..SECOND * 5);
             net.send_to(from, target, len, timeout).unwrap();
-            match net.rng.random_range(0..40) {
+            match net.cluster.rng().random_range(0..40) {
                 0 => net.restart(to, peer.addr.port()),
                 1 => net.restart(to, peer.addr.port() + 10),
-                2 => net.ends[to].0.transport.set_max_packet_size(net.rng.random_range(512..1472)),
+                2 => {
+                    let size = net.cluster.rng().random_range(512..1472);
+                    net.link(to).1.transport.set_max_packet_size(size);
+                }
                 3 => net.run(SECOND * 70),
                 _ => {}
             }
-            let pause = net.rng.random_range(MS..MS * 100);
+            let pause = net.cluster.rng().random_range(MS..MS * 100);
             net.run(pause);
         }
         net.run(SECOND * 70);
@@ -191,7 +152,8 @@ fn outcomes_are_true_under_loss_duplication_reordering_and_restarts() {
             assert_ne!(outcome, lie, "seed {seed}, message {tag}");
             seen[outcome as usize] += 1;
         }
-        for (_, link) in &net.ends {
+        for end in 0..3 {
+            let link = net.link(end).0;
             let held = (
                 link.connections.len(),
                 link.resources.partial_bytes,
@@ -205,9 +167,10 @@ fn outcomes_are_true_under_loss_duplication_reordering_and_restarts() {
 
 #[test]
 fn every_size_arrives_in_both_directions_at_30_percent_loss() {
-    for seed in 0..20 {
+    for seed in seeds(20) {
         let mut net = Net::new(seed, 2);
-        (net.loss, net.duplication, net.delay) = (0.3, 0.1, MS..=MS * 5);
+        let network = &mut net.cluster.network;
+        (network.loss, network.duplication, network.delay) = (0.3, 0.1, MS..=MS * 5);
         net.send(0, 1, 0);
         for len in [8, 63, 64, 65, 1216, 1217, 4096, 4097, MAX_DATA, MAX_MESSAGE] {
             net.send(0, 1, len);
@@ -222,20 +185,21 @@ fn every_size_arrives_in_both_directions_at_30_percent_loss() {
 #[test]
 fn a_message_and_its_answer_are_two_datagrams() {
     let mut net = Net::connected(1);
-    let before = net.datagrams;
+    let before = net.sent.len();
     for turn in 0..200 {
         net.send(turn % 2, 1 - turn % 2, 100);
         net.run(MS);
     }
-    assert_eq!((net.datagrams - before, net.received.len()), (200, 201));
+    assert_eq!((net.sent.len() - before, net.received.len()), (200, 201));
 }
 
 #[test]
 fn a_small_message_overtakes_megabytes_of_large_ones() {
     let mut net = Net::connected(1);
+    net.sent.clear();
     let large: Vec<_> = (0..100).map(|_| net.send(0, 1, MAX_DATA)).collect();
-    let (small, sent_at) = (net.send(0, 1, 100), net.now);
-    assert!(net.wire.len() <= 65, "{} datagrams left at once", net.wire.len());
+    let (small, sent_at) = (net.send(0, 1, 100), net.cluster.now());
+    assert!(net.sent.len() <= 65, "{} datagrams left at once", net.sent.len());
     net.run(SECOND);
     assert_eq!(net.received[&small], sent_at + MS);
     assert!(large.iter().all(|tag| net.received[tag] > sent_at + MS));
@@ -245,17 +209,18 @@ fn a_small_message_overtakes_megabytes_of_large_ones() {
 fn retransmission_follows_the_measured_round_trip() {
     for (one_way, repaired_within) in [(MS, MS * 30), (MS * 400, MS * 1500)] {
         let mut net = Net::new(1, 2);
-        net.delay = one_way..=one_way;
+        net.cluster.network.delay = one_way..=one_way;
         let lost_pieces = |net: &mut Net| {
             for _ in 0..20 {
                 net.send(0, 1, 100);
                 net.run(one_way * 3 + MS * 10);
             }
-            net.ends[0].1.resources.pieces_lost
+            net.link(0).0.resources.pieces_lost
         };
         assert_eq!(lost_pieces(&mut net), lost_pieces(&mut net), "needless retransmissions");
+        net.cluster.cut(0, 1);
         let tag = net.send(0, 1, 100);
-        net.wire.clear();
+        net.cluster.heal();
         net.run(repaired_within);
         assert!(net.received.contains_key(&tag));
     }
@@ -264,17 +229,16 @@ fn retransmission_follows_the_measured_round_trip() {
 #[test]
 fn an_address_that_never_answers_gets_only_greetings_and_the_outcome_is_certain() {
     let mut net = Net::new(1, 1);
-    net.delay = SECOND * 99..=SECOND * 99;
-    let tag = net.send_to(0, (Uuid::max(), addr(9)).into(), MAX_DATA, SECOND * 2).unwrap();
+    let tag = net.send_to(0, (Uuid::max(), addr(9, 9)).into(), MAX_DATA, SECOND * 2).unwrap();
     net.run(SECOND * 2);
     assert_eq!(net.outcomes[&tag], Outcome::NotDelivered);
-    assert!(net.wire.values().map(|(_, bytes)| bytes.len()).sum::<usize>() < 1000);
+    assert!(net.sent.iter().map(|datagram| datagram.bytes.len()).sum::<usize>() < 1000);
 }
 
 #[test]
 fn a_restart_settles_what_was_on_the_wire_at_once_and_spares_what_was_not() {
     let mut net = Net::connected(1);
-    net.restart(1, 2);
+    net.restart(1, net.peer(1).addr.port());
     let on_the_wire = net.send(0, 1, 100);
     net.run(MS * 3);
     assert_eq!(net.outcomes[&on_the_wire], Outcome::Unknown);
@@ -294,43 +258,42 @@ fn a_restart_settles_what_was_on_the_wire_at_once_and_spares_what_was_not() {
 fn a_recording_is_not_delivered_again_after_the_connection_is_forgotten() {
     let mut net = Net::new(1, 2);
     net.send(0, 1, 100);
-    let mut recording = BTreeMap::new();
-    for _ in 0..20 {
-        recording.extend(net.wire.clone());
-        net.run(MS);
-    }
     net.run(SECOND * 70);
-    net.wire = recording;
+    for datagram in std::mem::take(&mut net.sent) {
+        net.cluster.inject(datagram);
+        (0..2).for_each(|end| net.observe(end));
+    }
     net.run(SECOND);
-    assert_eq!((net.received.len(), net.ends[1].1.connections.len()), (1, 0));
+    assert_eq!((net.received.len(), net.link(1).0.connections.len()), (1, 0));
 }
 
 #[test]
 fn a_full_queue_refuses_its_own_channel_only_and_a_cancel_frees_it() {
-    let (mut io, mut link) = Net::new(1, 0).boot(0, 1);
-    let to = (Uuid::max(), addr(9));
-    let mut send = |link: &mut Link, on| link.send(&mut io, to, on, vec![0; MAX_DATA], SECOND);
-    let ids: Vec<_> = std::iter::from_fn(|| send(&mut link, CHANNEL).ok()).collect();
+    let mut net = Net::new(1, 1);
+    let (link, io) = net.link(0);
+    let to = (Uuid::max(), addr(9, 9));
+    let mut send = |link: &mut Link, on| link.send(io, to, on, vec![0; MAX_DATA], SECOND);
+    let ids: Vec<_> = std::iter::from_fn(|| send(link, CHANNEL).ok()).collect();
     assert_eq!(ids.len(), MAX_QUEUED_BYTES_PER_MEMBER / Resources::cost(MAX_DATA));
-    assert!(send(&mut link, Channel(201)).is_ok());
+    assert!(send(link, Channel(201)).is_ok());
     assert_eq!(link.cancel(to.0, ids[7]), Some(Outcome::NotDelivered));
     assert_eq!(link.cancel(to.0, ids[7]), None);
-    assert!(send(&mut link, CHANNEL).is_ok());
-    assert!(matches!(send(&mut link, CHANNEL), Err(Error::Full { .. })));
+    assert!(send(link, CHANNEL).is_ok());
+    assert!(matches!(send(link, CHANNEL), Err(Error::Full { .. })));
 }
 
 #[test]
 fn a_peer_that_never_finishes_its_messages_holds_a_bounded_amount() {
     let mut net = Net::connected(1);
     let (sender, mut bytes) = (net.peer(0), Vec::new());
-    let (io, link) = &mut net.ends[1];
+    let (link, io) = net.link(1);
     let connection = &link.connections[&sender.uuid];
     let (to, from) = (connection.id, connection.remote.unwrap().id);
     for sequence in 1..10_000 {
         let piece = Piece { sequence, channel: 3, total: 65_536, offset: 0, bytes: &[0; 64] };
         Packet { to, from, number: sequence, pieces: vec![piece], ..Packet::default() }
             .encode(&mut bytes);
-        link.handle_datagram(io, sender, REVISION, &bytes);
+        link.handle_datagram(io, sender, crate::wire::trailer::REVISION, &bytes);
     }
     assert!((1..=MAX_PARTIAL_PER_PEER).contains(&link.resources.partial_bytes));
     assert!(link.resources.packets_refused > 9_000);

@@ -196,6 +196,8 @@ impl Group {
 
     fn drain_rings(&mut self, io: &mut Io, link: &mut Link, table: &Table) {
         let (election, rings) = (&self.election, &mut self.rings);
+        #[cfg(test)]
+        rings.probe(election);
         if election.is_stalled() {
             rings.outbox().clear();
         }

@@ -18,6 +18,7 @@ mod election_commands;
 mod founding;
 pub(crate) mod group;
 mod groups;
+mod inspect;
 mod membership;
 mod relay;
 mod ring_commands;

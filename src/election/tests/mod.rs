@@ -1,4 +1,5 @@
 mod faults;
+mod hooks;
 mod identity;
 mod model;
 mod record;

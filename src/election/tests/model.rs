@@ -17,11 +17,11 @@ use crate::base::member::Peer;
 use crate::base::safety::{self, Rule};
 use crate::election::consensus::Consensus;
 use crate::election::record::LogId;
-use crate::election::sim::{LEASE, index_of, uuid_of};
 use crate::election::step::Step;
 use crate::election::voter::Voter;
 use crate::election::voter_set::VoterSet;
 use crate::election::{Context, ElectionOptions, Leadership, Message, Output, Record, To, Voters};
+use crate::sim::{LEASE, index_of, uuid_of};
 
 /// How many of each may happen in one run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

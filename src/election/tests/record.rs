@@ -6,9 +6,9 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::election::group_id::{Binding, GroupId};
 use crate::election::record::{Entry, LogId, Unreadable};
-use crate::election::sim::{LEASE, uuid_of};
 use crate::election::voter_set::VoterSet;
 use crate::election::{Record, RecordOwner};
+use crate::sim::{LEASE, uuid_of};
 
 /// Written by the first release. Every later one must read it.
 const FORMAT_1: &[u8] = include_bytes!("../../../tests/data/format-1.election");

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::member::Member;
-use crate::election::sim::{World, index_of};
+use super::probe::{holds, is_lost};
 use crate::ring::types::{Hop, MemberIndex, ViewMember};
+use crate::sim::Cluster;
 use crate::{Epoch, Jump};
 
 #[derive(Default)]
@@ -15,9 +15,9 @@ pub struct Checker {
     pub gaps: usize,
     /// Every grant that may still be valid: the member and the fence.
     grants: Vec<(usize, u64)>,
-    /// The seats that may have had the token since the last ticket.
-    bearers: Vec<ViewMember>,
-    /// For each want that the token carries, the hop at which it was first seen.
+    /// The members that may have had the token since the last ticket.
+    holders: Vec<ViewMember>,
+    /// For each request that the token carries, the hop at which it was first seen.
     owed: BTreeMap<(Epoch, MemberIndex), u64>,
     /// Each member's requests for the token that have not ended.
     pub waiting: BTreeMap<usize, BTreeSet<u64>>,
@@ -25,27 +25,11 @@ pub struct Checker {
     due: BTreeMap<usize, BTreeSet<u64>>,
 }
 
-/// Whether the seat's process has crashed or its lease has run out.
-pub fn is_lost(world: &World<Member>, seat: &ViewMember) -> bool {
-    let host = &world.hosts[index_of(seat.peer.uuid)];
-    host.process.as_ref().is_none_or(|process| {
-        process.layer.seat() != *seat
-            || !process.layer.rings.cx.lease.is_valid(host.clock(world.now))
-    })
-}
-
-pub fn holds(world: &World<Member>, member: usize, ring: usize, fence: u64) -> bool {
-    let host = &world.hosts[member];
-    let rings = host.process.as_ref().map(|process| &process.layer.rings);
-    let rings = rings.filter(|rings| ring < rings.members.len());
-    rings.is_some_and(|rings| rings.held_until(host.clock(world.now), ring, fence).is_some())
-}
-
 impl Checker {
     /// A grant that is seen to be over is dropped, so if it revived it would not be missed: the
     /// host's later `unlock` would succeed, which `check_unlock` refuses.
-    pub fn check_grants(&mut self, world: &World<Member>) {
-        self.grants.retain(|&(member, fence)| holds(world, member, self.ring, fence));
+    pub fn check_grants(&mut self, cluster: &Cluster) {
+        self.grants.retain(|&(member, fence)| holds(cluster, member, self.ring, fence));
         assert!(self.grants.len() <= 1, "unsafe: two holders, {:?}", self.grants);
     }
 
@@ -61,7 +45,7 @@ impl Checker {
 
     pub fn issued(
         &mut self,
-        world: &World<Member>,
+        cluster: &Cluster,
         by: ViewMember,
         first: u64,
         count: u64,
@@ -70,19 +54,19 @@ impl Checker {
         let expected = self.next_ticket;
         assert!(first >= expected, "unsafe: ticket {first} follows {}", expected - 1);
         if first > expected {
-            let any_lost = self.bearers.iter().any(|seat| is_lost(world, seat));
+            let any_lost = self.holders.iter().any(|member| is_lost(cluster, member));
             assert!(any_lost, "unsafe: tickets skip from {expected} to {first} with no loss");
             assert_eq!(jump.map(|jump| jump.to), Some(first), "unsafe: a jump was not reported");
             self.gaps += 1;
         }
         self.next_ticket = first + count;
-        self.bearers.clear();
-        self.bearers.push(by);
+        self.holders.clear();
+        self.holders.push(by);
     }
 
-    pub fn may_have_token(&mut self, seat: ViewMember) {
-        if !self.bearers.contains(&seat) {
-            self.bearers.push(seat);
+    pub fn may_have_token(&mut self, member: ViewMember) {
+        if !self.holders.contains(&member) {
+            self.holders.push(member);
         }
     }
 
@@ -96,13 +80,13 @@ impl Checker {
             assert!(due.is_disjoint(waiting), "unsafe: the token left {member}'s waiters unserved");
         }
         self.owed.remove(&(hop.epoch, hop.to));
-        for &place in requests {
-            self.owed.entry((hop.epoch, place)).or_insert(hop.number);
+        for &index in requests {
+            self.owed.entry((hop.epoch, index)).or_insert(hop.number);
         }
-        for (&(_, place), &since) in self.owed.range((hop.epoch, 0)..=(hop.epoch, MemberIndex::MAX))
+        for (&(_, index), &since) in self.owed.range((hop.epoch, 0)..=(hop.epoch, MemberIndex::MAX))
         {
             let hops = hop.number.saturating_sub(since) + 1;
-            assert!(hops < size as u64, "unsafe: {place} was passed over for {hops} hops");
+            assert!(hops < size as u64, "unsafe: {index} was passed over for {hops} hops");
         }
     }
 }

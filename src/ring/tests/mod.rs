@@ -1,8 +1,8 @@
-//! The rings on top of real elections, in the election's simulated world.
+//! The rings of whole nodes in the simulator.
 
 mod checker;
 mod faults;
-mod member;
+mod hosts;
+mod probe;
 mod scale;
 mod scenarios;
-mod sim;
