@@ -46,6 +46,7 @@ mod ffi;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod link;
+mod log;
 pub mod node;
 mod pastry;
 mod ring;
@@ -57,6 +58,7 @@ pub mod wire;
 pub use api::{Election, Inbox, LockGuard, NamedService, Node, Ring, Router, Started};
 pub use base::address::{Endpoint, parse_uri};
 pub use base::call::{Call, CallId, Service};
+pub use base::disk::DiskOp;
 pub use base::error::{Error, Result};
 pub use base::event::{Event, LogLevel, Notice};
 pub use base::limits;

@@ -11,7 +11,8 @@ use crate::driver::clock;
 use crate::driver::handle::Handle;
 use crate::driver::process::process;
 use crate::driver::store::{self, Store};
-use crate::election::{Record, check_name, check_voters, record_path};
+use crate::election::{check_name, check_voters, record_path};
+use crate::log::{self, Sizes, Stored};
 use crate::node::{ElectionId, LeaseCell};
 use crate::{ElectionOptions, ElectionStatus, Error, Leader, RequestId, Result};
 
@@ -51,8 +52,9 @@ impl Node {
         if let Some(store) = &store {
             options.state_dir = Some(store.state_dir.clone());
         }
+        let stored = options.decode(saved.flatten().as_deref())?;
         let (id, lease) = self.0.update(&mut self.0.lock(), |state| {
-            let id = state.machine.open_election(&options, saved.flatten().as_deref())?;
+            let id = state.machine.open_decoded_election(&options, stored)?;
             store.into_iter().for_each(|store| state.records.insert(id, store));
             Ok((id, state.machine.lease_cell(id)))
         })?;
@@ -149,16 +151,8 @@ impl Election {
         path.symlink_metadata().map_err(|_| missing())?;
         let (store, saved) = Store::open(&path)?;
         let saved = saved.ok_or_else(missing)?;
-        let (owner, mut record) = Record::decode(&saved).map_err(|cause| cause.explain(&path))?;
-        if !voters.contains(&owner.uuid) {
-            let owner = owner.uuid;
-            return Err(Error::invalid(format!(
-                "voters must include {owner}, whose record this is"
-            )));
-        }
-        record.recover(voters);
-        let replaced = store::replace(&store.path, &record.encode(&owner));
-        replaced.map_err(Error::system(format!("write {path:?}")))
+        let ops = log::recover(Stored::decode(&saved, &path, Sizes::DEFAULT)?, voters)?;
+        store::run(&store.path, &ops).map_err(Error::system(format!("write {path:?}")))
     }
 }
 

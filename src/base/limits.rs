@@ -50,12 +50,10 @@ pub const MAX_VOTER_CHANGES: usize = 16;
 pub const MIN_LEASE: Duration = Duration::from_millis(50);
 /// The longest lease.
 pub const MAX_LEASE: Duration = Duration::from_secs(3600);
-/// The most names in the voters' record.
-pub const MAX_RECORD_KEYS: usize = 4096;
-/// The most bytes under one name in the voters' record, the name included.
-pub const MAX_RECORD_VALUE: usize = 61 << 10;
-/// The most bytes under all names in the voters' record.
-pub const MAX_RECORD_BYTES: usize = 4 << 20;
+/// The most bytes in one value that a group stores.
+pub const MAX_LOG_VALUE: usize = 61 << 10;
+/// The most bytes that a group stores, with 64 for each name's bookkeeping.
+pub const MAX_STORED_BYTES: usize = 256 << 20;
 /// The most bytes in a call's data or its reply.
 pub const MAX_DATA: usize = 64 << 10;
 /// The most bytes that one layer may have on their way to one member.

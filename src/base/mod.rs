@@ -4,6 +4,7 @@ pub(crate) mod address;
 pub(crate) mod backoff;
 pub(crate) mod call;
 pub(crate) mod deadline_map;
+pub(crate) mod disk;
 pub(crate) mod error;
 pub(crate) mod event;
 pub(crate) mod event_queue;

@@ -13,7 +13,7 @@ pub(crate) enum Rule {
     SaveTermFirst,
     /// A voter acknowledges a write only once it is on the disk.
     SaveWriteFirst,
-    /// A leader leads only once it has committed a write of its own term.
+    /// A leader commits earlier entries only by committing one of its own term.
     CommitInOwnTerm,
     /// A change of voters is complete before the next begins.
     OneConfChange,
@@ -23,14 +23,20 @@ pub(crate) enum Rule {
     LeaseOutlivesRestart,
     /// A leader counts its lease from when it asked.
     LeaseFromRequest,
-    /// A vote counts for its voter's lease, and no longer.
-    VoteExpires,
     /// Whoever grants a lease allows for a slower clock at its holder.
     AllowForDrift,
-    /// A voter without a record counts only once it has copied one.
-    RecoverRecord,
-    /// It first waits out any lease that it may have forgotten.
-    RecoveryWaitsOutLease,
+    /// A vote, a lease or an acknowledgement counts only from the disk that the voter set names.
+    CountByDisk,
+    /// The first term needs the vote of every listed voter.
+    UnanimousFounding,
+    /// A voter takes entries only after one that it shares with the leader.
+    LogMatching,
+    /// Entries that replace others count as saved only once they have been written themselves.
+    ResaveAfterTruncation,
+    /// A snapshot stands where it began, so that later entries repair what changed meanwhile.
+    ReplayOverSnapshot,
+    /// A bad frame that was once durable is never taken for a torn write.
+    RefuseDamage,
     /// A member takes no message from another group of the same name.
     OneGroup,
     /// A ring member counts its lease from when it asked.

@@ -14,12 +14,15 @@ use super::node_id::NodeId;
 use super::poller::{Poller, Readiness};
 use super::reactor::Step;
 use super::ready_queue::ReadyQueue;
+use super::records::Work;
 use super::state::{Lifecycle, NodeState};
 use super::threads::lock;
 use super::{clock, lookup};
+use super::{store, threads};
 use crate::base::event_queue::Topic;
-use crate::node::Machine;
+use crate::node::{ElectionId, Machine};
 use crate::{Error, Event, Result, Time};
+use std::path::Path;
 
 /// The batches that one step reads, so that a flood on one node starves neither timers nor others.
 const BATCHES_PER_STEP: usize = 8;
@@ -166,14 +169,33 @@ impl NodeDriver {
     }
 
     fn start_saves(&self, state: &mut NodeState) {
-        state.records.start_saves(&mut state.machine, |id| {
-            let node = self.this.upgrade().expect("it is in use");
-            move |outcome| {
-                let mut state = node.lock();
-                state.records.finish_save(id);
-                node.input(&mut state, |machine| machine.handle_saved(id, outcome));
-            }
+        state.records.start_saves(&mut state.machine, |id, path| {
+            let node = self.this.clone();
+            let writer =
+                threads::spawn("swimring-save", move || NodeDriver::write_record(&node, id, &path));
+            writer.map(|writer| writer.thread().clone())
         });
+    }
+
+    /// The life of a record's writer. While it sleeps, it does not keep the node alive.
+    fn write_record(node: &Weak<NodeDriver>, id: ElectionId, path: &Path) {
+        while let Some(node) = node.upgrade() {
+            let work = lock(&node.state).records.take_work(id);
+            match work {
+                Work::Run(ops) => {
+                    let outcome =
+                        store::run(path, &ops).map_err(|error| format!("{path:?}: {error}"));
+                    let mut state = node.lock();
+                    state.records.finish_save(id);
+                    node.input(&mut state, |machine| machine.handle_saved(id, outcome));
+                }
+                Work::Park => {
+                    drop(node);
+                    std::thread::park();
+                }
+                Work::Exit => return,
+            }
+        }
     }
 
     fn start_lookups(&self, state: &mut NodeState) {

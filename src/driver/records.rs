@@ -1,17 +1,35 @@
 //! Keeps the records of a node's elections on disk, without making the node wait for one.
 
 use std::collections::BTreeMap;
+use std::io;
+use std::path::PathBuf;
+use std::thread::Thread;
 
-use super::store::{self, Store};
-use super::threads;
-use crate::Result;
+use super::store::Store;
 use crate::node::{ElectionId, Machine};
+use crate::{DiskOp, Result};
 
 struct OpenRecord {
     store: Store,
+    /// The thread that writes it, from the first save on. It sleeps while nothing is `queued`.
+    writer: Option<Thread>,
+    queued: Option<Vec<DiskOp>>,
     is_saving: bool,
     /// The lock outlasts the election while a save runs, or that save could undo a successor's.
     is_closed: bool,
+}
+
+impl Drop for OpenRecord {
+    fn drop(&mut self) {
+        self.writer.iter().for_each(Thread::unpark);
+    }
+}
+
+/// What a record's writer should do next.
+pub(super) enum Work {
+    Run(Vec<DiskOp>),
+    Park,
+    Exit,
 }
 
 #[derive(Default)]
@@ -19,7 +37,10 @@ pub(crate) struct Records(BTreeMap<ElectionId, OpenRecord>);
 
 impl Records {
     pub fn insert(&mut self, id: ElectionId, store: Store) {
-        self.0.insert(id, OpenRecord { store, is_saving: false, is_closed: false });
+        self.0.insert(
+            id,
+            OpenRecord { store, writer: None, queued: None, is_saving: false, is_closed: false },
+        );
     }
 
     pub fn close(&mut self, is_closing: impl Fn(ElectionId) -> bool) {
@@ -29,24 +50,34 @@ impl Records {
         });
     }
 
-    /// Starts the saves that the machine wants, each on a thread of its own. `on_saved` makes what
-    /// that thread calls at the end, which must keep these records, and so the lock, alive.
-    pub fn start_saves<F>(&mut self, machine: &mut Machine, on_saved: impl Fn(ElectionId) -> F)
-    where
-        F: FnOnce(Result<(), String>) + Send + 'static,
-    {
-        while let Some((id, bytes)) = machine.poll_save() {
+    /// Hands the saves that the machine wants to their writers, which `start_writer` starts.
+    pub fn start_saves(
+        &mut self,
+        machine: &mut Machine,
+        start_writer: impl Fn(ElectionId, PathBuf) -> io::Result<Thread>,
+    ) {
+        while let Some((id, ops)) = machine.poll_save() {
             let record = self.0.get_mut(&id).expect("an election that saves has a store");
-            let (finish, path) = (on_saved(id), record.store.path.clone());
-            let save = move || {
-                let saved = store::replace(&path, &bytes);
-                finish(saved.map_err(|error| format!("{path:?}: {error}")));
-            };
-            match threads::spawn("swimring-save", save) {
-                Ok(_) => record.is_saving = true,
+            match record
+                .writer
+                .take()
+                .map_or_else(|| start_writer(id, record.store.path.clone()), Ok)
+            {
+                Ok(writer) => {
+                    record.queued = Some(ops);
+                    record.writer.insert(writer).unpark();
+                }
                 Err(error) => machine.handle_saved(id, Err(format!("start a thread: {error}"))),
             }
         }
+    }
+
+    /// After [`Work::Run`] the writer keeps these records, and so the lock, until it has called
+    /// [`Records::finish_save`].
+    pub(super) fn take_work(&mut self, id: ElectionId) -> Work {
+        let Some(record) = self.0.get_mut(&id) else { return Work::Exit };
+        record.is_saving = record.queued.is_some();
+        record.queued.take().map_or(Work::Park, Work::Run)
     }
 
     pub fn finish_save(&mut self, id: ElectionId) {

@@ -1,4 +1,4 @@
-//! The file that holds a voter's record: locked, replaced atomically, and synced.
+//! The file that holds a voter's record: its lock, and the system calls that change it.
 //!
 //! Symbolic links are followed first, so the lock and the temporary file lie beside the real file,
 //! whichever way a member reaches it. A file that a rename cannot replace under all its names is
@@ -13,14 +13,14 @@ use std::time::Duration;
 
 use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags, statx};
 
-use crate::limits::MAX_RECORD_BYTES;
-use crate::{Error, Result};
+use crate::limits::MAX_STORED_BYTES;
+use crate::{DiskOp, Error, Result};
 
 /// A save of a closed election, or a process that is exiting, may hold the lock a moment longer.
 const LOCK_TRIES: u32 = 50;
 const LOCK_RETRY: Duration = Duration::from_millis(10);
-/// No record is this long, so a longer file is read only far enough to be found damaged.
-const MAX_FILE: u64 = 2 * MAX_RECORD_BYTES as u64;
+/// A file is compacted at twice its state, and grows a little while that is done.
+const MAX_FILE: u64 = 8 * MAX_STORED_BYTES as u64;
 
 /// The right to read and replace one record. Dropping it gives that up.
 pub(crate) struct Store {
@@ -54,14 +54,10 @@ impl Store {
         let bytes = read(&path).map_err(Error::system(format!("read {path:?}")))?;
         if bytes.is_some() {
             check_replaceable(&path)?;
-            // The last run may have died between its rename and its sync, and this one will answer
-            // from what it has read.
-            let synced = File::open(directory(&path)).and_then(|dir| dir.sync_all());
-            synced.map_err(unwritable(&path))?;
         }
         let temp = beside(&path, "new");
-        let tried = write_temp(&temp, &[0]).and_then(|_| fs::remove_file(&temp));
-        tried.map_err(unwritable(&path))?;
+        let tried = remove(&temp).and_then(|()| File::create_new(&temp)?.write_all(&[0]));
+        remove(&temp).and(tried).map_err(unwritable(&path))?;
         Ok((Store { path, state_dir: directory(&named).into(), _lock: lock }, bytes))
     }
 }
@@ -114,33 +110,56 @@ fn take_lock(lock: &File, path: &Path) -> Result<()> {
 }
 
 fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
-    let mut bytes = Vec::new();
-    match File::open(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        file => file?.take(MAX_FILE).read_to_end(&mut bytes).and(Ok(Some(bytes))),
-    }
+    let file = match File::open(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        file => file?,
+    };
+    let length = Some(file.metadata()?.len()).filter(|&length| length <= MAX_FILE);
+    let length = length.ok_or(ErrorKind::FileTooLarge)?;
+    let mut bytes = Vec::with_capacity(length as usize);
+    file.take(length).read_to_end(&mut bytes).and(Ok(Some(bytes)))
 }
 
-/// Always makes a new file. An old one may be a link, which the rename would make the record.
-fn write_temp(temp: &Path, bytes: &[u8]) -> io::Result<File> {
-    // If it stays, creating the file fails.
-    _ = fs::remove_file(temp);
-    let mut file = File::create_new(temp)?;
-    file.write_all(bytes).and(Ok(file))
+fn remove(path: &Path) -> io::Result<()> {
+    fs::remove_file(path)
+        .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
 
-/// Blocks until the record would survive a power cut. The caller holds the [`Store`].
-pub(crate) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+/// Does the operations in order, up to the first that fails. The caller holds the [`Store`].
+pub(crate) fn run(path: &Path, ops: &[DiskOp]) -> io::Result<()> {
     // The record may have been moved, and a link left, since it was opened.
-    let path = &follow_link(path)?;
-    let (temp, is_first) = (beside(path, "new"), !path.exists());
-    write_temp(&temp, bytes)?.sync_all()?;
-    let mut dirs = path.ancestors().skip(1).map(File::open);
-    let dir = dirs.next().expect("a record is in a directory")?;
-    if is_first {
-        // The directories may be new too. One that cannot be synced was not made by us.
-        dirs.flatten().for_each(|ancestor| _ = ancestor.sync_all());
+    let record = follow_link(path)?;
+    let locate =
+        |name: &str| if name.ends_with(".new") { beside(&record, "new") } else { record.clone() };
+    // Only the descriptor that wrote is sure to be told of a failed write-back.
+    let mut last: Option<(&str, File)> = None;
+    for op in ops {
+        if let DiskOp::Append(name, _) | DiskOp::Truncate(name, _) | DiskOp::Sync(name) = op
+            && last.as_ref().is_none_or(|(open, _)| open != name)
+        {
+            last = Some((name, File::options().append(true).open(locate(name))?));
+        }
+        let file = || last.as_ref().map(|(_, file)| file).expect("it was just opened");
+        match op {
+            DiskOp::Append(_, bytes) => file().write_all(bytes)?,
+            DiskOp::Truncate(_, length) => file().set_len(*length as u64)?,
+            DiskOp::Sync(_) => file().sync_data()?,
+            DiskOp::Create(name) => last = Some((name, File::create_new(locate(name))?)),
+            DiskOp::Remove(name) => remove(&locate(name))?,
+            DiskOp::Rename(from, to) => {
+                if !record.exists() {
+                    // The directories may be new too. One that cannot be synced was not made by us.
+                    record
+                        .ancestors()
+                        .skip(2)
+                        .flat_map(File::open)
+                        .for_each(|dir| _ = dir.sync_all());
+                }
+                last = None;
+                fs::rename(locate(from), locate(to))?;
+            }
+            DiskOp::SyncDir => File::open(directory(&record))?.sync_all()?,
+        }
     }
-    fs::rename(&temp, path)?;
-    dir.sync_all()
+    Ok(())
 }

@@ -1,39 +1,47 @@
-//! The vote and the lease: all that keeps two members from leading at once.
+//! The vote, the lease and the log: all that keeps two members from leading at once.
 //!
-//! Roles and terms are Raft's. It is safe whenever [`Consensus::campaign`] is called, and on however many
-//! members: nomination only chooses a good moment.
+//! Roles and terms are Raft's. It is safe whenever [`Consensus::campaign`] is called, and on however
+//! many members: nomination only chooses a good moment.
 
 use std::collections::BTreeMap;
 
 use uuid::Uuid;
 
-use super::leader_state::{ConfChangeRequest, LeaderState};
-use super::message::{Message, VoterStatus};
-use super::record::{LogId, MAX_TERM};
+use super::leader_state::LeaderState;
+use super::message::{Message, Vote, VoterStatus};
 use super::step::Step;
-use super::timers;
-use super::transfer::chunk_after;
-use super::voter::{Position, Voter};
+use super::timers::{self, with_drift};
+use super::voter::Voter;
 use crate::Time;
 use crate::base::member::Peer;
 use crate::base::safety::Rule;
+use crate::log::{Command, DiskId, GroupId, Log, LogId, MAX_TERM, VoterSet};
 
 /// The state of a candidate.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Candidacy {
     term: u64,
-    last_write: LogId,
-    /// Until when each vote counts. A voter that loses its disk may vote again after its own lease,
-    /// so its first vote must have expired by then.
-    votes: BTreeMap<Uuid, Time>,
+    last: LogId,
+    /// The disk of each voter that has promised its vote, and whether it has saved that.
+    votes: BTreeMap<Uuid, (DiskId, bool)>,
+    /// When the last of their leases to earlier leaders ends.
+    leased_until: Time,
     resend_at: Time,
     ends_at: Time,
+    /// It waits no longer than this for voters' disks.
+    latest_end: Time,
 }
 
-impl Candidacy {
-    fn has_vote(&self, id: Uuid, now: Time) -> bool {
-        self.votes.get(&id).is_some_and(|&until| now < until || !Rule::VoteExpires.is_on())
+/// Whether these voters, each with its disk, can elect the owner of `log`. The first term needs every
+/// listed voter, so that two sets of disks can never both found the group.
+pub(super) fn is_quorum(log: &Log, disk_of: impl Fn(Uuid) -> Option<DiskId>) -> bool {
+    let voters = log.voters();
+    if log.is_empty() {
+        let count = voters.ids.iter().filter(|&&id| disk_of(id).is_some()).count();
+        let is_majority = 2 * count > voters.ids.len() && !Rule::UnanimousFounding.is_on();
+        return count == voters.ids.len() || is_majority;
     }
+    voters.agreed(|id, disk| disk_of(id).is_some_and(|it| it == disk || !Rule::CountByDisk.is_on()))
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -49,18 +57,20 @@ pub(super) struct Consensus {
     pub role: Role,
     /// The highest term that another voter has reported, or that this member has asked for.
     seen_term: u64,
+    /// The last term that it won.
+    pub won_term: u64,
 }
 
 impl Consensus {
     pub fn new(voter: Voter) -> Consensus {
-        Consensus { voter, role: Role::Follower, seen_term: 0 }
+        Consensus { voter, role: Role::Follower, seen_term: 0, won_term: 0 }
     }
 
     pub fn is_follower(&self) -> bool {
         matches!(self.role, Role::Follower)
     }
 
-    /// The leader's state, once its first write is committed.
+    /// The leader's state, once it holds a lease.
     pub fn leading(&self) -> Option<&LeaderState> {
         match &self.role {
             Role::Leader(leader) if leader.leads() => Some(leader),
@@ -68,51 +78,52 @@ impl Consensus {
         }
     }
 
-    pub fn is_eligible(&self, step: &Step) -> bool {
-        self.voter.can_lead(step) && self.voter.record.voters.has(step.me.uuid)
-    }
-
     /// Asks the voters for the next term.
     pub fn campaign(&mut self, step: &mut Step) {
-        let term = self.seen_term.max(self.voter.record.term) + 1;
-        if self.is_follower() && self.is_eligible(step) && term < MAX_TERM {
+        let term = self.seen_term.max(self.voter.hard_state.term) + 1;
+        if self.is_follower() && self.voter.is_eligible(step) && term < MAX_TERM {
             self.seen_term = term;
             self.role = Role::Candidate(Candidacy {
                 term,
-                last_write: self.voter.record.last_write,
+                last: self.voter.log.last(),
                 votes: BTreeMap::new(),
+                leased_until: Time::ZERO,
                 resend_at: step.now,
                 ends_at: step.after(timers::CANDIDACY),
+                latest_end: step.after(timers::CANDIDACY) + timers::SLOWEST_VOTE,
             });
         }
     }
 
     /// Stops leading, and returns the term and the voters. Their leases run on until a `Release`.
-    pub fn step_down(&mut self) -> Option<(u64, Vec<Uuid>)> {
-        match std::mem::replace(&mut self.role, Role::Follower) {
-            Role::Leader(leader) => Some((leader.term, leader.recipients(&self.voter.record))),
-            _ => None,
+    pub fn step_down(
+        &mut self,
+        step: &mut Step,
+        successor: Option<Uuid>,
+    ) -> Option<(u64, Vec<Uuid>)> {
+        let Role::Leader(mut leader) = std::mem::replace(&mut self.role, Role::Follower) else {
+            return None;
+        };
+        if let Some(successor) = successor.filter(|&id| id != step.me.uuid) {
+            leader.send_rest(step, &self.voter.log, successor);
         }
+        Some((leader.term, leader.recipients()))
     }
 
-    /// Stops leading and frees the voters.
+    /// Stops leading and releases the voters from their leases.
     pub fn release(&mut self, step: &mut Step, successor: Option<Uuid>) {
-        if let Some((term, voters)) = self.step_down() {
+        if let Some((term, voters)) = self.step_down(step, successor) {
             step.send_each(voters, &Message::Release { term, successor });
         }
     }
 
     /// Becomes a follower if the candidacy or the lease has run out, or a higher term was seen.
     pub fn expire(&mut self, now: Time) {
-        let record = &self.voter.record;
+        let (term, last) = (self.voter.hard_state.term, self.voter.log.last());
         let is_over = match &self.role {
             Role::Follower => false,
-            Role::Candidate(candidacy) => {
-                now >= candidacy.ends_at
-                    || record.term > candidacy.term
-                    || record.last_write != candidacy.last_write
-            }
-            Role::Leader(leader) => now >= leader.ends_at() || record.term > leader.term,
+            Role::Candidate(it) => now >= it.ends_at || term > it.term || last != it.last,
+            Role::Leader(leader) => now >= leader.ends_at() || term > leader.term,
         };
         if is_over {
             self.role = Role::Follower;
@@ -122,41 +133,48 @@ impl Consensus {
     /// Returns whether the message won this member's vote or lease.
     pub fn handle(&mut self, step: &mut Step, from: Peer, message: Message) -> bool {
         self.expire(step.now);
+        let voter = &mut self.voter;
         match (message, &mut self.role) {
-            (Message::VoteRequest { echo, term, last_write, released_term }, _) => {
-                self.voter.released_term = self.voter.released_term.max(released_term);
-                return self.voter.vote(step, from, echo, Position { term, last_write });
+            (Message::VoteRequest { echo, term, last, released_term }, _) => {
+                voter.released_term = voter.released_term.max(released_term);
+                return voter.vote(step, from, echo, term, last);
             }
-            (Message::LeaseRequest { echo, term, last_write, .. }, _) => {
-                return self.voter.renew(step, from, echo, Position { term, last_write });
+            (Message::LeaseRequest { echo, term, commit, .. }, _) => {
+                voter.follower.commit(&mut voter.log, term, commit);
+                return voter.renew(step, from, echo, term);
             }
             (Message::Release { term, .. }, _) => {
-                self.voter.released_term = self.voter.released_term.max(term)
+                voter.released_term = voter.released_term.max(term)
             }
-            (Message::StatusRequest(echo), _) => self.voter.answer_status_request(step, from, echo),
-            (Message::VoterStatus(status), _) => self.handle_status(step, from, &status),
-            (Message::ChunkRequest(cursor), _) => {
-                step.reply(from, Message::Chunk(chunk_after(&self.voter.record, cursor)));
+            (Message::StatusRequest(echo), _) => voter.send_status(step, from, echo),
+            (Message::VoterStatus(status), _) => self.handle_status(step, &status),
+            // No other member leads in this one's term, so such a message would be forged.
+            (Message::Append(it), Role::Leader(own)) if it.term == own.term => {}
+            (Message::SnapshotChunk(it), Role::Leader(own)) if it.term == own.term => {}
+            (Message::Append(append), _) if voter.follow(append.term) => {
+                let serial = append.serial;
+                voter.follower.append(&mut voter.log, from, append);
+                voter.acknowledge(step, serial);
             }
-            (Message::Chunk(chunk), _) => self.voter.receive(step, from, chunk),
-            (Message::VoteResponse { echo, term, lease }, Role::Candidate(candidacy))
-                if term == candidacy.term && self.voter.record.voters.has(from.uuid) =>
-            {
-                let record = &mut self.voter.record;
-                candidacy.votes.insert(from.uuid, echo.asked_at() + lease);
-                let has_vote = |id| candidacy.has_vote(id, step.now);
-                if has_vote(step.me.uuid) && record.voters.agreed(has_vote) {
-                    self.role = Role::Leader(Box::new(LeaderState::new(step, record)));
-                }
+            (Message::SnapshotChunk(chunk), _) if voter.follow(chunk.term) => {
+                let serial = chunk.serial;
+                voter.follower.receive_chunk(&mut voter.log, from, chunk);
+                voter.acknowledge(step, serial);
             }
+            (Message::VoteResponse(vote), _) => self.count_vote(step, from.uuid, vote),
             (Message::LeaseGrant(grant), Role::Leader(leader)) => {
-                leader.handle_grant(step, &self.voter.record, from, &grant);
+                leader.handle_grant(step, from, grant)
             }
-            (Message::ConfChangeRequest { id, config_version, change }, Role::Leader(leader)) => {
+            (Message::AppendResponse(response), Role::Leader(leader)) => {
+                leader.handle_response(&voter.log, from.uuid, response);
+            }
+            (Message::AdminRequest { id, config_version, request, .. }, Role::Leader(leader)) => {
                 leader.handle_conf_change(
                     step,
-                    ConfChangeRequest { from, id, change },
+                    &mut voter.log,
+                    (from, id),
                     config_version,
+                    request,
                 );
             }
             _ => {}
@@ -164,9 +182,47 @@ impl Consensus {
         false
     }
 
-    fn handle_status(&mut self, step: &mut Step, from: Peer, status: &VoterStatus) {
+    fn count_vote(&mut self, step: &mut Step, from: Uuid, vote: Vote) {
+        let (Role::Candidate(candidacy), log) = (&mut self.role, &mut self.voter.log) else {
+            return;
+        };
+        if vote.term != candidacy.term || !log.voters().has(from) {
+            return;
+        }
+        let was_saved = candidacy.votes.get(&from) == Some(&(vote.disk, true));
+        candidacy.votes.insert(from, (vote.disk, vote.is_saved || was_saved));
+        candidacy.leased_until = candidacy.leased_until.max(step.now + with_drift(vote.lease_left));
+        let saved = |id| candidacy.votes.get(&id).filter(|vote| vote.1).map(|vote| vote.0);
+        if !is_quorum(log, saved) {
+            if is_quorum(log, |id| candidacy.votes.get(&id).map(|vote| vote.0)) {
+                // It has won but for the voters' disks, which a new term would only make it wait for again.
+                let patience = step.after(timers::CANDIDACY).min(candidacy.latest_end);
+                candidacy.ends_at = candidacy.ends_at.max(patience);
+            }
+            return;
+        }
+        let voters = log.voters();
+        let first = match voters.group {
+            Some(_) => Command::Noop,
+            None => {
+                let disks = voters
+                    .ids
+                    .iter()
+                    .map(|&id| saved(id).filter(|_| log.is_empty()).or(voters.disk_of(id)));
+                let founded_at = log.is_empty().then_some(step.unix_time);
+                let drawn = GroupId::draw(step.rng, founded_at, voters.ids.len());
+                let group = self.voter.hard_state.binding.group().or(Some(drawn));
+                Command::Voters(VoterSet { disks: disks.collect(), group, ..voters.clone() }.into())
+            }
+        };
+        let Candidacy { term, leased_until, .. } = *candidacy;
+        self.role = Role::Leader(Box::new(LeaderState::new(step, log, term, first, leased_until)));
+        self.won_term = term;
+        self.voter.follow(term);
+    }
+
+    fn handle_status(&mut self, step: &mut Step, status: &VoterStatus) {
         self.seen_term = self.seen_term.max(status.term);
-        self.voter.hear(step, from, status);
         match &mut self.role {
             Role::Candidate(candidacy) if status.term >= candidacy.term => {
                 // The vote may be split. The other answers get a moment, and no more.
@@ -183,35 +239,31 @@ impl Consensus {
     /// Does what is due, at the end of each step.
     pub fn settle(&mut self, step: &mut Step) {
         self.expire(step.now);
-        let (record, released_term) = (&mut self.voter.record, self.voter.released_term);
         match &mut self.role {
+            // Voters that have answered are asked too, so that they go on waiting for the slower ones.
             Role::Candidate(candidacy) if step.now >= candidacy.resend_at => {
                 candidacy.resend_at = step.after(timers::RESEND);
-                let (echo, term) = (step.echo(), candidacy.term);
-                let vote = Message::VoteRequest {
-                    echo,
-                    term,
-                    last_write: candidacy.last_write,
+                let (Candidacy { term, last, .. }, released_term) =
+                    (&*candidacy, self.voter.released_term);
+                let request = Message::VoteRequest {
+                    echo: step.echo(),
+                    term: *term,
+                    last: *last,
                     released_term,
                 };
-                let now = step.now;
-                let waiting = record.voters.ids.iter().filter(|&&id| !candidacy.has_vote(id, now));
-                step.send_each(waiting.copied(), &vote);
+                step.send_each(self.voter.log.voters().ids.iter().copied(), &request);
             }
-            Role::Leader(leader) => {
-                leader.advance(step, record);
-                leader.renew_if_due(step, record);
-            }
+            Role::Leader(leader) => leader.settle(step, &mut self.voter),
             _ => {}
         }
-        self.voter.settle(step);
+        self.voter.note_counted(step.me.uuid);
     }
 
-    pub fn deadline(&self) -> Time {
-        self.voter.deadline().min(match &self.role {
+    pub fn deadline(&self, me: Uuid) -> Time {
+        match &self.role {
             Role::Follower => Time::NEVER,
             Role::Candidate(candidacy) => candidacy.resend_at.min(candidacy.ends_at),
-            Role::Leader(leader) => leader.deadline(&self.voter.record),
-        })
+            Role::Leader(leader) => leader.deadline(me, &self.voter.log),
+        }
     }
 }

@@ -1,21 +1,19 @@
 //! Keeps two groups of one name apart, and stops the younger when they meet.
 //!
-//! A group's id is the first write of its first leader. A member binds to the id once it knows that
-//! the write is committed, and from then on names the id in each message and takes none that names
-//! another. Until then the id in a record is only a proposal, which a later leader may replace.
+//! A group's id is the first entry of its first leader. A member binds to the id once it knows that
+//! the entry is committed, and from then on names the id in each message and takes none that names
+//! another. Until then the id in a log is only a proposal, which a later leader may replace.
 
 use uuid::Uuid;
 
-use super::group_id::{Binding, GroupId};
 use super::message::{Conflict, Message, To};
-use super::record::LogId;
 use super::step::Step;
 use super::timers;
 use super::voter::Voter;
-use super::voter_set::VoterSet;
 use crate::Time;
 use crate::base::member::Peer;
 use crate::base::safety::Rule;
+use crate::log::{Binding, GroupId, VoterSet};
 
 #[derive(Clone, Debug)]
 pub(super) struct Identity {
@@ -40,7 +38,7 @@ impl Identity {
     pub fn admit(
         &mut self,
         step: &mut Step,
-        voter: Option<&mut Voter>,
+        voter: Option<&Voter>,
         has_leader: bool,
         (from, theirs): (Peer, Option<GroupId>),
         message: &Message,
@@ -116,29 +114,22 @@ impl Identity {
 /// Whether a message shows that its sender's group is this member's too.
 fn may_bind(
     step: &Step,
-    voter: Option<&mut Voter>,
+    voter: Option<&Voter>,
     (from, theirs): (Uuid, GroupId),
     message: &Message,
 ) -> bool {
-    let Some(voter) = voter else { return message.committed_voters().is_some() };
-    if voter.record.group == Some(theirs) {
-        return true;
-    }
-    let Some(voters) = message.committed_voters() else { return false };
-    let own = &voter.record.voters;
-    if voter.record.last_write == LogId::default() {
-        if voters != own {
-            // It took this for a first start, but may have voted in that group and lost its disk.
-            voter.become_blank(step.now);
-        }
-        return true;
-    }
-    // The record is older than the id. It may end in one change of voters that was never committed.
+    let Some(own) = voter.filter(|voter| !voter.log.is_empty()).map(|voter| voter.log.voters())
+    else {
+        return message.written_voters().is_some();
+    };
+    let Some(voters) = message.written_voters() else { return own.group == Some(theirs) };
+    // The log is older than the id. It may end in one change of voters that was never committed.
     let is_related = match voters.config_version == own.config_version {
-        true => voters == own,
+        true => voters.ids == own.ids,
         false => own.has(from) || voters.has(step.me.uuid),
     };
-    is_related
-        && voters.config_version.saturating_add(1) >= own.config_version
-        && voter.record.group.is_none_or(GroupId::predates_ids) == theirs.predates_ids()
+    own.group == Some(theirs)
+        || is_related
+            && voters.config_version.saturating_add(1) >= own.config_version
+            && own.group.is_none_or(GroupId::predates_ids) == theirs.predates_ids()
 }

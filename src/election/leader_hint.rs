@@ -7,12 +7,11 @@ use rand::seq::IndexedRandom;
 use uuid::Uuid;
 
 use super::message::{Leadership, Message, To, VoterStatus};
-use super::record::LogId;
 use super::step::Step;
 use super::timers;
-use super::voter_set::VoterSet;
 use crate::Time;
 use crate::limits::MIN_LEASE;
+use crate::log::{LogId, VoterSet};
 
 /// How many members are asked at a time while no voter is known.
 const SAMPLE: usize = 3;
@@ -47,7 +46,7 @@ pub(super) struct LeaderHint {
     pub statuses: BTreeMap<Uuid, VoterStatus>,
     /// When each voter was last heard, and since when they have been asked, while there is no leader.
     heard: BTreeMap<Uuid, Time>,
-    asking_since: Time,
+    pub asking_since: Time,
     query_at: Time,
     ask_all_at: Time,
     has_asked_leader: bool,
@@ -142,10 +141,10 @@ impl LeaderHint {
         }
     }
 
-    /// Takes the list and the term of a record, this member's own or another's.
-    pub fn note_record(&mut self, last_write: LogId, voters: &VoterSet) {
-        self.led_term = self.led_term.max(last_write.term);
-        self.note_voters(last_write.term, voters);
+    /// Takes the list and the term of a log, this member's own or another's.
+    pub fn note_log(&mut self, last: LogId, voters: &VoterSet) {
+        self.led_term = self.led_term.max(last.term);
+        self.note_voters(last.term, voters);
     }
 
     pub fn hear(&mut self, from: Uuid, status: &VoterStatus) {
@@ -153,7 +152,7 @@ impl LeaderHint {
             // Before the first term no list outranks another. Its voters are asked at once.
             (self.voters, self.query_at) = (status.voters.clone(), Time::ZERO);
         }
-        self.note_record(status.last_write, &status.voters);
+        self.note_log(status.last, &status.voters);
         if self.voters.has(from) {
             self.statuses.insert(from, status.clone());
         }

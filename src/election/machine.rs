@@ -6,47 +6,57 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::consensus::{Consensus, Role};
-use super::group_id::{Binding, GroupId};
 use super::majority::Majority;
-use super::message::{Leadership, Message, To};
+use super::message::{AdminRequest, Leadership, Message, To};
 use super::options::{ElectionOptions, Voters, check_voters};
-use super::record::Record;
+use super::replica::Replica;
 use super::status;
 use super::step::{Context, Output, Step};
+use super::storage::{DiskUse, Storage};
 use super::voteless::Voteless;
-use super::voter_set::ConfChange;
 use crate::base::member::Peer;
+use crate::log::{Binding, GroupId, Stored};
 use crate::{Error, RequestId, Result, Time};
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(super) enum Mode {
     Majority(Box<Majority>),
     Voteless(Box<Voteless>),
 }
 
 /// One election on one member.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(crate) struct Election {
     options: ElectionOptions,
     me: Peer,
     pub(super) mode: Mode,
     is_stalled: bool,
+    /// Whether the host has said that this member must not lead.
+    declines: bool,
     /// The term that this member resigned. It does not stand until a later one has had a leader.
     resigned: Option<u64>,
     out: VecDeque<Output>,
 }
 
 impl Election {
-    /// Takes options that have been checked, and the record if one was saved.
-    pub fn new(cx: &mut Context, options: ElectionOptions, record: Option<Record>) -> Election {
+    /// Takes options that have been checked, and what the voter had saved.
+    pub fn new(cx: &mut Context, options: ElectionOptions, stored: Option<Stored>) -> Election {
         let mut out = VecDeque::new();
         let step = &mut Step::new(cx, &options, true, &mut out);
         let mode = match &options.voters {
-            Voters::List(ids) => Mode::Majority(Box::new(Majority::new(step, ids, record))),
+            Voters::List(ids) => Mode::Majority(Box::new(Majority::new(step, ids, stored))),
             Voters::Learn => Mode::Majority(Box::new(Majority::new(step, &[], None))),
             Voters::None => Mode::Voteless(Box::new(Voteless::new(step))),
         };
-        Election { options, me: cx.me, mode, is_stalled: false, resigned: None, out }
+        Election {
+            options,
+            me: cx.me,
+            mode,
+            is_stalled: false,
+            declines: false,
+            resigned: None,
+            out,
+        }
     }
 
     pub fn options(&self) -> &ElectionOptions {
@@ -110,23 +120,28 @@ impl Election {
 
     /// Whether this voter waits for [`Election::found`]: all its fellows are up and blank.
     pub fn is_first_start(&self) -> bool {
-        let Mode::Majority(majority) = &self.mode else { return false };
-        majority.consensus().is_some_and(|consensus| consensus.voter.is_first_start(self.me.uuid))
+        matches!(&self.mode, Mode::Majority(majority) if majority.is_first_start(self.me.uuid))
     }
 
     /// Takes the news that no reachable member knows a group of this name.
     pub fn found(&mut self, cx: &mut Context) {
-        self.run(cx, |mode, step| {
+        self.run(cx, |mode, _| {
             if let Some(consensus) = mode.consensus_mut() {
-                consensus.voter.found(step.me.uuid);
+                consensus.voter.may_found = true;
             }
         });
     }
 
-    /// Why this member cannot save its record, if it cannot.
-    pub fn save_failure(&self) -> Option<&str> {
+    /// What is wrong with this member's disk, for the log.
+    pub fn disk_trouble(&self, now: Time) -> Option<String> {
         let Mode::Majority(majority) = &self.mode else { return None };
-        majority.consensus()?.voter.failure()
+        status::disk_trouble(majority, now, &self.options, false)
+    }
+
+    pub fn disk_use(&self) -> DiskUse {
+        let Mode::Majority(majority) = &self.mode else { return Default::default() };
+        let storage = majority.replica.as_ref().map(|replica| &replica.storage);
+        storage.map(Storage::usage).unwrap_or_default()
     }
 
     /// Why there is no leader; `None` if there is one.
@@ -136,11 +151,16 @@ impl Election {
         }
         let obstacle = match &self.mode {
             _ if self.is_stalled => Some("the host has stopped polling".into()),
-            Mode::Majority(majority) => status::obstacle(majority, self.me.uuid, now, self.lease()),
+            Mode::Majority(majority) => {
+                status::obstacle(majority, self.me.uuid, now, &self.options)
+            }
             Mode::Voteless(_) => None,
         };
         Some(obstacle.unwrap_or_else(|| match self.resigned {
             Some(_) => "this member has resigned, and no other has taken over".into(),
+            None if self.declines => {
+                "an election is under way, in which this member declines to lead".into()
+            }
             None => "an election is under way".into(),
         }))
     }
@@ -175,8 +195,10 @@ impl Election {
 
     pub fn handle_saved(&mut self, cx: &mut Context, outcome: Result<(), String>) {
         self.run(cx, |mode, step| {
-            if let Some(consensus) = mode.consensus_mut() {
-                consensus.voter.handle_saved(step, outcome);
+            if let Mode::Majority(majority) = mode
+                && let Some(Replica { storage, consensus, .. }) = &mut majority.replica
+            {
+                storage.handle_saved(step, &mut consensus.voter, outcome);
             }
         });
     }
@@ -211,6 +233,16 @@ impl Election {
         Ok(())
     }
 
+    /// Sets this member's rank. Without one it hands over any lead, and campaigns no more.
+    pub fn set_rank(&mut self, cx: &mut Context, rank: Option<u32>) {
+        (self.options.rank, self.declines) = (rank.unwrap_or(self.options.rank), rank.is_none());
+        self.run(cx, |mode, step| {
+            if rank.is_none() {
+                mode.resign(step)
+            }
+        });
+    }
+
     /// Hands over any lead, before the election is dropped.
     pub fn close(&mut self, cx: &mut Context) {
         self.resigned = Some(u64::MAX);
@@ -228,26 +260,28 @@ impl Election {
         });
     }
 
-    /// Asks the leader for a change. Unless this fails, one [`Output::ConfChanged`] follows.
-    pub fn change_voters(
+    /// Asks the leader to change the voters or to hand over. Unless this fails, one [`Output::Completed`] follows.
+    pub fn ask_leader(
         &mut self,
         cx: &mut Context,
         id: RequestId,
-        change: ConfChange,
+        request: AdminRequest,
         timeout: Duration,
     ) -> Result<()> {
-        let (ConfChange::Add(voter) | ConfChange::Remove(voter)) = change;
+        let (AdminRequest::Add(voter)
+        | AdminRequest::Remove(voter)
+        | AdminRequest::Transfer(voter)) = request;
         check_voters(&[voter])?;
         let Mode::Majority(majority) = &mut self.mode else {
-            return Err(Error::invalid("an election with voters = 'none' has no voters to change"));
+            return Err(Error::invalid("an election with voters = 'none' has no voters to name"));
         };
-        majority.conf_changes.add(cx.now, id, change, timeout)
+        majority.requests.add(cx.now, id, request, timeout)
     }
 
-    /// The calls to [`Election::change_voters`] that have not ended.
+    /// The calls to [`Election::ask_leader`] that have not ended.
     pub fn pending_changes(&self) -> Vec<RequestId> {
         let Mode::Majority(majority) = &self.mode else { return Vec::new() };
-        majority.conf_changes.ids().collect()
+        majority.requests.ids().collect()
     }
 
     pub fn poll_output(&mut self) -> Option<Output> {
@@ -256,7 +290,7 @@ impl Election {
 
     pub fn deadline(&self) -> Time {
         match &self.mode {
-            Mode::Majority(majority) => majority.deadline(),
+            Mode::Majority(majority) => majority.deadline(self.me.uuid),
             Mode::Voteless(voteless) => voteless.deadline,
         }
     }
@@ -264,13 +298,16 @@ impl Election {
     pub(super) fn run(&mut self, cx: &mut Context, input: impl FnOnce(&mut Mode, &mut Step)) {
         self.me = cx.me;
         let (mode, is_stalled, me) = (&mut self.mode, self.is_stalled, cx.me.uuid);
+        let declines = self.declines;
         let (now, only_follows) = (cx.now, self.options.voters == Voters::Learn);
         let mut is_willing = |mode: &Mode| {
             self.resigned.take_if(|&mut term| mode.may_campaign_after(term, me, now));
-            !is_stalled && !only_follows && self.resigned.is_none()
+            !is_stalled && !declines && !only_follows && self.resigned.is_none()
         };
         let step = &mut Step::new(cx, &self.options, is_willing(mode), &mut self.out);
         mode.expire(step);
+        step.must_campaign =
+            !is_stalled && matches!(mode, Mode::Majority(it) if it.blocks_election(step));
         input(mode, step);
         step.is_willing = is_willing(mode);
         mode.settle(step);
@@ -290,14 +327,15 @@ impl Mode {
     /// Whether this member has yet to learn if there are voters, and has asked them for nothing.
     fn is_undecided(&self) -> bool {
         let Mode::Majority(majority) = self else { return false };
-        majority.voters().ids.is_empty() && majority.conf_changes.ids().next().is_none()
+        majority.voters().ids.is_empty() && majority.requests.ids().next().is_none()
     }
 
     /// Whether another member has led since this one resigned `term`, or no other ever could.
     fn may_campaign_after(&self, term: u64, me: Uuid, now: Time) -> bool {
         match self {
             Mode::Majority(majority) => {
-                majority.hint.led_term > term || majority.voters().ids == [me]
+                majority.hint.led_term > term.max(majority.consensus().map_or(0, |it| it.won_term))
+                    || majority.voters().ids == [me]
             }
             Mode::Voteless(voteless) => voteless.led_term > term || now >= voteless.abstains_until,
         }
@@ -305,7 +343,7 @@ impl Mode {
 
     fn expire(&mut self, step: &mut Step) {
         match self {
-            Mode::Majority(majority) => majority.expire(step.now),
+            Mode::Majority(majority) => majority.expire(step),
             Mode::Voteless(voteless) => voteless.expire(step),
         }
     }
@@ -327,7 +365,9 @@ impl Mode {
 
     fn resign(&mut self, step: &mut Step) {
         match self {
-            Mode::Majority(majority) => majority.resign(step),
+            Mode::Majority(majority) => {
+                majority.replica.iter_mut().for_each(|replica| replica.resign(step))
+            }
             Mode::Voteless(voteless) => voteless.resign(step),
         }
     }

@@ -4,61 +4,40 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::conf_change::ConfChanges;
-use super::consensus::{Consensus, Role};
-use super::group_id::{Binding, GroupId};
+use super::admin::AdminRequests;
+use super::consensus::Consensus;
 use super::identity::Identity;
 use super::leader_hint::{LeaderHint, LeaderNews};
 use super::message::{Leadership, Message, To};
-use super::nomination::Nomination;
 use super::options::Voters;
-use super::record::Record;
+use super::replica::Replica;
 use super::step::Step;
 use super::timers;
-use super::voter::Voter;
-use super::voter_set::{VoterSet, list};
-use crate::Time;
 use crate::base::member::Peer;
+use crate::log::{Binding, GroupId, Stored, VoterSet, list};
+use crate::{RequestId, Time};
 
-/// What a member has if it has a `state_dir`, and so is a voter or may become one.
-#[derive(Clone, Debug)]
-pub(super) struct Replica {
-    pub consensus: Consensus,
-    nomination: Nomination,
-    /// The term and the edition of the list that everyone was last told of.
-    announced: (u64, u64),
-    offer_at: Time,
-    /// When the leader next tells a random member that it leads.
-    advertise_at: Time,
-    /// A `Release` that waits until the host has had time to notice that it no longer leads.
-    delayed_release: Option<(Time, Vec<Uuid>, Message)>,
-}
-
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(super) struct Majority {
     pub replica: Option<Replica>,
     pub identity: Identity,
     pub hint: LeaderHint,
-    pub conf_changes: ConfChanges,
+    pub requests: AdminRequests,
     /// Whether the `voters` option has been compared with the group's list.
     has_checked_option: bool,
 }
 
 impl Majority {
-    pub fn new(step: &mut Step, voters: &[Uuid], record: Option<Record>) -> Majority {
-        let voters = VoterSet::new(voters, 0);
-        let identity = Identity::new(record.as_ref().map_or(Binding::Unbound, |r| r.binding));
-        let replica = step.options.state_dir.is_some().then(|| Replica {
-            consensus: Consensus::new(Voter::new(step.now, voters.clone(), record)),
-            nomination: Nomination::new(step),
-            announced: (0, 0),
-            offer_at: Time::ZERO,
-            advertise_at: Time::ZERO,
-            delayed_release: None,
-        });
-        let voters = replica.as_ref().map_or(voters, |e| e.consensus.voter.record.voters.clone());
-        let (hint, conf_changes) = (LeaderHint::new(voters), ConfChanges::default());
-        Majority { replica, identity, hint, conf_changes, has_checked_option: false }
+    pub fn new(step: &mut Step, listed: &[Uuid], stored: Option<Stored>) -> Majority {
+        let listed = VoterSet::listed(listed);
+        let replica =
+            step.options.state_dir.is_some().then(|| Replica::new(step, listed.clone(), stored));
+        let voter = replica.as_ref().map(|replica| &replica.consensus.voter);
+        let identity =
+            Identity::new(voter.map_or(Binding::Unbound, |voter| voter.hard_state.binding));
+        let voters = voter.map_or(listed, |voter| voter.log.voters().clone());
+        let (hint, requests) = (LeaderHint::new(voters), AdminRequests::default());
+        Majority { replica, identity, hint, requests, has_checked_option: false }
     }
 
     pub fn consensus(&self) -> Option<&Consensus> {
@@ -70,17 +49,40 @@ impl Majority {
         leader.map(|leader| Leadership { peer: me, term: leader.term }).or(self.hint.leader())
     }
 
-    /// The voters. A leader leaves out a change that is under way.
+    /// The voters. A leader leaves out a change that is not committed.
     pub fn voters(&self) -> &VoterSet {
-        self.consensus()
-            .and_then(Consensus::leading)
-            .map_or(&self.hint.voters, |leader| &leader.voters)
+        let own = self.consensus().and_then(|it| Some(it.leading()?.voters(&it.voter.log)));
+        own.unwrap_or(&self.hint.voters)
     }
 
-    pub fn expire(&mut self, now: Time) {
-        self.hint.expire(now);
+    /// Whether this is a listed voter that waits to found the group: its log and all its fellows' are
+    /// empty, and they were given the same list.
+    pub fn is_first_start(&self, me: Uuid) -> bool {
+        let Some(voter) = self.consensus().map(|consensus| &consensus.voter) else { return false };
+        let (ids, statuses) = (&voter.log.voters().ids, &self.hint.statuses);
+        let is_blank =
+            |id| statuses.get(id).is_some_and(|it| it.last.index == 0 && it.voters.ids == *ids);
+        voter.log.is_empty()
+            && !voter.may_found
+            && self.identity.binding == Binding::Unbound
+            && ids.contains(&me)
+            && ids.iter().all(|id| *id == me || is_blank(id))
+    }
+
+    /// Whether there has long been no leader, and a voter lacks entries that this one has.
+    pub fn blocks_election(&self, step: &Step) -> bool {
+        let is_ahead = |it: &Consensus| {
+            self.hint.statuses.values().any(|status| status.last < it.voter.log.last())
+        };
+        step.now >= self.hint.asking_since + timers::BLOCKED_ELECTION.of(step.options.lease)
+            && self.consensus().is_some_and(is_ahead)
+    }
+
+    pub fn expire(&mut self, step: &Step) {
+        self.hint.expire(step.now);
         if let Some(replica) = &mut self.replica {
-            replica.consensus.expire(now);
+            replica.storage.report_health(step, &mut replica.consensus.voter);
+            replica.consensus.expire(step.now);
         }
     }
 
@@ -88,7 +90,7 @@ impl Majority {
         let own =
             self.consensus().and_then(Consensus::leading).map(|leader| Message::Coordinator {
                 leader: Leadership { peer: step.me, term: leader.term },
-                voters: leader.voters.clone(),
+                voters: self.voters().clone(),
                 valid_for: step.options.lease,
                 age: Duration::ZERO,
             });
@@ -118,17 +120,17 @@ impl Majority {
         message: &Message,
     ) -> bool {
         let has_leader = self.leader(step.me).is_some();
-        let voter = self.replica.as_mut().map(|replica| &mut replica.consensus.voter);
+        let voter = self.replica.as_ref().map(|replica| &replica.consensus.voter);
         let is_admitted = self.identity.admit(step, voter, has_leader, from, message);
         self.share_binding();
         self.hint.note_sender(step.now, from.0.uuid);
         is_admitted
     }
 
-    /// Puts the binding in the record, which is then saved.
+    /// Puts the binding in the hard state, which is then saved.
     fn share_binding(&mut self) {
         if let Some(replica) = &mut self.replica {
-            replica.consensus.voter.record.binding = self.identity.binding;
+            replica.consensus.voter.hard_state.binding = self.identity.binding;
         }
     }
 
@@ -136,7 +138,15 @@ impl Majority {
         match message {
             Message::LeaderQuery(echo) => match (self.coordinator(step), self.consensus()) {
                 (Some(coordinator), _) => step.reply(from, coordinator),
-                (None, Some(consensus)) => consensus.voter.status(step, from, echo),
+                (None, Some(consensus)) => {
+                    consensus.voter.send_status(step, from, echo);
+                    // At a first start, each voter waits to hear of every other.
+                    let is_awaited = self.voters().has(from.uuid)
+                        && !self.hint.statuses.contains_key(&from.uuid);
+                    if is_awaited && consensus.voter.log.is_empty() {
+                        step.reply(from, Message::StatusRequest(step.echo()));
+                    }
+                }
                 (None, None) => {}
             },
             Message::Coordinator { leader, ref voters, valid_for, age } => {
@@ -152,8 +162,8 @@ impl Majority {
             }
             Message::Release { term, .. } => self.hint.forget(step, term),
             Message::VoterStatus(ref status) => self.hint.hear(from.uuid, status),
-            Message::ConfChangeResponse { id, ref obstacle } => {
-                self.conf_changes.handle_answer(step, crate::RequestId(id), obstacle.as_ref());
+            Message::AdminResponse { id, ref obstacle } => {
+                self.requests.handle_answer(step, RequestId(id), obstacle.as_ref());
             }
             _ => {}
         }
@@ -169,12 +179,20 @@ impl Majority {
         }
         let mut recipients = None;
         if let Some(replica) = &mut self.replica {
+            // A voter that missed its own removal would campaign for ever.
+            let (voter, heard) = (&replica.consensus.voter, &self.hint.voters);
+            step.is_willing &= self.hint.leader().is_none()
+                || heard.config_version <= voter.log.voters().config_version
+                || heard.disk_of(step.me.uuid) == Some(voter.hard_state.disk);
             recipients = replica.settle(step);
-            let record = &replica.consensus.voter.record;
-            self.hint.note_record(record.last_write, &record.voters);
-            // It leads only once a majority has saved its first write, and with that the id.
-            if let Some(group) = record.group.filter(|_| replica.consensus.leading().is_some()) {
-                self.identity.binding = Binding::Bound(group);
+            let log = &replica.consensus.voter.log;
+            self.hint.note_log(log.last(), log.voters());
+            // The first leader leads only once a majority has saved the id.
+            if let Some(group) =
+                log.voters().group.filter(|_| replica.consensus.leading().is_some())
+            {
+                self.identity.binding =
+                    Binding::Bound(self.identity.binding.group().unwrap_or(group));
             }
         }
         self.share_binding();
@@ -187,26 +205,18 @@ impl Majority {
             }
             None => self.hint.query(step),
         }
-        if self
-            .consensus()
-            .and_then(Consensus::leading)
-            .is_some_and(|t| !t.voters.has(step.me.uuid))
-        {
-            self.resign(step);
-        }
         let (leader, config_version) = (self.leader(step.me), self.voters().config_version);
-        self.conf_changes.settle(step, leader, config_version);
+        self.requests.settle(step, leader, config_version);
     }
 
     /// A member of a superseded group only saves that fact, and spreads it.
     fn stay_stopped(&mut self, step: &mut Step) {
-        if let Some(Replica { consensus, delayed_release, .. }) = &mut self.replica {
-            (consensus.role, *delayed_release) = (Role::Follower, None);
-            consensus.voter.settle(step);
+        if let Some(replica) = &mut self.replica {
+            replica.stop(step);
         }
         self.hint.forget(step, u64::MAX);
         self.identity.notify(step, &self.hint.voters);
-        self.conf_changes.settle(step, None, 0);
+        self.requests.settle(step, None, 0);
     }
 
     /// Warns once if the group's list of voters overrides another that this member was given.
@@ -216,7 +226,7 @@ impl Majority {
         };
         if self.hint.led_term > 0
             && !std::mem::replace(&mut self.has_checked_option, true)
-            && VoterSet::new(given, 0).ids != *actual
+            && VoterSet::listed(given).ids != *actual
         {
             step.warn(format!(
                 "the voters option lists {}, but has no effect: the group's saved voters are {}. \
@@ -228,108 +238,17 @@ impl Majority {
         }
     }
 
-    /// Stops leading or standing, and names the best other voter as the successor.
-    pub fn resign(&mut self, step: &mut Step) {
-        if let Some(Replica { consensus, delayed_release, .. }) = &mut self.replica {
-            let transferee = consensus.leading().and_then(|leader| leader.transferee(step));
-            consensus.release(step, transferee.map(|((_, id), _)| id));
-            if let Some((_, voters, release)) = delayed_release.take() {
-                step.send_each(voters, &release);
+    pub fn deadline(&self, me: Uuid) -> Time {
+        let (own, replica) = match &self.replica {
+            _ if self.identity.binding.is_superseded() => (
+                self.identity.notify_at,
+                self.replica.as_ref().map_or(Time::NEVER, Replica::save_at),
+            ),
+            Some(it) if it.consensus.leading().is_some() => (Time::NEVER, it.deadline(me)),
+            replica => {
+                (self.hint.deadline(), replica.as_ref().map_or(Time::NEVER, |it| it.deadline(me)))
             }
-        }
-    }
-
-    pub fn deadline(&self) -> Time {
-        if self.identity.binding.is_superseded() {
-            let voter = self.consensus().map_or(Time::NEVER, Consensus::deadline);
-            return self.identity.notify_at.min(voter).min(self.conf_changes.deadline());
-        }
-        let leads = self.consensus().and_then(Consensus::leading).is_some();
-        let deadline = if leads { Time::NEVER } else { self.hint.deadline() };
-        let replica = self.replica.as_ref().map_or(Time::NEVER, |replica| {
-            let delayed_release = replica
-                .delayed_release
-                .as_ref()
-                .map_or(Time::NEVER, |delayed_release| delayed_release.0);
-            replica.consensus.deadline().min(replica.nomination.deadline).min(delayed_release)
-        });
-        deadline.min(replica).min(self.conf_changes.deadline())
-    }
-}
-
-impl Replica {
-    fn handle(
-        &mut self,
-        step: &mut Step,
-        from: Peer,
-        message: Message,
-        leader: Option<Leadership>,
-    ) {
-        self.nomination.handle(step, &self.consensus, from, &message);
-        let is_vote = matches!(message, Message::VoteRequest { .. });
-        match message {
-            Message::VoterStatus(ref status) => {
-                self.nomination.hear(&self.consensus, from.uuid, status)
-            }
-            Message::Release { term, successor } if term > self.consensus.voter.released_term => {
-                self.nomination.hold_off(
-                    step,
-                    if successor.is_some() { timers::TRANSFER } else { timers::NONE },
-                );
-                if successor == Some(step.me.uuid) {
-                    self.consensus.campaign(step);
-                }
-            }
-            Message::TransferOffer => {
-                if let Some(leader) = leader.filter(|leader| leader.peer == from) {
-                    self.nomination.preempt(step, from, leader.term);
-                }
-            }
-            Message::TransferAccept { term } if self.preemptor(step) == Some((from.uuid, term)) => {
-                let release = Message::Release { term, successor: Some(from.uuid) };
-                let voters = self.consensus.step_down().map(|(_, voters)| voters);
-                self.delayed_release =
-                    voters.map(|voters| (step.after(timers::STEP_DOWN_NOTICE), voters, release));
-            }
-            _ => {}
-        }
-        match (self.consensus.handle(step, from, message), is_vote) {
-            (true, true) => self.nomination.hold_off(step, timers::HOLD_OFF),
-            (true, false) => self.nomination.follow(step),
-            (false, _) => {}
-        }
-    }
-
-    /// The voter that this leader should hand over to, and the leader's term.
-    fn preemptor(&self, step: &Step) -> Option<(Uuid, u64)> {
-        let leader = self.consensus.leading()?;
-        let (transferee, steady_since) = leader.transferee(step)?;
-        let is_steady = step.now >= steady_since + step.options.preempt_after?;
-        (is_steady && transferee < step.priority()).then_some((transferee.1, leader.term))
-    }
-
-    /// Returns who should hear that this member leads: everyone of a new term or list, and
-    /// otherwise a random member once a lease, in case it is in another group.
-    fn settle(&mut self, step: &mut Step) -> Option<To> {
-        if let Some((_, voters, release)) =
-            self.delayed_release.take_if(|delayed_release| step.now >= delayed_release.0)
-        {
-            step.send_each(voters, &release);
-        }
-        self.consensus.settle(step);
-        self.nomination.settle(step, &mut self.consensus);
-        if step.now >= self.offer_at
-            && let Some((preemptor, _)) = self.preemptor(step)
-        {
-            self.offer_at = step.after(timers::TRANSFER_OFFER);
-            step.send(To::Member(preemptor), Message::TransferOffer);
-        }
-        let leader = self.consensus.leading()?;
-        let news = (leader.term, leader.voters.config_version);
-        let is_news = std::mem::replace(&mut self.announced, news) != news;
-        (is_news || step.now >= self.advertise_at).then(|| {
-            self.advertise_at = step.after(timers::ADVERTISEMENT);
-            if is_news { To::Everyone } else { To::Anyone }
-        })
+        };
+        own.min(replica).min(self.requests.deadline())
     }
 }

@@ -1,20 +1,24 @@
-//! Chooses who asks for the next term, and when: the live voter with the lowest priority.
+//! Chooses who asks for the next term, and when: of the live voters with the most up-to-date log,
+//! the one with the lowest rank.
 //!
 //! Both algorithms end in Raft's pre-vote: a candidate raises the term only after a majority says
 //! that it would vote for it. So one that cannot win disturbs no leader.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::consensus::Consensus;
-use super::message::{Message, RingElection, To, VoterStatus};
+use super::consensus::{Consensus, is_quorum};
+use super::message::{Message, RingElection, Standing, To, VoterStatus};
 use super::options::Algorithm;
 use super::step::Step;
 use super::timers::{self, Timer};
 use crate::Time;
+use crate::base::backoff::Backoff;
 use crate::base::member::Peer;
+use crate::log::DiskId;
 
 /// How often in a row a voter gives way to a better one that then fails to lead.
 pub(super) const MAX_STOPS: u8 = 3;
@@ -34,8 +38,8 @@ struct PreVote {
     purpose: Purpose,
     started_at: Time,
     resend_at: Time,
-    /// Who has answered, and whether it would support the aim.
-    answers: BTreeMap<Uuid, bool>,
+    /// Who has answered and, if it would vote for this member, with which disk.
+    answers: BTreeMap<Uuid, Option<DiskId>>,
 }
 
 /// The ring algorithm's message, which this voter has passed on and has no acknowledgement for.
@@ -55,6 +59,8 @@ pub(super) struct Nomination {
     /// Keeps the voters from all starting at once.
     jitter: Duration,
     stops: u8,
+    /// Counts the ballots since this member last had a leader.
+    ballots: Backoff,
     pre_vote: Option<PreVote>,
     forwarded: Option<Forwarded>,
     /// When it next has something to do.
@@ -75,7 +81,7 @@ impl Nomination {
     /// A leader has this member's lease.
     pub fn follow(&mut self, step: &mut Step) {
         self.hold_off(step, timers::HOLD_OFF);
-        self.stops = 0;
+        (self.stops, self.ballots) = (0, Backoff::default());
     }
 
     pub fn preempt(&mut self, step: &Step, leader: Peer, term: u64) {
@@ -99,16 +105,20 @@ impl Nomination {
     }
 
     pub fn hear(&mut self, consensus: &Consensus, from: Uuid, status: &VoterStatus) {
-        let record = &consensus.voter.record;
+        let log = &consensus.voter.log;
         if let Some(pre_vote) = &mut self.pre_vote
             && status.echo.asked_at() >= pre_vote.started_at
-            && record.voters.has(from)
+            && log.voters().has(from)
         {
             let supports = match pre_vote.purpose {
-                Purpose::Preempt { .. } => !status.is_blank,
-                _ => status.is_free && status.last_write <= record.last_write,
+                Purpose::Preempt { .. } => true,
+                _ => {
+                    status.is_free
+                        && status.last <= log.last()
+                        && (status.may_found || !log.is_empty())
+                }
             };
-            pre_vote.answers.insert(from, supports);
+            pre_vote.answers.insert(from, supports.then_some(status.disk));
         }
     }
 
@@ -120,8 +130,8 @@ impl Nomination {
         message: &Message,
     ) {
         match *message {
-            Message::Election { echo, rank } => {
-                let is_better = consensus.is_eligible(step) && step.priority() < (rank, from.uuid);
+            Message::Election { echo, standing } => {
+                let is_better = own_standing(step, consensus).is_some_and(|own| own < standing);
                 if is_better || !consensus.is_follower() {
                     step.reply(from, Message::Stop);
                     if self.stops == 0 {
@@ -131,7 +141,7 @@ impl Nomination {
                 } else {
                     self.pre_vote.take_if(|pre_vote| pre_vote.purpose == Purpose::Bully);
                     self.defer(step, timers::BULLY_DEFERRAL);
-                    consensus.voter.status(step, from, echo);
+                    consensus.voter.send_status(step, from, echo);
                 }
             }
             Message::Stop
@@ -157,7 +167,7 @@ impl Nomination {
     }
 
     fn join(&mut self, step: &mut Step, consensus: &Consensus, mut round: RingElection) {
-        let own = consensus.is_eligible(step).then(|| step.priority());
+        let own = own_standing(step, consensus);
         round.best = round.best.into_iter().chain(own).min();
         round.visited.push(step.me.uuid);
         self.defer(step, timers::RING_DEFERRAL);
@@ -165,11 +175,11 @@ impl Nomination {
     }
 
     fn pass(&mut self, step: &mut Step, consensus: &Consensus, round: RingElection) {
-        let ids = consensus.voter.record.voters.ids.iter().filter(|id| !round.visited.contains(id));
+        let ids = consensus.voter.log.voters().ids.iter().filter(|id| !round.visited.contains(id));
         if let Some(&next) = ids.min_by_key(|&&id| (id < step.me.uuid, id)) {
             step.send(To::Member(next), Message::RingElection(round.clone()));
             self.forwarded = Some(Forwarded { round, next, skip_at: step.after(timers::RESEND) });
-        } else if let Some((_, best)) = round.best {
+        } else if let Some((_, (_, best))) = round.best {
             step.send(To::Member(best), Message::Nominate);
         }
     }
@@ -182,7 +192,7 @@ impl Nomination {
             forwarded.round.visited.push(forwarded.next);
             self.pass(step, consensus, forwarded.round);
         }
-        let own_deadline = if consensus.is_follower() && consensus.is_eligible(step) {
+        let own_deadline = if consensus.is_follower() && consensus.voter.is_eligible(step) {
             self.advance(step, consensus)
         } else {
             self.pre_vote = None;
@@ -207,15 +217,13 @@ impl Nomination {
             }
         }
         let Some(pre_vote) = &mut self.pre_vote else { return self.start_at(consensus) };
-        let (voters, lease) = (&consensus.voter.record.voters, step.options.lease);
-        let me = step.me.uuid;
-        let is_preempting = matches!(pre_vote.purpose, Purpose::Preempt { .. });
-        pre_vote.answers.insert(me, is_preempting || step.now >= consensus.voter.free_at());
-        // A voter that is still blank when the first term begins would not count for a lease.
-        let needed =
-            if consensus.voter.record.term == 0 { voters.ids.len() } else { voters.majority() };
-        let has_majority = pre_vote.answers[&me]
-            && pre_vote.answers.values().filter(|&&supports| supports).count() >= needed;
+        let (voter, lease, me) = (&consensus.voter, step.options.lease, step.me.uuid);
+        let voters = voter.log.voters();
+        let is_free =
+            matches!(pre_vote.purpose, Purpose::Preempt { .. }) || step.now >= voter.free_at();
+        pre_vote.answers.insert(me, is_free.then_some(voter.hard_state.disk));
+        let support = |id| *pre_vote.answers.get(&id)?;
+        let has_majority = is_free && is_quorum(&voter.log, support);
         // A better voter gets this long to say stop.
         let may_be_stopped = pre_vote.purpose == Purpose::Bully
             && pre_vote.answers.len() < voters.ids.len()
@@ -225,26 +233,36 @@ impl Nomination {
                 Purpose::Preempt { leader, term } => {
                     step.reply(leader, Message::TransferAccept { term })
                 }
-                _ => consensus.campaign(step),
+                _ => {
+                    consensus.campaign(step);
+                    self.ballots.attempts += 1;
+                }
             }
         } else if step.now >= pre_vote.started_at + timers::PRE_VOTE.of(lease) {
             self.stops = 0;
         } else {
             if step.now >= pre_vote.resend_at {
                 pre_vote.resend_at = step.after(timers::RESEND);
-                let (echo, rank) = (step.echo(), step.options.rank);
+                let (echo, standing) = (step.echo(), (Reverse(voter.log.last()), step.priority()));
                 let question = match pre_vote.purpose {
-                    Purpose::Bully => Message::Election { echo, rank },
+                    Purpose::Bully => Message::Election { echo, standing },
                     _ => Message::StatusRequest(echo),
                 };
-                let is_awaited = |&id: &Uuid| id != me && pre_vote.answers.get(&id) != Some(&true);
+                let is_awaited = |&id: &Uuid| id != me && support(id).is_none();
                 step.send_each(voters.ids.iter().copied().filter(is_awaited), &question);
             }
             return pre_vote.resend_at;
         }
-        // Rivals that split a vote must not meet again.
+        // Rivals that split a vote must not meet again, and ballots that keep failing back off.
+        let pause =
+            self.ballots.pause(timers::SPLIT_VOTE.of(lease), timers::LONGEST_BACKOFF.of(lease));
         (self.pre_vote, self.defer_until, self.jitter) =
-            (None, step.after(timers::SPLIT_VOTE), step.jitter(timers::SPLIT_VOTE_JITTER));
+            (None, step.now + pause, step.jitter(timers::SPLIT_VOTE_JITTER));
         self.start_at(consensus)
     }
+}
+
+fn own_standing(step: &Step, consensus: &Consensus) -> Option<Standing> {
+    let voter = &consensus.voter;
+    voter.is_eligible(step).then(|| (Reverse(voter.log.last()), step.priority()))
 }

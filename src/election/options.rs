@@ -7,6 +7,8 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use crate::limits::{MAX_ELECTION_NAME, MAX_LEASE, MAX_VOTERS, MIN_LEASE};
+use crate::log::{Owner, Stored};
+use crate::log::{Sizes, file_name};
 use crate::{Error, Result};
 
 /// Who decides an election.
@@ -63,6 +65,9 @@ pub struct ElectionOptions {
     pub preempt_after: Option<Duration>,
     /// Whether the only voter of a list founds a group without waiting for seeds that are silent.
     pub found: bool,
+    /// How long this member's locks last without a renewal. `None` is five of the leader's leases.
+    pub session_ttl: Option<Duration>,
+    pub(crate) log_sizes: Sizes,
 }
 
 impl ElectionOptions {
@@ -77,6 +82,26 @@ impl ElectionOptions {
             algorithm: Algorithm::default(),
             preempt_after: Some(Duration::from_secs(10)),
             found: false,
+            session_ttl: None,
+            log_sizes: Sizes::DEFAULT,
+        }
+    }
+
+    /// Decodes the file of a member with a `state_dir`.
+    pub(crate) fn decode(&self, file: Option<&[u8]>) -> Result<Option<Stored>> {
+        let decode = |(file, path): (_, PathBuf)| Stored::decode(file, &path, self.log_sizes);
+        file.zip(self.record_path()).map(decode).transpose()
+    }
+
+    pub(crate) fn check_owner(&self, stored: Option<&Stored>, me: Uuid) -> Result<()> {
+        match stored.map(|stored| &stored.owner).zip(self.record_path()) {
+            Some((Owner { uuid, election }, path)) if (*uuid, election) != (me, &self.name) => {
+                Err(Error::Record(format!(
+                    "{path:?} belongs to member {uuid} in election {election:?}, and this is member {me}: \
+                     give each member its own state_dir, and a uuid that stays the same across restarts"
+                )))
+            }
+            _ => Ok(()),
         }
     }
 
@@ -88,10 +113,12 @@ impl ElectionOptions {
 
     pub(crate) fn check(&self, me: Uuid) -> Result<()> {
         check_name(&self.name)?;
-        if !(MIN_LEASE..=MAX_LEASE).contains(&self.lease) {
-            let lease = self.lease;
-            let text = format!("lease must be from {MIN_LEASE:?} to {MAX_LEASE:?}, not {lease:?}");
-            return Err(Error::invalid(text));
+        for (name, span) in [("lease", Some(self.lease)), ("session_ttl", self.session_ttl)] {
+            if let Some(span) = span.filter(|span| !(MIN_LEASE..=MAX_LEASE).contains(span)) {
+                let text =
+                    format!("{name} must be from {MIN_LEASE:?} to {MAX_LEASE:?}, not {span:?}");
+                return Err(Error::invalid(text));
+            }
         }
         if self.state_dir.as_ref().is_some_and(|dir| dir.as_os_str().is_empty()) {
             return Err(Error::invalid("state_dir must not be empty"));
@@ -116,7 +143,7 @@ impl ElectionOptions {
 }
 
 pub(crate) fn record_path(state_dir: &Path, name: &str) -> PathBuf {
-    state_dir.join(format!("{name}.election"))
+    state_dir.join(file_name(name))
 }
 
 /// Names become file names, hence the small alphabet.

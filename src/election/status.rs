@@ -1,21 +1,36 @@
-//! Says why there is no leader.
-
-use std::time::Duration;
+//! Says why there is no leader, and what is wrong with a voter's disk.
 
 use uuid::Uuid;
 
-use super::group_id::Binding;
 use super::majority::Majority;
 use super::message::VoterStatus;
-use super::voter_set::list;
+use super::options::ElectionOptions;
 use crate::Time;
+use crate::log::{Binding, list};
+
+/// What is wrong with this member's disk, if anything. `has_times` is for a status: a line of the
+/// log must stay the same from one sync to the next.
+pub(super) fn disk_trouble(
+    majority: &Majority,
+    now: Time,
+    options: &ElectionOptions,
+    has_times: bool,
+) -> Option<String> {
+    let (storage, dir) = (&majority.replica.as_ref()?.storage, options.state_dir.as_ref()?);
+    if let Some(failure) = &storage.failure {
+        return Some(format!("this voter cannot save its record: {failure}"));
+    }
+    let millis = storage.slowness(now, options.lease)?.as_millis();
+    let time = if has_times { format!(": a sync takes {millis} ms") } else { String::new() };
+    Some(format!("the disk of {dir:?} is slow{time}, so this voter does not preempt a leader"))
+}
 
 /// What stands in the way of a leader, as far as this member can see.
 pub(super) fn obstacle(
     majority: &Majority,
     me: Uuid,
     now: Time,
-    lease: Duration,
+    options: &ElectionOptions,
 ) -> Option<String> {
     if let Binding::Superseded { own, by } = majority.identity.binding {
         return Some(format!(
@@ -24,8 +39,9 @@ pub(super) fn obstacle(
         ));
     }
     let (voters, own) = (majority.voters(), majority.consensus().map(|consensus| &consensus.voter));
-    if let Some(failure) = own.and_then(|voter| voter.failure()) {
-        return Some(format!("this voter cannot save its record: {failure}"));
+    let disk_trouble = disk_trouble(majority, now, options, true);
+    if own.is_some_and(|voter| voter.health.is_failing) {
+        return disk_trouble;
     }
     if majority.identity.binding == Binding::Unbound && majority.identity.has_conflict() {
         return Some("two groups have this name, and only the one that has stopped answers".into());
@@ -33,46 +49,60 @@ pub(super) fn obstacle(
     if voters.ids.is_empty() {
         return Some("no member has answered for this election".into());
     }
-    let statuses = &majority.hint.statuses;
     let select = |test: &dyn Fn(Uuid, Option<&VoterStatus>) -> bool| -> Vec<Uuid> {
-        voters.ids.iter().copied().filter(|id| test(*id, statuses.get(id))).collect()
+        voters.ids.iter().copied().filter(|id| test(*id, majority.hint.statuses.get(id))).collect()
     };
-    // A blank voter needs an answer from each of the others, however briefly it has waited.
-    let is_blank = own.is_some_and(|voter| voter.is_blank());
+    let is_first = majority.hint.led_term == 0;
+    // At a first start a voter needs an answer from each of the others, however briefly it has waited.
     let missing = select(&|id, status| {
-        (majority.hint.is_silent(now, lease, id) || is_blank && status.is_none())
+        (majority.hint.is_silent(now, options.lease, id)
+            || is_first && own.is_some() && status.is_none())
             && (id != me || own.is_none())
     });
-    let blank = select(&|id, status| match own.filter(|_| id == me) {
-        _ if missing.contains(&id) => false,
-        Some(voter) => voter.is_blank(),
-        None => status.is_some_and(|status| status.is_blank),
+    if is_first {
+        let differing = select(&|_, status| status.is_some_and(|it| it.voters.ids != voters.ids));
+        let unsure = select(&|_, status| status.is_some_and(|it| !it.may_found));
+        return match [differing, missing, unsure].map(|ids| list(&ids)) {
+            [ids, ..] if !ids.is_empty() => {
+                Some(format!("these voters were given another list of voters: {ids}"))
+            }
+            [_, ids, _] if !ids.is_empty() => {
+                Some(format!("the first term needs every voter, and these do not answer: {ids}"))
+            }
+            [.., ids] if !ids.is_empty() => Some(format!(
+                "these voters have not founded the group, and their logs say why: {ids}"
+            )),
+            _ => disk_trouble,
+        };
+    }
+    let blank = select(&|id, status| {
+        let disk = own
+            .filter(|_| id == me)
+            .map(|voter| voter.hard_state.disk)
+            .or(status.map(|it| it.disk));
+        !missing.contains(&id) && disk.is_some() && disk != voters.disk_of(id)
     });
-    let differing = select(&|_, status| status.is_some_and(|r| r.term == 0 && r.voters != *voters));
-    let (count, needed) = (voters.ids.len(), voters.majority());
-    let is_first = majority.hint.led_term == 0;
-    let able = count - missing.len() - blank.len();
-    Some(if is_first && !differing.is_empty() {
-        format!("these voters were given another list of voters: {}", list(&differing))
-    } else if is_first && !blank.is_empty() && !missing.is_empty() {
-        format!("the first term needs every voter, and these do not answer: {}", list(&missing))
-    } else if count - missing.len() < needed {
+    let failing =
+        select(&|id, status| status.is_some_and(|it| it.is_failing) && !missing.contains(&id));
+    let (count, needed) = (voters.counted().count(), voters.majority());
+    let counted_without = |lists: &[&Vec<Uuid>]| {
+        voters.counted().filter(|(id, _)| lists.iter().all(|ids| !ids.contains(id))).count()
+    };
+    Some(if counted_without(&[&missing]) < needed {
         format!(
             "{needed} of {count} voters are needed, and these do not answer: {}",
             list(&missing)
         )
-    } else if able < needed && !missing.is_empty() {
+    } else if counted_without(&[&blank]) < needed {
+        format!("{} came back without a record, which leaves no majority: recover", list(&blank))
+    } else if counted_without(&[&missing, &blank]) < needed {
         let (blank, missing) = (list(&blank), list(&missing));
-        format!("{blank} must learn the record from voters that do not answer: {missing}")
-    } else if able < needed && !is_first && count == 2 {
-        format!("{} has no record, and one of two voters is no majority: recover", list(&blank))
-    } else if able < needed && !is_first {
-        format!("these voters are learning the record, which takes a lease: {}", list(&blank))
-    } else if is_first && !blank.is_empty() && own.is_none() {
-        format!("these voters have not founded the group, and their logs say why: {}", list(&blank))
+        format!("{blank} came back without a record, and counts only after these answer: {missing}")
+    } else if counted_without(&[&missing, &blank, &failing]) < needed {
+        format!("these voters cannot write to their disks: {}", list(&failing))
     } else if own.is_some_and(|voter| now < voter.free_at()) {
         "the last leader's lease has not run out".into()
     } else {
-        return None;
+        return disk_trouble;
     })
 }

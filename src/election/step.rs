@@ -9,10 +9,10 @@ use uuid::Uuid;
 
 use super::message::{Echo, Message, Priority, To};
 use super::options::ElectionOptions;
-use super::record::Record;
 use super::timers::Timer;
 use crate::RequestId;
 use crate::Time;
+use crate::base::disk::DiskOp;
 use crate::base::member::Peer;
 
 /// What comes with each input.
@@ -28,17 +28,17 @@ pub(crate) struct Context<'a> {
 pub(crate) enum Output {
     Send(To, Message),
     /// Must be answered with `Election::handle_saved`. No other follows until it is.
-    Save(Record),
+    Save(Vec<DiskOp>),
     /// A line for the log, which an operator should act on.
     Warning(String),
-    /// The end of a call to `Election::change_voters`.
-    ConfChanged {
+    /// The end of a call to `Election::ask_leader`.
+    Completed {
         id: RequestId,
         result: Result<(), Failure>,
     },
 }
 
-/// Why a voter change did not complete.
+/// Why a request to the leader did not complete.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Failure {
     /// It was not made.
@@ -54,8 +54,11 @@ pub(super) struct Step<'a> {
     pub me: Peer,
     pub rng: &'a mut StdRng,
     pub options: &'a ElectionOptions,
-    /// Whether the host would take the lead: it is not stalled and has not just resigned.
+    /// Whether the host would take the lead: it is not stalled, and has not declined or just resigned.
     pub is_willing: bool,
+    /// Whether it must campaign even so, since its longer log keeps the others from winning. It then
+    /// only passes its entries on, and hands over.
+    pub must_campaign: bool,
     pub out: &'a mut VecDeque<Output>,
     /// Messages to this member, which is one of its own voters. They are handled within the step.
     pub local: VecDeque<Message>,
@@ -70,7 +73,17 @@ impl<'a> Step<'a> {
     ) -> Step<'a> {
         let local = VecDeque::new();
         let Context { now, unix_time, me, .. } = *cx;
-        Step { now, unix_time, me, rng: cx.rng, options, is_willing, out, local }
+        Step {
+            now,
+            unix_time,
+            me,
+            rng: cx.rng,
+            options,
+            is_willing,
+            must_campaign: false,
+            out,
+            local,
+        }
     }
 
     pub fn send(&mut self, to: To, message: Message) {

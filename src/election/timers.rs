@@ -1,4 +1,4 @@
-//! Every timer of an election. Each is a share of the lease, so that one option tunes them all.
+//! Every timer of an election. Nearly all are a share of the lease, so that one option tunes them all.
 
 use std::time::Duration;
 
@@ -19,6 +19,19 @@ pub(crate) fn with_drift(lease: Duration) -> Duration {
     if Rule::AllowForDrift.is_on() { lease + lease / 100 } else { lease }
 }
 
+/// A sync that takes longer is slow. The floor keeps a short lease from calling every disk slow.
+pub(super) fn slow_sync(lease: Duration) -> Duration {
+    (lease / 8).max(Duration::from_millis(100))
+}
+
+/// How much longer a candidate waits for votes that are only waiting for a disk.
+pub(super) const SLOWEST_VOTE: Duration = Duration::from_secs(10);
+
+/// Until a request to the leader is repeated, and how long the leader then lets a joining voter catch
+/// up. These two must fit together on members whose leases differ.
+pub(super) const REQUEST_RETRY: Duration = Duration::from_millis(50);
+pub(super) const JOINER_WAIT: Duration = Duration::from_secs(1);
+
 pub(super) const NONE: Timer = Timer(0.0);
 /// Between a leader's renewals, so that it can lose several in a row.
 pub(super) const RENEWAL: Timer = Timer(0.25);
@@ -28,10 +41,10 @@ pub(super) const RENEWAL_RETRY: Timer = Timer(0.0625);
 pub(super) const RESEND: Timer = Timer(0.05);
 /// Until an unanswered question about a voter or the leader is asked again.
 pub(super) const QUERY_RETRY: Timer = Timer(0.1);
-/// The same for requests whose answers are large, or wait for a disk.
-pub(super) const REQUEST_RETRY: Timer = Timer(0.125);
 /// Until a save that failed is tried again.
 pub(super) const SAVE_RETRY: Timer = Timer(0.5);
+/// Between the syncs that time a slow disk while nothing else is written.
+pub(super) const DISK_PROBE: Timer = Timer(2.0);
 /// Keeps the voters whose leases end together from all starting at once.
 pub(super) const START_JITTER: Timer = Timer(0.02);
 /// How long a voter defers to a better one, which needs a round trip or a round of the voters.
@@ -39,21 +52,23 @@ pub(super) const BULLY_DEFERRAL: Timer = Timer(0.125);
 pub(super) const RING_DEFERRAL: Timer = Timer(0.25);
 /// How long a voter leaves alone the candidate that it voted for.
 pub(super) const HOLD_OFF: Timer = Timer(0.25);
-/// How long a pre-vote, a vote and a new leader's first commit may take.
+/// How long a pre-vote, a vote and a new leader's first lease may take.
 pub(super) const PRE_VOTE: Timer = Timer(0.5);
 pub(super) const CANDIDACY: Timer = Timer(1.0);
-pub(super) const FIRST_COMMIT: Timer = Timer(2.0);
+pub(super) const FIRST_LEASE: Timer = Timer(2.0);
 /// The pause after a split vote. As in Raft, its random part keeps the rivals from meeting again.
 pub(super) const SPLIT_VOTE: Timer = Timer(0.1);
 pub(super) const SPLIT_VOTE_JITTER: Timer = Timer(0.125);
+/// The longest pause after ballots that fail one after another.
+pub(super) const LONGEST_BACKOFF: Timer = Timer(1.0);
+/// How long there is no leader before a voter that will not lead campaigns, to pass on its entries.
+pub(super) const BLOCKED_ELECTION: Timer = Timer(0.5);
 /// Between a leader's offers to hand over to a better voter.
 pub(super) const TRANSFER_OFFER: Timer = Timer(0.5);
 /// How long a preempted leader's host has to notice, before the voters are released.
 pub(super) const STEP_DOWN_NOTICE: Timer = Timer(0.05);
 /// How long the other voters leave the election to a transferee.
 pub(super) const TRANSFER: Timer = Timer(0.125);
-/// How long a leader waits for a joining voter to catch up, unless it is asked again.
-pub(super) const JOINER_WAIT: Timer = Timer(0.5);
 /// Between a member's questions about who leads, so that its news never runs out.
 pub(super) const LEADER_QUERY: Timer = Timer(0.5);
 /// Until a member that knows no voter asks everyone. A command waits for this.

@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use super::message::{Leadership, Message, Priority, To};
 use super::nomination::MAX_STOPS;
-use super::record::Record;
 use super::step::Step;
 use super::timers::{self, Timer};
 use crate::Time;
 use crate::base::member::Peer;
+use crate::log::{Log, VoterSet};
 
 #[derive(Clone, Debug)]
 enum Role {
@@ -32,7 +32,9 @@ pub(super) struct Voteless {
     pub abstains_until: Time,
     stops: u8,
     /// What the leader has written in this term. It is never saved.
-    pub record: Record,
+    pub log: Log,
+    /// When a leader before this one has stopped, unless it is behind a partition.
+    pub inherited_until: Time,
 }
 
 impl Voteless {
@@ -44,7 +46,8 @@ impl Voteless {
             led_term: 0,
             abstains_until: Time::ZERO,
             stops: 0,
-            record: Record::default(),
+            log: Log::empty(VoterSet::default(), step.options.log_sizes),
+            inherited_until: Time::ZERO,
         }
     }
 
@@ -179,7 +182,8 @@ impl Voteless {
             }
             Role::Bidding => {
                 (self.led_term, self.stops) = (self.led_term + 1, 0);
-                self.record = Record::default();
+                self.log = Log::empty(VoterSet::default(), step.options.log_sizes);
+                self.inherited_until = step.now + step.options.lease;
                 self.led_term
             }
             Role::Leading { term, .. } => term,

@@ -1,23 +1,22 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use xxhash_rust::xxh3::xxh3_64;
-
 use super::{io, steps};
 use crate::base::member::Peer;
-use crate::election::{ConfChange, Election, Message, Output, Record, RecordOwner, To};
+use crate::election::{AdminRequest, Election, Message, Output, Table, To};
+use crate::log::{Sizes, file_name};
 use crate::node::group::context;
+use crate::sim::Disk;
 use crate::transport::Io;
-use crate::{Algorithm, ElectionOptions, Uuid, Voters};
+use crate::{Algorithm, DiskOp, ElectionOptions, Uuid, Voters};
 
 const MEMBERS: u8 = 4;
 
 struct Member {
     io: Io,
     election: Election,
-    /// The record being saved, and the one on the disk.
-    saving: Option<Vec<u8>>,
-    disk: Vec<u8>,
+    saving: Option<Vec<DiskOp>>,
+    disk: Disk,
 }
 
 struct Group {
@@ -26,7 +25,7 @@ struct Group {
     network: VecDeque<(Peer, usize, Vec<u8>)>,
 }
 
-/// Members that exchange real messages and save real records, either of which the input may
+/// Members that exchange real messages and save real files, either of which the input may
 /// overwrite. Until it does, no two may lead.
 pub fn election(input: &[u8]) {
     let Some((&setup, input)) = input.split_first() else { return };
@@ -34,10 +33,11 @@ pub fn election(input: &[u8]) {
     let mut options = ElectionOptions::new(if setup % 4 == 0 { Voters::None } else { list });
     options.algorithm = if setup % 4 == 1 { Algorithm::Ring } else { Algorithm::Bully };
     (options.state_dir, options.preempt_after) = (Some("fuzzed".into()), Some(options.lease));
+    options.log_sizes = Sizes { batch: 100, retained: 200 };
     let start = |n| {
         let mut io = io(n);
         let election = Election::new(&mut context(&mut io), options.clone(), None);
-        Member { io, election, saving: None, disk: Vec::new() }
+        Member { io, election, saving: None, disk: Disk::new(0) }
     };
     let mut group = Group { members: (1..=MEMBERS).map(start).collect(), network: VecDeque::new() };
     let mut is_honest = true;
@@ -50,18 +50,20 @@ pub fn election(input: &[u8]) {
             0 => group.network.push_front((other, at, bytes.to_vec())),
             1 => group.network.iter_mut().take(1).for_each(|(.., old)| overwrite(old, bytes)),
             2 => {
-                overwrite(disk, bytes);
-                if let Some((covered, checksum)) = disk.split_last_chunk_mut() {
-                    *checksum = xxh3_64(covered).to_be_bytes();
-                }
+                let name = file_name(&options.name);
+                let mut file = disk.read(&name).unwrap_or_default().to_vec();
+                overwrite(&mut file, bytes);
+                _ = disk
+                    .apply(DiskOp::Truncate(name.clone(), 0))
+                    .and(disk.apply(DiskOp::Append(name, file)));
             }
             3 => group.members[at].restart(),
             4 => _ = group.network.pop_front(),
             5 => _ = election.resign(&mut context(io)),
-            6 => _ = election.write("key", bytes.to_vec()),
+            6 => _ = election.write(Table::Rings, &bytes.len().to_string(), Some(bytes.to_vec())),
             7 => {
-                let change = [ConfChange::Add, ConfChange::Remove][bytes.len() % 2](other.uuid);
-                _ = election.change_voters(
+                let change = [AdminRequest::Add, AdminRequest::Remove][bytes.len() % 2](other.uuid);
+                _ = election.ask_leader(
                     &mut context(io),
                     crate::RequestId(1),
                     change,
@@ -86,14 +88,11 @@ fn overwrite(bytes: &mut [u8], patch: &[u8]) {
 
 impl Member {
     fn restart(&mut self) {
-        let record = match Record::decode(&self.disk) {
-            Ok((_, record)) => Some(record),
-            Err(_) if self.disk.is_empty() => None,
-            Err(_) => return,
-        };
-        let cx = &mut context(&mut self.io);
-        (self.election, self.saving) =
-            (Election::new(cx, self.election.options().clone(), record), None);
+        let options = self.election.options().clone();
+        if let Ok(stored) = options.decode(self.disk.read(&file_name(&options.name))) {
+            (self.election, self.saving) =
+                (Election::new(&mut context(&mut self.io), options, stored), None);
+        }
     }
 }
 
@@ -108,9 +107,9 @@ impl Group {
 
     fn deliver(&mut self) {
         for Member { io, election, saving, disk } in &mut self.members {
-            if let Some(bytes) = saving.take() {
-                *disk = bytes;
-                election.handle_saved(&mut context(io), Ok(()));
+            if let Some(ops) = saving.take() {
+                let outcome = ops.into_iter().try_for_each(|op| disk.apply(op));
+                election.handle_saved(&mut context(io), outcome.map_err(|error| error.to_string()));
             }
         }
         if let Some((from, to, bytes)) = self.network.pop_front()
@@ -142,13 +141,8 @@ impl Group {
                         let bytes = message.encode("", election.group());
                         self.network.extend(receivers.map(|at| (io.me(), at, bytes.clone())));
                     }
-                    Output::Save(record) => {
-                        let owner = RecordOwner { uuid: io.me().uuid, election: String::new() };
-                        let bytes = record.encode(&owner);
-                        assert_eq!(Record::decode(&bytes), Ok((owner, record)));
-                        *saving = Some(bytes);
-                    }
-                    Output::ConfChanged { .. } | Output::Warning(_) => {}
+                    Output::Save(ops) => *saving = Some(ops),
+                    Output::Completed { .. } | Output::Warning(_) => {}
                 }
             }
         }

@@ -6,8 +6,9 @@ use uuid::Uuid;
 
 use super::group::{LeaseCell, context, describe};
 use super::{ElectionId, Leader, Machine};
-use crate::election::{ConfChange, Election, Record};
-use crate::{ElectionOptions, Error, RequestId, Result};
+use crate::election::{AdminRequest, Election};
+use crate::log::Stored;
+use crate::{DiskOp, ElectionOptions, RequestId, Result};
 
 /// What one member knows of an election.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,38 +38,36 @@ impl Machine {
         self.groups.check(options, self.io.me().uuid)
     }
 
-    /// Joins an election. `saved` is what [`Machine::poll_save`] last gave for it, in any run.
+    /// Joins an election. `saved` is the file `NAME.election`, if [`Machine::poll_save`] has made
+    /// one in any run.
     pub fn open_election(
         &mut self,
         options: &ElectionOptions,
         saved: Option<&[u8]>,
     ) -> Result<ElectionId> {
         self.check_election(options)?;
-        let record = self.decode_record(options, saved)?;
-        let election = Election::new(&mut context(&mut self.io), options.clone(), record);
+        self.open_decoded_election(options, options.decode(saved)?)
+    }
+
+    /// A large file takes a while to decode, which a driver does before it locks the node.
+    pub(crate) fn open_decoded_election(
+        &mut self,
+        options: &ElectionOptions,
+        stored: Option<Stored>,
+    ) -> Result<ElectionId> {
+        self.check_election(options)?;
+        options.check_owner(stored.as_ref(), self.io.me().uuid)?;
+        let election = Election::new(&mut context(&mut self.io), options.clone(), stored);
         Ok(self.groups.add(&mut self.io, election))
     }
 
     /// Must follow [`Machine::restart`] for each election, with what is saved by now.
     pub fn restart_election(&mut self, id: ElectionId, saved: Option<&[u8]>) -> Result<()> {
-        let record = self.decode_record(self.groups.get(id)?.election.options(), saved)?;
-        self.groups.get_mut(id)?.restart(&mut self.io, record);
+        let group = self.groups.get_mut(id)?;
+        let stored = group.election.options().decode(saved)?;
+        group.election.options().check_owner(stored.as_ref(), self.io.me().uuid)?;
+        group.restart(&mut self.io, stored);
         Ok(())
-    }
-
-    fn decode_record(&self, of: &ElectionOptions, saved: Option<&[u8]>) -> Result<Option<Record>> {
-        let (Some(bytes), Some(path)) = (saved, of.record_path()) else { return Ok(None) };
-        let (owner, record) = Record::decode(bytes).map_err(|cause| cause.explain(&path))?;
-        if (owner.uuid, &owner.election) == (self.io.me().uuid, &of.name) {
-            return Ok(Some(record));
-        }
-        Err(Error::Record(format!(
-            "{path:?} belongs to member {} in election {:?}, and this is member {}: give each \
-             member its own state_dir, and a uuid that stays the same across restarts",
-            owner.uuid,
-            owner.election,
-            self.io.me().uuid
-        )))
     }
 
     /// Leaves an election, handing over any lead.
@@ -92,13 +91,13 @@ impl Machine {
         self.groups.open.keys().copied().collect()
     }
 
-    /// A record that the driver should put on disk, off the machine's thread. No other follows for
-    /// that election until [`Machine::handle_saved`] is called.
-    pub fn poll_save(&mut self) -> Option<(ElectionId, Vec<u8>)> {
+    /// What the driver should do in the `state_dir`, in order and off the machine's thread, up to the
+    /// first failure. No more follows for that election until [`Machine::handle_saved`] is called.
+    pub fn poll_save(&mut self) -> Option<(ElectionId, Vec<DiskOp>)> {
         self.groups.open.iter_mut().find_map(|(&id, group)| Some((id, group.unsaved.take()?)))
     }
 
-    /// Takes the news that a record would now survive a power cut, or why it may not.
+    /// Takes the news that the operations have been done, or why one failed.
     pub fn handle_saved(&mut self, id: ElectionId, outcome: Result<(), String>) {
         if let Some(group) = self.groups.open.get_mut(&id) {
             group.election.handle_saved(&mut context(&mut self.io), outcome);
@@ -131,9 +130,20 @@ impl Machine {
         self.groups.get_mut(id)?.election.resign(&mut context(&mut self.io))
     }
 
+    /// Sets this member's rank. With `None` it votes, but does not lead.
+    pub fn set_rank(&mut self, id: ElectionId, rank: Option<u32>) -> Result<()> {
+        self.groups.get_mut(id)?.election.set_rank(&mut context(&mut self.io), rank);
+        Ok(())
+    }
+
+    /// Asks the leader to hand over to a voter.
+    pub fn transfer(&mut self, id: ElectionId, voter: Uuid, wait: Duration) -> Result<RequestId> {
+        self.ask_leader(id, AdminRequest::Transfer(voter), wait)
+    }
+
     /// Asks the leader to add a voter.
     pub fn add_voter(&mut self, id: ElectionId, voter: Uuid, wait: Duration) -> Result<RequestId> {
-        self.change_voters(id, ConfChange::Add(voter), wait)
+        self.ask_leader(id, AdminRequest::Add(voter), wait)
     }
 
     /// Asks the leader to remove a voter.
@@ -143,18 +153,18 @@ impl Machine {
         voter: Uuid,
         wait: Duration,
     ) -> Result<RequestId> {
-        self.change_voters(id, ConfChange::Remove(voter), wait)
+        self.ask_leader(id, AdminRequest::Remove(voter), wait)
     }
 
-    fn change_voters(
+    fn ask_leader(
         &mut self,
         id: ElectionId,
-        change: ConfChange,
+        change: AdminRequest,
         timeout: Duration,
     ) -> Result<RequestId> {
         let election = &mut self.groups.get_mut(id)?.election;
         let request = self.io.events.requests.begin()?;
-        let asked = election.change_voters(&mut context(&mut self.io), request, change, timeout);
+        let asked = election.ask_leader(&mut context(&mut self.io), request, change, timeout);
         asked.inspect_err(|_| self.io.events.requests.forget(request)).and(Ok(request))
     }
 }

@@ -9,23 +9,20 @@ use rand::RngExt;
 use rand::seq::IndexedRandom;
 use uuid::Uuid;
 
+use super::forwarding::{ELECTION, Forwarding, RING};
 use super::founding::{Founding, Verdict};
 use super::ring_events;
 use crate::base::event_queue::Topic;
 use crate::base::member::Peer;
 use crate::base::ring::ElectionId;
-use crate::election::{
-    Context, Election, Failure, GroupId, Leadership, Message, Output, Record, RecordOwner, To,
-};
+use crate::election::{Context, Election, Failure, GroupId, Leadership, Message, Output, To};
 use crate::link::Link;
+use crate::log::Stored;
 use crate::ring::{Outcome, Rings, packet};
 use crate::swim::{Swim, Table};
 use crate::transport::Io;
-use crate::wire::trailer::Channel;
-use crate::{Answer, Error, Event, Leader, Member, RingEvent, RingId, Status, Time};
+use crate::{Answer, DiskOp, Error, Event, Leader, Member, RingEvent, RingId, Status, Time};
 
-pub(super) const ELECTION: Channel = Channel(4);
-pub(super) const RING: Channel = Channel(5);
 /// An election takes about a lease, so the lack of a leader is logged only after this many.
 const LEASES_WITHOUT_LEADER: u32 = 2;
 
@@ -52,12 +49,13 @@ pub(crate) struct Group {
     pub lease: LeaseCell,
     /// Present while this voter is about to found a group, or has been told not to.
     pub(super) founding: Option<Founding>,
-    /// The record that the driver should save next.
-    pub unsaved: Option<Vec<u8>>,
+    /// What the driver should do to the disk next.
+    pub unsaved: Option<Vec<DiskOp>>,
     /// Where the voters were last seen. The member table drops those that are cut off.
     addresses: BTreeMap<Uuid, SocketAddr>,
     /// Voters that were written to before their address was known.
     unreached: BTreeSet<Uuid>,
+    pub(super) forwarding: Forwarding,
     /// The leader that the host was last told of, and how many it has been told of.
     pub told: Option<Leadership>,
     pub leaders_seen: u64,
@@ -84,6 +82,7 @@ impl Group {
             unsaved: None,
             addresses: BTreeMap::new(),
             unreached: BTreeSet::new(),
+            forwarding: Forwarding::default(),
             told: None,
             leaders_seen: 0,
             logged_trouble: None,
@@ -95,10 +94,10 @@ impl Group {
     }
 
     /// Starts the election afresh, as a new run of the node.
-    pub fn restart(&mut self, io: &mut Io, record: Option<Record>) {
+    pub fn restart(&mut self, io: &mut Io, stored: Option<Stored>) {
         self.fail_conf_changes(io);
         self.founding = None;
-        self.election = Election::new(&mut context(io), self.election.options().clone(), record);
+        self.election = Election::new(&mut context(io), self.election.options().clone(), stored);
     }
 
     /// Leaves the rings, before the election closes.
@@ -168,12 +167,9 @@ impl Group {
             match output {
                 Output::Send(..) if is_silent => {}
                 Output::Send(to, message) => self.send(io, link, table, to, &message),
-                Output::Save(record) => {
-                    let owner = RecordOwner { uuid: io.me().uuid, election: self.name().into() };
-                    self.unsaved = Some(record.encode(&owner));
-                }
+                Output::Save(ops) => self.unsaved = Some(ops),
                 Output::Warning(text) => self.log(io, Topic::Trouble, text),
-                Output::ConfChanged { id, result } => {
+                Output::Completed { id, result } => {
                     let result = result.map_err(|failure| match failure {
                         Failure::Refused(cause) => Error::invalid(cause),
                         Failure::TimedOut(cause) => Error::ChangeUnconfirmed(cause),
@@ -195,14 +191,14 @@ impl Group {
     }
 
     fn drain_rings(&mut self, io: &mut Io, link: &mut Link, table: &Table) {
-        let (election, rings) = (&self.election, &mut self.rings);
+        let Group { election, rings, forwarding, .. } = self;
         #[cfg(test)]
         rings.probe(election);
         if election.is_stalled() {
             rings.outbox().clear();
         }
         packet::pack(election, rings.me().1, rings.outbox(), |to, bytes| {
-            link.send_best_effort(io, to.into(), RING, &bytes, election.lease());
+            forwarding.send(io, link, election, to.into(), RING, &bytes);
         });
         while let Some(outcome) = rings.poll() {
             let (index, news) = match outcome {
@@ -281,7 +277,14 @@ impl Group {
         };
         let (bytes, me) = (message.encode(self.name(), self.election.group()), io.me().uuid);
         for to in targets.into_iter().filter(|&(uuid, _)| uuid != me) {
-            link.send_best_effort(io, to.into(), ELECTION, &bytes, self.election.lease());
+            let is_query = matches!(message, Message::LeaderQuery(_));
+            if message.may_be_forwarded()
+                && (!is_query || self.forwarding.note_query(&self.election, to.0))
+            {
+                self.forwarding.send(io, link, &self.election, to.into(), ELECTION, &bytes);
+            } else {
+                link.send_best_effort(io, to.into(), ELECTION, &bytes, self.election.lease());
+            }
         }
     }
 
@@ -317,8 +320,8 @@ impl Group {
     pub fn log_trouble(&mut self, io: &mut Io, table: &Table) {
         // A leader that was lost just now starts the time that an election may take.
         self.tell_host(io, table);
-        let trouble = match self.election.save_failure() {
-            Some(failure) => Some(format!("this voter cannot save its record: {failure}")),
+        let trouble = match self.election.disk_trouble(io.now) {
+            Some(trouble) => Some(trouble),
             None if io.now < self.explain_at => return,
             None => self.vacancy(io.now).map(|why| format!("there is no leader: {why}")),
         };

@@ -5,15 +5,29 @@ use std::net::SocketAddr;
 
 use uuid::Uuid;
 
-use super::group::{ELECTION, Group, context};
+use super::forwarding::{self, ELECTION, RING};
+use super::group::{Group, context};
 use crate::base::member::Peer;
 use crate::base::ring::ElectionId;
-use crate::election::{Election, Message};
-use crate::limits::{MAX_ELECTION_NAME, MAX_ELECTIONS};
+use crate::election::{Election, GroupId, Message};
+use crate::limits::{MAX_ELECTION_NAME, MAX_ELECTIONS, MAX_STORED_BYTES};
+use crate::link::Link;
 use crate::ring::{Rings, packet};
 use crate::swim::{Swim, Table};
 use crate::transport::{DropReason, Io};
+use crate::wire::trailer::Channel;
 use crate::{Changes, ElectionOptions, Error, Kind, Result, RingId, Stats, Time};
+
+/// A message, with the name of its election and the group of its sender.
+type Decoded<'a> = (&'a str, Option<GroupId>, Message);
+
+fn decode<'a>(io: &mut Io, bytes: &'a [u8]) -> Option<Decoded<'a>> {
+    let decoded = Message::decode(bytes);
+    if decoded.is_none() {
+        io.transport.traffic.count_drop(DropReason::Malformed);
+    }
+    decoded
+}
 
 #[derive(Default)]
 pub(crate) struct Groups {
@@ -73,16 +87,43 @@ impl Groups {
         }
     }
 
+    /// Takes a packet of the election channel that came straight from `sender`.
     pub(super) fn handle_election_message(
         &mut self,
         io: &mut Io,
+        link: &mut Link,
         swim: &Swim,
-        from: Peer,
+        sender: Peer,
         bytes: &[u8],
     ) {
-        let Some((name, id, message)) = Message::decode(bytes) else {
-            return io.transport.traffic.count_drop(DropReason::Malformed);
-        };
+        let Some(decoded) = decode(io, bytes) else { return };
+        let group = self.named(decoded.0).filter(|group| group.election.group() == decoded.1);
+        match (&decoded.2, group) {
+            (Message::Forward { to, .. }, Some(group)) if *to != io.me().uuid => {
+                if !group.election.is_stalled() {
+                    forwarding::pass_on(io, link, &group.election, sender, decoded.2);
+                }
+            }
+            (&Message::Forward { from, channel, ref packet, .. }, Some(group)) => {
+                group.forwarding.note_route(io, &group.election, from.uuid, sender);
+                if Channel(channel) == RING {
+                    self.handle_ring_packet(io, from, packet);
+                } else if let Some(decoded) = decode(io, packet) {
+                    self.dispatch(io, swim, from, decoded);
+                }
+            }
+            _ => {
+                let (name, is_answer) =
+                    (decoded.0, matches!(decoded.2, Message::Coordinator { .. }));
+                self.dispatch(io, swim, sender, decoded);
+                if let Some(group) = self.named(name).filter(|_| is_answer) {
+                    group.forwarding.note_answer(&group.election, sender);
+                }
+            }
+        }
+    }
+
+    fn dispatch(&mut self, io: &mut Io, swim: &Swim, from: Peer, (name, id, message): Decoded) {
         match (message, self.named(name)) {
             // Another process with this node's UUID must not pass for its own voter.
             _ if from.uuid == io.me().uuid => {}
@@ -144,10 +185,19 @@ impl Groups {
 
     pub(super) fn report(&self, now: Time, stats: &mut Stats) {
         type Reading = fn(&Group, Time) -> usize;
-        let gauges: [(_, Reading); 3] = [
+        let gauges: [(_, Reading); 8] = [
             ("election_is_leader", |group, now| (now < group.lease.until()).into()),
             ("election_term", |group, _| group.told.map_or(0, |leader| leader.term as usize)),
             ("election_voters", |group, _| group.election.voters().len()),
+            ("election_commit_index", |group, _| group.election.commit_index() as usize),
+            ("election_log_bytes", |group, _| group.election.disk_use().file_size),
+            ("election_sync_microseconds", |group, _| {
+                group.election.disk_use().sync_time.as_micros() as usize
+            }),
+            ("election_stored_bytes", |group, _| {
+                group.election.log().map_or(0, |log| log.state().bytes())
+            }),
+            ("election_stored_bytes_limit", |_, _| MAX_STORED_BYTES),
         ];
         let groups = || self.open.values();
         for (name, value) in gauges {
@@ -156,6 +206,11 @@ impl Groups {
         }
         for group in groups() {
             stats.counter("election_leaders", group.leaders_seen).labeled("election", group.name());
+        }
+        for group in groups() {
+            stats
+                .counter("election_syncs", group.election.disk_use().syncs)
+                .labeled("election", group.name());
         }
         stats.gauge("rings_open", groups().map(|group| group.rings.open_handles).sum());
         stats.counter("ring_leases_lost", groups().map(|group| group.rings.leases_lost).sum());

@@ -1,7 +1,6 @@
 //! What the simulator and its tests reach inside a machine.
 
-use super::{ElectionId, Machine};
-use crate::Result;
+use super::Machine;
 use crate::election::Election;
 #[cfg(test)]
 use crate::{
@@ -11,8 +10,11 @@ use crate::{
     transport::Io,
     wire::trailer::Channel,
 };
+#[cfg(test)]
+use {super::ElectionId, crate::Result};
 
 impl Machine {
+    #[cfg(test)]
     pub(crate) fn election(&self, id: ElectionId) -> Result<&Election> {
         self.groups.get(id).map(|group| &group.election)
     }
@@ -24,7 +26,7 @@ impl Machine {
 
 #[cfg(test)]
 impl Machine {
-    pub(crate) const ELECTION_CHANNEL: Channel = super::group::ELECTION;
+    pub(crate) const ELECTION_CHANNEL: Channel = super::forwarding::ELECTION;
 
     pub(crate) fn election_mut(&mut self, id: ElectionId) -> (&mut Election, Context<'_>) {
         (&mut self.groups.get_mut(id).unwrap().election, super::group::context(&mut self.io))

@@ -15,6 +15,7 @@ mod calls;
 pub(crate) mod config;
 mod configure;
 mod election_commands;
+mod forwarding;
 mod founding;
 pub(crate) mod group;
 mod groups;
@@ -150,10 +151,14 @@ impl Machine {
             Channel::LINK => {
                 self.link.handle_datagram(&mut self.io, from, trailer.revision, trailer.message)
             }
-            group::ELECTION => {
-                self.groups.handle_election_message(&mut self.io, &self.swim, from, trailer.message)
-            }
-            group::RING => self.groups.handle_ring_packet(&mut self.io, from, trailer.message),
+            forwarding::ELECTION => self.groups.handle_election_message(
+                &mut self.io,
+                &mut self.link,
+                &self.swim,
+                from,
+                trailer.message,
+            ),
+            forwarding::RING => self.groups.handle_ring_packet(&mut self.io, from, trailer.message),
             pastry::CHANNEL => self.routing.handle_datagram(&mut self.io, from, trailer.message),
             // A channel of a later release.
             _ => traffic.count_drop(DropReason::Malformed),

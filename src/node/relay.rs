@@ -1,6 +1,6 @@
 //! Carries news between a machine's layers: from the member table and the link to those above.
 
-use super::{Machine, group};
+use super::{Machine, forwarding};
 use crate::link::LinkEvent;
 use crate::pastry;
 use crate::wire::trailer::Channel;
@@ -49,10 +49,10 @@ impl Machine {
             LinkEvent::Settled { channel: Channel::CALLS, id, outcome, .. } => {
                 self.calls.caller.handle_settled(io, link, id, outcome);
             }
-            LinkEvent::Received { channel: group::ELECTION, from, data } => {
-                self.groups.handle_election_message(io, &self.swim, from, &data);
+            LinkEvent::Received { channel: forwarding::ELECTION, from, data } => {
+                self.groups.handle_election_message(io, &mut self.link, &self.swim, from, &data);
             }
-            LinkEvent::Received { channel: group::RING, from, data } => {
+            LinkEvent::Received { channel: forwarding::RING, from, data } => {
                 self.groups.handle_ring_packet(io, from, &data);
             }
             LinkEvent::Received { channel: pastry::CHANNEL, from, data } => {

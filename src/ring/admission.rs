@@ -68,7 +68,7 @@ impl Admission {
                 (self.record, self.length_write) = (record, Some(write));
             }
         }
-        if self.length_write.take_if(|write| *write <= election.saved_version()).is_some() {
+        if self.length_write.take_if(|write| *write <= election.commit_index()).is_some() {
             self.saved_length = length;
         }
         let duration =

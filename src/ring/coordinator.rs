@@ -125,7 +125,7 @@ impl Coordinator {
         }
         // Writes are saved in order, so the rest wait while the oldest does.
         while let Some((write, _)) = self.saving.first()
-            && *write <= election.saved_version()
+            && *write <= election.commit_index()
         {
             self.dirty.extend(self.saving.pop_first().map(|(_, name)| name));
         }

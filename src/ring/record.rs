@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use super::message::JoinError;
 use super::types::{Numbers, View};
-use crate::election::Election;
+use crate::election::{Election, Table};
 use crate::wire::codec;
 
 const VERSION: u8 = 1;
@@ -45,7 +45,7 @@ pub(super) struct SessionRecord {
 
 /// Starts to save an entry. Returns the write's version, or `None` if the record is full.
 pub(super) fn save(election: &mut Election, key: &str, value: &impl Serialize) -> Option<u64> {
-    election.write(key, encode(value)).ok()
+    election.write(Table::Rings, key, Some(encode(value))).ok()
 }
 
 /// A missing entry is a new one. An unreadable one is an error, since starting afresh would repeat
@@ -54,7 +54,7 @@ pub(super) fn load<T>(election: &Election, key: &str) -> Result<T, JoinError>
 where
     T: Default + DeserializeOwned,
 {
-    election.read(key).map_or_else(|| Ok(T::default()), decode)
+    election.read(Table::Rings, key).map_or_else(|| Ok(T::default()), decode)
 }
 
 fn encode(value: &impl Serialize) -> Vec<u8> {

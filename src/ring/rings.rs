@@ -160,7 +160,7 @@ impl Rings {
                 self.sync_coordinator(election);
                 if let Some(coordinator) = &mut self.coordinator {
                     coordinator.handle(&mut self.cx, election, from, message);
-                } else if now < election.lease_until() {
+                } else if now < election.lease_until() && election.is_ready() {
                     // A leader lacks a coordinator only if it cannot read the session record.
                     self.cx.send(from.0, Message::Unreadable);
                 }
@@ -174,7 +174,7 @@ impl Rings {
 
     /// Runs a coordinator exactly while this node has the leader's lease.
     pub(super) fn sync_coordinator(&mut self, election: &Election) {
-        let leads = self.cx.now < election.lease_until();
+        let leads = self.cx.now < election.lease_until() && election.is_ready();
         let term = election.leader().filter(|_| leads).map(|leader| leader.term);
         self.coordinator.take_if(|coordinator| Some(coordinator.term) != term);
         if let Some(term) = term.filter(|_| self.coordinator.is_none()) {

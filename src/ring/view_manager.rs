@@ -211,7 +211,7 @@ impl ViewManager {
     /// Moves through the phases as far as the facts allow, and repeats what is unanswered.
     pub fn advance(&mut self, env: &mut LeaderEnv) {
         let is_done =
-            |write| write <= env.election.saved_version() || !Rule::SaveCeilingsFirst.is_on();
+            |write| write <= env.election.commit_index() || !Rule::SaveCeilingsFirst.is_on();
         if let Some((_, askers)) = self.raising.take_if(|(write, _)| is_done(*write)) {
             let answer = ToMember::Ceilings(self.record.view.epoch, self.record.ceilings);
             askers.into_iter().for_each(|asker| self.send(env.cx, asker, answer.clone()));
@@ -227,7 +227,7 @@ impl ViewManager {
             self.try_next_view(env);
         }
         if let Phase::Saving(write, token) = &self.phase
-            && (*write <= env.election.saved_version() || !Rule::SaveViewFirst.is_on())
+            && (*write <= env.election.commit_index() || !Rule::SaveViewFirst.is_on())
         {
             let unacked = (0..).take(self.record.view.members.len()).collect();
             self.phase = Phase::Running { unacked, new_token: Some(token.clone()) };

@@ -10,8 +10,9 @@ use rand::seq::IndexedRandom;
 
 use super::cluster::Cluster;
 use super::faults::Fault;
-use super::group::{ELECTION, LEASE, uuid_of};
+use super::group::{ELECTION, LEASE, index_of, uuid_of};
 use super::network::Bandwidth;
+use crate::log::VoterSet;
 use crate::{Time, Voters};
 
 /// The chance that a run has a given kind of fault.
@@ -21,7 +22,7 @@ const MAX_DRIFT: f64 = 0.009_999;
 const QUICKEST: Duration = Duration::from_micros(50);
 /// A request for a voter change has timed out by then, and its stragglers have arrived.
 const CHANGE_LIFETIME: Duration = LEASE.saturating_mul(6);
-/// Takes a large record a good part of a lease, and drops some of it.
+/// Takes a large entry a good part of a lease, and drops some of it.
 const NARROW_UPLINK: Bandwidth = Bandwidth { bytes_per_second: 250_000, queue_bytes: 16_000 };
 
 #[derive(Clone, Copy)]
@@ -34,12 +35,13 @@ enum Kind {
     LoseDisk,
     Stall,
     Resign,
+    Transfer,
     ChangeVoters,
     /// Two voters ask for a term without being nominated.
     Campaign,
 }
 
-const KINDS: [Kind; 20] = [
+const KINDS: [Kind; 21] = [
     Kind::Stop(Fault::Crash),
     Kind::Stop(Fault::PowerCut),
     Kind::Stop(Fault::Quit),
@@ -58,6 +60,7 @@ const KINDS: [Kind; 20] = [
     Kind::LoseDisk,
     Kind::Stall,
     Kind::Resign,
+    Kind::Transfer,
     Kind::ChangeVoters,
     Kind::Campaign,
 ];
@@ -129,6 +132,9 @@ impl Chaos {
             }
             Kind::Stall => cluster.set_stalled(victim, !cluster.hosts[victim].is_hung),
             Kind::Resign => _ = cluster.try_with(victim, |node| node.resign(ELECTION)),
+            Kind::Transfer => {
+                _ = cluster.try_with(victim, |node| node.transfer(ELECTION, uuid_of(other), LEASE))
+            }
             Kind::ChangeVoters if self.can_spare_a_voter(cluster) => {
                 self.changes_end_at = cluster.now() + CHANGE_LIFETIME;
                 let voter = uuid_of(other);
@@ -146,28 +152,48 @@ impl Chaos {
     }
 
     fn can_spare_a_disk(&self, cluster: &Cluster) -> bool {
-        has_every_record(cluster) && self.has_steady_voters(cluster, 3)
+        has_every_disk(cluster) && self.has_steady_voters(cluster, 3)
     }
 
     fn can_spare_a_voter(&self, cluster: &Cluster) -> bool {
-        has_every_record(cluster) || self.has_steady_voters(cluster, 4)
+        has_every_disk(cluster) || self.has_steady_voters(cluster, 4)
     }
 
     /// Whether every list of voters has at least `count`, with no change on its way.
     fn has_steady_voters(&self, cluster: &Cluster, count: usize) -> bool {
         // A request that has timed out may yet arrive.
         let count = count + usize::from(cluster.now() < self.changes_end_at);
-        (0..cluster.size()).all(|id| {
-            let is_steady = || cluster.election(id).has_steady_voters(count);
-            !cluster.hosts[id].disk.has_unsynced_names()
-                && cluster.record(id).is_none_or(|record| record.voter_count() >= count)
-                && (cluster.try_node(id).is_none() || is_steady())
-        })
+        let is_asking = |id| {
+            cluster.try_node(id).is_some() && !cluster.election(id).pending_changes().is_empty()
+        };
+        !(0..cluster.size()).any(is_asking)
+            && voter_sets(cluster).all(|set| set.counted().count() >= count)
     }
 }
 
-/// Whether every node with a `state_dir` has a record.
-fn has_every_record(cluster: &Cluster) -> bool {
-    let has_dir = |id: &usize| cluster.hosts[*id].election.iter().any(|it| it.state_dir.is_some());
-    (0..cluster.size()).filter(has_dir).all(|id| cluster.record(id).is_some())
+/// The sets of voters that some log, in memory or on a disk, may act on.
+fn voter_sets(cluster: &Cluster) -> impl Iterator<Item = VoterSet> {
+    let logs = (0..cluster.size()).flat_map(|id| {
+        let live = cluster.try_node(id).and_then(|_| cluster.election(id).log());
+        live.cloned().into_iter().chain(cluster.stored(id).map(|stored| stored.log))
+    });
+    logs.filter(|log| !log.is_empty())
+        .flat_map(|log| [log.voters().clone(), log.applied_voters().clone()])
+        .filter(|set| set.counted().count() > 0)
+}
+
+/// Whether the group is founded, and every voter has the disk that it is counted by.
+fn has_every_disk(cluster: &Cluster) -> bool {
+    let disk_of = |id| {
+        let stored = cluster.stored(id).filter(|it| !it.log.is_empty())?;
+        Some(stored.hard_state.disk).filter(|_| !cluster.hosts[id].disk.has_unsynced_names())
+    };
+    let disks: Vec<_> = (0..cluster.size()).map(disk_of).collect();
+    let is_whole = |set: VoterSet| {
+        set.ids
+            .iter()
+            .zip(&set.disks)
+            .all(|(&id, &disk)| disk.is_some() && disk == disks[index_of(id)])
+    };
+    cluster.leaders() > 0 && voter_sets(cluster).all(is_whole)
 }

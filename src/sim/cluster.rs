@@ -15,8 +15,8 @@ use super::disk::Disk;
 use super::host::{Host, Process};
 use super::network::{Input, Network};
 use super::random::{chance, log_uniform};
-use super::records;
 use super::seeds::print_replay_if_failing;
+use crate::log::file_name;
 use crate::node::{ElectionId, Machine, Start};
 use crate::{Config, ElectionOptions, Endpoint, Result, Time};
 
@@ -181,7 +181,7 @@ impl Cluster {
         id: usize,
         options: &ElectionOptions,
     ) -> Result<ElectionId> {
-        let saved = records::load(&mut self.hosts[id].disk, options);
+        let saved = self.hosts[id].disk.read(&file_name(&options.name)).map(<[u8]>::to_vec);
         self.with(id, |machine| machine.open_election(options, saved.as_deref()))
     }
 

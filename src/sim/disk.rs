@@ -12,27 +12,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use super::random::{chance, log_uniform};
-use crate::Time;
-
-/// One system call on the directory or on a file in it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum DiskOp {
-    /// Makes an empty file. It fails if the name is taken.
-    Create(String),
-    /// Adds bytes to a file. If it fails, some of them may have been added.
-    Append(String, Vec<u8>),
-    /// Shortens a file to this length.
-    Truncate(String, usize),
-    /// Makes a file's bytes durable.
-    Sync(String),
-    /// Moves a file from the first name to the second, in place of any file there.
-    Rename(String, String),
-    /// Removes a file, if there is one.
-    Remove(String),
-    /// Makes the directory's names durable.
-    SyncDir,
-}
+use crate::{DiskOp, Time};
 
 type Inode = u64;
 
@@ -79,7 +59,7 @@ pub struct Disk {
 }
 
 impl Disk {
-    pub(super) fn new(seed: u64) -> Disk {
+    pub(crate) fn new(seed: u64) -> Disk {
         Disk {
             sync_time: Duration::ZERO..=Duration::ZERO,
             capacity: usize::MAX,
@@ -213,7 +193,7 @@ impl Disk {
     }
 
     /// Keeps what is durable, and a random part of the rest.
-    pub(super) fn cut_power(&mut self) {
+    pub(crate) fn cut_power(&mut self) {
         self.cancel();
         self.unsynced.retain(|_| self.rng.random());
         self.names.clone_from(&self.durable_names);

@@ -8,9 +8,9 @@ use uuid::Uuid;
 
 use super::cluster::Cluster;
 use super::network::Datagram;
-use super::records;
-use crate::election::{Election, Message, Record};
+use crate::election::{Election, Message};
 use crate::link::LinkEvent;
+use crate::log::{Stored, file_name};
 use crate::node::{ElectionId, Machine};
 use crate::wire::trailer::Trailer;
 use crate::wire::{Body, Meta};
@@ -150,27 +150,30 @@ impl Cluster {
     ) {
         let id = |addr: SocketAddr| (0..).find(|&id| Cluster::addr(id) == addr).unwrap();
         self.network.filter = Some(Box::new(move |datagram| {
-            let decoded = election_message(datagram).and_then(Message::decode);
-            decoded.is_none_or(|(.., message)| passes(id(datagram.from), id(datagram.to), &message))
+            match election_message(datagram).and_then(Message::decode) {
+                None => true,
+                // It would carry the lost messages around the filter.
+                Some((.., Message::Forward { .. })) => false,
+                Some((.., message)) => passes(id(datagram.from), id(datagram.to), &message),
+            }
         }));
     }
 
-    /// The record on a node's disk.
-    pub(crate) fn record(&self, id: usize) -> Option<Record> {
-        let host = &self.hosts[id];
-        let bytes = host.disk.read(&records::file_name(host.election.as_ref()?))?;
-        Some(Record::decode(bytes).expect("a save is atomic").1)
+    /// What the file on a node's disk holds.
+    pub(crate) fn stored(&self, id: usize) -> Option<Stored> {
+        let options = self.hosts[id].election.as_ref()?;
+        options
+            .decode(self.hosts[id].disk.read(&file_name(&options.name)))
+            .expect("no crash damages it")
     }
 
-    /// Changes the record of a node that is down, if it has one.
-    pub(crate) fn edit_record(&mut self, id: usize, edit: impl FnOnce(&mut Record)) {
-        let options = self.options(id).clone();
-        let Some(bytes) = records::load(self.disk(id), &options) else { return };
-        let (owner, mut record) = Record::decode(&bytes).unwrap();
-        edit(&mut record);
-        for op in records::save(&options, record.encode(&owner)) {
-            self.disk(id).apply(op).unwrap();
-        }
+    /// Replaces the file of a node that is down.
+    pub(crate) fn replace_file(&mut self, id: usize, bytes: Vec<u8>) {
+        use crate::DiskOp::{Append, Create, Remove, Sync, SyncDir};
+        let name = file_name(&self.options(id).name);
+        let name = || name.clone();
+        let ops = [Remove(name()), Create(name()), Append(name(), bytes), Sync(name()), SyncDir];
+        ops.into_iter().for_each(|op| self.disk(id).apply(op).unwrap());
     }
 
     /// The election of a node that is not down.

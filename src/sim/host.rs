@@ -5,7 +5,6 @@ use std::net::SocketAddr;
 use super::clock::Clock;
 use super::disk::Disk;
 use super::network::{Input, Network};
-use super::records;
 use crate::election::Election;
 use crate::node::{ElectionId, Machine};
 use crate::{Changes, Config, ElectionOptions, Event, Time};
@@ -97,9 +96,8 @@ impl Host {
             let outbox = machine.outbox();
             outbox.iter().for_each(|(to, bytes)| network.send(now, self.addr, to, bytes));
             outbox.clear();
-            while let Some((id, record)) = machine.poll_save() {
-                let options = machine.election(id).expect("it is open").options();
-                self.disk.submit(id.0, records::save(options, record));
+            while let Some((id, ops)) = machine.poll_save() {
+                self.disk.submit(id.0, ops);
             }
             let Some((id, outcome)) = self.disk.poll(now) else { break };
             machine.handle_saved(ElectionId(id), outcome.map_err(|error| error.to_string()));

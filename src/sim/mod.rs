@@ -25,7 +25,6 @@ mod group;
 mod host;
 mod network;
 mod random;
-mod records;
 mod seeds;
 #[cfg(test)]
 mod tests;
@@ -33,7 +32,7 @@ mod verbs;
 
 pub use clock::Clock;
 pub use cluster::Cluster;
-pub use disk::{Disk, DiskOp};
+pub use disk::Disk;
 pub use faults::Fault;
 pub use network::{Bandwidth, Datagram, Network, Tally};
 pub use seeds::seeds;

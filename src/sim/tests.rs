@@ -7,9 +7,10 @@ use std::time::Duration;
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 
-use super::disk::DiskOp::*;
 use super::network::Network;
-use super::{Bandwidth, Clock, Cluster, Disk, DiskOp};
+use super::{Bandwidth, Clock, Cluster, Disk};
+use crate::DiskOp;
+use crate::DiskOp::*;
 use crate::Time;
 
 const MS: Duration = Duration::from_millis(1);

@@ -11,7 +11,7 @@ const LAYERS: [&[&str]; 11] = [
     &["base"],
     &["wire", "crypto"],
     &["transport"],
-    &["link", "swim"],
+    &["link", "swim", "log"],
     &["election", "calls"],
     &["ring", "pastry"],
     &["node"],

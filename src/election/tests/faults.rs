@@ -5,63 +5,80 @@ use std::collections::BTreeMap;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use crate::election::{Algorithm, Election};
+use crate::election::{Algorithm, Election, Table};
+use crate::log::Sizes;
 use crate::sim::{Chaos, Cluster, LEASE, index_of, seeds, uuid_of};
 
-const KEYS: [&str; 3] = ["a", "b", "c"];
+const NAMES: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
+/// A snapshot of the names takes several pieces, and is due after a few entries.
+pub(super) const TINY: Sizes = Sizes { batch: 20, retained: 200 };
+/// The count under each name, or 0 where there is none.
+type Counts = [u64; NAMES.len()];
 
-/// Counts in the replicated map, and checks that no count that was reported saved is ever lost.
+/// Writes rising counts, and checks that each leader has exactly the committed writes.
 #[derive(Default)]
 pub(super) struct Counters {
-    saved: [u64; KEYS.len()],
-    /// The writes that are not yet reported saved: (term, version) to (key, count).
-    written: BTreeMap<(u64, u64), (usize, u64)>,
+    /// The term, the index and the effect of the last write that was seen committed.
+    committed: (u64, u64, Counts),
+    /// The effect of each write that may be committed since, by term and index.
+    written: BTreeMap<(u64, u64), Counts>,
     last_count: u64,
-    /// Whether some values are so large that the record travels in several chunks.
+    /// Whether some values are so large that they travel in several datagrams.
     has_large_values: bool,
+}
+
+fn counts(election: &Election) -> Counts {
+    let count = |value: &[u8]| u64::from_be_bytes(*value.first_chunk().unwrap());
+    NAMES.map(|name| election.read(Table::Rings, name).map_or(0, count))
 }
 
 impl Counters {
     fn write(&mut self, cluster: &mut Cluster) {
-        let (Some(leader), key) = (cluster.leader(), cluster.rng().random_range(0..KEYS.len()))
+        let Some(leader) =
+            cluster.leader().filter(|&id| cluster.is_running(id) && cluster.serves(id))
         else {
             return;
         };
+        self.check(cluster.election(leader));
         self.last_count += 1;
         let mut value = self.last_count.to_be_bytes().to_vec();
-        let is_large = self.has_large_values && cluster.rng().random_bool(0.2);
+        let is_large = self.has_large_values && cluster.rng().random_bool(0.1);
         value.resize(if is_large { 40_000 } else { 8 }, 0);
-        if cluster.is_running(leader) {
-            let term = cluster.election(leader).leader().unwrap().term;
-            let index = cluster.write(leader, KEYS[key], value).unwrap();
-            self.written.insert((term, index), (key, self.last_count));
-        }
+        let value = cluster.rng().random_bool(0.9).then_some(value);
+        let name = NAMES[cluster.random_below(NAMES.len())];
+        cluster.with(leader, |node| {
+            let election = node.election_mut(crate::sim::ELECTION).0;
+            let index = election.write(Table::Rings, name, value).unwrap();
+            self.written.insert((election.leader().unwrap().term, index), counts(election));
+        });
     }
 
     fn check(&mut self, leader: &Election) {
-        let term = leader.leader().unwrap().term;
-        let newly_saved = (term, 0)..=(term, leader.saved_version());
-        for (_, (key, count)) in self.written.extract_if(newly_saved, |_, _| true) {
-            self.saved[key] = count;
+        let (term, index) = (leader.leader().unwrap().term, leader.commit_index());
+        if self.committed.0 != term {
+            // Its state is that after some write, and no earlier than the last committed one.
+            let found = counts(leader);
+            let is_known =
+                found == self.committed.2 || self.written.values().any(|counts| *counts == found);
+            assert!(is_known, "unsafe: {found:?} follows {:?}", self.committed);
+            (self.committed, self.written) = ((term, index, found), BTreeMap::new());
         }
-        let is_writing = self.written.range((term, 0)..).next().is_some();
-        for (key, saved) in KEYS.iter().zip(&mut self.saved) {
-            let count =
-                leader.read(key).map_or(0, |v| u64::from_be_bytes(*v.first_chunk().unwrap()));
-            assert!(count >= *saved, "unsafe: {key} fell from {saved} to {count}");
-            if !is_writing {
-                // What a leader took over counts as saved too.
-                *saved = count;
-            }
+        for ((_, index), counts) in self.written.extract_if(..=(term, index), |_, _| true) {
+            self.committed = (term, index, counts);
         }
     }
 
+    /// Runs for `span`, with a few writes.
     fn run(&mut self, cluster: &mut Cluster, span: std::time::Duration) {
-        let limit = cluster.now() + span;
-        while let Some(index) = cluster.step(limit) {
-            if cluster.leads(index) {
-                self.check(cluster.election(index));
+        let writes = cluster.rng().random_range(1..=4);
+        for _ in 0..writes {
+            let limit = cluster.now() + span / writes;
+            while let Some(index) = cluster.step(limit) {
+                if cluster.serves(index) {
+                    self.check(cluster.election(index));
+                }
             }
+            (0..cluster.random_below(4)).for_each(|_| self.write(cluster));
         }
     }
 }
@@ -73,10 +90,12 @@ fn random_group(seed: u64, has_voters: bool) -> Cluster {
     let is_ring = has_voters && rng.random_bool(0.3);
     let preempt_after = [None, Some(LEASE / 2), Some(LEASE * 3)][rng.random_range(0..3)];
     let is_mixed = rng.random_bool(0.3);
+    let log_sizes = if rng.random_bool(0.7) { TINY } else { Sizes::DEFAULT };
     Cluster::group_with(seed, members, if has_voters { voters } else { 0 }, |index, options| {
         options.algorithm = if is_ring { Algorithm::Ring } else { Algorithm::Bully };
         (options.rank, options.preempt_after) = (rng.random_range(0..3), preempt_after);
         options.lease = if is_mixed { LEASE / rng.random_range(1..=4) } else { LEASE };
+        options.log_sizes = log_sizes;
         options.state_dir.take_if(|_| index > voters && rng.random());
     })
 }
@@ -87,7 +106,6 @@ pub(super) fn suffer(seed: u64) -> (Cluster, Counters) {
         Counters { has_large_values: cluster.rng().random_bool(0.1), ..Counters::default() };
     let (mut chaos, end) = (Chaos::new(&mut cluster), cluster.now() + LEASE * 30);
     while cluster.now() < end {
-        counters.write(&mut cluster);
         if cluster.rng().random_bool(0.02) {
             // It takes effect at the next restart.
             let index = cluster.random_below(cluster.size());
@@ -120,6 +138,22 @@ fn demand_a_leader(cluster: &mut Cluster) {
     }
 }
 
+/// Demands that a write is committed within a lease, and that every voter then has the same state on
+/// the disk that it is counted by.
+fn demand_replication(cluster: &mut Cluster) {
+    let leader = cluster.serve();
+    let index = cluster.write(leader, "last", vec![]).unwrap();
+    cluster.run_for(LEASE);
+    let log = cluster.election(leader).log().unwrap();
+    assert!(log.commit_index() >= index, "no commit: {}", cluster.dump());
+    for &voter in &log.voters().ids {
+        let mut stored = cluster.stored(index_of(voter)).unwrap();
+        stored.log.commit(index);
+        assert_eq!(log.voters().disk_of(voter), Some(stored.hard_state.disk), "{}", cluster.dump());
+        assert!(stored.log.state() == log.state(), "unsafe: {voter} differs: {}", cluster.dump());
+    }
+}
+
 #[test]
 fn no_fault_gives_two_leaders_repeats_a_term_or_loses_a_write() {
     for seed in seeds(300) {
@@ -127,6 +161,7 @@ fn no_fault_gives_two_leaders_repeats_a_term_or_loses_a_write() {
         cluster.end_faults();
         counters.run(&mut cluster, LEASE * 14);
         demand_a_leader(&mut cluster);
+        demand_replication(&mut cluster);
     }
 }
 

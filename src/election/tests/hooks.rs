@@ -1,8 +1,8 @@
 //! What simulated scenarios do to an election that its host cannot.
 
 use crate::Result;
-use crate::election::{Election, Record};
-use crate::sim::{Cluster, ELECTION};
+use crate::election::Table;
+use crate::sim::{Cluster, ELECTION, LEASE};
 
 impl Cluster {
     /// Makes a voter ask for a term now, which must be safe at any time.
@@ -15,22 +15,27 @@ impl Cluster {
         });
     }
 
-    /// Writes the replicated map on a running leader, and returns the write's index.
-    pub(crate) fn write(&mut self, id: usize, key: &str, value: Vec<u8>) -> Result<u64> {
-        self.with(id, |node| node.election_mut(ELECTION).0.write(key, value))
+    /// Writes a value on a running leader, and returns the entry's index.
+    pub(crate) fn write(&mut self, id: usize, name: &str, value: Vec<u8>) -> Result<u64> {
+        self.with(id, |node| node.election_mut(ELECTION).0.write(Table::Rings, name, Some(value)))
     }
-}
 
-impl Election {
-    /// Whether it has asked for no voter change, and any record of its lists at least `count`.
-    pub(crate) fn has_steady_voters(&self, count: usize) -> bool {
-        self.pending_changes().is_empty()
-            && self.record().is_none_or(|it| it.voter_count() >= count)
+    /// What a leader reads under a name.
+    pub(crate) fn read(&self, id: usize, name: &str) -> Option<&[u8]> {
+        self.election(id).read(Table::Rings, name)
     }
-}
 
-impl Record {
-    pub(crate) fn voter_count(&self) -> usize {
-        self.voters.ids.len()
+    /// Whether a node leads, and serves from its log.
+    pub(crate) fn serves(&self, id: usize) -> bool {
+        self.leads(id) && self.election(id).is_ready()
+    }
+
+    /// Runs until an agreed leader serves, and returns it.
+    #[track_caller]
+    pub(crate) fn serve(&mut self) -> usize {
+        self.step_until(LEASE * 20, |cluster| {
+            cluster.agreed_leader().is_some_and(|id| cluster.serves(id))
+        });
+        self.elect()
     }
 }

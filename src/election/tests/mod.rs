@@ -1,7 +1,7 @@
+mod disks;
 mod faults;
 mod hooks;
 mod identity;
 mod model;
-mod record;
 mod rules;
 mod scenarios;

@@ -1,6 +1,6 @@
 //! Explores every run of the real [`Consensus`] on three voters, within bounds.
 //!
-//! Either of two voters may stand at any moment. Each message and each save happens at once, is
+//! Either of two voters may stand at any moment, and a leader may write or change the voters. Each message and each save happens at once, is
 //! held back for any time, or, for a message, is lost. A held message may also arrive twice. The
 //! voters share a clock that moves in steps of just over half a lease.
 
@@ -15,12 +15,15 @@ use stateright::{Checker, HasDiscoveries, Model, Property};
 use crate::Time;
 use crate::base::member::Peer;
 use crate::base::safety::{self, Rule};
-use crate::election::consensus::Consensus;
-use crate::election::record::LogId;
+use crate::election::consensus::{Consensus, Role};
 use crate::election::step::Step;
 use crate::election::voter::Voter;
-use crate::election::voter_set::VoterSet;
-use crate::election::{Context, ElectionOptions, Leadership, Message, Output, Record, To, Voters};
+use crate::election::{
+    AdminRequest, Context, ElectionOptions, Leadership, Message, Output, To, Voters,
+};
+use crate::log::{
+    Base, Binding, DiskId, Entry, GroupId, HardState, Log, LogId, Sizes, Table, VoterSet, Write,
+};
 use crate::sim::{LEASE, index_of, uuid_of};
 
 /// How many of each may happen in one run.
@@ -31,19 +34,25 @@ struct Bounds {
     holds: u8,
     /// Crashes, lost disks and resignations.
     upsets: u8,
+    writes: u8,
+    changes: u8,
 }
+
+/// What a disk holds. The file's format and its snapshots have tests of their own.
+type Saved = (HardState, Log);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Work {
     Deliver { from: Peer, to: usize, message: Message },
-    Save { by: Peer, record: Record },
+    Save { by: Peer, saved: Saved },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Member {
     me: Peer,
     consensus: Consensus,
-    disk: Option<Record>,
+    disk: Option<Saved>,
+    is_saving: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -53,8 +62,9 @@ struct State {
     queue: VecDeque<Work>,
     held: Vec<Work>,
     left: Bounds,
-    /// The latest leader, and what a majority had saved for it.
-    latest: Option<(Leadership, LogId)>,
+    latest: Option<Leadership>,
+    /// Every entry that any voter has applied.
+    committed: Vec<Entry>,
     has_succession: bool,
     is_history_sound: bool,
 }
@@ -64,11 +74,23 @@ enum Action {
     Do,
     Lose,
     Hold,
-    Release { at: usize, keep_copy: bool },
+    Release {
+        at: usize,
+        keep_copy: bool,
+    },
     Tick,
     Campaign(usize),
     Resign(usize),
-    Restart { index: usize, wipe: bool },
+    Write(usize),
+    /// The leader removes a voter, or adds it again.
+    Change {
+        leader: usize,
+        voter: usize,
+    },
+    Restart {
+        index: usize,
+        wipe: bool,
+    },
 }
 
 struct Voting {
@@ -77,14 +99,36 @@ struct Voting {
     removed_rule: Option<Rule>,
 }
 
-fn voters() -> VoterSet {
-    VoterSet::new(&[0, 1, 2].map(uuid_of), 0)
+const FOUNDED: LogId = LogId { term: 1, index: 1 };
+
+fn empty_log() -> Log {
+    Log::empty(VoterSet::listed(&[0, 1, 2].map(uuid_of)), Sizes::DEFAULT)
 }
 
-fn boot(index: usize, boot: u64, now: Time, disk: Option<Record>) -> Member {
+fn founded(index: usize) -> Saved {
+    let group = GroupId { founded_at: 1, nonce: 1 };
+    let disks = (0..3).map(|index| Some(DiskId(index))).collect();
+    let voters = VoterSet { disks, group: Some(group), ..empty_log().voters().clone() }.into();
+    let (disk, binding) = (DiskId(index as u64), Binding::Bound(group));
+    let hard_state =
+        HardState { term: 1, disk, binding, has_counted: true, ..HardState::default() };
+    let base = Base { last: FOUNDED, is_committed: true, voters };
+    (hard_state, Log::new(base, Default::default(), Sizes::DEFAULT))
+}
+
+fn boot(index: usize, boot: u64, now: Time, disk: Option<Saved>) -> Member {
     let me =
         Peer { uuid: uuid_of(index), addr: SocketAddr::new(Ipv4Addr::LOCALHOST.into(), 1), boot };
-    Member { me, consensus: Consensus::new(Voter::new(now, voters(), disk.clone())), disk }
+    let blank = HardState { disk: DiskId(boot * 3 + index as u64), ..HardState::default() };
+    let (hard_state, mut log) = disk.clone().unwrap_or((blank, empty_log()));
+    log.begin_save();
+    log.end_save();
+    let consensus = Consensus::new(Voter::new(now, hard_state, log));
+    Member { me, consensus, disk, is_saving: false }
+}
+
+fn entries(log: &Log) -> Vec<Entry> {
+    if log.is_empty() { Vec::new() } else { log.entries_after(FOUNDED.index, usize::MAX) }
 }
 
 impl State {
@@ -93,17 +137,23 @@ impl State {
         self.members.iter().filter(leads)
     }
 
-    fn note_leader(&mut self) {
-        let Some(Member { me, consensus, .. }) = self.leaders().next() else { return };
-        let state = consensus.leading().expect("it leads");
+    /// Checks a member after an input: what it has applied agrees with all others, and if it leads, its
+    /// term is new and it has every committed entry.
+    fn check(&mut self, index: usize) {
+        let Member { me, consensus, .. } = &self.members[index];
+        let (log, own) = (&consensus.voter.log, entries(&consensus.voter.log));
+        let applied = &own[..log.commit_index().saturating_sub(FOUNDED.index) as usize];
+        self.is_history_sound &= applied.iter().zip(&self.committed).all(|(a, b)| a == b);
+        self.committed.extend(applied.iter().skip(self.committed.len()).cloned());
+        let Some(state) = consensus.leading().filter(|it| self.now < it.lease_until()) else {
+            return;
+        };
         let leader = Leadership { peer: *me, term: state.term };
-        let (saved, parent) =
-            (LogId { term: state.term, index: state.commit_index }, consensus.voter.record.parent);
-        if let Some((old, old_saved)) = self.latest.filter(|&(old, _)| old != leader) {
+        if let Some(old) = self.latest.replace(leader).filter(|&old| old != leader) {
             self.has_succession = true;
-            self.is_history_sound &= old.term < leader.term && old_saved <= parent;
+            self.is_history_sound &= old.term < leader.term;
         }
-        self.latest = Some((leader, saved));
+        self.is_history_sound &= own.starts_with(&self.committed);
     }
 }
 
@@ -114,7 +164,7 @@ impl Voting {
         index: usize,
         input: impl FnOnce(&mut Consensus, &mut Step),
     ) {
-        let Member { me, consensus, .. } = &mut state.members[index];
+        let Member { me, consensus, disk, is_saving } = &mut state.members[index];
         let cx = &mut Context {
             now: state.now,
             unix_time: Duration::ZERO,
@@ -129,14 +179,29 @@ impl Voting {
             consensus.handle(step, *me, message);
             consensus.settle(step);
         }
-        state.queue.extend(out.into_iter().map(|output| match output {
+        state.queue.extend(out.into_iter().filter_map(|output| match output {
+            Output::Send(_, Message::AdminResponse { .. }) | Output::Warning(_) => None,
             Output::Send(To::Member(uuid) | To::Peer(Peer { uuid, .. }), message) => {
-                Work::Deliver { from: *me, to: index_of(uuid), message }
+                Some(Work::Deliver { from: *me, to: index_of(uuid), message })
             }
-            Output::Save(record) => Work::Save { by: *me, record },
             other => unreachable!("{other:?}"),
         }));
-        state.note_leader();
+        let Voter { hard_state, log, .. } = &mut consensus.voter;
+        let saved_term = disk.as_ref().map(|(saved, _)| saved);
+        let has_news = saved_term.map_or(hard_state.term > 0, |saved| saved != hard_state);
+        if !*is_saving && (has_news || log.saved_id() != Some(log.last())) {
+            *is_saving = true;
+            log.begin_save();
+            state.queue.push_back(Work::Save { by: *me, saved: (*hard_state, log.clone()) });
+        }
+        state.check(index);
+    }
+
+    /// Tells a member that has just started what its disk has.
+    fn reload(&self, state: &mut State, index: usize) {
+        if let Some((saved, _)) = state.members[index].disk {
+            self.input(state, index, |consensus, step| consensus.voter.handle_saved(step, saved));
+        }
     }
 
     fn perform(&self, state: &mut State, work: Work) {
@@ -146,12 +211,14 @@ impl Voting {
                     consensus.handle(step, from, message);
                 }
             }),
-            Work::Save { by, record } => {
-                let index = index_of(by.uuid);
-                if state.members[index].me == by {
-                    state.members[index].disk = Some(record);
+            Work::Save { by, saved } => {
+                let (index, hard_state) = (index_of(by.uuid), saved.0);
+                let member = &mut state.members[index];
+                if member.me == by {
+                    (member.disk, member.is_saving) = (Some(saved), false);
                     self.input(state, index, |consensus, step| {
-                        consensus.voter.handle_saved(step, Ok(()))
+                        consensus.voter.log.end_save();
+                        consensus.voter.handle_saved(step, hard_state);
                     });
                 }
             }
@@ -193,9 +260,42 @@ impl Voting {
             Action::Restart { index, wipe } => {
                 spend(&mut state.left.upsets)?;
                 let Member { me, disk, .. } = &state.members[index];
-                let may_wipe = state.members.iter().all(|member| member.disk.is_some());
-                let disk = disk.clone().filter(|_| !(wipe && may_wipe));
-                state.members[index] = boot(index, me.boot + 1, state.now, disk);
+                state.members[index] =
+                    boot(index, me.boot + 1, state.now, disk.clone().filter(|_| !wipe));
+                self.reload(&mut state, index);
+            }
+            Action::Write(index) => {
+                spend(&mut state.left.writes)?;
+                let term = state.members[index].consensus.leading()?.term;
+                let write = Write {
+                    table: Table::Rings,
+                    name: "key".into(),
+                    value: Some(vec![state.left.writes].into()),
+                };
+                self.input(&mut state, index, |consensus, _| {
+                    _ = consensus.voter.log.propose(term, write)
+                });
+            }
+            Action::Change { leader, voter } => {
+                spend(&mut state.left.changes)?;
+                let Member { me, consensus, .. } = &state.members[leader];
+                let (Role::Leader(own), voters) = (&consensus.role, consensus.voter.log.voters())
+                else {
+                    return None;
+                };
+                let (from, voter) = (*me, uuid_of(voter));
+                let request = if voters.has(voter) {
+                    AdminRequest::Remove(voter)
+                } else {
+                    AdminRequest::Add(voter)
+                };
+                let message = Message::AdminRequest {
+                    id: 0,
+                    term: own.term,
+                    config_version: voters.config_version,
+                    request,
+                };
+                self.perform(&mut state, Work::Deliver { from, to: leader, message });
             }
         }
         Some(state)
@@ -207,16 +307,15 @@ impl Model for Voting {
     type Action = Action;
 
     fn init_states(&self) -> Vec<State> {
-        let last_write = LogId { term: 1, index: 1 };
-        let record = Record { term: 1, last_write, voters: voters(), ..Record::default() };
         let now = Time::ZERO + LEASE;
         vec![State {
             now,
-            members: [0, 1, 2].map(|index| boot(index, 0, now, Some(record.clone()))),
+            members: [0, 1, 2].map(|index| boot(index, 0, now, Some(founded(index)))),
             queue: VecDeque::new(),
             held: Vec::new(),
             left: self.bounds,
             latest: None,
+            committed: Vec::new(),
             has_succession: false,
             is_history_sound: true,
         }]
@@ -227,6 +326,10 @@ impl Model for Voting {
             return actions.extend([Action::Do, Action::Lose, Action::Hold]);
         }
         actions.extend([0, 1].into_iter().flat_map(|i| [Action::Campaign(i), Action::Resign(i)]));
+        for leader in 0..2 {
+            actions.push(Action::Write(leader));
+            actions.extend((0..3).map(|voter| Action::Change { leader, voter }));
+        }
         actions.push(Action::Tick);
         for either in [false, true] {
             actions
@@ -249,19 +352,21 @@ impl Model for Voting {
 }
 
 fn check(bounds: Bounds, removed_rule: Option<Rule>) -> impl Checker<Voting> {
-    let options = ElectionOptions::new(Voters::List(voters().ids));
+    let options = ElectionOptions::new(Voters::List([0, 1, 2].map(uuid_of).into()));
     let checker = Voting { bounds, options, removed_rule }.checker();
     checker.finish_when(HasDiscoveries::AnyFailures).spawn_dfs().join()
 }
 
-/// `BOUNDS=candidacies,ticks,holds,upsets` explores further.
+/// `BOUNDS=candidacies,ticks,holds,upsets,writes,changes` explores further.
 #[test]
 fn no_run_of_three_voters_has_two_leaders() {
-    let all = std::env::var("BOUNDS").unwrap_or("2,2,0,0 2,0,1,1".into());
+    let all = std::env::var("BOUNDS").unwrap_or("2,0,0,1,1,0 2,0,0,1,0,1".into());
     for text in all.split_whitespace() {
         let numbers: Vec<u8> = text.split(',').map(|number| number.parse().unwrap()).collect();
-        let [candidacies, ticks, holds, upsets] = numbers[..] else { panic!("four numbers") };
-        let bounds = Bounds { candidacies, ticks, holds, upsets };
+        let [candidacies, ticks, holds, upsets, writes, changes] = numbers[..] else {
+            panic!("six numbers")
+        };
+        let bounds = Bounds { candidacies, ticks, holds, upsets, writes, changes };
         let checker = check(bounds, None);
         checker.assert_properties();
         println!("{bounds:?}: {} states", checker.unique_state_count());
@@ -270,7 +375,7 @@ fn no_run_of_three_voters_has_two_leaders() {
 
 #[test]
 fn the_model_finds_the_absence_of_a_rule() {
-    let bounds = Bounds { candidacies: 2, ticks: 0, holds: 0, upsets: 1 };
+    let bounds = Bounds { candidacies: 2, ticks: 0, holds: 0, upsets: 1, writes: 0, changes: 0 };
     for rule in [Rule::WaitOutLease, Rule::LeaseOutlivesRestart] {
         assert!(check(bounds, Some(rule)).discovery("one lease").is_some(), "{rule:?}");
     }

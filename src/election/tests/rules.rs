@@ -12,9 +12,13 @@ const MOMENT: Duration = Duration::from_millis(20);
 /// Each search starts at a seed that is known to fail, and goes on if the code has changed since.
 #[test]
 fn random_faults_find_the_absence_of_a_rule() {
-    for (rule, seed) in
-        [(Rule::OneVotePerTerm, 24), (Rule::UpToDateCheck, 573), (Rule::WaitOutLease, 4)]
-    {
+    for (rule, seed) in [
+        (Rule::OneVotePerTerm, 24),
+        (Rule::UpToDateCheck, 573),
+        (Rule::WaitOutLease, 4),
+        (Rule::LogMatching, 0),
+        (Rule::ReplayOverSnapshot, 0),
+    ] {
         assert_rule_is_needed(rule, seed..seed + 5000, |seed| drop(suffer(seed)));
     }
 }
@@ -31,7 +35,7 @@ fn led_by_0(seed: u64) -> Cluster {
 fn commits_a_write(cluster: &mut Cluster) -> bool {
     let index = cluster.write(0, "key", vec![1]).unwrap();
     cluster.run_for(LEASE / 2);
-    cluster.election(0).saved_version() >= index
+    cluster.election(0).commit_index() >= index
 }
 
 #[test]
@@ -55,17 +59,14 @@ fn a_voter_must_save_a_write_before_it_acknowledges() {
         (0..3).for_each(|id| cluster.vanish(id));
         (1..3).for_each(|id| cluster.disk(id).sync_time = Duration::ZERO..=Duration::ZERO);
         (1..3).for_each(|id| cluster.restart(id));
-        let next = cluster.elect();
-        assert!(
-            !is_committed || cluster.election(next).read("key").is_some(),
-            "unsafe: {next} lacks it"
-        );
+        let next = cluster.serve();
+        assert!(!is_committed || cluster.read(next, "key").is_some(), "unsafe: {next} lacks it");
     });
 }
 
 #[test]
-fn a_blank_voter_must_copy_the_record_before_it_votes() {
-    assert_rule_is_needed(Rule::RecoverRecord, 0..1, |seed| {
+fn a_blank_voter_must_not_count_for_the_disk_that_it_lost() {
+    assert_rule_is_needed(Rule::CountByDisk, 0..1, |seed| {
         let mut cluster = led_by_0(seed);
         cluster.cut_both_ways(0, 1);
         assert!(commits_a_write(&mut cluster));
@@ -74,8 +75,8 @@ fn a_blank_voter_must_copy_the_record_before_it_votes() {
         cluster.restart(2);
         cluster.run_for(LEASE * 5);
         cluster.end_faults();
-        let next = cluster.elect();
-        assert!(cluster.election(next).read("key").is_some(), "unsafe: {next} lacks it");
+        let next = cluster.serve();
+        assert!(cluster.read(next, "key").is_some(), "unsafe: {next} lacks it");
     });
 }
 
@@ -91,7 +92,7 @@ fn idle_voters(seed: u64) -> Cluster {
 /// Lets through no nomination, and the renewals of only these members.
 fn pass_renewals_of(cluster: &mut Cluster, senders: &'static [usize]) {
     cluster.filter(move |from, _, message| match message {
-        Message::LeaseRequest { .. } => senders.contains(&from),
+        Message::LeaseRequest { .. } | Message::Append(_) => senders.contains(&from),
         Message::Election { .. } | Message::StatusRequest(_) | Message::VoterStatus(_) => false,
         _ => true,
     });
@@ -116,7 +117,7 @@ fn a_voter_must_refuse_an_older_term() {
 
 #[test]
 fn a_voter_must_save_a_term_before_it_answers() {
-    assert_rule_is_needed(Rule::SaveTermFirst, 0..1, |seed| {
+    assert_rule_is_needed(Rule::SaveTermFirst, 0..20, |seed| {
         let mut cluster = idle_voters(seed);
         pass_renewals_of(&mut cluster, &[]);
         cluster.cut_both_ways(0, 1);
@@ -124,6 +125,7 @@ fn a_voter_must_save_a_term_before_it_answers() {
         cluster.disk(2).sync_time = LEASE..=LEASE;
         cluster.run_for(MOMENT);
         cluster.disk(2).sync_time = Duration::ZERO..=Duration::ZERO;
+        cluster.vanish(2);
         cluster.restart(2);
         cluster.cut_both_ways(0, 2);
         cluster.run_for(LEASE + MOMENT);
@@ -140,8 +142,10 @@ fn a_voter_must_save_a_term_before_it_answers() {
 fn a_leader_must_count_its_lease_from_the_request() {
     assert_rule_is_needed(Rule::LeaseFromRequest, 0..1, |seed| {
         let mut cluster = led_by_0(seed);
-        //  A write sends a renewal at once, and the grants wait for the end of the pause.
-        cluster.write(0, "key", vec![]).unwrap();
+        // The grants for a renewal wait for the end of the pause.
+        let until = cluster.election(0).lease_until();
+        cluster.step_until(LEASE, |cluster| cluster.election(0).lease_until() > until);
+        cluster.run_for(cluster.election(0).lease_until() - cluster.time_at(0) - LEASE * 3 / 4);
         cluster.run_for(Duration::from_micros(50));
         cluster.pause_for(0, LEASE / 2);
         cluster.run_for(MOMENT);
@@ -151,25 +155,17 @@ fn a_leader_must_count_its_lease_from_the_request() {
 }
 
 #[test]
-fn a_leader_must_first_rewrite_the_record() {
+fn a_leader_must_first_commit_an_entry_of_its_own() {
     assert_rule_is_needed(Rule::CommitInOwnTerm, 0..1, |seed| {
         let mut cluster = led_by_0(seed);
-        //  The write reaches only its author's disk, and its author wins the next term.
-        cluster.filter(|from, _, message| match message {
-            Message::VoteRequest { .. } => from == 0,
-            message => !matches!(message, Message::Chunk(_)),
-        });
-        cluster.write(0, "key", vec![1]).unwrap();
-        cluster.run_for(MOMENT);
-        cluster.restart_after(0, Duration::ZERO);
-        cluster.run_for(LEASE * 4);
-        let was_read = cluster.leads(0) && cluster.election(0).read("key").is_some();
+        // The others have the write, but do not know that it is committed.
+        let index = cluster.write(0, "key", vec![1]).unwrap();
+        cluster.step_until(MOMENT, |cluster| cluster.election(0).commit_index() >= index);
         cluster.crash(0);
-        cluster.run_for(MOMENT);
-        cluster.filter(|_, _, _| true);
+        cluster.filter(|_, _, message| !matches!(message, Message::AppendResponse(_)));
         let next = cluster.elect();
         assert!(
-            !was_read || cluster.election(next).read("key").is_some(),
+            !cluster.serves(next) || cluster.read(next, "key").is_some(),
             "unsafe: {next} lacks it"
         );
     });
@@ -183,10 +179,12 @@ fn a_voter_change_must_complete_before_the_next() {
         cluster.run_for(LEASE * 2);
         // Voters 1 and 2 keep the list of three, of which they are a majority.
         cluster.filter(|from, to, message| {
-            !matches!((from, to, message), (0 | 3 | 4, 1 | 2, Message::Chunk(_)))
+            !matches!((from, to, message), (0 | 3 | 4, 1 | 2, Message::Append(_)))
         });
-        for joiner in [3, 4] {
-            cluster.with(0, |node| node.add_voter(ELECTION, uuid_of(joiner), LEASE * 3)).unwrap();
+        for (asker, joiner) in [(0, 3), (3, 4)] {
+            cluster
+                .with(asker, |node| node.add_voter(ELECTION, uuid_of(joiner), LEASE * 3))
+                .unwrap();
             cluster.run_for(LEASE * 3);
         }
         cluster.partition(&[1, 2]);
@@ -195,52 +193,32 @@ fn a_voter_change_must_complete_before_the_next() {
 }
 
 #[test]
-fn a_blank_voter_must_wait_out_a_lease() {
-    assert_rule_is_needed(Rule::RecoveryWaitsOutLease, 0..1, |seed| {
+fn the_first_term_must_have_every_vote() {
+    assert_rule_is_needed(Rule::UnanimousFounding, 0..1, |seed| {
         let mut cluster = Cluster::group(seed, 3, 3);
-        assert_eq!(cluster.elect(), 0);
-        cluster.cut_both_ways(0, 1);
-        cluster.run_for(LEASE * 2);
-        cluster.filter(|from, _, m| from != 0 || !matches!(m, Message::LeaseRequest { .. }));
-        cluster.lose_disk(2);
-        cluster.restart_after(2, Duration::ZERO);
-        cluster.run_for(LEASE * 2);
+        pass_no_votes(&mut cluster);
+        // Voters 0 and 1 found the group. Then 1 loses its disk, and founds it again with 2.
+        cluster.partition(&[2]);
+        cluster.filter(|_, _, _| true);
+        cluster.run_for(LEASE * 3);
+        cluster.network.mend();
+        cluster.partition(&[0]);
+        cluster.lose_disk(1);
+        cluster.restart(1);
+        cluster.with(1, |node| {
+            let (election, mut cx) = node.election_mut(ELECTION);
+            election.found(&mut cx);
+        });
+        cluster.run_for(LEASE * 3);
     });
 }
 
-#[test]
-fn a_vote_must_not_outlast_its_voters_lease() {
-    assert_rule_is_needed(Rule::VoteExpires, 0..1, |seed| {
-        let mut cluster = Cluster::group_with(seed, 5, 5, |index, options| {
-            options.lease = if index == 0 { LEASE * 10 } else { LEASE };
-        });
-        cluster.run_for(LEASE * 12);
-        cluster.filter(|_, _, _| false);
-        cluster.run_for(LEASE * 12);
-        // Voter 1 votes for 0, forgets that, and votes for 2 in the same term.
-        cluster.filter(|from, to, message| match message {
-            Message::StatusRequest(_) => from == 1,
-            Message::VoterStatus(_) => to == 1,
-            Message::Election { .. } | Message::LeaderQuery(_) | Message::LeaseRequest { .. } => {
-                false
-            }
-            _ => true,
-        });
-        (2..5).for_each(|other| cluster.cut_both_ways(0, other));
-        cluster.campaign(0);
-        cluster.run_for(MOMENT);
-        cluster.cut_both_ways(0, 1);
-        cluster.lose_disk(1);
-        cluster.restart_after(1, Duration::ZERO);
-        cluster.run_for(LEASE * 2);
-        cluster.cut_both_ways(2, 4);
-        cluster.campaign(2);
-        cluster.run_for(MOMENT);
-        pass_renewals_of(&mut cluster, &[0, 2]);
-        cluster.network.mend();
-        [(0, 2), (0, 3), (2, 4)].into_iter().for_each(|(a, b)| cluster.cut_both_ways(a, b));
-        cluster.run_for(LEASE * 2);
+/// Runs a first start up to where every voter may vote.
+fn pass_no_votes(cluster: &mut Cluster) {
+    cluster.filter(|_, _, message| {
+        !matches!(message, Message::Election { .. } | Message::VoteRequest { .. })
     });
+    cluster.run_for(LEASE / 10);
 }
 
 #[test]

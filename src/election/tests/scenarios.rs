@@ -6,8 +6,7 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-use crate::election::{Algorithm, ConfChange, Message, Voters};
-use crate::limits::{MAX_RECORD_KEYS, MAX_RECORD_VALUE};
+use crate::election::{AdminRequest, Algorithm, Message, Voters};
 use crate::sim::{Cluster, ELECTION, LEASE, election_message, seeds, uuid_of};
 use crate::{Answer, Error, Event, Result, Uuid};
 
@@ -28,10 +27,11 @@ fn until_leader_is(cluster: &mut Cluster, index: usize) -> Duration {
     cluster.step_until(LEASE * 20, |cluster| cluster.leads(index))
 }
 
-fn change(cluster: &mut Cluster, asker: usize, change: ConfChange) -> Result<Answer> {
+fn change(cluster: &mut Cluster, asker: usize, change: AdminRequest) -> Result<Answer> {
     let request = cluster.with(asker, |node| match change {
-        ConfChange::Add(voter) => node.add_voter(ELECTION, voter, LEASE * 5),
-        ConfChange::Remove(voter) => node.remove_voter(ELECTION, voter, LEASE * 5),
+        AdminRequest::Add(voter) => node.add_voter(ELECTION, voter, LEASE * 5),
+        AdminRequest::Remove(voter) => node.remove_voter(ELECTION, voter, LEASE * 5),
+        AdminRequest::Transfer(voter) => node.transfer(ELECTION, voter, LEASE * 5),
     })?;
     cluster.step_until(LEASE * 6, |it| it.events(asker).contains(&Event::Completed(request)));
     cluster.with(asker, |node| node.take_result(request)).unwrap()
@@ -251,8 +251,8 @@ fn a_failing_disk_is_reported_and_retried() {
 fn every_voter_can_be_replaced_from_a_member_that_does_not_vote() {
     let mut cluster = settled(7, 3);
     for old in 0..3 {
-        change(&mut cluster, 6, ConfChange::Add(uuid_of(old + 3))).unwrap();
-        change(&mut cluster, 6, ConfChange::Remove(uuid_of(old))).unwrap();
+        change(&mut cluster, 6, AdminRequest::Add(uuid_of(old + 3))).unwrap();
+        change(&mut cluster, 6, AdminRequest::Remove(uuid_of(old))).unwrap();
     }
     (0..3).for_each(|index| cluster.crash(index));
     (3..7).for_each(|index| cluster.restart_after(index, LEASE));
@@ -265,12 +265,12 @@ fn every_voter_can_be_replaced_from_a_member_that_does_not_vote() {
 fn a_change_that_would_stop_the_cluster_is_not_made() {
     let mut cluster = settled(1, 1);
     let absent = Uuid::from_u128(9);
-    let Err(Error::ChangeUnconfirmed(cause)) = change(&mut cluster, 0, ConfChange::Add(absent))
+    let Err(Error::ChangeUnconfirmed(cause)) = change(&mut cluster, 0, AdminRequest::Add(absent))
     else {
         panic!("an absent voter was added");
     };
     assert!(cause.starts_with(&format!("{absent} must be running")), "{cause}");
-    let last = change(&mut cluster, 0, ConfChange::Remove(uuid_of(0)));
+    let last = change(&mut cluster, 0, AdminRequest::Remove(uuid_of(0)));
     assert_eq!(last.unwrap_err().to_string(), "the last voter cannot be removed");
     assert!(cluster.leads(0) && cluster.leaders() == 1);
 }
@@ -282,31 +282,67 @@ fn two_lost_disks_and_a_lost_voter_need_recovery() {
     cluster.lose_disk(1);
     (1..3).for_each(|index| cluster.restart(index));
     cluster.run_for(LEASE * 10);
-    assert!(vacancy(&cluster, 2).contains("must learn the record"));
+    assert!(vacancy(&cluster, 2).contains("came back without a record"));
     cluster.crash(2);
-    cluster.edit_record(2, |record| record.recover(&[uuid_of(2)]));
+    let ops = crate::log::recover(cluster.stored(2).unwrap(), &[uuid_of(2)]).unwrap();
+    ops.into_iter().for_each(|op| cluster.disk(2).apply(op).unwrap());
     cluster.restart(2);
     assert_eq!(cluster.elect(), 2);
-    change(&mut cluster, 1, ConfChange::Add(uuid_of(1))).unwrap();
+    change(&mut cluster, 1, AdminRequest::Add(uuid_of(1))).unwrap();
 }
 
 #[test]
-fn a_full_record_reaches_a_blank_voter_that_then_leads() {
+fn any_member_can_move_the_lead_to_a_voter_that_is_willing() {
+    let mut cluster = settled(4, 3);
+    change(&mut cluster, 3, AdminRequest::Transfer(uuid_of(2))).unwrap();
+    assert!(cluster.leads(2));
+    cluster.with(1, |node| node.set_rank(ELECTION, None)).unwrap();
+    cluster.run_for(LEASE);
+    for (to, cause) in [(1, "declines to lead"), (3, "only a voter can lead")] {
+        let refusal = change(&mut cluster, 3, AdminRequest::Transfer(uuid_of(to))).unwrap_err();
+        assert!(refusal.to_string().contains(cause), "{refusal}");
+    }
+    assert!(cluster.leads(2) && cluster.leaders() == 2);
+}
+
+#[test]
+fn two_voters_that_decline_leave_the_lead_to_the_third() {
     let mut cluster = settled(3, 3);
-    cluster.with(0, |node| {
-        let election = node.election_mut(ELECTION).0;
-        election.write("0", vec![1; MAX_RECORD_VALUE - 1]).unwrap();
-        assert!(election.write("0", vec![1; MAX_RECORD_VALUE]).is_err());
-        (1..MAX_RECORD_KEYS).for_each(|n| drop(election.write(&n.to_string(), vec![2; 300])));
-        assert!(matches!(election.write("more", vec![]), Err(Error::Full { .. })));
-    });
-    cluster.lose_disk(1);
-    cluster.restart_after(1, Duration::ZERO);
-    cluster.run_for(LEASE * 3);
-    cluster.crash(0);
+    (0..2).for_each(|id| cluster.with(id, |node| node.set_rank(ELECTION, None)).unwrap());
+    assert!(until_leader_is(&mut cluster, 2) < LEASE / 2);
+    cluster.run_for(LEASE * 30);
+    assert_eq!(cluster.leaders(), 2);
+    cluster.with(1, |node| node.set_rank(ELECTION, Some(0))).unwrap();
     until_leader_is(&mut cluster, 1);
-    assert_eq!(cluster.election(1).keys().count(), MAX_RECORD_KEYS);
-    assert_eq!(cluster.election(1).read("4095"), Some(&[2; 300][..]));
+}
+
+#[test]
+fn a_voter_that_declines_passes_on_the_entries_that_only_it_has_and_never_leads() {
+    let mut cluster = settled(3, 3);
+    cluster.with(1, |node| node.set_rank(ELECTION, None)).unwrap();
+    cluster.cut_both_ways(0, 2);
+    cluster.write(0, "key", vec![1]).unwrap();
+    cluster.run_for(LEASE / 10);
+    cluster.crash(0);
+    assert!(until_leader_is(&mut cluster, 2) < LEASE * 3);
+    assert_eq!((cluster.serve(), cluster.leaders()), (2, 2));
+    assert_eq!(cluster.read(2, "key"), Some(&[1][..]));
+}
+
+#[test]
+fn a_member_that_cannot_reach_the_leader_goes_through_a_voter() {
+    for (from, to) in [(&[0][..], &[3][..]), (&[3], &[0]), (&[0, 3], &[3, 0])] {
+        let mut cluster = settled(4, 3);
+        from.iter().zip(to).for_each(|(&from, &to)| cluster.cut(from, to));
+        change(&mut cluster, 3, AdminRequest::Remove(uuid_of(1))).unwrap();
+        cluster.network.mend();
+        cluster.run_for(LEASE * 4);
+        cluster.network.recording = Some(Vec::new());
+        cluster.run_for(LEASE * 2);
+        let sent = cluster.network.recording.take().unwrap();
+        let mut messages = sent.iter().filter_map(election_message).filter_map(Message::decode);
+        assert!(!messages.any(|(.., message)| matches!(message, Message::Forward { .. })));
+    }
 }
 
 #[test]
@@ -327,11 +363,10 @@ fn damaged_messages_crash_nobody() {
             bytes[at] = cluster.rng().random();
             let Some((.., message)) = Message::decode(&bytes) else { continue };
             let from = cluster.node(from).io.me();
-            let mut election = cluster.election(to).clone();
-            let from = (from, election.group());
-            cluster.with(to, |node| {
-                election.handle_message(&mut node.election_mut(ELECTION).1, from, message)
-            });
+            // Nothing is flushed or checked, since forged messages may break any promise.
+            let (election, mut cx) = cluster.node_mut(to).unwrap().election_mut(ELECTION);
+            election.handle_message(&mut cx, (from, election.group()), message);
+            while election.poll_output().is_some() {}
             accepted += 1;
         }
         assert!(accepted > 0);
@@ -346,7 +381,7 @@ fn members_whose_leases_differ_keep_their_leader_and_can_all_take_over() {
             options.lease = *[LEASE / 15, LEASE, LEASE * 3].choose(&mut rng).unwrap();
         });
         cluster.run_for(LEASE * 20);
-        change(&mut cluster, 4, ConfChange::Add(uuid_of(3))).unwrap();
+        change(&mut cluster, 4, AdminRequest::Add(uuid_of(3))).unwrap();
         cluster.run_for(LEASE);
         cluster.with(0, |node| node.resign(ELECTION)).unwrap();
         assert!(until_leader_is(&mut cluster, 1) < LEASE / 50);
@@ -357,22 +392,4 @@ fn members_whose_leases_differ_keep_their_leader_and_can_all_take_over() {
             assert_eq!(cluster.agreed_leader(), Some(0));
         }
     }
-}
-
-#[test]
-fn a_damaged_record_is_refused_and_its_voter_rejoins_blank() {
-    let mut cluster = settled(3, 3);
-    cluster.write(0, "key", vec![1]).unwrap();
-    cluster.run_for(LEASE);
-    let options = cluster.options(1).clone();
-    cluster.with(1, |node| node.close_election(ELECTION));
-    cluster.disk(1).damage("default.election");
-    let refusal = cluster.try_open_election(1, &options).unwrap_err().to_string();
-    assert!(refusal.contains("is damaged"), "{refusal}");
-    cluster.lose_disk(1);
-    cluster.restart(1);
-    cluster.run_for(LEASE * 3);
-    cluster.crash(0);
-    until_leader_is(&mut cluster, 1);
-    assert_eq!(cluster.election(1).read("key"), Some(&[1][..]));
 }

@@ -68,7 +68,9 @@ pub struct Watched {
 
 impl Watched {
     fn watch_record(&mut self, ring: usize, election: &Election) -> Option<Sighting> {
-        let entry = election.read(NAMES[ring]).filter(|entry| self.records[ring] != *entry)?;
+        let entry = election
+            .read(crate::election::Table::Rings, NAMES[ring])
+            .filter(|entry| self.records[ring] != *entry)?;
         self.records[ring] = entry.to_vec();
         let RingRecord { view, .. } = record::load(election, NAMES[ring]).ok()?;
         Some(Sighting::Minted { ring, to: *view.member(view.first)? })

@@ -439,8 +439,9 @@ fn join_with_record(key: &str, write: impl FnOnce(&mut crate::election::Election
 #[test]
 fn an_entry_from_a_newer_release_is_refused_and_not_restarted_from_zero() {
     for key in ["a", SESSION_RECORD_KEY] {
-        let mut hosts =
-            join_with_record(key, |election, key| _ = election.write(key, vec![2, 0x90]));
+        let mut hosts = join_with_record(key, |election, key| {
+            _ = election.write(crate::election::Table::Rings, key, Some(vec![2, 0x90]))
+        });
         assert_fails(hosts.try_lock(2, LEASE), "newer release");
     }
 }

@@ -1,29 +1,29 @@
-//! The changes of voters that this member has asked for. Each is repeated to whoever leads, until it
+//! The changes of voters and of the leader that this member has asked for. Each is repeated to whoever leads, until it
 //! is answered or times out.
 
 use std::time::Duration;
 
-use super::message::{Leadership, Message, Obstacle};
+use super::message::{AdminRequest, Leadership, Message, Obstacle};
 use super::step::{Failure, Output, Step};
 use super::timers;
-use super::voter_set::{ConfChange, list};
 use crate::base::deadline_map::DeadlineMap;
 use crate::limits::{MAX_VOTER_CHANGES, MAX_VOTERS};
+use crate::log::list;
 use crate::{Error, RequestId, Result, Time};
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct ConfChanges {
+pub(super) struct AdminRequests {
     /// Each change, with what the leader last said was in its way.
-    pending: DeadlineMap<RequestId, (ConfChange, Option<String>)>,
+    pending: DeadlineMap<RequestId, (AdminRequest, Option<String>)>,
     send_at: Time,
 }
 
-impl ConfChanges {
+impl AdminRequests {
     pub fn add(
         &mut self,
         now: Time,
         id: RequestId,
-        change: ConfChange,
+        change: AdminRequest,
         wait: Duration,
     ) -> Result<()> {
         if self.pending.len() == MAX_VOTER_CHANGES {
@@ -43,6 +43,10 @@ impl ConfChanges {
             None => Ok(()),
             Some(Obstacle::LastVoter) => Err("the last voter cannot be removed".into()),
             Some(Obstacle::TooManyVoters) => Err(format!("there are {MAX_VOTERS} voters already")),
+            Some(Obstacle::NotVoter) => Err("only a voter can lead".into()),
+            Some(Obstacle::Declines) => {
+                Err("that voter declines to lead, or its host or disk is failing".into())
+            }
             Some(Obstacle::Silent(ids)) => {
                 *cause = (!ids.is_empty()).then(|| {
                     let ids = list(ids.iter().take(MAX_VOTERS));
@@ -52,23 +56,33 @@ impl ConfChanges {
             }
         };
         self.pending.remove(id);
-        step.out.push_back(Output::ConfChanged { id, result: result.map_err(Failure::Refused) });
+        step.out.push_back(Output::Completed { id, result: result.map_err(Failure::Refused) });
     }
 
     pub fn settle(&mut self, step: &mut Step, leader: Option<Leadership>, config_version: u64) {
+        let done = leader.map(|leader| AdminRequest::Transfer(leader.peer.uuid));
+        let transfers = self.pending.iter().filter(|(_, (request, _))| Some(*request) == done);
+        for id in transfers.map(|(id, _)| id).collect::<Vec<_>>() {
+            self.handle_answer(step, id, None);
+        }
         while let Some((id, (_, cause))) = self.pending.pop_expired(step.now) {
             let cause = cause.unwrap_or_else(|| match leader {
                 Some(_) => "the leader has not confirmed it".into(),
                 None => "there is no leader".into(),
             });
-            step.out.push_back(Output::ConfChanged { id, result: Err(Failure::TimedOut(cause)) });
+            step.out.push_back(Output::Completed { id, result: Err(Failure::TimedOut(cause)) });
         }
         if step.now >= self.deadline() {
-            self.send_at = step.after(timers::REQUEST_RETRY);
+            self.send_at = step.now + timers::REQUEST_RETRY;
             for (leader, (id, &(change, _))) in leader.iter().cycle().zip(self.pending.iter()) {
                 step.reply(
                     leader.peer,
-                    Message::ConfChangeRequest { id: id.0, config_version, change },
+                    Message::AdminRequest {
+                        id: id.0,
+                        term: leader.term,
+                        config_version,
+                        request: change,
+                    },
                 );
             }
         }

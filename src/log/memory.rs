@@ -1,0 +1,254 @@
+//! A voter's log in memory: the committed state, the recent entries, and how many are on the disk.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use super::entry::{Base, Command, Entry, LogId, Table, Write};
+use super::state::{Key, State, take_about};
+use super::voter_set::VoterSet;
+use crate::base::safety::Rule;
+use crate::limits::{MAX_LOG_VALUE, MAX_STORED_BYTES};
+use crate::{Error, Result};
+
+/// How much is kept and sent at a time. Tests shrink these, to meet snapshots soon.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Sizes {
+    /// The bytes of entries or values in one message, or in one piece of a snapshot.
+    pub batch: usize,
+    /// The bytes of committed entries that are kept for a voter that lags. A file is compacted when
+    /// it is this much longer than twice its state.
+    pub retained: usize,
+}
+
+impl Sizes {
+    pub const DEFAULT: Sizes = Sizes { batch: MAX_LOG_VALUE, retained: 2 << 20 };
+    /// Entries that a slow disk or a snapshot still needs are kept up to this multiple of `retained`.
+    const PINNED: usize = 32;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Log {
+    pub sizes: Sizes,
+    /// The entry before the first of `entries`.
+    first: LogId,
+    entries: VecDeque<Entry>,
+    bytes: usize,
+    /// The state and the voters as of the entry `applied`.
+    state: State,
+    applied: u64,
+    applied_voters: Arc<VoterSet>,
+    /// Whether that entry is known to be committed. Only a migrated one may not be.
+    is_committed: bool,
+    /// The latest voters, and the index of their entry.
+    voters: (Arc<VoterSet>, u64),
+    /// This leader's own writes that are not committed yet.
+    proposed: BTreeMap<Key, Arc<Write>>,
+    /// Up to where the disk has these entries, and will have once the write under way has ended.
+    saved: u64,
+    saving: u64,
+}
+
+impl Log {
+    /// A log that starts from a snapshot, none of which is on the disk.
+    pub fn new(base: Base, state: State, sizes: Sizes) -> Log {
+        Log {
+            sizes,
+            first: base.last,
+            entries: VecDeque::new(),
+            bytes: 0,
+            state,
+            applied: base.last.index,
+            applied_voters: base.voters.clone(),
+            is_committed: base.is_committed,
+            voters: (base.voters, base.last.index),
+            proposed: BTreeMap::new(),
+            saved: 0,
+            saving: 0,
+        }
+    }
+
+    pub fn empty(voters: VoterSet, sizes: Sizes) -> Log {
+        let base = Base { last: LogId::default(), is_committed: true, voters: voters.into() };
+        Log::new(base, State::default(), sizes)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.last().index == 0
+    }
+
+    pub fn last(&self) -> LogId {
+        let term = self.entries.back().map_or(self.first.term, |entry| entry.term);
+        LogId { term, index: self.first.index + self.entries.len() as u64 }
+    }
+
+    /// `None` past the end, and for an entry that only a snapshot holds.
+    pub fn id_at(&self, index: u64) -> Option<LogId> {
+        let term = match index.checked_sub(self.first.index)? {
+            0 => self.first.term,
+            offset => self.entries.get(offset as usize - 1)?.term,
+        };
+        Some(LogId { term, index })
+    }
+
+    /// Whether this log agrees with a leader's up to that leader's entry `id`.
+    pub fn contains(&self, id: LogId) -> bool {
+        // Every leader has the committed entries, unless a recovery gave it a much higher term.
+        let is_compacted = id.index < self.first.index && id.term <= self.first.term;
+        self.id_at(id.index) == Some(id) || is_compacted && self.is_committed
+    }
+
+    pub fn commit_index(&self) -> u64 {
+        if self.is_committed { self.applied } else { 0 }
+    }
+
+    pub fn voters(&self) -> &VoterSet {
+        &self.voters.0
+    }
+
+    /// The voters without a change that is not committed yet.
+    pub fn applied_voters(&self) -> &VoterSet {
+        &self.applied_voters
+    }
+
+    pub fn has_uncommitted_voters(&self) -> bool {
+        self.voters.1 > self.commit_index()
+    }
+
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    /// Where a snapshot that starts now stands.
+    pub fn base(&self) -> Base {
+        let last = self.id_at(self.applied).expect("only applied entries are dropped");
+        Base { last, is_committed: self.is_committed, voters: self.applied_voters.clone() }
+    }
+
+    /// About `size` bytes of the entries after an index that [`Log::id_at`] knows.
+    pub fn entries_after(&self, index: u64, size: usize) -> Vec<Entry> {
+        let entries = self.entries.range((index - self.first.index) as usize..);
+        take_about(entries.cloned(), size, Entry::size)
+    }
+
+    /// A value as this leader's own writes have left it.
+    pub fn read(&self, table: Table, name: &str) -> Option<&[u8]> {
+        match self.proposed.get(&(table, name.into())) {
+            Some(write) => write.value.as_ref().map(|value| &value[..]),
+            None => self.state.get(table, name),
+        }
+    }
+
+    /// Appends a write of this leader's, and returns its index. A delete always has room.
+    pub fn propose(&mut self, term: u64, write: Write) -> Result<u64> {
+        let size = write.value.as_ref().map_or(0, |value| value.len());
+        if size > MAX_LOG_VALUE {
+            return Err(Error::TooLarge { what: "a value of the log", size, limit: MAX_LOG_VALUE });
+        }
+        if write.value.is_some() && self.state.bytes() + self.bytes > MAX_STORED_BYTES {
+            return Err(Error::Full { what: "the group's storage", limit: MAX_STORED_BYTES });
+        }
+        let write = Arc::new(write);
+        self.proposed.insert((write.table, write.name.clone()), write.clone());
+        Ok(self.push(Entry { term, command: Command::Write(write) }))
+    }
+
+    /// Returns the entry's index.
+    pub fn push(&mut self, entry: Entry) -> u64 {
+        let index = self.last().index + 1;
+        if let Command::Voters(voters) = &entry.command {
+            self.voters = (voters.clone(), index);
+        }
+        self.bytes += entry.size();
+        self.entries.push_back(entry);
+        index
+    }
+
+    /// Takes a leader's entries after one that this log [contains](Log::contains), in place of any
+    /// that conflict with them. Returns false if that would undo an applied one.
+    pub fn extend(&mut self, after: u64, entries: Vec<Entry>) -> bool {
+        for (index, entry) in (after + 1..).zip(entries) {
+            if self.contains(LogId { term: entry.term, index }) {
+                continue;
+            } else if index <= self.applied {
+                return false;
+            }
+            self.truncate(index - 1);
+            self.push(entry);
+        }
+        true
+    }
+
+    fn truncate(&mut self, last: u64) {
+        let dropped = self.entries.drain((last - self.first.index) as usize..);
+        let bytes: usize = dropped.map(|entry| entry.size()).sum();
+        if bytes == 0 {
+            return;
+        }
+        self.bytes -= bytes;
+        self.proposed.clear();
+        if Rule::ResaveAfterTruncation.is_on() {
+            (self.saved, self.saving) = (self.saved.min(last), self.saving.min(last));
+        }
+        let voters = |(index, entry): (u64, &Entry)| match &entry.command {
+            Command::Voters(voters) => Some((voters.clone(), index)),
+            _ => None,
+        };
+        let latest = (self.first.index + 1..).zip(&self.entries).filter_map(voters).last();
+        self.voters = latest.unwrap_or_else(|| (self.applied_voters.clone(), self.applied));
+    }
+
+    /// Applies the entries up to `index`, which are committed.
+    pub fn commit(&mut self, index: u64) {
+        self.is_committed |= index >= self.applied;
+        while self.applied < index.min(self.last().index) {
+            match &self.entries[(self.applied - self.first.index) as usize].command {
+                Command::Noop => {}
+                Command::Voters(voters) => self.applied_voters = voters.clone(),
+                Command::Write(write) => {
+                    self.state.apply(write);
+                    let key = (write.table, write.name.clone());
+                    if self.proposed.get(&key).is_some_and(|last| Arc::ptr_eq(last, write)) {
+                        self.proposed.remove(&key);
+                    }
+                }
+            }
+            self.applied += 1;
+        }
+    }
+
+    /// Drops old entries from memory. Those after `pin` are kept if there is room.
+    pub fn trim(&mut self, pin: u64) {
+        while self.first.index < self.applied {
+            let kept = if self.first.index < pin { 1 } else { Sizes::PINNED };
+            let is_over = |_: &mut Entry| self.bytes > self.sizes.retained * kept;
+            let Some(entry) = self.entries.pop_front_if(is_over) else { return };
+            self.bytes -= entry.size();
+            self.first = LogId { term: entry.term, index: self.first.index + 1 };
+        }
+    }
+
+    /// The last entry that would survive a power cut.
+    pub fn saved_index(&self) -> u64 {
+        if Rule::SaveWriteFirst.is_on() { self.saved } else { self.last().index }
+    }
+
+    /// The entry after which the disk needs the rest; `None` if it needs a snapshot.
+    pub fn saved_id(&self) -> Option<LogId> {
+        self.id_at(self.saved)
+    }
+
+    /// Notes that a write of all present entries begins.
+    pub fn begin_save(&mut self) {
+        self.saving = self.last().index;
+    }
+
+    /// Notes that it has failed.
+    pub fn cancel_save(&mut self) {
+        self.saving = self.saved;
+    }
+
+    /// Notes that it has succeeded. What was replaced meanwhile does not count.
+    pub fn end_save(&mut self) {
+        self.saved = self.saving;
+    }
+}
