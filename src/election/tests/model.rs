@@ -127,8 +127,9 @@ fn boot(index: usize, boot: u64, now: Time, disk: Option<Saved>) -> Member {
     Member { me, consensus, disk, is_saving: false }
 }
 
-fn entries(log: &Log) -> Vec<Entry> {
-    if log.is_empty() { Vec::new() } else { log.entries_after(FOUNDED.index, usize::MAX) }
+/// `None` past the end, and for an entry that only a snapshot holds.
+fn entry_at(log: &Log, index: u64) -> Option<Entry> {
+    log.id_at(index - 1).and_then(|_| log.entries_after(index - 1, 0).pop())
 }
 
 impl State {
@@ -141,10 +142,16 @@ impl State {
     /// term is new and it has every committed entry.
     fn check(&mut self, index: usize) {
         let Member { me, consensus, .. } = &self.members[index];
-        let (log, own) = (&consensus.voter.log, entries(&consensus.voter.log));
-        let applied = &own[..log.commit_index().saturating_sub(FOUNDED.index) as usize];
-        self.is_history_sound &= applied.iter().zip(&self.committed).all(|(a, b)| a == b);
-        self.committed.extend(applied.iter().skip(self.committed.len()).cloned());
+        let log = &consensus.voter.log;
+        let next = FOUNDED.index + 1 + self.committed.len() as u64;
+        self.committed.extend((next..=log.commit_index()).map(|index| entry_at(log, index).unwrap()));
+        let has_committed_up_to = |last| {
+            let mut committed = (FOUNDED.index + 1..=last).zip(&self.committed);
+            committed.all(|(index, entry)| {
+                log.contains(LogId { term: entry.term, index }) && entry_at(log, index).is_none_or(|own| own == *entry)
+            })
+        };
+        self.is_history_sound &= has_committed_up_to(log.commit_index());
         let Some(state) = consensus.leading().filter(|it| self.now < it.lease_until()) else {
             return;
         };
@@ -153,7 +160,7 @@ impl State {
             self.has_succession = true;
             self.is_history_sound &= old.term < leader.term;
         }
-        self.is_history_sound &= own.starts_with(&self.committed);
+        self.is_history_sound &= has_committed_up_to(u64::MAX);
     }
 }
 
