@@ -50,6 +50,7 @@ mod log;
 pub mod node;
 mod pastry;
 mod ring;
+mod session;
 pub mod sim;
 mod swim;
 mod transport;
@@ -66,7 +67,7 @@ pub use base::member::{
     Changes, Incarnation, Kind, Leader, Member, MemberStats, Owner, Payload, Status,
 };
 pub use base::request::{Answer, Reply, RequestId};
-pub use base::ring::{Epoch, Jump, RingEvent, RingId};
+pub use base::ring::{Epoch, Jump, RingEvent, RingId, RingInfo};
 pub use base::stats::{Stat, Stats};
 pub use base::time::Time;
 pub use crypto::{Algo, Codec, Keyring, Mode};

@@ -96,7 +96,7 @@ pub enum Error {
     /// The request was cancelled before it was served, and took no number.
     #[error("the request was cancelled")]
     Cancelled,
-    /// The leader keeps this member out of the ring; the text says why.
+    /// The leader refused a call on a ring; the text says why.
     #[error("{0}")]
     RingRefused(&'static str),
     /// The ring, or its election, has been closed.

@@ -20,13 +20,17 @@ pub const MIN_TIMER: Duration = Duration::from_millis(1);
 pub const MAX_TIMER: Duration = Duration::from_secs(365 * 24 * 3600);
 /// The smallest value of `max_packet_size`.
 pub const MIN_PACKET_SIZE: usize = 512;
-/// The most rings that one election ever has. A name is never forgotten, so numbers never repeat.
-pub const MAX_RINGS: usize = 4000;
+/// The most rings of one election that have members at one time.
+pub const MAX_RINGS: usize = 65_536;
+/// The most rings of one election that have a ticket counter.
+pub const MAX_COUNTERS: usize = 1_000_000;
+/// The most rings without members whose cargo the leader keeps. The oldest is dropped first.
+pub const MAX_KEPT_CARGOES: usize = 256;
 /// The longest name of a ring, in bytes.
 pub const MAX_RING_NAME: usize = 128;
 /// The most members in one ring.
 pub const MAX_RING_MEMBERS: usize = 1000;
-/// The most members in all rings of one election.
+/// The most sessions of one election, and so the most members in all of its rings.
 pub const MAX_RING_LEASES: usize = 4096;
 /// The most calls that wait on one ring in one process.
 pub const MAX_RING_WAITERS: usize = 65_536;

@@ -3,34 +3,54 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
 /// Names an open election of a node. A node never uses a number twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ElectionId(pub u64);
 
-/// Names a ring of a node. It stays the same for as long as the ring's election is open.
+impl ElectionId {
+    /// No two open elections of a node have the same slot.
+    #[inline]
+    pub(crate) fn slot(self) -> u8 {
+        self.0 as u8
+    }
+}
+
+/// Names a ring for as long as a node is in it. A node never uses a number twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RingId(pub u64);
 
 impl RingId {
-    pub(crate) fn new(election: ElectionId, index: usize) -> RingId {
-        RingId(election.0 << 16 | index as u64)
+    /// `serial` counts the rings of all of the node's elections.
+    pub(crate) fn new(election: ElectionId, serial: u64) -> RingId {
+        RingId(serial << u8::BITS | u64::from(election.slot()))
     }
 
-    pub(crate) fn election(self) -> ElectionId {
-        ElectionId(self.0 >> 16)
+    /// Whether it belongs to this election, if it still names a ring.
+    #[inline]
+    pub(crate) fn is_in(self, election: ElectionId) -> bool {
+        self.0 as u8 == election.slot()
     }
+}
 
-    pub(crate) fn index(self) -> usize {
-        (self.0 & 0xffff) as usize
-    }
+/// A ring that has members or a ticket counter.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RingInfo {
+    /// Its name.
+    pub name: String,
+    /// The members of its saved view, in UUID order.
+    pub members: Vec<Uuid>,
+    /// Whether it has a ticket counter, which it keeps until it is deleted.
+    pub has_counter: bool,
 }
 
 /// News of one ring. Each kind replaces an undelivered event of that kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum RingEvent {
-    /// The view changed, or this member lost its seat.
+    /// The view changed, or this member dropped out of it.
     ViewChanged,
     /// A grant ended without an unlock.
     Lapsed {
@@ -46,7 +66,7 @@ pub enum RingEvent {
 pub struct Epoch {
     /// The term of the leader that made the view.
     pub term: u64,
-    /// Counts the ring's views in that term, from 1.
+    /// Rises with each view that the leader makes in that term, in any ring.
     pub serial: u64,
 }
 

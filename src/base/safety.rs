@@ -47,8 +47,26 @@ pub(crate) enum Rule {
     LeaveViewsOnExpiry,
     /// A new leader assumes that every member has just been given a lease.
     WaitOutInheritedSessions,
-    /// No member's lease is longer than the length that the voters have saved.
-    SaveLeaseLengthFirst,
+    /// A member's short lease ends no later than the leader's own.
+    LeaseWithinLeaders,
+    /// A new leader also waits out the grace of each member that may lock.
+    WaitOutGrace,
+    /// A long lease keeps the grace that it began with.
+    GraceIsFixed,
+    /// Only a view that rests on long leases grants the lock.
+    LockUnderLongLease,
+    /// A member may forget a ring only once a view without it has been made.
+    ReleaseAfterNextView,
+    /// A release, or the answer to a query, waits until the writes before it are committed.
+    AnswerAfterCommit,
+    /// A member that opens a ring refuses the epochs that it surrendered in forgotten ones.
+    EpochFloor,
+    /// A ring that is forgotten and opened again repeats no epoch.
+    EpochsRiseAcrossRings,
+    /// A new ring's fences start above those of every forgotten ring.
+    FenceFloor,
+    /// A deletion applies only to the version of the counter that it first found.
+    DeleteNamedVersion,
     /// A token is replaced only when each member that may have it has lost its lease.
     WaitOutSilentMembers,
     /// After a token is lost, numbers resume at the ceilings.

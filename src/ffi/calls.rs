@@ -30,6 +30,7 @@ pub(super) fn export_answer(answer: Answer) -> *mut swimring_answer {
         }
         Answer::Fence(number) | Answer::Tickets(number) => export(number, Vec::new()),
         Answer::Holder(holder) => export(0, holder.map(Vec::from).unwrap_or_default()),
+        Answer::Rings(rings) => export(rings.len() as u64, crate::wire::codec::encode(&rings)),
         Answer::Done => export(0, Vec::new()),
     }
 }

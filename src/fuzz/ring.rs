@@ -3,15 +3,19 @@ use std::time::Duration;
 
 use super::{io, steps};
 use crate::election::{Election, Output};
+use crate::limits::MAX_LEASE;
 use crate::node::group::context;
-use crate::ring::{LeaveMode, Outcome, Request, Rings, packet};
+use crate::ring::{LeaveMode, Outcome, Query, Request, Rings, packet};
 use crate::transport::Io;
-use crate::{Answer, ElectionOptions, RequestId, Voters};
+use crate::{Answer, ElectionOptions, RequestId, RingId, Voters};
+
+const TIMEOUT: Duration = Duration::from_secs(1);
 
 struct Member {
     io: Io,
     election: Election,
     rings: Rings,
+    ring: RingId,
     fence: u64,
 }
 
@@ -29,8 +33,8 @@ impl Member {
         let election =
             Election::new(&mut context(&mut io), ElectionOptions::new(Voters::None), None);
         let mut rings = Rings::new(io.me(), n.into(), &election);
-        rings.open(io.now, "r").expect("the name is valid");
-        Member { io, election, rings, fence: 0 }
+        let ring = rings.open(io.now, "r", RingId(0)).expect("the name is valid");
+        Member { io, election, rings, ring, fence: 0 }
     }
 }
 
@@ -60,13 +64,13 @@ impl Pair {
                 if let Outcome::Done(RequestId(id), result) = outcome {
                     assert!(self.waiting.remove(&id), "a request ended twice");
                     if let Ok(Answer::Fence(number)) = result
-                        && rings.held_until(member.io.now, 0, number).is_some()
+                        && rings.held_until(member.io.now, member.ring, number).is_some()
                     {
                         member.fence = number;
                     }
                 }
             }
-            _ = rings.view(member.io.now, 0);
+            _ = rings.view(member.io.now, member.ring);
         }
     }
 
@@ -89,21 +93,37 @@ impl Pair {
     }
 
     fn command(&mut self, at: usize, id: u64, choice: u8, bytes: &[u8]) {
-        let Member { io, rings, fence, .. } = &mut self.members[at];
-        let mut ask = |request| {
-            let queued =
-                rings.request(io.now, 0, RequestId(id), request, io.now + Duration::from_secs(1));
-            self.waiting.extend(queued.ok().map(|()| id));
+        let Member { io, rings, ring, fence, .. } = &mut self.members[at];
+        let (now, request_id, fresh) = (io.now, RequestId(id), RingId(id));
+        let deadline = now + TIMEOUT;
+        let started = match (choice, bytes.len() % 4) {
+            (0, _) => rings.request(now, *ring, request_id, Request::Lock, deadline),
+            (1, variant) => {
+                let timeout = if variant == 0 { Duration::ZERO } else { TIMEOUT };
+                rings
+                    .request_named_lock(now, ("r", fresh), request_id, timeout)
+                    .map(|it| *ring = it)
+            }
+            (2, _) => {
+                let tickets = Request::Tickets(1 << (bytes.len() % 33));
+                rings.request(now, *ring, request_id, tickets, deadline)
+            }
+            (3, variant) => {
+                let query = match variant {
+                    0 => Query::Holder("r".into()),
+                    1 => Query::LockHolder("r".into()),
+                    2 => Query::List(String::new()),
+                    _ => Query::Delete("r".into(), None),
+                };
+                rings.query(now, request_id, query, deadline)
+            }
+            (4, 0) => return drop(rings.release_named_lock(now, *ring, *fence)),
+            (4, _) => return drop(rings.unlock(now, *ring, *fence)),
+            (5, _) => return drop(rings.set_cargo(now, *ring, *fence, bytes)),
+            (6, _) => return rings.close(now, *ring, LeaveMode::Immediate),
+            _ => return *ring = rings.open(now, "r", fresh).expect("the name is valid"),
         };
-        match choice {
-            0 | 1 => ask(Request::Lock),
-            2 => ask(Request::Tickets(1 << (bytes.len() % 33))),
-            3 => ask(Request::Holder),
-            4 => _ = rings.unlock(io.now, 0, *fence),
-            5 => _ = rings.set_cargo(io.now, 0, *fence, bytes),
-            6 => rings.close(io.now, 0, LeaveMode::Immediate),
-            _ => _ = rings.open(io.now, "r"),
-        }
+        self.waiting.extend(started.ok().map(|()| id));
     }
 }
 
@@ -111,7 +131,8 @@ impl Pair {
 pub fn ring(input: &[u8]) {
     let members = [1, 2].map(Member::new);
     let mut pair = Pair { members, wire: VecDeque::new(), waiting: BTreeSet::new() };
-    while pair.members.iter().any(|member| member.rings.view(member.io.now, 0).is_none()) {
+    while pair.members.iter().any(|member| member.rings.view(member.io.now, member.ring).is_none())
+    {
         pair.pass_time(Duration::from_millis(100));
         pair.settle();
         pair.deliver_all();
@@ -135,7 +156,8 @@ pub fn ring(input: &[u8]) {
         }
         pair.settle();
     }
-    pair.pass_time(Duration::from_secs(1));
+    // A try-lock waits for some leases, and a forged grant can make those as long as any.
+    pair.pass_time(MAX_LEASE * 10);
     pair.settle();
     assert!(pair.waiting.is_empty(), "a request outlived its timeout");
 }

@@ -21,7 +21,7 @@ use crate::log::Stored;
 use crate::ring::{Outcome, Rings, packet};
 use crate::swim::{Swim, Table};
 use crate::transport::Io;
-use crate::{Answer, DiskOp, Error, Event, Leader, Member, RingEvent, RingId, Status, Time};
+use crate::{Answer, DiskOp, Error, Event, Leader, Member, Status, Time};
 
 /// An election takes about a lease, so the lack of a leader is logged only after this many.
 const LEASES_WITHOUT_LEADER: u32 = 2;
@@ -102,7 +102,7 @@ impl Group {
 
     /// Leaves the rings, before the election closes.
     pub fn leave_rings(&mut self, io: &mut Io, link: &mut Link, table: &Table) {
-        self.rings.quit(io.now);
+        self.rings.quit(io.now, &mut self.election);
         self.drain_rings(io, link, table);
     }
 
@@ -111,7 +111,7 @@ impl Group {
         self.lease.set(Time::ZERO);
         self.fail_conf_changes(io);
         io.events.withdraw(|event| match event {
-            Event::Ring { ring, .. } => ring.election() == self.id,
+            Event::Ring { ring, .. } => ring.is_in(self.id),
             Event::Leader { election, .. } | Event::Applicant { election, .. } => {
                 election == self.name()
             }
@@ -201,20 +201,14 @@ impl Group {
             forwarding.send(io, link, election, to.into(), RING, &bytes);
         });
         while let Some(outcome) = rings.poll() {
-            let (index, news) = match outcome {
-                Outcome::Done(request, result) => {
-                    io.events.requests.complete(request, result);
-                    continue;
-                }
+            match outcome {
+                Outcome::Done(request, result) => io.events.requests.complete(request, result),
                 Outcome::Applicant(peer) => {
                     ring_events::ask_host(io, &election.options().name, entry_of(peer, table));
-                    continue;
                 }
-                Outcome::ViewChanged(index) => (index, RingEvent::ViewChanged),
-                Outcome::Lapsed(index, fence) => (index, RingEvent::Lapsed { fence }),
-                Outcome::Jumped(index, jump) => (index, RingEvent::Jumped(jump)),
-            };
-            ring_events::tell_host(io, RingId::new(self.id, index), rings.name(index), news);
+                Outcome::News(ring, name, news) => ring_events::tell_host(io, ring, &name, news),
+                Outcome::Forgotten(ring) => ring_events::withdraw(io, ring),
+            }
         }
     }
 

@@ -10,13 +10,18 @@ use super::group::{Group, context};
 use crate::base::member::Peer;
 use crate::base::ring::ElectionId;
 use crate::election::{Election, GroupId, Message};
-use crate::limits::{MAX_ELECTION_NAME, MAX_ELECTIONS, MAX_STORED_BYTES};
+use crate::limits::{
+    MAX_COUNTERS, MAX_ELECTION_NAME, MAX_ELECTIONS, MAX_RING_LEASES, MAX_RINGS, MAX_STORED_BYTES,
+};
 use crate::link::Link;
-use crate::ring::{Rings, packet};
+use crate::ring::{Rings, Usage, packet};
 use crate::swim::{Swim, Table};
 use crate::transport::{DropReason, Io};
 use crate::wire::trailer::Channel;
 use crate::{Changes, ElectionOptions, Error, Kind, Result, RingId, Stats, Time};
+
+// Each open election needs a slot of its own.
+const _: () = assert!(MAX_ELECTIONS <= 1 << u8::BITS);
 
 /// A message, with the name of its election and the group of its sender.
 type Decoded<'a> = (&'a str, Option<GroupId>, Message);
@@ -33,6 +38,7 @@ fn decode<'a>(io: &mut Io, bytes: &'a [u8]) -> Option<Decoded<'a>> {
 pub(crate) struct Groups {
     pub(super) open: BTreeMap<ElectionId, Group>,
     last_id: u64,
+    last_ring: u64,
 }
 
 impl Groups {
@@ -44,15 +50,23 @@ impl Groups {
         self.open.get_mut(&id).ok_or(Error::ElectionClosed)
     }
 
+    pub fn new_ring_id(&mut self, election: ElectionId) -> RingId {
+        self.last_ring += 1;
+        RingId::new(election, self.last_ring)
+    }
+
+    pub fn election_of(&self, ring: RingId) -> Result<ElectionId> {
+        self.open.keys().copied().find(|&id| ring.is_in(id)).ok_or(Error::RingClosed)
+    }
+
     pub fn rings(&self, ring: RingId) -> Result<&Rings> {
-        let rings = self.open.get(&ring.election()).map(|group| &group.rings);
-        rings.filter(|rings| rings.has(ring.index())).ok_or(Error::RingClosed)
+        Ok(&self.get(self.election_of(ring)?)?.rings)
     }
 
     #[inline]
     pub fn rings_mut(&mut self, ring: RingId) -> Result<&mut Rings> {
-        let rings = self.open.get_mut(&ring.election()).map(|group| &mut group.rings);
-        rings.filter(|rings| rings.has(ring.index())).ok_or(Error::RingClosed)
+        let group = self.open.iter_mut().find(|(id, _)| ring.is_in(**id));
+        group.map(|(_, group)| &mut group.rings).ok_or(Error::RingClosed)
     }
 
     fn named(&mut self, name: &str) -> Option<&mut Group> {
@@ -73,8 +87,9 @@ impl Groups {
     }
 
     pub(super) fn add(&mut self, io: &mut Io, election: Election) -> ElectionId {
-        self.last_id += 1;
-        let id = ElectionId(self.last_id);
+        let is_free = |id: &ElectionId| self.open.keys().all(|open| open.slot() != id.slot());
+        let id = (self.last_id + 1..).map(ElectionId).find(is_free).expect("the range is endless");
+        self.last_id = id.0;
         self.open.insert(id, Group::new(io, id, election));
         id
     }
@@ -212,7 +227,19 @@ impl Groups {
                 .counter("election_syncs", group.election.disk_use().syncs)
                 .labeled("election", group.name());
         }
-        stats.gauge("rings_open", groups().map(|group| group.rings.open_handles).sum());
+        type Used = fn(Usage) -> usize;
+        let limited: [(_, Used, _, _); 3] = [
+            ("election_sessions", |it| it.sessions, "election_sessions_limit", MAX_RING_LEASES),
+            ("election_rings", |it| it.rings, "election_rings_limit", MAX_RINGS),
+            ("election_counters", |it| it.counters, "election_counters_limit", MAX_COUNTERS),
+        ];
+        for (name, used, limit_name, limit) in limited {
+            for group in groups() {
+                stats.gauge(name, used(group.rings.usage())).labeled("election", group.name());
+            }
+            stats.gauge(limit_name, limit);
+        }
+        stats.gauge("rings_open", groups().map(|group| group.rings.open_handles()).sum());
         stats.counter("ring_leases_lost", groups().map(|group| group.rings.leases_lost).sum());
     }
 }

@@ -27,6 +27,11 @@ pub(super) fn tell_host(io: &mut Io, ring: RingId, name: &str, news: RingEvent) 
     });
 }
 
+/// Takes back the news of a ring that is forgotten, so that the queue does not grow with the names.
+pub(super) fn withdraw(io: &mut Io, ring: RingId) {
+    io.events.withdraw(|event| matches!(event, Event::Ring { ring: of, .. } if *of == ring));
+}
+
 /// Asks whether a member may join. A host that is far behind is not asked, since the question comes
 /// again after a lease.
 pub(super) fn ask_host(io: &mut Io, name: &str, member: Member) {

@@ -1,19 +1,16 @@
-//! The leader's knowledge of members that is not about one ring: leases, admission and eviction.
+//! The leader's knowledge of members that is not about one ring: sessions, admission and eviction.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use uuid::Uuid;
 
 use super::context::{Context, Outcome};
-use super::lease::SessionTable;
 use super::message::{JoinError, Message};
-use super::record::{self, SESSION_RECORD_KEY, SessionRecord};
-use super::types::{ParticipantId, ViewMember};
+use super::store::Store;
 use crate::base::member::Peer;
-use crate::base::safety::Rule;
-use crate::election::{Election, with_drift};
+use crate::election::Election;
 use crate::limits::MAX_EVICTED;
+use crate::session::{ParticipantId, Renewal, SessionTable};
 use crate::{Error, Result, Time};
 
 /// The host's decision on an applicant. Unless it is yes, the host is asked again after a lease.
@@ -26,75 +23,41 @@ enum Decision {
 
 pub(super) struct Admission {
     pub sessions: SessionTable,
-    record: SessionRecord,
-    /// The longest lease that a later leader is sure to wait out.
-    saved_length: Duration,
-    /// The write that will cover the election's whole lease.
-    length_write: Option<u64>,
     /// Whether the host decides who is admitted.
     pub asks_host: bool,
     decisions: BTreeMap<ParticipantId, Decision>,
 }
 
 impl Admission {
-    pub fn new(cx: &Context, record: SessionRecord, durable: bool) -> Admission {
-        // With no voters the record dies with each leader, so assume that there was one.
-        let inherited = if durable { record.lease } else { cx.lease_length };
-        Admission {
-            sessions: SessionTable::new(cx.now + with_drift(inherited)),
-            saved_length: record.lease,
-            record,
-            length_write: None,
-            asks_host: false,
-            decisions: BTreeMap::new(),
-        }
+    pub fn new(election: &Election) -> Admission {
+        let sessions = SessionTable::new(election);
+        Admission { sessions, asks_host: false, decisions: BTreeMap::new() }
     }
 
     pub fn renew(
         &mut self,
         cx: &mut Context,
-        election: &mut Election,
-        member: ViewMember,
-        asked: u64,
+        election: &Election,
+        store: &Store,
+        (peer, run): (Peer, u64),
+        renewal: Renewal,
     ) {
-        if self.is_evicted(member.peer) {
-            return cx.send(member.peer, Message::Evicted { boot: member.peer.boot });
-        }
-        let length = cx.lease_length;
-        let may_shorten = self.sessions.inherited_until <= cx.now;
-        if self.record.lease < length || (self.record.lease > length && may_shorten) {
-            let record = SessionRecord { lease: length, ..self.record.clone() };
-            if let Some(write) = record::save(election, SESSION_RECORD_KEY, &record) {
-                (self.record, self.length_write) = (record, Some(write));
-            }
-        }
-        if self.length_write.take_if(|write| *write <= election.commit_index()).is_some() {
-            self.saved_length = length;
-        }
-        let duration =
-            if Rule::SaveLeaseLengthFirst.is_on() { self.saved_length.min(length) } else { length };
-        if !duration.is_zero() && self.sessions.grant(cx.now, member, duration) {
-            let ViewMember { run, session, .. } = member;
-            cx.send(member.peer, Message::Lease { run, session, asked, duration });
+        if store.is_evicted(peer) {
+            cx.send(peer, Message::Evicted { boot: peer.boot });
+        } else if !self.sessions.has_room_for(ParticipantId { uuid: peer.uuid, run }) {
+            cx.send(peer, Message::Refused(JoinError::TooManySessions));
+        } else if let Some(grant) = self.sessions.grant(cx.now, election, (peer, run), renewal) {
+            cx.send(peer, Message::Lease { run, grant });
         }
     }
 
-    /// Forgets members whose leases ran out, and returns whether any did.
-    pub fn sweep(&mut self, now: Time) -> bool {
-        let any = self.sessions.sweep(now);
-        if any {
-            self.decisions.retain(|id, _| self.sessions.get(*id).is_some());
+    /// The next participant of which a lease has begun or ended. An admission lasts one session.
+    pub fn poll_change(&mut self, now: Time) -> Option<ParticipantId> {
+        let id = self.sessions.poll_change(now)?;
+        if self.sessions.get(id).is_none() {
+            self.decisions.remove(&id);
         }
-        any
-    }
-
-    pub fn is_evicted(&self, peer: Peer) -> bool {
-        self.record.evicted.contains(&(peer.uuid, peer.boot))
-    }
-
-    /// Whether a member may be in the next view.
-    pub fn is_eligible(&self, now: Time, member: &ViewMember) -> bool {
-        self.sessions.is_live(now, member) && !self.is_evicted(member.peer)
+        Some(id)
     }
 
     pub fn is_admitted(&self, id: ParticipantId) -> bool {
@@ -103,24 +66,23 @@ impl Admission {
 
     /// Asks the host about a newcomer if that is due, and says if the answer was no.
     pub fn screen(&mut self, cx: &mut Context, id: ParticipantId) -> Result<(), JoinError> {
-        let Some(entry) = self.sessions.get(id).filter(|_| !self.is_admitted(id)) else {
+        let Some(peer) = self.sessions.get(id).filter(|_| !self.is_admitted(id)) else {
             return Ok(());
         };
-        let is_recent = |at: &Time| cx.now - *at < cx.lease_length;
+        let is_recent = |at: &Time| cx.now - *at < cx.pace;
         match self.decisions.get(&id) {
             Some(Decision::Refused(at)) if is_recent(at) => Err(JoinError::NotAdmitted),
             Some(Decision::Awaited(at)) if is_recent(at) => Ok(()),
             _ => {
                 self.decisions.insert(id, Decision::Awaited(cx.now));
-                cx.outcomes.push_back(Outcome::Applicant(entry.peer));
+                cx.outcomes.push_back(Outcome::Applicant(peer));
                 Ok(())
             }
         }
     }
 
     pub fn decide(&mut self, now: Time, uuid: Uuid, admit: bool) {
-        let runs = ParticipantId { uuid, run: 0 }..=ParticipantId { uuid, run: u64::MAX };
-        for (_, decision) in self.decisions.range_mut(runs) {
+        for (_, decision) in self.decisions.range_mut(ParticipantId::runs_of(uuid)) {
             if let Decision::Awaited(_) = decision {
                 *decision = if admit { Decision::Admitted } else { Decision::Refused(now) };
             }
@@ -132,6 +94,7 @@ impl Admission {
         &mut self,
         cx: &mut Context,
         election: &mut Election,
+        store: &mut Store,
         uuid: Uuid,
         in_views: impl Iterator<Item = Peer>,
     ) -> Result<()> {
@@ -142,12 +105,11 @@ impl Admission {
         if runs.is_empty() {
             return Err(Error::invalid(format!("{uuid} is in no ring of this election")));
         }
-        let mut record = self.record.clone();
-        let fresh = runs.iter().filter(|peer| !self.is_evicted(**peer));
+        let mut record = store.shared.clone();
+        let fresh = runs.iter().filter(|peer| !store.is_evicted(**peer));
         record.evicted.extend(fresh.map(|peer| (peer.uuid, peer.boot)));
         record.evicted.drain(..record.evicted.len().saturating_sub(MAX_EVICTED));
-        record::save(election, SESSION_RECORD_KEY, &record).ok_or(JoinError::RecordFull)?;
-        self.record = record;
+        store.save_shared(election, record)?;
         runs.into_iter().for_each(|peer| cx.send(peer, Message::Evicted { boot: peer.boot }));
         Ok(())
     }

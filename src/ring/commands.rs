@@ -1,17 +1,20 @@
 //! What a host asks of the rings.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use uuid::Uuid;
 
+use super::context::Context;
 use super::member::{LeaveMode, RingMember};
-use super::message::{JoinError, Name};
+use super::message::{JoinError, Query};
 use super::rings::Rings;
-use super::types::{Bytes, Cargo, CargoVersion, Epoch, Jump};
-use super::waiters::{NEED_REPLY, Request};
-use crate::election::Election;
-use crate::limits::{MAX_CARGO, MAX_RING_NAME, MAX_RING_WAITERS, MAX_RINGS, MAX_TICKET_COUNT};
-use crate::{Error, RequestId, Result, Time};
+use super::types::{Bytes, Cargo, CargoVersion, Epoch, Jump, check_name};
+use super::waiters::Request;
+use crate::election::{Election, with_drift};
+use crate::limits::{MAX_CARGO, MAX_RING_WAITERS, MAX_TICKET_COUNT};
+use crate::session::{LeaseKind, default_ttl};
+use crate::{Answer, Error, RequestId, Result, RingId, Time};
 
 /// A ring's members, as one of them sees it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,74 +33,51 @@ pub struct RingView {
 }
 
 impl Rings {
-    /// A ring's index, which never changes.
-    pub fn index_of(&mut self, name: &str) -> Result<usize> {
-        if !(1..=MAX_RING_NAME).contains(&name.len()) {
-            let size = name.len();
-            let rule = format!("a ring's name must have 1 to {MAX_RING_NAME} bytes, not {size}");
-            return Err(Error::invalid(rule));
-        }
-        let ring = self.by_name.get(name).copied().unwrap_or(self.members.len());
-        if ring == MAX_RINGS {
-            return Err(Error::Full { what: "the election's table of rings", limit: MAX_RINGS });
-        } else if ring == self.members.len() {
-            self.by_name.insert(Name::from(name), ring);
-            self.members.push(RingMember::new(ring, name.into()));
-        }
-        Ok(ring)
+    fn with_member<T>(
+        &mut self,
+        now: Time,
+        ring: RingId,
+        command: impl FnOnce(&mut RingMember, &mut Context) -> Result<T>,
+    ) -> Result<T> {
+        self.set_time(now);
+        self.members.with(&mut self.cx, ring, command).unwrap_or(Err(Error::RingClosed))
     }
 
-    /// Joins a ring, or counts one more handle to it. Returns its index.
-    pub fn open(&mut self, now: Time, name: &str) -> Result<usize> {
-        let ring = self.index_of(name)?;
+    /// The ring of this name, which is forgotten again unless the caller makes it wanted.
+    fn find_or_add(&mut self, now: Time, name: &str, fresh: RingId) -> Result<RingId> {
+        check_name(name)?;
         self.set_time(now);
-        self.open_handles += 1;
-        self.with_member(ring, |member, cx| {
+        self.members.find_or_add(&self.cx, name, fresh)
+    }
+
+    /// Joins a ring, or counts one more handle to it. A ring that is new here gets the id `fresh`.
+    pub fn open(&mut self, now: Time, name: &str, fresh: RingId) -> Result<RingId> {
+        let ring = self.find_or_add(now, name, fresh)?;
+        self.members.with(&mut self.cx, ring, |member, cx| {
+            let was_wanted = member.is_wanted();
             member.handles += 1;
-            if member.handles == 1 {
-                member.rejoin(cx);
+            if !was_wanted {
+                member.join(cx);
             }
         });
         Ok(ring)
     }
 
     /// Drops one handle. With the last, the member unlocks, fails its waiters and leaves.
-    pub fn close(&mut self, now: Time, ring: usize, mode: LeaveMode) {
-        if self.members[ring].handles == 0 {
-            return;
-        }
+    pub fn close(&mut self, now: Time, ring: RingId, mode: LeaveMode) {
         self.set_time(now);
-        self.open_handles -= 1;
-        self.with_member(ring, |member, cx| {
-            member.handles -= 1;
-            if member.handles == 0 {
-                member.leave(cx, mode);
+        self.members.with(&mut self.cx, ring, |member, cx| {
+            if member.handles > 0 {
+                member.close(cx, mode);
             }
         });
-    }
-
-    /// Leaves every ring in one step, for a node or an election that will answer no more.
-    pub fn quit(&mut self, now: Time) {
-        self.set_time(now);
-        self.open_handles = 0;
-        self.each_member(|member, cx| {
-            member.handles = 0;
-            member.leave(cx, LeaveMode::Immediate);
-            member.fail(cx, NEED_REPLY, || Error::RingClosed);
-        });
-        // Its own coordinator must not recall the tokens that it has just passed on.
-        self.cx.loopback.clear();
-    }
-
-    pub fn name(&self, ring: usize) -> &str {
-        &self.members[ring].name
     }
 
     /// Queues a request, which ends in one `Outcome::Done` by its deadline. Ids must rise.
     pub fn request(
         &mut self,
         now: Time,
-        ring: usize,
+        ring: RingId,
         id: RequestId,
         request: Request,
         deadline: Time,
@@ -108,74 +88,125 @@ impl Rings {
             let rule = format!("count must be from 1 to {MAX_TICKET_COUNT}, not {count}");
             return Err(Error::invalid(rule));
         }
-        match request {
-            Request::Leave | Request::Holder | Request::LockHolder => {}
-            _ if self.members[ring].handles == 0 => return Err(Error::RingClosed),
-            _ if self.cx.evicted => return Err(JoinError::Evicted.into()),
-            _ => {}
+        let queued = self.with_member(now, ring, |member, cx| {
+            if member.handles == 0 && request != Request::Leave {
+                return Err(Error::RingClosed);
+            }
+            check_room(member, cx, request).map(|()| member.enqueue(cx, id, request, deadline))
+        });
+        match queued {
+            // The member has left, and has forgotten the ring.
+            Err(Error::RingClosed) if request == Request::Leave => {
+                self.cx.complete(id, Ok(Answer::Done));
+                Ok(())
+            }
+            queued => queued,
         }
-        if self.members[ring].local.waiters.len() >= MAX_RING_WAITERS {
-            return Err(Error::Full {
-                what: "the ring's queue of waiters",
-                limit: MAX_RING_WAITERS,
-            });
-        }
+    }
+
+    /// Joins a ring for the sake of one request for its lock. With no time to wait, that fails once
+    /// another is known to hold the lock, or when a lost holder would have been replaced.
+    pub fn request_named_lock(
+        &mut self,
+        now: Time,
+        (name, fresh): (&str, RingId),
+        id: RequestId,
+        timeout: Duration,
+    ) -> Result<RingId> {
+        let ring = self.find_or_add(now, name, fresh)?;
+        let (is_try, pace) = (timeout.is_zero(), self.cx.pace);
+        let ttl = self.ttl.unwrap_or(default_ttl(pace));
+        let deadline = now + if is_try { with_drift(ttl) + pace } else { timeout };
+        self.with_member(now, ring, |member, cx| {
+            check_room(member, cx, Request::Lock)?;
+            member.named.add(id, is_try);
+            member.enqueue(cx, id, Request::Lock, deadline);
+            Ok(ring)
+        })
+    }
+
+    /// Ends a grant of [`Rings::request_named_lock`]. It fails if that had lapsed, but ends it too.
+    pub fn release_named_lock(&mut self, now: Time, ring: RingId, fence: u64) -> Result<()> {
+        let released = self.with_member(now, ring, |member, _| {
+            member
+                .named
+                .granted(fence)
+                .inspect(|&id| member.named.remove(now, id))
+                .ok_or(Error::RingClosed)?;
+            let is_held = member.local.grant == Some(fence);
+            is_held.then(|| member.local.unlock(now)).ok_or(Error::RingClosed)
+        });
+        released.map_err(|_| Error::NotHeld(fence))
+    }
+
+    /// Asks the leader. It ends in one `Outcome::Done` by its deadline.
+    pub fn query(&mut self, now: Time, id: RequestId, query: Query, deadline: Time) -> Result<()> {
+        query.name().map_or(Ok(()), check_name)?;
         self.set_time(now);
-        self.with_member(ring, |member, _| member.local.enqueue(now, id, request, deadline));
+        if let Query::Delete(name, _) = &query
+            && let Some(ring) = self.members.find(name)
+        {
+            // A member that only lingers must not stand in its own way.
+            self.members
+                .with(&mut self.cx, ring, |member, cx| member.stop_lingering(cx, Time::NEVER));
+        }
+        self.queries.start(id, query, deadline);
         Ok(())
     }
 
     /// Ends a request that waits, or unlocks if it was granted the lock.
-    pub fn cancel(&mut self, now: Time, ring: usize, id: RequestId) {
+    pub fn cancel(&mut self, now: Time, ring: RingId, id: RequestId) {
         self.set_time(now);
-        self.with_member(ring, |member, cx| member.cancel(cx, id));
+        self.members.with(&mut self.cx, ring, |member, cx| member.cancel(cx, id));
     }
 
     /// The fast path: issues tickets if that takes no waiting and leaves nothing to send.
     #[inline]
-    pub fn try_tickets(&mut self, now: Time, ring: usize, count: u64) -> Option<u64> {
-        let member = &mut self.members[ring];
-        let is_allowed = self.cx.lease.is_valid(now) && (1..=MAX_TICKET_COUNT).contains(&count);
-        let holding = member.passing.as_ref()?.holding.as_ref().filter(|_| is_allowed)?;
-        holding.try_tickets(now, &mut member.local, count)
+    pub fn try_tickets(&mut self, now: Time, ring: RingId, count: u64) -> Option<u64> {
+        let member = self.members.get_mut(ring)?;
+        let passing = member.passing.as_ref()?;
+        let is_allowed = self.cx.leases.is_valid(passing.view().lease(), now)
+            && (1..=MAX_TICKET_COUNT).contains(&count);
+        passing.holding.as_ref().filter(|_| is_allowed)?.try_tickets(now, &mut member.local, count)
     }
 
     /// When a grant lapses unless the lease is renewed first; `None` if it is not held now.
-    pub fn held_until(&self, now: Time, ring: usize, fence: u64) -> Option<Time> {
-        let is_granted = self.members[ring].local.grant == Some(fence);
-        self.cx.lease.until.filter(|&until| is_granted && now < until)
+    pub fn held_until(&self, now: Time, ring: RingId, fence: u64) -> Option<Time> {
+        let is_granted = self.members.get(ring).ok()?.local.grant == Some(fence);
+        self.cx.leases.until(LeaseKind::Long).filter(|&until| is_granted && now < until)
     }
 
-    fn check_held(&mut self, now: Time, ring: usize, fence: u64) -> Result<()> {
+    fn check_held(&mut self, now: Time, ring: RingId, fence: u64) -> Result<()> {
         self.set_time(now);
         self.held_until(now, ring, fence).map(drop).ok_or(Error::NotHeld(fence))
     }
 
-    pub fn unlock(&mut self, now: Time, ring: usize, fence: u64) -> Result<()> {
+    pub fn unlock(&mut self, now: Time, ring: RingId, fence: u64) -> Result<()> {
         self.check_held(now, ring, fence)?;
-        self.with_member(ring, |member, _| member.local.unlock(now));
+        self.members.with(&mut self.cx, ring, |member, _| member.local.unlock(now));
         Ok(())
     }
 
     /// The cargo as of when the token was last here, so it is current under the lock.
-    pub fn cargo(&self, ring: usize) -> Arc<[u8]> {
-        self.members[ring].local.cargo.bytes.0.clone()
+    pub fn cargo(&self, ring: RingId) -> Result<Arc<[u8]>> {
+        Ok(self.members.get(ring)?.local.cargo.bytes.0.clone())
     }
 
-    pub fn set_cargo(&mut self, now: Time, ring: usize, fence: u64, data: &[u8]) -> Result<()> {
+    pub fn set_cargo(&mut self, now: Time, ring: RingId, fence: u64, data: &[u8]) -> Result<()> {
         if data.len() > MAX_CARGO {
             return Err(Error::TooLarge { what: "the cargo", size: data.len(), limit: MAX_CARGO });
         }
         self.check_held(now, ring, fence)?;
-        let cargo = &mut self.members[ring].local.cargo;
+        let cargo = &mut self.members.get_mut(ring).ok_or(Error::RingClosed)?.local.cargo;
         let cargo_version = CargoVersion { fence, writes: cargo.version.writes.saturating_add(1) };
         *cargo = Cargo { version: cargo_version, bytes: Bytes(data.into()) };
         Ok(())
     }
 
     /// `None` while this member is in no view.
-    pub fn view(&self, now: Time, ring: usize) -> Option<RingView> {
-        let view = self.members[ring].view.as_ref().filter(|_| self.cx.lease.is_valid(now))?;
+    pub fn view(&self, now: Time, ring: RingId) -> Option<RingView> {
+        let view = self.members.get(ring).ok()?.view.as_ref();
+        let view = view.filter(|view| self.cx.leases.is_valid(view.lease(), now))?;
         let members: Vec<Uuid> = view.members.iter().map(|member| member.peer.uuid).collect();
         let (index, size) = (usize::from(view.index_of(self.cx.me.uuid)?), members.len());
         let (predecessor, successor) =
@@ -192,8 +223,7 @@ impl Rings {
     /// Answers an `Outcome::Applicant`. An answer that is no longer awaited is ignored.
     pub fn admit(&mut self, now: Time, uuid: Uuid, admit: bool) {
         if let Some(coordinator) = &mut self.coordinator {
-            coordinator.admission.decide(now, uuid, admit);
-            coordinator.mark_all_dirty();
+            coordinator.admit(now, uuid, admit);
         }
     }
 
@@ -201,5 +231,15 @@ impl Rings {
         self.set_time(now);
         self.sync_coordinator(election);
         self.coordinator.as_mut().ok_or(Error::NotLeader)?.evict(&mut self.cx, election, uuid)
+    }
+}
+
+fn check_room(member: &RingMember, cx: &Context, request: Request) -> Result<()> {
+    if cx.evicted && request != Request::Leave {
+        Err(JoinError::Evicted.into())
+    } else if member.local.waiters.len() >= MAX_RING_WAITERS {
+        Err(Error::Full { what: "the ring's queue of waiters", limit: MAX_RING_WAITERS })
+    } else {
+        Ok(())
     }
 }

@@ -134,15 +134,17 @@ impl HeldToken {
             local.waiters.remove(id);
             cx.complete(id, fence.map(Answer::Fence));
         }
-        self.ceilings_needed(cx.headroom, local.next.plus(need))
+        // A ring gets room for tickets, and with it a counter, only once one is wanted.
+        let has_tickets = need.ticket > 0 || self.token.start.ticket < self.token.ceilings.ticket;
+        self.ceilings_needed(cx.headroom, local.next.plus(need), has_tickets)
     }
 
     /// Headroom grows with use, so that a busy ring seldom writes and a quiet one jumps little.
-    fn ceilings_needed(&mut self, least: u64, next: Numbers) -> Option<Numbers> {
+    fn ceilings_needed(&mut self, least: u64, next: Numbers, has_tickets: bool) -> Option<Numbers> {
         let Token { start, ceilings, .. } = self.token;
         let room = |next: u64, start| next.saturating_sub(start).clamp(least, MAX_HEADROOM);
         let full = Numbers {
-            ticket: room(next.ticket, start.ticket),
+            ticket: if has_tickets { room(next.ticket, start.ticket) } else { 0 },
             fence: room(next.fence, start.fence),
         };
         let half = Numbers { ticket: full.ticket / 2, fence: full.fence / 2 };

@@ -2,39 +2,79 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::types::{Bytes, CargoVersion, Epoch, Hop, MemberIndex, Numbers, View};
+use super::types::{
+    Bytes, CargoVersion, CounterVersion, Epoch, Hop, MemberIndex, Numbers, View, ViewDelta, Wants,
+};
+use crate::RingInfo;
 use crate::base::member::Peer;
 use crate::limits::{MAX_CARGO, MAX_RING_NUMBER};
+use crate::session::{Grant, Renewal, Session};
 
 /// A ring's name.
 pub(crate) type Name = Arc<str>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Message {
-    /// Asks the leader for a lease. `asked` is the member's clock, and comes back in the answer.
-    Renew {
-        session: u64,
-        asked: u64,
-    },
+    Renew(Renewal),
     Lease {
         run: u64,
-        session: u64,
-        asked: u64,
-        duration: Duration,
+        grant: Grant,
     },
+    /// The sender will use no lease again.
+    Quit(Session),
     /// The receiver takes no part in any ring until it restarts.
     Evicted {
         boot: u64,
     },
-    /// The leader cannot read what the rings share, so it gives no lease.
-    Unreadable,
+    /// The leader gives the receiver no lease.
+    Refused(JoinError),
+    /// `id` is the sender's request.
+    Query {
+        id: u64,
+        query: Query,
+    },
+    Reply {
+        run: u64,
+        id: u64,
+        reply: Reply,
+    },
     ToLeader(Name, ToLeader),
     ToMember(Name, ToMember),
+}
+
+/// A question that needs no session, and for which the leader keeps nothing.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Query {
+    /// Who has this ring's token?
+    Holder(Name),
+    /// Who holds its lock?
+    LockHolder(Name),
+    /// Which rings follow this name?
+    List(String),
+    /// Deletes this version of a ring's counter, or asks for the version.
+    Delete(Name, Option<CounterVersion>),
+}
+
+impl Query {
+    pub fn name(&self) -> Option<&str> {
+        match self {
+            Query::Holder(name) | Query::LockHolder(name) | Query::Delete(name, _) => Some(name),
+            Query::List(_) => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Reply {
+    Holder(Option<Uuid>),
+    Page { after: String, rings: Vec<RingInfo>, is_last: bool },
+    Counter(CounterVersion),
+    Deleted,
+    Refused(JoinError),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,6 +82,8 @@ pub(crate) enum ToLeader {
     StateReport(StateReport),
     /// Acknowledges a view.
     ViewAck(Epoch),
+    /// Asks for the whole of a view, since the sender lacks the one before.
+    ViewRequest(Epoch),
     /// Asks for higher ceilings.
     RaiseCeilings(Epoch, Numbers),
     /// Asks that a token request be sent to the token's last known holder, or to every member.
@@ -55,10 +97,8 @@ pub(crate) enum ToLeader {
     Relay(Token),
     /// The sender has received this hop.
     TokenAck(Hop),
-    /// Asks who has the token.
-    HolderQuery,
-    /// Asks who holds the lock, for the sender's requests up to this id.
-    LockQuery(u64),
+    /// Asks to be told if the lock is held, for the sender's try-locks up to this request.
+    TryLock(u64),
     /// The answer of the member that has the token, to be passed on.
     LockStatus {
         query: LockQuery,
@@ -69,16 +109,18 @@ pub(crate) enum ToLeader {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum ToMember {
     View(Arc<View>),
+    ViewDelta(Arc<ViewDelta>),
     /// Starts a view change: asks for a report that surrenders this epoch.
     Recall {
         epoch: Epoch,
         with_cargo: bool,
     },
-    /// The leader needs nothing more from the member that sent this report. Each run counts its
-    /// reports afresh.
+    /// The member that sent this report may exit. If `is_final`, it may also forget the ring. Each
+    /// run counts its reports afresh.
     Released {
         run: u64,
         serial: u64,
+        is_final: bool,
     },
     Refused(JoinError),
     /// Ceilings that a majority has saved.
@@ -88,41 +130,64 @@ pub(crate) enum ToMember {
     RequestQueued(TokenRequest),
     /// The token has made this hop, so there is no need to send it again.
     TokenAck(Hop),
-    Holder(Option<Uuid>),
     /// Only the member that has the token answers.
     LockQuery(LockQuery),
-    /// Who held the lock at some moment after the request with this id was made.
-    LockHolder(u64, Option<Uuid>),
+    /// The lock was held at some moment after this request was made.
+    Locked {
+        run: u64,
+        id: u64,
+    },
+}
+
+impl ToMember {
+    /// The view that this message installs or recalls.
+    pub fn view_epoch(&self) -> Option<Epoch> {
+        match self {
+            ToMember::View(view) => Some(view.epoch),
+            ToMember::ViewDelta(delta) => Some(delta.epoch),
+            ToMember::Recall { epoch, .. } => Some(*epoch),
+            _ => None,
+        }
+    }
 }
 
 /// A question about the lock. It names its asker, so that the leader keeps no state for it.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct LockQuery {
     pub asker: Peer,
+    pub run: u64,
     pub id: u64,
+    /// A try-lock needs no answer while the lock is free.
+    pub is_try: bool,
 }
 
-/// Why the leader keeps a member out of a ring.
+/// Why the leader refuses a member or a query.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum JoinError {
     NotAdmitted,
     Evicted,
     TooManyMembers,
-    RecordFull,
+    TooManySessions,
+    TooManyRings,
+    TooManyCounters,
+    StateFull,
+    InUse,
     Unreadable,
 }
 
 /// A member's state of one ring, sent for a view change. Like Totem's Join message, it both gives
 /// up the old view and asks to be in the next.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct StateReport {
     /// Orders the reports of one participant.
     pub serial: u64,
     /// The member will never use or pass a token of this epoch or an earlier one.
     pub surrendered: Epoch,
     /// The session in which it asks to join the next view; `None` if it is leaving.
-    pub joining: Option<u64>,
+    pub joining: Option<Session>,
+    /// Whether a caller waits: for the token, or for the member to have left.
     pub has_waiters: bool,
+    pub wants: Wants,
     /// The last hop that it made or received itself.
     pub last_hop: Option<Hop>,
     pub next: Numbers,

@@ -10,7 +10,7 @@ use crate::election::{Election, GroupId};
 use crate::limits::MAX_CARGO;
 use crate::wire::codec;
 
-const VERSION: u8 = 2;
+const VERSION: u8 = 3;
 /// Holds the largest message: a token with full cargo and a token request from every member.
 pub(crate) const MAX_PACKET: usize = MAX_CARGO + 15 * 1024;
 

@@ -1,33 +1,37 @@
-//! The rings' state machine: it follows the election, keeps the lease and dispatches messages.
+//! The rings' state machine: it follows the election, keeps the session and dispatches messages.
 
-use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::context::{Context, Outcome};
-use super::coordinator::Coordinator;
-use super::member::RingMember;
-use super::message::{JoinError, Message, Name};
-use super::waiters::NEED_TOKEN;
+use super::coordinator::{Coordinator, Usage};
+use super::member::{LeaveMode, RingMember};
+use super::members::Members;
+use super::message::{JoinError, Message};
+use super::named_locks::NamedLocks;
+use super::queries::Queries;
+use super::waiters::{Kind, NEED_TOKEN};
 use crate::base::member::Peer;
 use crate::base::safety::Rule;
 use crate::election::Election;
-use crate::{Error, Time};
+use crate::session::{LeaseKind, Session};
+use crate::{Error, RequestId, Time};
 
 /// All rings of one election on one node.
 ///
 /// After any input, call [`Rings::settle`] and then drain the messages and outcomes.
 pub(crate) struct Rings {
     pub(super) cx: Context,
-    pub(super) members: Vec<RingMember>,
-    pub(super) by_name: BTreeMap<Name, usize>,
-    pub open_handles: usize,
-    /// How often the lease has run out while a ring was open.
+    pub(super) members: Members,
+    pub(super) queries: Queries,
+    pub(super) ttl: Option<Duration>,
+    /// The session of the latest renewal, for which a leader may keep a row.
+    renewed: Option<Session>,
+    /// How often a lease has run out under one of this member's views.
     pub leases_lost: u64,
-    /// No member's timer is due before this.
-    wake_at: Time,
     pub(super) coordinator: Option<Coordinator>,
     /// Whether this node's host decides who is admitted, when it leads.
     pub(super) asks_host: bool,
-    /// A stalled host's lease is left to run out, which frees its locks.
+    /// A stalled host's leases are left to run out, which frees its locks.
     stalled: bool,
 }
 
@@ -36,11 +40,11 @@ impl Rings {
     pub fn new(me: Peer, run: u64, election: &Election) -> Rings {
         Rings {
             cx: Context::new(me, run, election.lease()),
-            members: Vec::new(),
-            by_name: BTreeMap::new(),
-            open_handles: 0,
+            members: Members::default(),
+            queries: Queries::default(),
+            ttl: election.options().session_ttl,
+            renewed: None,
             leases_lost: 0,
-            wake_at: Time::NEVER,
             coordinator: None,
             asks_host: false,
             stalled: false,
@@ -51,43 +55,42 @@ impl Rings {
         (self.cx.me, self.cx.run)
     }
 
+    pub fn open_handles(&self) -> usize {
+        self.members.iter().map(|member| member.handles).sum()
+    }
+
+    /// All zero unless this member leads.
+    pub fn usage(&self) -> Usage {
+        self.coordinator.as_ref().map(Coordinator::usage).unwrap_or_default()
+    }
+
     /// Every input starts here, so that none acts on a lease that has run out.
     pub(super) fn set_time(&mut self, now: Time) {
         self.cx.now = now;
-        if self.cx.lease.has_run_out(now) {
-            self.leases_lost += u64::from(self.open_handles > 0);
-            self.end_session();
+        if self.cx.leases.expires_at() <= now {
+            // An idle member does not renew, and must not take a lock on the rest of an old lease.
+            let keeps_long =
+                self.members.wanted > 0 && self.cx.leases.is_valid(LeaseKind::Long, now);
+            let is_lost = |member: &RingMember| {
+                member.view.as_ref().is_some_and(|view| !(keeps_long && view.may_lock))
+            };
+            self.leases_lost += u64::from(self.members.iter().any(is_lost));
+            self.end_lease(if keeps_long { LeaseKind::Short } else { LeaseKind::Long });
         }
     }
 
-    fn end_session(&mut self) {
-        self.cx.lease.end_session();
+    fn end_lease(&mut self, kind: LeaseKind) {
+        self.cx.leases.end(kind);
         if Rule::LeaveViewsOnExpiry.is_on() {
-            self.each_member(RingMember::leave_view);
+            self.members.each(&mut self.cx, |member, cx| member.end_lease(cx, kind));
         }
-    }
-
-    pub(super) fn with_member<T>(
-        &mut self,
-        ring: usize,
-        act: impl FnOnce(&mut RingMember, &mut Context) -> T,
-    ) -> T {
-        let member = &mut self.members[ring];
-        let result = act(member, &mut self.cx);
-        member.advance(&mut self.cx);
-        self.wake_at = self.wake_at.min(member.deadline());
-        result
-    }
-
-    pub(super) fn each_member(&mut self, act: impl Fn(&mut RingMember, &mut Context)) {
-        (0..self.members.len()).for_each(|ring| self.with_member(ring, &act));
     }
 
     /// Follows the election. While no leader is known, messages still go to the last one.
     fn follow(&mut self, election: &Election) {
         self.stalled = election.is_stalled();
         if election.is_superseded() && self.cx.leader.take().is_some() {
-            self.end_session();
+            self.end_lease(LeaseKind::Long);
         }
         let leader = election.leader().map(|leader| (leader.peer, leader.term));
         if leader.is_none() || leader == self.cx.leader {
@@ -97,35 +100,54 @@ impl Rings {
         if election.is_voteless() {
             // The new leader has no record of the views, and will not wait for this member to
             // unlock.
-            self.end_session();
+            self.end_lease(LeaseKind::Long);
         }
-        self.cx.lease.renew_at = self.cx.now;
+        self.cx.leases.renew_at = self.cx.now;
         self.renew();
-        self.each_member(RingMember::rejoin);
+        self.members.each(&mut self.cx, RingMember::rejoin);
+        self.queries.restart();
     }
 
     /// Takes a new address or boot id, and joins the rings again under it.
     pub fn move_to(&mut self, now: Time, me: Peer) {
         (self.cx.now, self.cx.me) = (now, me);
-        self.end_session();
+        self.end_lease(LeaseKind::Long);
     }
 
     /// Becomes a new participant after a fork, with no view, grant, waiter or leader.
     pub fn disown(&mut self, now: Time, run: u64) {
         (self.cx.now, self.cx.run, self.cx.leader, self.cx.evicted) = (now, run, None, false);
-        self.coordinator = None;
-        self.end_session();
-        self.fail_waiters(|| Error::Closed("the process has forked"));
+        (self.coordinator, self.renewed) = (None, None);
+        self.end_lease(LeaseKind::Long);
+        let error = || Error::Closed("the process has forked");
+        self.fail_waiters(error);
+        self.queries.fail(&mut self.cx, error);
         self.cx.outbox.clear();
         self.cx.loopback.clear();
     }
 
-    fn fail_waiters(&mut self, error: impl Fn() -> Error) {
-        self.each_member(|member, cx| member.fail(cx, NEED_TOKEN, &error));
+    /// Leaves every ring and ends the session in one step, for a node or an election that will
+    /// answer no more.
+    pub fn quit(&mut self, now: Time, election: &mut Election) {
+        self.set_time(now);
+        self.members.each(&mut self.cx, |member, cx| {
+            (member.handles, member.named) = (0, NamedLocks::default());
+            member.leave(cx, LeaveMode::Immediate);
+            member.fail(cx, &[Kind::Leave], || Error::RingClosed);
+        });
+        self.queries.fail(&mut self.cx, || Error::RingClosed);
+        self.cx.leases.end(LeaseKind::Long);
+        self.sync_coordinator(election);
+        if let Some(coordinator) = &mut self.coordinator {
+            coordinator.quit(&mut self.cx, election);
+        } else if let Some(session) = self.renewed.take() {
+            self.cx.tell_leader(Message::Quit(session));
+        }
+        self.cx.loopback.clear();
     }
 
-    pub fn has(&self, ring: usize) -> bool {
-        ring < self.members.len()
+    fn fail_waiters(&mut self, error: impl Fn() -> Error) {
+        self.members.each(&mut self.cx, |member, cx| member.fail(cx, NEED_TOKEN, &error));
     }
 
     pub fn handle(
@@ -137,86 +159,91 @@ impl Rings {
     ) {
         self.set_time(now);
         match message {
-            Message::Lease { run, session, asked, duration } => {
-                let is_mine = run == self.cx.run && self.cx.is_leader(from.0) && !self.cx.evicted;
-                if is_mine && self.cx.lease.accept(now, session, Time::from_nanos(asked), duration)
-                {
-                    self.each_member(RingMember::rejoin);
-                }
-            }
-            Message::Evicted { boot } => {
-                if boot == self.cx.me.boot && self.cx.is_leader(from.0) && !self.cx.evicted {
-                    self.cx.evicted = true;
-                    self.end_session();
-                    self.fail_waiters(|| JoinError::Evicted.into());
-                }
-            }
             Message::ToMember(name, message) => {
-                if let Some(&ring) = self.by_name.get(&name) {
-                    self.with_member(ring, |member, cx| member.handle(cx, from.0, message));
-                }
+                self.members.handle(&mut self.cx, from.0, &name, message);
             }
-            Message::Renew { .. } | Message::ToLeader(..) => {
-                self.sync_coordinator(election);
-                if let Some(coordinator) = &mut self.coordinator {
+            Message::Renew(_)
+            | Message::Quit(_)
+            | Message::Query { .. }
+            | Message::ToLeader(..) => {
+                if let Err(error) = self.try_sync_coordinator(election) {
+                    self.cx.send(from.0, Message::Refused(error));
+                } else if let Some(coordinator) = &mut self.coordinator {
                     coordinator.handle(&mut self.cx, election, from, message);
-                } else if now < election.lease_until() && election.is_ready() {
-                    // A leader lacks a coordinator only if it cannot read the session record.
-                    self.cx.send(from.0, Message::Unreadable);
                 }
             }
-            Message::Unreadable if self.cx.is_leader(from.0) => {
-                self.fail_waiters(|| JoinError::Unreadable.into());
+            _ if !self.cx.is_leader(from.0) => {}
+            Message::Lease { run, grant } if run == self.cx.run && !self.cx.evicted => {
+                self.cx.set_pace(grant.pace);
+                if self.cx.leases.accept(now, grant) {
+                    self.members.each(&mut self.cx, RingMember::join);
+                }
             }
-            Message::Unreadable => {}
+            Message::Evicted { boot } if boot == self.cx.me.boot && !self.cx.evicted => {
+                self.cx.evicted = true;
+                self.end_lease(LeaseKind::Long);
+                self.fail_waiters(|| JoinError::Evicted.into());
+            }
+            Message::Reply { run, id, reply } if run == self.cx.run => {
+                self.queries.handle_reply(&mut self.cx, RequestId(id), reply);
+            }
+            Message::Refused(error) => {
+                self.fail_waiters(|| error.into());
+                if error == JoinError::Unreadable {
+                    self.queries.fail(&mut self.cx, || error.into());
+                }
+            }
+            Message::Lease { .. } | Message::Evicted { .. } | Message::Reply { .. } => {}
         }
     }
 
-    /// Runs a coordinator exactly while this node has the leader's lease.
-    pub(super) fn sync_coordinator(&mut self, election: &Election) {
+    /// Runs a coordinator exactly while this node has the leader's lease and the whole log. It
+    /// fails if the leader cannot read what all rings share.
+    fn try_sync_coordinator(&mut self, election: &mut Election) -> Result<(), JoinError> {
         let leads = self.cx.now < election.lease_until() && election.is_ready();
         let term = election.leader().filter(|_| leads).map(|leader| leader.term);
         self.coordinator.take_if(|coordinator| Some(coordinator.term) != term);
         if let Some(term) = term.filter(|_| self.coordinator.is_none()) {
-            self.coordinator = Coordinator::new(&self.cx, election, term);
+            self.cx.set_pace(election.lease());
+            self.coordinator = Some(Coordinator::new(&self.cx, election, term)?);
         }
         if let Some(coordinator) = &mut self.coordinator {
-            coordinator.admission.asks_host = self.asks_host;
+            coordinator.env.admission.asks_host = self.asks_host;
         }
+        Ok(())
+    }
+
+    pub(super) fn sync_coordinator(&mut self, election: &mut Election) {
+        _ = self.try_sync_coordinator(election);
     }
 
     fn needs_lease(&self) -> bool {
-        self.open_handles > 0 && self.cx.leader.is_some() && !self.cx.evicted && !self.stalled
+        self.members.wanted > 0 && self.cx.leader.is_some() && !self.cx.evicted && !self.stalled
     }
 
     fn renew(&mut self) {
         let (now, retry) = (self.cx.now, self.cx.control_retransmit);
         if self.needs_lease()
-            && let Some((leader, _)) = self.cx.leader
-            && let Some(renewal) = self.cx.lease.renewal(now, retry)
+            && let Some(renewal) = self.cx.leases.renewal(now, self.ttl, retry)
         {
-            self.cx.send(leader, renewal);
+            self.renewed = self.cx.leases.session().or(Some(renewal.session));
+            self.cx.tell_leader(Message::Renew(renewal));
         }
     }
 
-    /// Fires the timers that are due, and acts on what the election has saved.
+    /// Fires the timers that are due, and acts on what the election has committed.
     pub fn settle(&mut self, now: Time, election: &mut Election) {
         self.set_time(now);
         self.follow(election);
         self.renew();
-        if self.wake_at <= now {
-            self.wake_at = Time::NEVER;
-            for ring in 0..self.members.len() {
-                match self.members[ring].deadline() {
-                    due if due <= now => self.with_member(ring, |_, _| ()),
-                    later => self.wake_at = self.wake_at.min(later),
-                }
-            }
+        if self.members.deadline() <= now {
+            self.members.fire_timers(&mut self.cx);
         }
         loop {
             while let Some(message) = self.cx.loopback.pop_front() {
                 self.handle(now, election, self.me(), message);
             }
+            self.queries.advance(&mut self.cx);
             self.sync_coordinator(election);
             if let Some(coordinator) = &mut self.coordinator {
                 coordinator.advance(&mut self.cx, election);
@@ -228,10 +255,10 @@ impl Rings {
     }
 
     pub fn deadline(&self) -> Time {
-        let renewal = if self.needs_lease() { self.cx.lease.renew_at } else { Time::NEVER };
-        let expiry = self.cx.lease.until.unwrap_or(Time::NEVER);
+        let renewal = if self.needs_lease() { self.cx.leases.renew_at } else { Time::NEVER };
         let coordinator = self.coordinator.as_ref().map_or(Time::NEVER, Coordinator::deadline);
-        self.wake_at.min(renewal).min(expiry).min(coordinator)
+        let own = self.members.deadline().min(self.queries.deadline());
+        own.min(renewal).min(self.cx.leases.expires_at()).min(coordinator)
     }
 
     pub fn outbox(&mut self) -> &mut Vec<(Peer, Message)> {

@@ -61,6 +61,11 @@ impl TokenPassing {
         }
     }
 
+    #[inline]
+    pub fn view(&self) -> &View {
+        &self.view
+    }
+
     pub fn epoch(&self) -> Epoch {
         self.view.epoch
     }
@@ -114,7 +119,9 @@ impl TokenPassing {
         let is_busy = self.acked_at.is_some_and(|at| cx.now - at < cx.token_retransmit);
         if is_duplicate || !is_busy || token.cargo.is_some() {
             self.acked_at = Some(cx.now);
-            cx.send_to_member(from, &self.name, ToMember::TokenAck(hop));
+            if hop != self.view.first_hop() {
+                cx.send_to_member(from, &self.name, ToMember::TokenAck(hop));
+            }
             cx.send_to_leader(&self.name, ToLeader::TokenAck(hop));
         }
         if is_duplicate {

@@ -14,10 +14,6 @@ pub(crate) enum Request {
     Turn,
     /// This many tickets in a row.
     Tickets(u64),
-    /// The name of the token's holder.
-    Holder,
-    /// The name of the lock's holder.
-    LockHolder,
     /// The leader's confirmation that this member has left.
     Leave,
 }
@@ -26,7 +22,7 @@ pub(crate) enum Request {
 pub(super) struct Waiters {
     all: DeadlineMap<RequestId, Request>,
     /// The ids of each kind of request.
-    queues: [BTreeSet<RequestId>; 6],
+    queues: [BTreeSet<RequestId>; 4],
 }
 
 /// Selects a queue.
@@ -35,13 +31,10 @@ pub(super) enum Kind {
     Lock,
     Turn,
     Tickets,
-    Holder,
-    LockHolder,
     Leave,
 }
 
-pub(super) const NEED_TOKEN: [Kind; 3] = [Kind::Lock, Kind::Turn, Kind::Tickets];
-pub(super) const NEED_REPLY: [Kind; 3] = [Kind::Leave, Kind::Holder, Kind::LockHolder];
+pub(super) const NEED_TOKEN: &[Kind] = &[Kind::Lock, Kind::Turn, Kind::Tickets];
 
 impl Request {
     fn kind(self) -> Kind {
@@ -49,8 +42,6 @@ impl Request {
             Request::Lock => Kind::Lock,
             Request::Turn => Kind::Turn,
             Request::Tickets(_) => Kind::Tickets,
-            Request::Holder => Kind::Holder,
-            Request::LockHolder => Kind::LockHolder,
             Request::Leave => Kind::Leave,
         }
     }
@@ -84,6 +75,10 @@ impl Waiters {
     #[inline]
     pub fn has(&self, kind: Kind) -> bool {
         !self.queues[kind as usize].is_empty()
+    }
+
+    pub fn for_token(&self) -> impl Iterator<Item = RequestId> {
+        NEED_TOKEN.iter().flat_map(|&kind| &self.queues[kind as usize]).copied()
     }
 
     /// The earliest request that needs the token.

@@ -7,12 +7,13 @@ use syn::visit::{self, Visit};
 use syn::{Item, UseTree};
 
 /// Lowest first. A folder may import itself and the rows before its own.
-const LAYERS: [&[&str]; 11] = [
+const LAYERS: [&[&str]; 12] = [
     &["base"],
     &["wire", "crypto"],
     &["transport"],
     &["link", "swim", "log"],
     &["election", "calls"],
+    &["session"],
     &["ring", "pastry"],
     &["node"],
     &["driver", "sim"],

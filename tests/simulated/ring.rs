@@ -11,7 +11,7 @@ use super::{BEAT, bytes_per_member_beat, quick, secs};
 
 /// Every node opens one election and then one ring, so all have these ids for them.
 const ELECTION: ElectionId = ElectionId(1);
-const RING: RingId = RingId(1 << 16);
+const RING: RingId = RingId(1 << 8 | 1);
 const PATIENCE: Duration = Duration::from_secs(20);
 
 fn open(cluster: &mut Cluster, id: usize) {

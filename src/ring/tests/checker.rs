@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::probe::{holds, is_lost};
-use crate::ring::types::{Hop, MemberIndex, ViewMember};
+use super::probe::{Membership, holds, is_lost};
+use crate::ring::types::{Hop, MemberIndex};
 use crate::sim::Cluster;
 use crate::{Epoch, Jump};
 
@@ -16,7 +16,7 @@ pub struct Checker {
     /// Every grant that may still be valid: the member and the fence.
     grants: Vec<(usize, u64)>,
     /// The members that may have had the token since the last ticket.
-    holders: Vec<ViewMember>,
+    holders: Vec<Membership>,
     /// For each request that the token carries, the hop at which it was first seen.
     owed: BTreeMap<(Epoch, MemberIndex), u64>,
     /// Each member's requests for the token that have not ended.
@@ -46,7 +46,7 @@ impl Checker {
     pub fn issued(
         &mut self,
         cluster: &Cluster,
-        by: ViewMember,
+        by: Membership,
         first: u64,
         count: u64,
         jump: Option<Jump>,
@@ -64,7 +64,7 @@ impl Checker {
         self.holders.push(by);
     }
 
-    pub fn may_have_token(&mut self, member: ViewMember) {
+    pub fn may_have_token(&mut self, member: Membership) {
         if !self.holders.contains(&member) {
             self.holders.push(member);
         }

@@ -8,51 +8,95 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-use super::hosts::{Hosts, ring_id};
-use super::probe::{self, is_lost};
+use super::hosts::Hosts;
+use super::probe::{self, Membership, is_lost};
 use crate::Time;
 use crate::base::safety::Rule;
-use crate::ring::types::ViewMember;
-use crate::ring::{LeaveMode, Message, Request};
+use crate::ring::{LeaveMode, Request};
 use crate::sim::{Chaos, Cluster, ELECTION, LEASE, assert_rule_is_needed, seeds, uuid_of};
 
 const MILLISECOND: Duration = Duration::from_millis(1);
 
+/// What a run's members use a ring for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Use {
+    /// Locks and tickets, through handles.
+    Both,
+    Tickets,
+    /// Locks by name, with a handle for a ticket now and then. The ring is often forgotten.
+    Names,
+}
+
+/// What goes wrong in a run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Faults {
+    Any,
+    AnyWithoutVoters,
+    /// Only what a lock must outlive, on the default ttl.
+    Survivable,
+}
+
+/// The last cargo written to a ring, and the members and the number of leaders then.
+#[derive(Default)]
+struct Written {
+    cargo: Vec<u8>,
+    members: Vec<Membership>,
+    leaders: usize,
+    /// Whether the writer stays in the ring.
+    has_handle: bool,
+}
+
 /// Hosts that call at random, and hold each lock for a random time.
 struct Workload {
     hosts: Hosts,
+    faults: Faults,
+    uses: [Use; 2],
     /// The most time between two calls, and the longest that a lock is held.
     pace: Duration,
     longest_hold: Duration,
     /// The chance that a call is one that changes the view.
     churn: f64,
     next_call: Time,
+    brief_handle: Option<(usize, usize)>,
     /// The member and ring of each grant, by its time to unlock and its fence.
     unlocks: BTreeMap<(Time, u64, usize), usize>,
-    /// Per ring, the last cargo written, and the members that there were then.
-    written: [(Vec<u8>, Vec<ViewMember>); 2],
+    written: [Written; 2],
 }
 
 impl Workload {
-    fn new(seed: u64, has_voters: bool) -> Workload {
+    fn new(seed: u64, faults: Faults) -> Workload {
         let mut rng = StdRng::seed_from_u64(!seed);
-        let voters = *[1, 3, 3, 3, 5].choose(&mut rng).unwrap();
+        let (has_voters, is_mild) =
+            (faults != Faults::AnyWithoutVoters, faults == Faults::Survivable);
+        let voters = *[1, 3, 3, 3, 5][usize::from(is_mild)..].choose(&mut rng).unwrap();
         let members = (voters + rng.random_range(0..=2)).max(2);
         let preempt_after = *[None, Some(LEASE * 3)].choose(&mut rng).unwrap();
-        let mixes_leases = rng.random_bool(0.2);
+        let mixes_leases = rng.random_bool(0.2) && !is_mild;
+        // Most are short, so that a run sees many of them end.
+        let ttls = [None, Some(LEASE * 2), Some(LEASE / 2), Some(LEASE), Some(LEASE * 3 / 2)];
         let cluster =
             Cluster::group_with(seed, members, voters * usize::from(has_voters), |_, o| {
                 (o.rank, o.preempt_after) = (rng.random_range(0..3), preempt_after);
                 o.lease = if mixes_leases && rng.random() { LEASE * 4 / 5 } else { LEASE };
+                o.session_ttl = ttls.choose(&mut rng).unwrap().filter(|_| !is_mild);
             });
         let mut hosts = Hosts::new(cluster, *[2, 8, 1 << 20].choose(&mut rng).unwrap());
         (hosts.ring_count, hosts.checks) = (rng.random_range(1..=2), has_voters);
+        let uses = [(); 2].map(|()| {
+            *[Use::Both, Use::Both, Use::Tickets, Use::Names, Use::Names].choose(&mut rng).unwrap()
+        });
+        if uses.contains(&Use::Names) {
+            hosts.absent.extend(0..members);
+        }
         Workload {
             hosts,
+            faults,
+            uses,
             pace: *[LEASE / 10, LEASE / 2].choose(&mut rng).unwrap(),
             longest_hold: *[LEASE / 200, LEASE / 5, LEASE * 5].choose(&mut rng).unwrap(),
-            churn: *[0.0, 0.02, 0.1].choose(&mut rng).unwrap(),
+            churn: if is_mild { 0.0 } else { *[0.0, 0.02, 0.1].choose(&mut rng).unwrap() },
             next_call: Time::ZERO,
+            brief_handle: None,
             unlocks: BTreeMap::new(),
             written: Default::default(),
         }
@@ -78,8 +122,14 @@ impl Workload {
         if let Some(entry) = self.unlocks.first_entry().filter(|entry| entry.key().0 <= now) {
             let ((_, fence, ring), member) = entry.remove_entry();
             let is_running = self.hosts.cluster.try_node(member).is_some();
-            if is_running && self.hosts.unlock(member, ring, fence).is_none() {
-                self.unlocks.insert((now + LEASE / 10, fence, ring), member);
+            match self.hosts.unlock(member, ring, fence) {
+                None if is_running => {
+                    _ = self.unlocks.insert((now + LEASE / 10, fence, ring), member)
+                }
+                Some(false) if self.faults == Faults::Survivable => {
+                    panic!("unsafe: {member} was healthy, and lost grant {fence}")
+                }
+                _ => {}
             }
         } else if self.next_call <= now {
             self.next_call = now + self.hosts.cluster.random_span(MILLISECOND / 5..=self.pace);
@@ -89,17 +139,31 @@ impl Workload {
 
     fn call(&mut self) {
         let hosts = &mut self.hosts;
+        // A handle that served one ticket is closed by the next call, whichever member makes that.
+        if let Some((member, ring)) = self.brief_handle.take() {
+            hosts.close(member, ring, LeaveMode::Immediate);
+        }
         let timeout = hosts.cluster.random_span(MILLISECOND / 5..=LEASE * 4);
         let (size, rng) = (hosts.cluster.size(), hosts.cluster.rng());
         let (member, ring) = (rng.random_range(0..size), rng.random_range(0..hosts.ring_count));
         let (count, choice, churns) =
             (rng.random_range(1..=3), rng.random_range(0..20), rng.random_bool(self.churn));
 
+        let (usage, is_open) = (self.uses[ring], probe::is_open(&hosts.cluster, member, ring));
+
         match choice {
             _ if !hosts.cluster.is_running(member) => {}
-            _ if !probe::is_open(&hosts.cluster, member, ring) => hosts.open(member, ring),
+            _ if usage == Use::Names && is_open => hosts.close(member, ring, LeaveMode::Immediate),
+            3..7 if usage == Use::Names => {
+                hosts.open(member, ring);
+                hosts.ask(member, ring, Request::Tickets(count), timeout);
+                self.brief_handle = Some((member, ring));
+            }
+            7..12 if usage == Use::Names => drop(hosts.ask_by_name(member, ring, Duration::ZERO)),
+            _ if usage == Use::Names && !churns => drop(hosts.ask_by_name(member, ring, timeout)),
+            _ if usage != Use::Names && !is_open => hosts.open(member, ring),
             0 if churns => {
-                self.written.iter_mut().for_each(|(_, members)| members.clear());
+                self.written.iter_mut().for_each(|written| written.members.clear());
                 if let Some(leader) = hosts.cluster.leader() {
                     hosts.act(leader, |node| node.evict(ELECTION, uuid_of(member)));
                 }
@@ -110,45 +174,55 @@ impl Workload {
             }
             _ if churns => {
                 // The last member to leave may take the cargo with it.
-                self.written[ring].1.clear();
+                self.written[ring].members.clear();
                 let mode = if choice % 2 == 0 { LeaveMode::Graceful } else { LeaveMode::Immediate };
-                hosts.act(member, |node| node.part_from_ring(ring_id(ring), mode));
+                hosts.close(member, ring, mode);
             }
-            0 => {
+            _ if usage == Use::Tickets => {
+                drop(hosts.ask(member, ring, Request::Tickets(count), timeout))
+            }
+            0 if self.faults != Faults::Survivable => {
                 let id = hosts.ask(member, ring, Request::Lock, timeout);
                 hosts.cancel(member, ring, id.saturating_sub(count - 1));
             }
-            1..9 => drop(hosts.ask(member, ring, Request::Lock, timeout)),
+            1 | 2 => drop(hosts.ask_by_name(member, ring, timeout * (choice - 1))),
+            3..9 => drop(hosts.ask(member, ring, Request::Lock, timeout)),
             _ if choice % 2 == 0 && hosts.quick_ticket(member, ring).is_some() => {}
             _ => drop(hosts.ask(member, ring, Request::Tickets(count), timeout)),
         }
         hosts.observe();
     }
 
-    /// Under the lock, the cargo is what was last written, unless a member was lost since.
+    /// Under the lock, the cargo is what was last written, unless a member was lost since. That of
+    /// a ring without members also goes with its leader.
     fn use_cargo(&mut self, member: usize, ring: usize, fence: u64) {
-        let (hosts, (expected, members)) = (&mut self.hosts, &mut self.written[ring]);
-        let mut data = fence.to_be_bytes().to_vec();
-        data.resize(*[0, 8, 300].choose(hosts.cluster.rng()).unwrap(), 0);
-        let is_intact =
-            !members.is_empty() && !members.iter().any(|member| is_lost(&hosts.cluster, member));
-        let read = hosts.act(member, |node| {
-            node.held_for(ring_id(ring), fence).and(node.cargo(ring_id(ring)).ok())
+        let (hosts, written) = (&mut self.hosts, &mut self.written[ring]);
+        let mut cargo = fence.to_be_bytes().to_vec();
+        cargo.resize(*[0, 8, 300].choose(hosts.cluster.rng()).unwrap(), 0);
+        let leaders = hosts.cluster.leaders();
+        let is_intact = !written.members.is_empty()
+            && !written.members.iter().any(|member| is_lost(&hosts.cluster, member))
+            && (written.leaders == leaders || written.has_handle);
+        let read = hosts.act_on(member, ring, |node, ring| {
+            node.held_for(ring, fence).and(node.cargo(ring).ok())
         });
-        let Some(cargo) = read.flatten() else { return };
+        let Some(found) = read.flatten() else { return };
         assert!(
-            !hosts.checks || !is_intact || *cargo == **expected,
+            !hosts.checks || !is_intact || *found == *written.cargo,
             "unsafe: cargo rolled back at {fence}"
         );
-        if !data.is_empty() {
-            hosts.act(member, |node| node.set_cargo(ring_id(ring), fence, &data).unwrap());
-            let running = (0..hosts.cluster.size()).map(|id| probe::identity(&hosts.cluster, id));
-            (*expected, *members) = (data, running.collect::<Option<_>>().unwrap_or_default());
+        if !cargo.is_empty() {
+            hosts.act_on(member, ring, |node, ring| node.set_cargo(ring, fence, &cargo).unwrap());
+            let running = (0..hosts.cluster.size()).map(|id| probe::locker(&hosts.cluster, id));
+            let members = running.collect::<Option<_>>().unwrap_or_default();
+            let has_handle =
+                self.uses[ring] != Use::Names && probe::is_open(&hosts.cluster, member, ring);
+            *written = Written { cargo, members, leaders, has_handle };
         }
     }
 
-    fn suffer(seed: u64, has_voters: bool) -> Workload {
-        let mut load = Workload::new(seed, has_voters);
+    fn suffer(seed: u64, faults: Faults) -> Workload {
+        let mut load = Workload::new(seed, faults);
         let mut chaos = Chaos::new(&mut load.hosts.cluster);
         let end = load.hosts.cluster.now() + LEASE * 16;
         load.hosts.observe();
@@ -161,9 +235,36 @@ impl Workload {
         load
     }
 
+    /// Three times over: a leader's crash, a handover or a blip of two leases.
+    fn survive(seed: u64) -> Workload {
+        let mut load = Workload::new(seed, Faults::Survivable);
+        load.longest_hold = LEASE * 5;
+        load.hosts.observe();
+        for _ in 0..3 {
+            let calm = load.hosts.cluster.random_span(LEASE * 2..=LEASE * 3);
+            load.run_for(calm);
+            let cluster = &mut load.hosts.cluster;
+            let (size, leader) = (cluster.size(), cluster.leader().unwrap_or(0));
+            let anyone = cluster.random_below(size);
+            match cluster.random_below(4) {
+                0 => {
+                    cluster.restart_after(leader, LEASE * 2);
+                    load.unlocks.retain(|_, member| *member != leader);
+                }
+                1 => _ = cluster.with(leader, |node| node.resign(ELECTION)),
+                2 => cluster.partition(&[anyone]),
+                _ => (0..size).for_each(|id| cluster.partition(&[id])),
+            }
+            load.run_for(LEASE * 2);
+            load.hosts.cluster.network.mend();
+        }
+        load
+    }
+
     /// Ends every fault, and demands one view and that every member is served.
     fn demand_service(mut self) {
         (self.churn, self.longest_hold, self.next_call) = (0.0, MILLISECOND, Time::NEVER);
+        self.hosts.absent.clear();
         self.hosts.cluster.end_faults();
         self.hosts.observe();
         for member in 0..self.hosts.cluster.size() {
@@ -187,16 +288,21 @@ impl Workload {
 
 #[test]
 fn no_fault_breaks_a_promise_and_a_healed_ring_serves_everybody() {
-    seeds(400).for_each(|seed| Workload::suffer(seed, true).demand_service());
+    seeds(400).for_each(|seed| Workload::suffer(seed, Faults::Any).demand_service());
 }
 
 #[test]
 fn without_voters_a_healed_ring_serves_everybody() {
-    seeds(100).for_each(|seed| Workload::suffer(seed, false).demand_service());
+    seeds(100).for_each(|seed| Workload::suffer(seed, Faults::AnyWithoutVoters).demand_service());
+}
+
+#[test]
+fn a_healthy_holder_keeps_its_lock_through_a_leaders_crash_a_handover_and_a_blip() {
+    seeds(100).for_each(|seed| Workload::survive(seed).demand_service());
 }
 
 /// Each search starts at a seed that is known to fail, and goes on if the code has changed since.
-const RULES: [(Rule, u64); 16] = [
+const RULES: [(Rule, u64); 20] = [
     (Rule::SessionFromRequest, 167),
     (Rule::AllowForDrift, 1692),
     (Rule::MembershipLastsOneSession, 308),
@@ -212,37 +318,18 @@ const RULES: [(Rule, u64); 16] = [
     (Rule::KeepTokenUnderLock, 3),
     (Rule::AcceptHopOnce, 0),
     (Rule::RefuseOtherEpoch, 51),
+    (Rule::LeaseWithinLeaders, 0),
+    (Rule::WaitOutGrace, 0),
+    (Rule::LockUnderLongLease, 0),
+    (Rule::FenceFloor, 0),
     (Rule::RingOrder, 6),
 ];
 
 #[test]
 fn removing_any_safety_rule_breaks_a_promise() {
     for (rule, seed) in RULES {
-        assert_rule_is_needed(rule, seed..seed + 5000, |seed| drop(Workload::suffer(seed, true)));
-    }
-}
-
-/// Random faults take thousands of seeds to arrange this.
-#[test]
-fn a_leader_gives_no_longer_lease_than_its_successor_will_wait_out() {
-    let scenario = |seed| {
-        let cluster = Cluster::group_with(seed, 5, 3, |member, options| {
-            options.preempt_after = None;
-            options.lease = if member == 1 { LEASE * 5 } else { LEASE };
+        assert_rule_is_needed(rule, seed..seed + 5000, |seed| {
+            drop(Workload::suffer(seed, Faults::Any))
         });
-        let mut hosts = Hosts::new(cluster, 1000);
-        hosts.absent.extend(0..3);
-        hosts.form();
-        hosts.lock(3);
-        for member in [3, 4] {
-            hosts.withhold(member, |message| matches!(message, Message::Renew { .. }));
-        }
-        hosts.resign();
-        hosts.run_for(LEASE / 50);
-        assert_eq!(hosts.cluster.leader(), Some(1));
-        hosts.cluster.partition(&[1, 3]);
-        [3, 4].into_iter().for_each(|member| _ = hosts.release(member));
-        hosts.lock(4);
-    };
-    assert_rule_is_needed(Rule::SaveLeaseLengthFirst, 0..100, scenario);
+    }
 }

@@ -4,16 +4,31 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::checker::Checker;
-use super::probe::{self, NAMES, PROBE, Probe, Sighting, Watched};
+use super::probe::{self, NAMES, PROBE, Probe, Sighting, Watched, name_of};
 use crate::node::Machine;
-use crate::ring::{Message, Request, RingView};
+use crate::ring::{LeaveMode, Message, Request, RingView};
 use crate::sim::{Cluster, ELECTION, LEASE};
 use crate::{Answer, Error, RequestId, Result, RingId, Time};
 
 pub const PATIENCE: Duration = LEASE.saturating_mul(20);
 
-pub fn ring_id(ring: usize) -> RingId {
-    RingId::new(ELECTION, ring)
+/// Long enough for a few round trips and syncs.
+pub const MOMENT: Duration = Duration::from_millis(30);
+/// The default ttl.
+pub const TTL: Duration = LEASE.saturating_mul(5);
+
+#[track_caller]
+pub fn assert_fails<T: std::fmt::Debug>(result: Result<T>, part: &str) {
+    let message = result.unwrap_err().to_string();
+    assert!(message.contains(part), "{message}");
+}
+
+/// What a request asked of which ring.
+#[derive(Clone, Copy)]
+enum Call {
+    Request(usize, Request),
+    NamedLock(usize),
+    Query,
 }
 
 pub struct Hosts {
@@ -28,8 +43,10 @@ pub struct Hosts {
     pub absent: BTreeSet<usize>,
     /// How many rings a member opens then.
     pub ring_count: usize,
-    /// By member and by the node's id for it: the test's id for a request, its ring and its kind.
-    pending: BTreeMap<(usize, RequestId), (u64, usize, Request)>,
+    /// By member and by the node's id for it: the test's id for a request, and what it asked.
+    pending: BTreeMap<(usize, RequestId), (u64, Call)>,
+    /// The member, ring and fence of each grant of a named lock.
+    named_grants: BTreeSet<(usize, usize, u64)>,
     request_ids: BTreeMap<u64, (usize, RequestId)>,
     last_id: u64,
 }
@@ -54,6 +71,7 @@ impl Hosts {
             absent: BTreeSet::new(),
             ring_count: 1,
             pending: BTreeMap::new(),
+            named_grants: BTreeSet::new(),
             request_ids: BTreeMap::new(),
             last_id: 0,
         }
@@ -63,6 +81,15 @@ impl Hosts {
     pub fn formed(seed: u64, members: usize) -> Hosts {
         let mut hosts = Hosts::unstarted(seed, members);
         hosts.form();
+        hosts
+    }
+
+    /// A calm group with a leader, in which nobody has opened a ring.
+    pub fn idle(seed: u64, members: usize) -> Hosts {
+        let mut hosts = Hosts::unstarted(seed, members);
+        hosts.absent.extend(0..members);
+        hosts.run_until(|hosts| hosts.cluster.agreed_leader().is_some());
+        hosts.run_for(LEASE / 2);
         hosts
     }
 
@@ -98,8 +125,12 @@ impl Hosts {
         })
     }
 
+    pub fn ring_id(&self, member: usize, ring: usize) -> RingId {
+        probe::ring_id(&self.cluster, member, ring)
+    }
+
     pub fn view(&self, member: usize) -> Option<RingView> {
-        self.cluster.try_node(member)?.ring_view(ring_id(0))
+        self.cluster.try_node(member)?.ring_view(self.ring_id(member, 0))
     }
 
     /// Keeps back the messages of a member that `picks` chooses, until [`Hosts::release`].
@@ -126,7 +157,22 @@ impl Hosts {
     }
 
     pub fn open(&mut self, member: usize, ring: usize) {
-        self.act(member, |node| node.open_ring(ELECTION, NAMES[ring]).unwrap());
+        self.act(member, |node| node.open_ring(ELECTION, &name_of(ring)).unwrap());
+    }
+
+    /// Like [`Hosts::act`], for a command about a ring.
+    pub fn act_on<T>(
+        &mut self,
+        member: usize,
+        ring: usize,
+        command: impl FnOnce(&mut Machine, RingId) -> T,
+    ) -> Option<T> {
+        let ring = self.ring_id(member, ring);
+        self.act(member, |node| command(node, ring))
+    }
+
+    pub fn close(&mut self, member: usize, ring: usize, mode: LeaveMode) {
+        self.act_on(member, ring, |node, ring| node.part_from_ring(ring, mode));
     }
 
     pub fn observe(&mut self) {
@@ -143,23 +189,30 @@ impl Hosts {
                             .try_with(member, |node| node.open_ring(ELECTION, name).unwrap());
                     }
                 }
-                Sighting::Done(request_id, answer, by, jumps) => {
-                    let (id, ring, request) =
+                Sighting::Done(request_id, answer, states) => {
+                    let (id, call) =
                         self.pending.remove(&(member, request_id)).expect("a request ends once");
-                    if let Some(checker) = self.checkers.get_mut(ring).filter(|_| self.checks) {
-                        checker.waiting.entry(member).or_default().remove(&id);
-                        match (request, &answer) {
-                            (Request::Lock, Some(Answer::Fence(fence))) => {
-                                checker.granted(member, *fence)
+                    if let Call::Request(ring, _) | Call::NamedLock(ring) = call {
+                        if let Some(checker) = self.checkers.get_mut(ring).filter(|_| self.checks) {
+                            checker.waiting.entry(member).or_default().remove(&id);
+                            let (by, jump) = states[ring];
+                            match (call, &answer) {
+                                (_, &Some(Answer::Fence(fence))) => checker.granted(member, fence),
+                                (
+                                    Call::Request(_, Request::Tickets(count)),
+                                    &Some(Answer::Tickets(first)),
+                                ) => {
+                                    checker.issued(&self.cluster, by, first, count, jump);
+                                }
+                                _ => {}
                             }
-                            (Request::Tickets(count), Some(Answer::Tickets(first))) => {
-                                checker.issued(&self.cluster, by, *first, count, jumps[ring]);
-                            }
-                            _ => {}
                         }
-                    }
-                    if let (Request::Lock, Some(Answer::Fence(fence))) = (request, &answer) {
-                        self.fresh_grants.push((member, ring, *fence));
+                        if let Some(Answer::Fence(fence)) = answer {
+                            self.fresh_grants.push((member, ring, fence));
+                            if let Call::NamedLock(_) = call {
+                                self.named_grants.insert((member, ring, fence));
+                            }
+                        }
                     }
                     let result =
                         self.cluster.node_mut(member).and_then(|it| it.take_result(request_id));
@@ -200,15 +253,41 @@ impl Hosts {
         self.cluster.now() - start
     }
 
-    /// Starts a request and returns its id. One that is refused ends at once.
     pub fn ask(&mut self, member: usize, ring: usize, request: Request, timeout: Duration) -> u64 {
+        let id = self.ring_id(member, ring);
+        self.start(member, Call::Request(ring, request), |node| node.ask_ring(id, request, timeout))
+    }
+
+    pub fn ask_by_name(&mut self, member: usize, ring: usize, timeout: Duration) -> u64 {
+        self.start(member, Call::NamedLock(ring), |node| {
+            Ok(node.start_named_lock(ELECTION, &name_of(ring), timeout)?.1)
+        })
+    }
+
+    /// Starts a request that joins no ring.
+    pub fn query(
+        &mut self,
+        member: usize,
+        start: impl FnOnce(&mut Machine) -> Result<RequestId>,
+    ) -> u64 {
+        self.start(member, Call::Query, start)
+    }
+
+    /// Starts a request and returns its id. One that is refused ends at once.
+    fn start(
+        &mut self,
+        member: usize,
+        call: Call,
+        start: impl FnOnce(&mut Machine) -> Result<RequestId>,
+    ) -> u64 {
         self.last_id += 1;
         let id = self.last_id;
-        match self.cluster.try_with(member, |node| node.ask_ring(ring_id(ring), request, timeout)) {
+        match self.cluster.try_with(member, start) {
             Some(Ok(request_id)) => {
-                self.pending.insert((member, request_id), (id, ring, request));
+                self.pending.insert((member, request_id), (id, call));
                 self.request_ids.insert(id, (member, request_id));
-                if let Request::Lock | Request::Tickets(_) = request
+                if let Call::Request(ring, Request::Lock | Request::Tickets(_))
+                | Call::NamedLock(ring) = call
                     && let Some(checker) = self.checkers.get_mut(ring)
                 {
                     checker.waiting.entry(member).or_default().insert(id);
@@ -232,16 +311,17 @@ impl Hosts {
     pub fn cancel(&mut self, member: usize, ring: usize, id: u64) {
         if let Some(&(_, request)) = self.request_ids.get(&id).filter(|(asker, _)| *asker == member)
         {
-            self.act(member, |node| node.cancel_ring_request(ring_id(ring), request).unwrap());
+            self.act_on(member, ring, |node, ring| {
+                node.cancel_ring_request(ring, request).unwrap()
+            });
         }
     }
 
     /// Takes a ticket by the quick path, if that is open.
     pub fn quick_ticket(&mut self, member: usize, ring: usize) -> Option<u64> {
-        let node = self.cluster.node_mut(member)?;
-        let first = node.quick_ticket(ring_id(ring), 1)?;
-        let (jump, by) =
-            (node.ring_view(ring_id(ring))?.last_jump, probe::identity(&self.cluster, member)?);
+        let id = self.ring_id(member, ring);
+        let first = self.cluster.node_mut(member)?.quick_ticket(id, 1)?;
+        let (by, jump) = probe::state_in(&self.cluster, member, ring);
         if self.checks {
             self.checkers[ring].issued(&self.cluster, by, first, 1, jump);
         }
@@ -269,6 +349,12 @@ impl Hosts {
     }
 
     #[track_caller]
+    pub fn lock_by_name(&mut self, member: usize, ring: usize) -> u64 {
+        let id = self.ask_by_name(member, ring, PATIENCE);
+        self.number(id)
+    }
+
+    #[track_caller]
     pub fn ticket(&mut self, member: usize) -> u64 {
         let id = self.ask(member, 0, Request::Tickets(1), PATIENCE);
         self.number(id)
@@ -280,9 +366,14 @@ impl Hosts {
 
     /// Returns whether the member still had the lock, or `None` if it is down or paused.
     pub fn unlock(&mut self, member: usize, ring: usize, fence: u64) -> Option<bool> {
-        let unlocked =
-            self.cluster.try_with(member, |node| node.unlock(ring_id(ring), fence).is_ok());
-        if unlocked == Some(true) && self.checks {
+        let id = self.ring_id(member, ring);
+        let unlocked = self.cluster.try_with(member, |node| {
+            match self.named_grants.remove(&(member, ring, fence)) {
+                true => node.release_named_lock(id, fence).is_ok(),
+                false => node.unlock(id, fence).is_ok(),
+            }
+        });
+        if unlocked == Some(true) && self.checks && ring < NAMES.len() {
             self.checkers[ring].check_unlock(member, fence);
         }
         self.observe();

@@ -3,6 +3,8 @@
 mod checker;
 mod faults;
 mod hosts;
+mod names;
 mod probe;
 mod scale;
 mod scenarios;
+mod sessions;

@@ -8,16 +8,27 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use crate::base::member::Peer;
-use crate::election::Election;
+use crate::election::{Election, Table};
+use crate::ring::member::RingMember;
 use crate::ring::message::ToMember;
-use crate::ring::record::{self, RingRecord};
+use crate::ring::record::{Entry, RingRecord};
 use crate::ring::types::{Hop, MemberIndex, View, ViewMember};
 use crate::ring::{Message, Outcome, Rings};
+use crate::session::{LeaseKind, Session};
 use crate::sim::{Cluster, ELECTION, index_of};
-use crate::{Answer, Epoch, Jump, RequestId};
+use crate::{Answer, Epoch, Jump, RequestId, RingId};
 
 /// The rings that every member opens first, and the checker watches.
 pub const NAMES: [&str; 2] = ["a", "b"];
+
+/// The name of a test's ring.
+pub fn name_of(ring: usize) -> String {
+    NAMES.get(ring).map_or_else(|| ring.to_string(), |&name| name.into())
+}
+
+/// A member's place in a view, which lasts as long as one of its leases.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Membership(ViewMember, LeaseKind);
 
 thread_local!(pub static PROBE: RefCell<Probe> = RefCell::default());
 
@@ -32,8 +43,8 @@ pub struct Probe {
 #[derive(Debug)]
 pub enum Sighting {
     Started,
-    /// A request has ended. With the member as it was then, and the last jump of each ring.
-    Done(RequestId, Option<Answer>, ViewMember, [Option<Jump>; 2]),
+    /// A request has ended. With the membership and the last jump in each ring, as they were then.
+    Done(RequestId, Option<Answer>, [(Membership, Option<Jump>); 2]),
     Arrived {
         ring: usize,
     },
@@ -42,12 +53,12 @@ pub enum Sighting {
         hop: Hop,
         requests: Vec<MemberIndex>,
         size: usize,
-        to: ViewMember,
+        to: Membership,
     },
     /// A view was written whose token goes to this member.
     Minted {
         ring: usize,
-        to: ViewMember,
+        to: Membership,
     },
 }
 
@@ -69,15 +80,15 @@ pub struct Watched {
 impl Watched {
     fn watch_record(&mut self, ring: usize, election: &Election) -> Option<Sighting> {
         let entry = election
-            .read(crate::election::Table::Rings, NAMES[ring])
+            .read(Table::Rings, NAMES[ring])
             .filter(|entry| self.records[ring] != *entry)?;
         self.records[ring] = entry.to_vec();
-        let RingRecord { view, .. } = record::load(election, NAMES[ring]).ok()?;
-        Some(Sighting::Minted { ring, to: *view.member(view.first)? })
+        let RingRecord { view, .. } = RingRecord::decode(entry).ok()?;
+        Some(Sighting::Minted { ring, to: Membership(*view.member(view.first)?, view.lease()) })
     }
 
     fn watch_arrival(&mut self, ring: usize, rings: &Rings) -> Option<Sighting> {
-        let member = rings.members.get(ring)?;
+        let member = rings.member(ring)?;
         if let Some(view) =
             member.view.as_ref().filter(|it| !Arc::ptr_eq(it, &self.last_views[ring]))
         {
@@ -91,14 +102,14 @@ impl Watched {
     fn watch_message(&mut self, message: &Message, rings: &Rings) -> Option<Sighting> {
         let Message::ToMember(name, ToMember::Token(token)) = message else { return None };
         let (ring, hop) = (NAMES.iter().position(|known| **name == **known)?, token.hop);
-        let local = &rings.members.get(ring)?.local;
+        let local = &rings.member(ring)?.local;
         let is_own = local.last_hop == Some(hop) && !local.held_last;
         if !is_own || self.passed[ring] >= (hop.epoch, hop.number) {
             return None;
         }
         self.passed[ring] = (hop.epoch, hop.number);
         let (view, requests) = (&self.last_views[ring], token.requests.keys().copied().collect());
-        let (size, to) = (view.members.len(), *view.member(hop.to)?);
+        let (size, to) = (view.members.len(), Membership(*view.member(hop.to)?, view.lease()));
         Some(Sighting::Passed { ring, hop, requests, size, to })
     }
 }
@@ -121,13 +132,8 @@ impl Rings {
             rings.clone().filter_map(|ring| watched.watch_arrival(ring, self)).for_each(&mut note);
             for outcome in &self.cx.outcomes {
                 if let Outcome::Done(id, result) = outcome {
-                    let jumps = [0, 1].map(|ring| self.members.get(ring)?.view.as_ref()?.jump);
-                    note(Sighting::Done(
-                        *id,
-                        result.as_ref().ok().cloned(),
-                        self.identity(),
-                        jumps,
-                    ));
+                    let states = [0, 1].map(|ring| self.state_in(ring));
+                    note(Sighting::Done(*id, result.as_ref().ok().cloned(), states));
                 }
             }
             if self.coordinator.is_some() {
@@ -143,36 +149,64 @@ impl Rings {
         });
     }
 
-    fn identity(&self) -> ViewMember {
-        let (peer, run) = self.me();
-        ViewMember { peer, run, session: self.cx.lease.session().unwrap_or(u64::MAX) }
+    fn member(&self, ring: usize) -> Option<&RingMember> {
+        self.members.get(self.members.find(NAMES[ring])?).ok()
+    }
+
+    fn membership(&self, lease: LeaseKind) -> Membership {
+        let ((peer, run), session) = (self.me(), self.cx.leases.session());
+        let none = Session { short: u64::MAX, long: u64::MAX, grace_ms: 0 };
+        Membership(ViewMember { peer, run, session: session.unwrap_or(none) }, lease)
+    }
+
+    fn state_in(&self, ring: usize) -> (Membership, Option<Jump>) {
+        let view = self.member(ring).and_then(|member| member.view.as_ref());
+        let lease = view.map_or(LeaseKind::Short, |view| view.lease());
+        (self.membership(lease), view.and_then(|view| view.jump))
     }
 }
 
-fn rings(cluster: &Cluster, member: usize) -> Option<&Rings> {
+pub fn rings(cluster: &Cluster, member: usize) -> Option<&Rings> {
     cluster.try_node(member)?.rings(ELECTION)
 }
 
-/// How a view would name a member now, unless it is down.
-pub fn identity(cluster: &Cluster, member: usize) -> Option<ViewMember> {
-    rings(cluster, member).map(Rings::identity)
+/// A member's present id for a ring, or one that names no ring.
+pub fn ring_id(cluster: &Cluster, member: usize, ring: usize) -> RingId {
+    let found = rings(cluster, member).and_then(|rings| match NAMES.get(ring) {
+        Some(name) => rings.members.find(name),
+        None => rings.members.find(&name_of(ring)),
+    });
+    found.unwrap_or(RingId::new(ELECTION, 0))
+}
+
+/// A running member's membership and last jump in a ring.
+pub fn state_in(cluster: &Cluster, member: usize, ring: usize) -> (Membership, Option<Jump>) {
+    rings(cluster, member).expect("it runs").state_in(ring)
+}
+
+/// How a view that may lock would name a member now, unless it is down.
+pub fn locker(cluster: &Cluster, member: usize) -> Option<Membership> {
+    rings(cluster, member).map(|rings| rings.membership(LeaseKind::Long))
 }
 
 /// Whether the member's process has crashed or its lease has run out.
-pub fn is_lost(cluster: &Cluster, member: &ViewMember) -> bool {
+pub fn is_lost(cluster: &Cluster, &Membership(member, lease): &Membership) -> bool {
     let id = index_of(member.peer.uuid);
-    rings(cluster, id)
-        .is_none_or(|it| it.identity() != *member || !it.cx.lease.is_valid(cluster.time_at(id)))
+    rings(cluster, id).is_none_or(|it| {
+        it.me() != (member.peer, member.run)
+            || !it.cx.leases.is_current(lease, member.session)
+            || !it.cx.leases.is_valid(lease, cluster.time_at(id))
+    })
 }
 
 /// What `is_held` would answer now, even on a paused member.
 pub fn holds(cluster: &Cluster, member: usize, ring: usize, fence: u64) -> bool {
-    let rings = rings(cluster, member).filter(|rings| rings.has(ring));
-    rings.is_some_and(|rings| rings.held_until(cluster.time_at(member), ring, fence).is_some())
+    let (now, ring) = (cluster.time_at(member), ring_id(cluster, member, ring));
+    rings(cluster, member).is_some_and(|rings| rings.held_until(now, ring, fence).is_some())
 }
 
 pub fn is_open(cluster: &Cluster, member: usize, ring: usize) -> bool {
-    rings(cluster, member).is_some_and(|rings| rings.members[ring].handles > 0)
+    rings(cluster, member).and_then(|rings| rings.member(ring)).is_some_and(|it| it.handles > 0)
 }
 
 pub fn is_evicted(cluster: &Cluster, member: usize) -> bool {

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::hosts::{Hosts, PATIENCE, ring_id};
+use super::hosts::{Hosts, MOMENT, PATIENCE};
 use super::probe::PROBE;
-use crate::ring::Request;
-use crate::sim::{ELECTION, LEASE};
+use crate::ring::{LeaveMode, Request};
+use crate::sim::LEASE;
 
 impl Hosts {
     fn messages_during(&mut self, work: impl FnOnce(&mut Hosts)) -> usize {
@@ -24,6 +24,8 @@ fn a_locks_latency_does_not_grow_with_the_number_of_idle_members() {
         hosts.cluster.network.delay = Duration::from_millis(1)..=Duration::from_millis(1);
         // Each member takes the token once, which leaves the longest possible trail.
         (0..members).for_each(|member| assert_eq!(hosts.ticket(member), member as u64));
+        let fence = hosts.lock(0);
+        hosts.unlock(0, 0, fence);
         let waits = [1, 2, 3, 1].map(|member| {
             hosts.run_for(LEASE / 10);
             let start = hosts.cluster.now();
@@ -51,11 +53,7 @@ fn a_thousand_idle_rings_send_no_more_than_one() {
     hosts.run_for(LEASE);
     let one = hosts.messages_during(|hosts| hosts.run_for(LEASE * 10));
     for member in 0..3 {
-        hosts.act(member, |node| {
-            (1..1000).for_each(|ring| {
-                assert_eq!(node.open_ring(ELECTION, &ring.to_string()).unwrap(), ring_id(ring))
-            });
-        });
+        (1..1000).for_each(|ring| hosts.open(member, ring));
     }
     for member in 0..3 {
         let ask = |ring| hosts.ask(member, ring, Request::Tickets(1), PATIENCE);
@@ -107,4 +105,40 @@ fn members_that_lock_in_a_loop_send_little_but_the_token_which_rests_when_they_s
     hosts.run_for(LEASE);
     let renewals = 2 * 2 * 5;
     assert!(hosts.messages_during(|hosts| hosts.run_for(LEASE)) <= renewals + 2);
+}
+
+#[test]
+fn a_join_and_a_leave_cost_bytes_in_proportion_to_the_ring() {
+    let bytes_per_member = |members: usize| {
+        let mut hosts = Hosts::unstarted(1, members);
+        hosts.absent.insert(3);
+        hosts.form();
+        hosts.ticket(1);
+        hosts.run_for(LEASE);
+        let before = hosts.cluster.network.sent.bytes;
+        hosts.open(3, 0);
+        assert_eq!(hosts.ticket(3), 1);
+        hosts.close(3, 0, LeaveMode::Graceful);
+        hosts.run_for(MOMENT);
+        assert_eq!(hosts.view(1).unwrap().members.len(), members - 1);
+        (hosts.cluster.network.sent.bytes - before) / members as u64
+    };
+    let (few, many) = (bytes_per_member(20), bytes_per_member(160));
+    assert!(many < few + few / 2, "{few} bytes for each of 20 members, and {many} for 160");
+}
+
+#[test]
+fn a_fresh_name_costs_seven_messages_and_one_sync() {
+    const NAMES: usize = 200;
+    let mut hosts = Hosts::idle(1, 4);
+    let syncs = |hosts: &Hosts| hosts.cluster.election(0).disk_use().syncs;
+    let before = syncs(&hosts);
+    let messages = hosts.messages_during(|hosts| {
+        for ring in 0..NAMES {
+            let fence = hosts.lock_by_name(3, ring);
+            hosts.unlock(3, ring, fence);
+        }
+    });
+    let syncs = syncs(&hosts) - before;
+    assert!(messages <= 7 * NAMES && syncs <= NAMES as u64 + 5, "{messages} and {syncs}");
 }

@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use super::hosts::{Hosts, PATIENCE, ring_id};
+use super::hosts::{Hosts, MOMENT, PATIENCE, TTL, assert_fails};
+use crate::election::Table;
 use crate::limits::{MAX_CARGO, MAX_RING_NUMBER};
 use crate::ring::message::{ToLeader, ToMember};
-use crate::ring::record::{self, RingRecord, SESSION_RECORD_KEY};
+use crate::ring::record::{Entry, RingRecord};
+use crate::ring::store::SHARED;
 use crate::ring::types::Numbers;
 use crate::ring::{LeaveMode, Message, Request};
-use crate::sim::{ELECTION, LEASE, seeds, uuid_of};
+use crate::sim::{ELECTION, LEASE, uuid_of};
 use crate::{Answer, Error, Event, Result, RingEvent};
-
-const MOMENT: Duration = Duration::from_millis(30);
 
 fn is_token(message: &Message) -> bool {
     matches!(
@@ -21,15 +21,15 @@ fn is_token(message: &Message) -> bool {
 }
 
 impl Hosts {
-    fn write_cargo(&mut self, member: usize, data: &[u8]) {
+    pub fn write_cargo(&mut self, member: usize, data: &[u8]) {
         let fence = self.lock(member);
-        self.act(member, |node| node.set_cargo(ring_id(0), fence, data).unwrap());
+        self.act_on(member, 0, |node, ring| node.set_cargo(ring, fence, data).unwrap());
         self.unlock(member, 0, fence);
     }
 
-    fn read_cargo(&mut self, member: usize) -> Vec<u8> {
+    pub fn read_cargo(&mut self, member: usize) -> Vec<u8> {
         let fence = self.lock(member);
-        let cargo = self.cluster.node(member).cargo(ring_id(0)).unwrap().to_vec();
+        let cargo = self.cluster.node(member).cargo(self.ring_id(member, 0)).unwrap().to_vec();
         self.unlock(member, 0, fence);
         cargo
     }
@@ -51,7 +51,7 @@ impl Hosts {
 
     fn has_lapsed(&self, member: usize, fence: u64) -> bool {
         let news = RingEvent::Lapsed { fence };
-        self.cluster.events(member).contains(&Event::Ring { ring: ring_id(0), news })
+        self.cluster.events(member).contains(&Event::Ring { ring: self.ring_id(member, 0), news })
     }
 }
 
@@ -60,12 +60,6 @@ fn with_absent(members: usize, absent: &[usize]) -> Hosts {
     hosts.absent.extend(absent);
     hosts.form();
     hosts
-}
-
-#[track_caller]
-fn assert_fails<T: std::fmt::Debug>(result: Result<T>, part: &str) {
-    let message = result.unwrap_err().to_string();
-    assert!(message.contains(part), "{message}");
 }
 
 #[test]
@@ -130,7 +124,10 @@ fn a_release_that_was_meant_for_an_earlier_run_changes_nothing() {
     let [leader, (_, run)] = [0, 3].map(|id| hosts.cluster.node(id).rings(ELECTION).unwrap().me());
     let release = |hosts: &mut Hosts| {
         for serial in 0..10 {
-            let late = Message::ToMember("a".into(), ToMember::Released { run: !run, serial });
+            let late = Message::ToMember(
+                "a".into(),
+                ToMember::Released { run: !run, serial, is_final: true },
+            );
             let now = hosts.cluster.time_at(3);
             hosts.act(3, |node| {
                 let (rings, election) = node.rings_mut(ELECTION);
@@ -144,7 +141,7 @@ fn a_release_that_was_meant_for_an_earlier_run_changes_nothing() {
     hosts.ticket(1);
     assert_fails(hosts.try_lock(3, MOMENT), "timed out");
 
-    hosts.act(3, |node| node.part_from_ring(ring_id(0), LeaveMode::Graceful));
+    hosts.close(3, 0, LeaveMode::Graceful);
     let left = hosts.ask(3, 0, Request::Leave, MOMENT);
     release(&mut hosts);
     assert_fails(hosts.wait(left), "timed out");
@@ -235,23 +232,6 @@ fn a_member_that_streams_tickets_keeps_the_token_for_one_slice() {
 }
 
 #[test]
-fn a_crashed_holder_frees_the_lock_within_1_2_leases_or_2_2_if_it_led() {
-    for seed in seeds(100) {
-        for (holder, limit) in [(3, 1.2), (0, 2.2)] {
-            let mut hosts = Hosts::formed(seed, 4);
-            hosts.lock(holder);
-            let span = hosts.cluster.random_span(LEASE..=LEASE * 2);
-            hosts.run_for(span);
-            let crashed_at = hosts.cluster.now();
-            hosts.cluster.crash(holder);
-            hosts.lock(2);
-            let waited = hosts.cluster.now() - crashed_at;
-            assert!(waited < LEASE.mul_f64(limit), "{waited:?} after {holder} crashed");
-        }
-    }
-}
-
-#[test]
 fn the_crash_of_a_member_without_the_token_costs_no_wait_and_no_gap() {
     let mut hosts = Hosts::formed(1, 4);
     hosts.ticket(1);
@@ -269,7 +249,7 @@ fn a_holder_that_leaves_passes_on_its_numbers_and_its_cargo() {
     let mut hosts = Hosts::formed(1, 4);
     hosts.write_cargo(3, &[7; MAX_CARGO]);
     hosts.ticket(3);
-    hosts.act(3, |node| node.part_from_ring(ring_id(0), LeaveMode::Graceful));
+    hosts.close(3, 0, LeaveMode::Graceful);
     let left = hosts.ask(3, 0, Request::Leave, MOMENT);
     assert_eq!(hosts.wait(left).unwrap(), Answer::Done);
     hosts.cluster.crash(3);
@@ -309,7 +289,7 @@ fn a_new_leader_fetches_the_cargo_of_a_member_whose_renewals_it_has_not_seen() {
     hosts.run_for(LEASE / 5);
     hosts.release(3);
     hosts.number(waiter);
-    assert_eq!(*hosts.cluster.node(4).cargo(ring_id(0)).unwrap(), [3; 5000]);
+    assert_eq!(*hosts.cluster.node(4).cargo(hosts.ring_id(4, 0)).unwrap(), [3; 5000]);
 }
 
 #[test]
@@ -396,7 +376,7 @@ fn the_leader_says_who_has_the_token() {
     for holder in [2, 3, 0] {
         hosts.ticket(holder);
         hosts.run_for(MOMENT);
-        let id = hosts.ask(1, 0, Request::Holder, LEASE);
+        let id = hosts.query(1, |node| node.start_holder(ELECTION, "a", LEASE));
         assert_eq!(hosts.wait(id).unwrap(), Answer::Holder(Some(uuid_of(holder))));
     }
 }
@@ -405,7 +385,7 @@ fn the_leader_says_who_has_the_token() {
 fn only_a_member_with_a_grant_is_named_as_the_holder_of_the_lock() {
     let mut hosts = Hosts::formed(1, 4);
     let lock_holder = |hosts: &mut Hosts| {
-        let id = hosts.ask(1, 0, Request::LockHolder, LEASE / 2);
+        let id = hosts.query(1, |node| node.start_lock_holder(ELECTION, "a", LEASE / 2));
         hosts.wait(id).ok()
     };
     let held_by = |member| Some(Answer::Holder(Some(uuid_of(member))));
@@ -420,28 +400,32 @@ fn only_a_member_with_a_grant_is_named_as_the_holder_of_the_lock() {
     assert_eq!(lock_holder(&mut hosts), held_by(3));
     hosts.cluster.crash(3);
     assert_eq!(lock_holder(&mut hosts), None);
-    hosts.run_for(LEASE);
+    hosts.run_for(TTL);
     assert_eq!(lock_holder(&mut hosts), Some(Answer::Holder(None)));
 }
 
-/// Puts an entry in the record of a ring that nobody has opened, and lets member 2 join it.
-fn join_with_record(key: &str, write: impl FnOnce(&mut crate::election::Election, &str)) -> Hosts {
-    let mut hosts = Hosts::unstarted(1, 3);
-    (hosts.checks, hosts.absent) = (false, (0..3).collect());
-    hosts.run_for(LEASE * 3);
-    hosts.act(0, |node| write(node.election_mut(ELECTION).0, key));
-    hosts.run_for(MOMENT);
-    hosts.resign();
-    hosts.join(2);
-    hosts
+impl Hosts {
+    /// A group whose leader finds these entries among the rings', and nobody in any ring.
+    pub fn with_entries(entries: &[(&str, Vec<u8>)]) -> Hosts {
+        let mut hosts = Hosts::idle(1, 3);
+        hosts.checks = false;
+        for (name, entry) in entries {
+            let entry = Some(entry.clone());
+            hosts.act(0, |node| {
+                node.election_mut(ELECTION).0.write(Table::Rings, name, entry).unwrap()
+            });
+        }
+        hosts.run_for(MOMENT);
+        hosts.resign();
+        hosts
+    }
 }
 
 #[test]
 fn an_entry_from_a_newer_release_is_refused_and_not_restarted_from_zero() {
-    for key in ["a", SESSION_RECORD_KEY] {
-        let mut hosts = join_with_record(key, |election, key| {
-            _ = election.write(crate::election::Table::Rings, key, Some(vec![2, 0x90]))
-        });
+    for name in ["a", SHARED] {
+        let mut hosts = Hosts::with_entries(&[(name, vec![9, 0x90])]);
+        hosts.join(2);
         assert_fails(hosts.try_lock(2, LEASE), "newer release");
     }
 }
@@ -450,7 +434,8 @@ fn an_entry_from_a_newer_release_is_refused_and_not_restarted_from_zero() {
 fn numbers_end_below_2_to_the_53() {
     let start = Numbers { ticket: MAX_RING_NUMBER - 1, fence: MAX_RING_NUMBER - 1 };
     let entry = RingRecord { start, ceilings: start, ..RingRecord::default() };
-    let mut hosts = join_with_record("a", |election, key| _ = record::save(election, key, &entry));
+    let mut hosts = Hosts::with_entries(&[("a", entry.encode())]);
+    hosts.join(2);
     assert_eq!((hosts.ticket(2), hosts.lock(2)), (start.ticket, start.fence));
     hosts.unlock(2, 0, start.fence);
     for request in [Request::Lock, Request::Tickets(1)] {
