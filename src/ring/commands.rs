@@ -127,16 +127,16 @@ impl Rings {
 
     /// Ends a grant of [`Rings::request_named_lock`]. It fails if that had lapsed, but ends it too.
     pub fn release_named_lock(&mut self, now: Time, ring: RingId, fence: u64) -> Result<()> {
-        let released = self.with_member(now, ring, |member, _| {
-            member
-                .named
-                .granted(fence)
-                .inspect(|&id| member.named.remove(now, id))
-                .ok_or(Error::RingClosed)?;
+        let was_held = self.with_member(now, ring, |member, _| {
+            let Some(id) = member.named.granted(fence) else { return Ok(false) };
+            member.named.remove(now, id);
             let is_held = member.local.grant == Some(fence);
-            is_held.then(|| member.local.unlock(now)).ok_or(Error::RingClosed)
+            if is_held {
+                member.local.unlock(now);
+            }
+            Ok(is_held)
         });
-        released.map_err(|_| Error::NotHeld(fence))
+        was_held.unwrap_or(false).then_some(()).ok_or(Error::NotHeld(fence))
     }
 
     /// Asks the leader. It ends in one `Outcome::Done` by its deadline.

@@ -214,13 +214,13 @@ impl Coordinator {
                 None
             }
             Query::Delete(name, version) => {
-                let counters = self.env.store.counters;
-                let reply = directory::delete(&mut self.env.store, election, &name, version)?;
-                if version.is_none() && matches!(reply, Reply::Deleted)
-                    || self.env.store.counters < counters
-                {
+                let (reply, is_applied) =
+                    directory::delete(&mut self.env.store, election, &name, version)?;
+                if is_applied {
                     // A manager that has only applicants has read the counter. They report again.
-                    self.by_name.get(&name).copied().inspect(|&id| self.remove_manager(id));
+                    if let Some(&id) = self.by_name.get(&name) {
+                        self.remove_manager(id);
+                    }
                     self.cargoes.remove(&name);
                 }
                 Some(reply)

@@ -36,22 +36,24 @@ pub(super) fn list(store: &Store, election: &Election, after: String) -> Reply {
 
 /// The first query of a deletion learns the counter's version, and the second deletes only that. So
 /// a query that is repeated or late never deletes a counter that has been used since.
+/// Returns the reply, and whether the ring is deleted by this query.
 pub(super) fn delete(
     store: &mut Store,
     election: &mut Election,
     name: &str,
     named: Option<CounterVersion>,
-) -> Result<Reply, JoinError> {
+) -> Result<(Reply, bool), JoinError> {
     let found = store.counter(election, name)?.map(|counter| counter.version);
     let named =
         named.map(|named| found.filter(|_| !Rule::DeleteNamedVersion.is_on()).unwrap_or(named));
     let has_members = election.read(Table::Rings, name).is_some();
     match (named, found) {
-        (Some(named), _) if found.is_none_or(|found| found.created != named.created) => {}
-        _ if has_members => return Err(JoinError::InUse),
-        (None, Some(found)) => return Ok(Reply::Counter(found)),
-        _ if named != found => return Err(JoinError::InUse),
-        _ => store.delete_counter(election, name)?,
+        (Some(named), _) if found.is_none_or(|found| found.created != named.created) => {
+            Ok((Reply::Deleted, false))
+        }
+        _ if has_members => Err(JoinError::InUse),
+        (None, Some(found)) => Ok((Reply::Counter(found), false)),
+        _ if named != found => Err(JoinError::InUse),
+        _ => store.delete_counter(election, name).map(|()| (Reply::Deleted, true)),
     }
-    Ok(Reply::Deleted)
 }

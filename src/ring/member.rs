@@ -371,12 +371,15 @@ impl RingMember {
             || cargo.bytes.0.len() <= SMALL_CARGO
             || (joining.is_none() && (attempt == 0 || self.departure == Departure::Unconfirmed))
             || (attempt == 0 && *held_last);
+        let has_waiters = match joining {
+            Some(_) => self.local.waiters.first_for_token().is_some(),
+            None => self.is_leave_awaited,
+        };
         let report = StateReport {
             serial: self.serial,
             surrendered: self.surrendered,
             joining,
-            has_waiters: self.local.waiters.first_for_token().is_some()
-                || self.is_leave_awaited && joining.is_none(),
+            has_waiters,
             wants: self.wants,
             last_hop: *last_hop,
             next: *next,

@@ -52,6 +52,8 @@ impl TokenPassing {
     pub fn new(name: Name, view: Arc<View>, index: MemberIndex) -> TokenPassing {
         TokenPassing {
             name,
+            // The first holder need not ask, since the leader sends until it has the token.
+            is_queued: index == view.first,
             view,
             index,
             request_retry: Retry::STOPPED,

@@ -132,10 +132,10 @@ impl<'a> ViewChange<'a> {
 
     /// The member with the newest cargo that can still be asked for it.
     pub fn newest_cargo(&self) -> Option<(Peer, CargoVersion)> {
-        let sessions = &self.admission.sessions;
+        let (sessions, lease) = (&self.admission.sessions, self.record.view.lease());
         let reachable = self.reports.iter().filter(|&(id, (_, report))| {
             // Its lease may still be the last leader's.
-            let is_live = |session| sessions.is_live(self.now, LeaseKind::Short, *id, session);
+            let is_live = |session| sessions.is_live(self.now, lease, *id, session);
             report.joining.is_some_and(|session| is_live(session) || sessions.get(*id).is_some())
         });
         let copies = reachable.map(|(_, (peer, report))| (*peer, report.cargo_version));

@@ -179,7 +179,7 @@ impl Workload {
                 hosts.close(member, ring, mode);
             }
             _ if usage == Use::Tickets => {
-                drop(hosts.ask(member, ring, Request::Tickets(count), timeout))
+                hosts.ask(member, ring, Request::Tickets(count), timeout);
             }
             0 if self.faults != Faults::Survivable => {
                 let id = hosts.ask(member, ring, Request::Lock, timeout);

@@ -321,15 +321,15 @@ fn a_member_remembers_its_last_hop_until_a_view_without_it_is_made() {
 }
 
 #[test]
-fn a_member_remembers_its_tickets_until_the_view_without_it_is_committed() {
+fn a_member_remembers_its_fences_until_the_view_without_it_is_committed() {
     assert_rule_is_needed(Rule::AnswerAfterCommit, 0..10, |seed| {
         let mut hosts = Hosts::idle(seed, 4);
         hosts.open(3, 0);
-        hosts.ticket(3);
+        hosts.lock(3);
         [1, 2].into_iter().for_each(|voter| hosts.cluster.cut(0, voter));
         hosts.close(3, 0, LeaveMode::Immediate);
         hosts.run_for(MOMENT);
         hosts.cluster.crash(0);
-        hosts.one_ticket(2, 0).unwrap();
+        hosts.lock_by_name(2, 0);
     });
 }

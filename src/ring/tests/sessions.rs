@@ -82,7 +82,7 @@ fn a_member_that_quits_frees_its_session_and_its_lock_at_once_even_under_a_new_l
     let mut hosts = Hosts::idle(1, 4);
     hosts.lock_by_name(3, 0);
     hosts.resign();
-    hosts.run_for(MOMENT);
+    hosts.run_for(LEASE);
     let leader = hosts.cluster.leader().unwrap();
     let sessions = |hosts: &Hosts| probe::rings(&hosts.cluster, leader).unwrap().usage().sessions;
     assert_eq!(sessions(&hosts), 1);
