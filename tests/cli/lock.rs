@@ -13,7 +13,7 @@ const SUCCESSOR: &str = "swimring lock job -w 20 -- flock --nonblock file true";
 
 fn hold(place: &Place, script: &str) -> (Process, Pid) {
     place.write("script", script);
-    let holder = place.start("lock.log", "swimring lock job -- sh script");
+    let holder = place.start("lock.log", "swimring lock job --ttl 3 -- sh script");
     let supervisor = Pid::from_raw(holder.wait_for("supervisor ").parse().unwrap()).unwrap();
     (holder, supervisor)
 }
@@ -102,6 +102,39 @@ fn a_stopped_supervisor_does_not_keep_the_command_alive() {
 }
 
 #[test]
+fn the_command_has_its_grace_and_no_more_even_if_the_cluster_comes_back() {
+    let place = Place::new();
+    let agents = place.voters(&["a"], "");
+    place.write(
+        "script",
+        "trap 'sleep 0.5; echo cleaned up' TERM; echo held; while :; do sleep 1; done",
+    );
+    let mut holder = place.start("log", "swimring lock job --ttl 5 --grace 2 -- sh script");
+    holder.wait_for("held");
+    agents[0].signal(Signal::STOP);
+    holder.wait_for("Terminated");
+    agents[0].signal(Signal::CONT);
+    assert_eq!(holder.wait().code(), Some(123));
+    assert!(holder.log().contains("cleaned up"), "{}", holder.log());
+    place.run("swimring lock job --grace 5 -- true").fails_with("--grace can be at most 4.0s");
+    place.run("swimring lock job --ttl 0.1 -- true").fails_with("--ttl must be at least 1s");
+}
+
+#[test]
+fn on_the_defaults_the_command_outlasts_a_killed_leader() {
+    let place = Place::new();
+    let agents = place.voters(&["a", "b", "c"], "");
+    let script = "echo held; until [ -e done ]; do sleep 0.1; done";
+    let mut holder = place.start("log", &format!("swimring lock job -- sh -c '{script}'"));
+    holder.wait_for("held");
+    let leader = place.run("swimring leader").text().as_bytes()[0] - b'a';
+    agents[usize::from(leader)].signal(Signal::KILL);
+    assert_eq!(place.run("swimring lock job --wait 8 -- true").status.code(), Some(124));
+    place.write("done", "");
+    assert_eq!(holder.wait().code(), Some(0), "{}", holder.log());
+}
+
+#[test]
 fn the_command_outlasts_a_leader_that_stops_cleanly_and_a_hangup_under_nohup() {
     let place = Place::new();
     let agents = place.voters(&["a", "b", "c"], "--lease 2");
@@ -140,7 +173,7 @@ fn a_lock_that_nobody_holds_is_never_called_busy() {
     place.run("swimring lock other --wait 0 -t 20 -- true").text();
     // The token is now out of reach for a lease.
     member.signal(Signal::STOP);
-    let outcome = place.run("swimring lock job --wait 0 -t 2 -- true");
+    let outcome = place.run("swimring lock job --wait 0 -t 1 --ttl 1 -- true");
     let outcome = outcome.fails_with("could not get the lock \"job\": timed out: ");
     assert_eq!(outcome.status.code(), Some(125));
 }

@@ -182,7 +182,12 @@ impl Client {
 
     /// Joins the election as a follower.
     pub fn follow(&self) -> Result<Election> {
+        self.follow_with(None)
+    }
+
+    pub fn follow_with(&self, session_ttl: Option<Duration>) -> Result<Election> {
         let mut options = ElectionOptions::new(Voters::Learn);
+        options.session_ttl = session_ttl;
         options.name.clone_from(&self.election);
         Ok(self.node.election(&options)?)
     }

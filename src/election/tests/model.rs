@@ -1,7 +1,7 @@
 //! Explores every run of the real [`Consensus`] on three voters, within bounds.
 //!
 //! Either of two voters may stand at any moment, and a leader may write or change the voters. Each message and each save happens at once, is
-//! held back for any time, or, for a message, is lost. A held message may also arrive twice. The
+//! held back for any time, or, for a message, is lost. A held message may also arrive twice, and a voter may be cut off. The
 //! voters share a clock that moves in steps of just over half a lease.
 
 use std::collections::VecDeque;
@@ -32,6 +32,8 @@ struct Bounds {
     candidacies: u8,
     ticks: u8,
     holds: u8,
+    /// Lost messages, and voters that are cut off.
+    losses: u8,
     /// Crashes, lost disks and resignations.
     upsets: u8,
     writes: u8,
@@ -61,6 +63,7 @@ struct State {
     members: [Member; 3],
     queue: VecDeque<Work>,
     held: Vec<Work>,
+    isolated: Option<usize>,
     left: Bounds,
     latest: Option<Leadership>,
     /// Every entry that any voter has applied.
@@ -79,6 +82,7 @@ enum Action {
         keep_copy: bool,
     },
     Tick,
+    Isolate(Option<usize>),
     Campaign(usize),
     Resign(usize),
     Write(usize),
@@ -144,11 +148,13 @@ impl State {
         let Member { me, consensus, .. } = &self.members[index];
         let log = &consensus.voter.log;
         let next = FOUNDED.index + 1 + self.committed.len() as u64;
-        self.committed.extend((next..=log.commit_index()).map(|index| entry_at(log, index).unwrap()));
+        self.committed
+            .extend((next..=log.commit_index()).map(|index| entry_at(log, index).unwrap()));
         let has_committed_up_to = |last| {
             let mut committed = (FOUNDED.index + 1..=last).zip(&self.committed);
             committed.all(|(index, entry)| {
-                log.contains(LogId { term: entry.term, index }) && entry_at(log, index).is_none_or(|own| own == *entry)
+                log.contains(LogId { term: entry.term, index })
+                    && entry_at(log, index).is_none_or(|own| own == *entry)
             })
         };
         self.is_history_sound &= has_committed_up_to(log.commit_index());
@@ -186,10 +192,16 @@ impl Voting {
             consensus.handle(step, *me, message);
             consensus.settle(step);
         }
+        let isolated = state.isolated;
         state.queue.extend(out.into_iter().filter_map(|output| match output {
             Output::Send(_, Message::AdminResponse { .. }) | Output::Warning(_) => None,
             Output::Send(To::Member(uuid) | To::Peer(Peer { uuid, .. }), message) => {
-                Some(Work::Deliver { from: *me, to: index_of(uuid), message })
+                let to = index_of(uuid);
+                (isolated != Some(index) && isolated != Some(to)).then_some(Work::Deliver {
+                    from: *me,
+                    to,
+                    message,
+                })
             }
             other => unreachable!("{other:?}"),
         }));
@@ -236,7 +248,14 @@ impl Voting {
         let spend = |left: &mut u8| left.checked_sub(1).map(|rest| *left = rest);
         match action {
             Action::Do => state.queue.pop_front().map(|work| self.perform(&mut state, work))?,
-            Action::Lose => drop(state.queue.pop_front_if(|w| matches!(w, Work::Deliver { .. }))?),
+            Action::Lose => {
+                spend(&mut state.left.losses)?;
+                state.queue.pop_front_if(|work| matches!(work, Work::Deliver { .. }))?;
+            }
+            Action::Isolate(index) => {
+                index.map_or(Some(()), |_| spend(&mut state.left.losses))?;
+                (std::mem::replace(&mut state.isolated, index) != index).then_some(())?;
+            }
             Action::Hold => {
                 spend(&mut state.left.holds)?;
                 state.held.push(state.queue.pop_front()?);
@@ -320,6 +339,7 @@ impl Model for Voting {
             members: [0, 1, 2].map(|index| boot(index, 0, now, Some(founded(index)))),
             queue: VecDeque::new(),
             held: Vec::new(),
+            isolated: None,
             left: self.bounds,
             latest: None,
             committed: Vec::new(),
@@ -337,6 +357,7 @@ impl Model for Voting {
             actions.push(Action::Write(leader));
             actions.extend((0..3).map(|voter| Action::Change { leader, voter }));
         }
+        actions.extend([None, Some(0), Some(1), Some(2)].map(Action::Isolate));
         actions.push(Action::Tick);
         for either in [false, true] {
             actions
@@ -364,16 +385,16 @@ fn check(bounds: Bounds, removed_rule: Option<Rule>) -> impl Checker<Voting> {
     checker.finish_when(HasDiscoveries::AnyFailures).spawn_dfs().join()
 }
 
-/// `BOUNDS=candidacies,ticks,holds,upsets,writes,changes` explores further.
+/// `BOUNDS=candidacies,ticks,holds,losses,upsets,writes,changes` explores further.
 #[test]
 fn no_run_of_three_voters_has_two_leaders() {
-    let all = std::env::var("BOUNDS").unwrap_or("2,0,0,1,1,0 2,0,0,1,0,1".into());
+    let all = std::env::var("BOUNDS").unwrap_or("2,2,0,1,0,1,0 2,0,1,0,1,1,0 2,0,0,1,1,1,1".into());
     for text in all.split_whitespace() {
         let numbers: Vec<u8> = text.split(',').map(|number| number.parse().unwrap()).collect();
-        let [candidacies, ticks, holds, upsets, writes, changes] = numbers[..] else {
-            panic!("six numbers")
+        let [candidacies, ticks, holds, losses, upsets, writes, changes] = numbers[..] else {
+            panic!("seven numbers")
         };
-        let bounds = Bounds { candidacies, ticks, holds, upsets, writes, changes };
+        let bounds = Bounds { candidacies, ticks, holds, losses, upsets, writes, changes };
         let checker = check(bounds, None);
         checker.assert_properties();
         println!("{bounds:?}: {} states", checker.unique_state_count());
@@ -382,7 +403,8 @@ fn no_run_of_three_voters_has_two_leaders() {
 
 #[test]
 fn the_model_finds_the_absence_of_a_rule() {
-    let bounds = Bounds { candidacies: 2, ticks: 0, holds: 0, upsets: 1, writes: 0, changes: 0 };
+    let bounds =
+        Bounds { candidacies: 2, ticks: 0, holds: 0, losses: 2, upsets: 1, writes: 0, changes: 0 };
     for rule in [Rule::WaitOutLease, Rule::LeaseOutlivesRestart] {
         assert!(check(bounds, Some(rule)).discovery("one lease").is_some(), "{rule:?}");
     }

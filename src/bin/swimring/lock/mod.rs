@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 use swimring::Ring;
 use swimring::limits::MAX_TIMER;
@@ -27,12 +27,17 @@ use exit::{BUSY, FAILED, report_loss};
 use queue::Queue;
 use supervisor::{Deadlines, Supervisor};
 
-/// The command gets SIGTERM and SIGKILL when these shares of a lease are left. While renewals
-/// arrive, about four fifths always are.
-const TERM_MARGIN: f64 = 0.3;
-const KILL_MARGIN: f64 = 0.1;
-/// The supervisor gets new deadlines each time that this share of a lease has passed.
-const UPDATE_INTERVAL: f64 = 0.04;
+/// The command gets SIGKILL when this share of the ttl is left, or [`MIN_KILL_MARGIN`].
+const KILL_MARGIN: f64 = 0.02;
+const MIN_KILL_MARGIN: Duration = Duration::from_millis(100);
+const MIN_TTL: Duration = Duration::from_secs(1);
+const DEFAULT_GRACE: Duration = Duration::from_secs(3);
+/// The most of the ttl that the grace takes by default, and at all. While renewals arrive, more
+/// than half is always left.
+const DEFAULT_GRACE_SHARE: f64 = 0.3;
+const MAX_GRACE_SHARE: f64 = 0.4;
+/// How often the supervisor gets new deadlines.
+const UPDATE_INTERVAL: Duration = Duration::from_millis(40);
 
 #[derive(Args)]
 pub struct Options {
@@ -45,8 +50,28 @@ pub struct Options {
     /// Exit with status 124 if another member holds the lock after this time [default: no limit]
     #[arg(short, long, value_name = "TIME", value_parser = options::duration)]
     wait: Option<Duration>,
+    /// How long the lock lasts without a renewal, and so how long a crash of this host blocks it
+    #[arg(long, default_value = "10s", value_name = "TIME", value_parser = options::duration)]
+    ttl: Duration,
+    /// The time from SIGTERM to SIGKILL if the lock cannot be kept [default: 3s, or 30% of --ttl]
+    #[arg(long, value_name = "TIME", value_parser = options::duration)]
+    grace: Option<Duration>,
     #[command(flatten)]
     client: client::Options,
+}
+
+impl Options {
+    fn grace(&self) -> Result<Duration> {
+        let (ttl, longest) = (self.ttl, self.ttl.mul_f64(MAX_GRACE_SHARE));
+        ensure!(ttl >= MIN_TTL, "--ttl must be at least {MIN_TTL:?}");
+        let grace = self.grace.unwrap_or(DEFAULT_GRACE.min(ttl.mul_f64(DEFAULT_GRACE_SHARE)));
+        ensure!(
+            grace <= longest,
+            "--grace can be at most {longest:.1?} with a --ttl of {ttl:?}, since it must end before the \
+             lock does: raise --ttl"
+        );
+        Ok(grace)
+    }
 }
 
 pub fn run(options: &Options) -> ExitCode {
@@ -57,13 +82,14 @@ pub fn run(options: &Options) -> ExitCode {
 }
 
 fn hold(options: &Options) -> Result<u8> {
+    let mut grace = options.grace()?;
     // Whichever comes first sets this: a signal, which then ends the process, or the command.
     let is_decided = Arc::new(AtomicBool::new(false));
     let ((sender, signals), flag) = (mpsc::channel(), is_decided.clone());
     let ends_on = move |signal| !flag.swap(true, Ordering::SeqCst) || sender.send(signal).is_err();
     let purpose = format!("lock {}", options.ring);
     let client = Client::connect_with(&options.client, &[], &purpose, ends_on)?;
-    let election = client.follow()?;
+    let election = client.follow_with(Some(options.ttl))?;
     let ring = election.ring(&options.ring)?;
     client.wait_leader(&election)?;
     client.settle_in()?;
@@ -73,35 +99,46 @@ fn hold(options: &Options) -> Result<u8> {
         ring: &ring,
         name: &options.ring,
         wait: options.wait.unwrap_or(MAX_TIMER),
-        timeout: options.client.timeout,
+        // A holder that has crashed keeps the lock for its ttl, which is most likely this one.
+        timeout: options.client.timeout + options.ttl,
     };
     let Some(fence) = queue.acquire()? else { return Ok(BUSY) };
     while is_decided.swap(true, Ordering::SeqCst) {
         std::thread::park();
     }
-    let status = supervise(options, &ring, fence, signals);
+    if election.status()?.voters.is_empty() {
+        // Without voters, a lock lasts only as long as the leader's lease.
+        let lease = ring.held_for(fence).unwrap_or_default();
+        grace = grace.min(lease.mul_f64(DEFAULT_GRACE_SHARE / 2.0));
+    }
+    let status = supervise(options, grace, (&ring, fence), signals);
     client.leave(&ring);
     status
 }
 
 /// Returns only when no process of the command is left.
-fn supervise(options: &Options, ring: &Ring, fence: u64, signals: Receiver<c_int>) -> Result<u8> {
+fn supervise(
+    options: &Options,
+    grace: Duration,
+    (ring, fence): (&Ring, u64),
+    signals: Receiver<c_int>,
+) -> Result<u8> {
     let mut supervisor = Supervisor::start(&options.ring, fence, &options.command)?;
-    let mut lease = Duration::ZERO;
+    let mut longest = Duration::ZERO;
     loop {
         // In this order, so that a pause between the two reads makes the deadlines earlier.
         let now = supervisor::now();
         let left = ring.held_for(fence).unwrap_or_default();
-        lease = lease.max(left);
-        let before_end = |margin| now + left.saturating_sub(lease.mul_f64(margin));
+        longest = longest.max(left);
+        let margin = longest.mul_f64(KILL_MARGIN).max(MIN_KILL_MARGIN.min(longest / 10));
+        let kill_at = now + left.saturating_sub(margin);
         let signal = signals.try_iter().find(|&signal| !signals::is_from_keyboard(signal));
-        let (term_at, kill_at) = (before_end(TERM_MARGIN), before_end(KILL_MARGIN));
-        supervisor.send(Deadlines { term_at, kill_at, signal });
-        if let Some(status) = supervisor.wait(lease.mul_f64(UPDATE_INTERVAL))? {
+        supervisor.send(Deadlines { term_at: kill_at.saturating_sub(grace), kill_at, signal });
+        if let Some(status) = supervisor.wait(UPDATE_INTERVAL.min(margin / 2))? {
             return Ok(status);
         }
         // The supervisor is late, so it must have been stopped.
-        if left <= lease.mul_f64(KILL_MARGIN / 2.0) {
+        if left <= margin / 2 {
             drop(supervisor);
             return Ok(report_loss(&options.ring));
         }

@@ -179,6 +179,8 @@ fn enforce(socket: &UnixStream, mut deadlines: Deadlines, tree: &Tree) -> ! {
     let mut is_orphaned = false;
     // On a crowded host it takes a while to find the processes, so the kill starts that much sooner.
     let mut head_start = Duration::ZERO;
+    // Once SIGTERM is sent, later renewals do not put the kill off.
+    let mut grace_ends_at = Duration::MAX;
     loop {
         if let Some(signal) = deadlines.signal.take().and_then(Signal::from_named_raw) {
             tree.signal(signal);
@@ -187,9 +189,10 @@ fn enforce(socket: &UnixStream, mut deadlines: Deadlines, tree: &Tree) -> ! {
         if (is_orphaned || now >= deadlines.term_at) && !IS_LOST.swap(true, Ordering::SeqCst) {
             tree.signal(Signal::TERM);
             head_start = self::now() - now;
+            grace_ends_at = now + (deadlines.kill_at - deadlines.term_at);
             continue;
         }
-        let kill_at = deadlines.kill_at.saturating_sub(head_start);
+        let kill_at = deadlines.kill_at.saturating_sub(head_start).min(grace_ends_at);
         let next = if IS_LOST.load(Ordering::SeqCst) { kill_at } else { deadlines.term_at };
         if now >= kill_at {
             tree.kill();
