@@ -1,4 +1,5 @@
-// The peer of the ring benchmark: a client in a loop on each member of a three-member etcd.
+// The peer of the ring and lock benchmarks: a client on each member of a three-member etcd.
+// Usage: ring_etcd contended|fresh.
 // It prints the lines that ring.c does. A put counts as a ticket, since its revision is unique.
 package main
 
@@ -8,6 +9,7 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/etcd/clientv3"
@@ -49,7 +51,8 @@ func measure(phase string, steps []func()) {
 
 func main() {
 	ctx := context.Background()
-	var puts, locks []func()
+	var puts, locks, fresh []func()
+	var names atomic.Int64
 	for member := 1; member <= 3; member++ {
 		client, err := clientv3.NewFromURL(fmt.Sprintf("127.0.0.%d:2379", member))
 		check(err)
@@ -58,7 +61,21 @@ func main() {
 		mutex := concurrency.NewMutex(session, "/lock")
 		puts = append(puts, func() { _, err := client.Put(ctx, "/ticket", ""); check(err) })
 		locks = append(locks, func() { check(mutex.Lock(ctx)); check(mutex.Unlock(ctx)) })
+		fresh = append(fresh, func() {
+			mutex := concurrency.NewMutex(session, fmt.Sprint("/order-", names.Add(1)))
+			check(mutex.Lock(ctx))
+			check(mutex.Unlock(ctx))
+		})
 	}
-	measure("puts", puts)
-	measure("locks", locks)
+	if os.Args[1] == "contended" {
+		measure("puts", puts)
+		measure("locks", locks)
+		return
+	}
+	measure("fresh-1", fresh)
+	var many []func()
+	for i := 0; i < 256; i++ {
+		many = append(many, fresh...)
+	}
+	measure("fresh-256", many)
 }

@@ -42,9 +42,17 @@ static member join(int n, const char *dir) {
 }
 
 static void await_members(member m, size_t count) {
-    for (size_t seated = 0; seated != count; usleep(1000)) {
+    for (size_t listed = 0; listed != count; usleep(1000)) {
         swimring_ring_view *view = swimring_ring_get_view(m.ring);
-        seated = view ? view->member_count : 0;
+        listed = view ? view->member_count : 0;
         swimring_ring_view_free(view);
     }
+}
+
+/* Freeing the node first tells nobody. */
+static inline void crash(member m) {
+    swimring_node_free(m.node);
+    swimring_ring_free(m.ring);
+    swimring_election_free(m.election);
+    swimring_inbox_free(m.inbox);
 }

@@ -2,7 +2,7 @@
  * Usage: ring_scale DIR. All members are in this process, each with its own socket. */
 #include "ring_member.h"
 
-enum { MEMBERS = 256, RINGS = 1000, LOCKS = 301, CRASHES = 5 };
+enum { MEMBERS = 256, RINGS = 1000, LOCKS = 301, CRASHES = 3 };
 
 static member members[MEMBERS + 1];
 
@@ -27,15 +27,7 @@ static double median_lock(void) {
     return waits[LOCKS / 2] * 1e6;
 }
 
-/* Freeing the node first tells nobody. */
-static void crash(member m) {
-    swimring_node_free(m.node);
-    swimring_ring_free(m.ring);
-    swimring_election_free(m.election);
-    swimring_inbox_free(m.inbox);
-}
-
-/* The lease is 1 s, so seconds are leases. Each crash falls on another phase of its renewals. */
+/* Each crash falls on another phase of its renewals. */
 static double slowest_recovery(const char *dir, bool holder_leads) {
     double slowest = 0;
     for (int round = 0; round < CRASHES; round++) {
@@ -43,7 +35,7 @@ static double slowest_recovery(const char *dir, bool holder_leads) {
         uint64_t fence;
         while (swimring_election_is_leader(members[holder].election) != holder_leads) holder = holder % 3 + 1;
         MUST(swimring_ring_lock(members[holder].ring, PATIENCE, &fence));
-        usleep(300000 + round * 50000);
+        usleep(300000 + round * 80000);
         crash(members[holder]);
         double wait = time_lock(members[holder % 3 + 1].ring);
         if (wait > slowest) slowest = wait;
@@ -71,8 +63,8 @@ int main(int argc, char **argv) {
     if (argc != 2) return 2;
     for (int n = 1; n <= 3; n++) members[n] = join(n, argv[1]);
     await_members(members[3], 3);
-    printf("lock after its holder crashes        %7.2f leases; target 1.2\n", slowest_recovery(argv[1], false));
-    printf("the same if the holder led           %7.2f leases; target 2.2\n", slowest_recovery(argv[1], true));
+    printf("lock after its holder crashes        %7.2f s; the ttl is 5\n", slowest_recovery(argv[1], false));
+    printf("the same if the holder led           %7.2f s\n", slowest_recovery(argv[1], true));
 
     double alone = median_lock();
     printf("lock of a resting token, 3 members   %7.0f us\n", alone);

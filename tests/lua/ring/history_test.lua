@@ -1,4 +1,5 @@
--- Five processes take locks and tickets while they are killed, paused, cut off and restarted.
+-- Five processes take locks and tickets while they are killed, paused, cut off and restarted, and
+-- while their disks are slow. A sixth, which is spared, must keep one lock throughout.
 -- RING_SECONDS makes the run last; by default each fault happens once.
 local clock, fiber, fio = require('clock'), require('fiber'), require('fio')
 local firewall, history = require('support.firewall'), require('ring.history')
@@ -21,6 +22,7 @@ local function work(i, uuids, dir, lease)
     }))
     local e = assert(s:election({
         voters = {uuids[1], uuids[2], uuids[3]}, state_dir = dir .. '/' .. i, lease = lease,
+        session_ttl = 2 * lease,
     }))
     local r = assert(e:ring('history'))
     local counts = {ticket = 0, grant = 0}
@@ -63,6 +65,15 @@ local function work(i, uuids, dir, lease)
     end
 end
 
+local function keep_a_lock()
+    local s = assert(require('swimring').new({
+        uuid = require('uuid').str(), uri = '127.0.0.9:3301',
+        seeds = {'127.0.0.1:3301', '127.0.0.2:3301', '127.0.0.3:3301'},
+    }))
+    local e = assert(s:election({voters = 'learn', session_ttl = 10}))
+    package.loaded.keeper = {s = s, e = e, grant = assert(e:lock('kept', 30))}
+end
+
 t.case('histories show no overlap, no repeated or falling number and no causeless gap', function()
     local dir, uuids, workers = fio.tempdir(), {}, {}
     t.defer(function() fio.rmtree(dir) end)
@@ -70,8 +81,15 @@ t.case('histories show no overlap, no repeated or falling number and no causeles
     log:setvbuf('line')
     for i = 1, SIZE do uuids[i] = uuid(i) end
 
+    assert(os.execute(('cc -shared -fPIC -o %s/slow.so tests/lua/ring/slow_disk.c'):format(dir)) == 0)
+    local function set_sync_time(i, millis)
+        local file = assert(io.open(dir .. '/slow-' .. i, 'w'))
+        file:write(millis)
+        file:close()
+    end
     local function start(i)
-        workers[i] = Process.start()
+        local host = 'env LD_PRELOAD=%s/slow.so SLOW_DISK=%s/slow-%d %s'
+        workers[i] = Process.start(host:format(dir, dir, i, t.TARANTOOL))
         workers[i]:call(work, i, uuids, dir, LEASE)
     end
     local function kill(i)
@@ -116,6 +134,13 @@ t.case('histories show no overlap, no repeated or falling number and no causeles
             while_lost(firewall.cut(hosts(order[1], order[2]), hosts(unpack(order, 3))))
         end,
         function(order) while_lost(firewall.cut(host(order[1]), host(order[2]))) end,
+        function(order)
+            for i = 1, 3 do set_sync_time(i, math.random(250)) end
+            kill(order[1])
+            start(order[1])
+            all_make_progress()
+            for i = 1, 3 do set_sync_time(i, 0) end
+        end,
         function()
             for i = 1, SIZE do kill(i) end
             for i = 1, SIZE do start(i) end
@@ -123,6 +148,8 @@ t.case('histories show no overlap, no repeated or falling number and no causeles
     }
     for i = 1, SIZE do start(i) end
     all_make_progress()
+    local keeper = Process.start()
+    keeper:call(keep_a_lock)
     local finish, rounds = clock.monotonic() + (tonumber(os.getenv('RING_SECONDS')) or 0), 0
     repeat
         for _, fault in ipairs(faults) do
@@ -130,6 +157,8 @@ t.case('histories show no overlap, no repeated or falling number and no causeles
             for i = 1, SIZE do table.insert(order, math.random(i), i) end
             fault(order)
             all_make_progress()
+            assert(keeper:call(function() return package.loaded.keeper.grant:is_held() end),
+                   'a healthy holder lost its lock')
         end
         rounds = rounds + 1
     until clock.monotonic() > finish

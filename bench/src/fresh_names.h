@@ -1,0 +1,46 @@
+/* Locks and unlocks names that were never used before, with many calls under way. */
+#include "ring_member.h"
+
+enum { MOST_CALLERS = 256 };
+
+typedef struct {
+    uint64_t request;
+    swimring_grant *grant;
+    double since;
+} caller;
+
+static void start_fresh_lock(member m, caller *c) {
+    static unsigned long count;
+    char name[64];
+    swimring_started started;
+    snprintf(name, sizeof name, "order-%d-%lu", getpid(), count++);
+    c->since = now();
+    MUST(swimring_election_start_lock(m.election, name, PATIENCE, &started, &c->grant));
+    c->request = started.request;
+}
+
+/* Goes on until `most` locks or `seconds`, and returns how many it took. `waits` may be null. */
+static size_t lock_fresh_names(member m, size_t count, size_t most, double seconds, float *waits) {
+    caller callers[MOST_CALLERS];
+    size_t started = count, done = 0;
+    double end = now() + seconds;
+    for (size_t i = 0; i < count; i++) start_fresh_lock(m, &callers[i]);
+    while (done < started) {
+        swimring_event *event = swimring_inbox_poll(m.inbox, PATIENCE);
+        if (!event) fail("no lock was granted");
+        if (event->kind == SWIMRING_EVENT_COMPLETED) {
+            caller *c = callers;
+            swimring_answer *answer;
+            while (c->request != event->number) c++;
+            MUST(swimring_node_wait(m.node, c->request, &answer));
+            swimring_answer_free(answer);
+            MUST(swimring_grant_unlock(c->grant));
+            swimring_grant_free(c->grant);
+            if (waits) waits[done] = now() - c->since;
+            done++;
+            if (started < most && now() < end) start_fresh_lock(m, c), started++;
+        }
+        swimring_event_free(event);
+    }
+    return done;
+}

@@ -1,0 +1,18 @@
+/* Preloaded into a process, it delays each sync by the milliseconds in the file that SLOW_DISK names. */
+#define _GNU_SOURCE
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static void delay(void) {
+    unsigned millis = 0;
+    FILE *file = fopen(getenv("SLOW_DISK"), "r");
+    if (!file) return;
+    if (fscanf(file, "%u", &millis) == 1) usleep(millis * 1000);
+    fclose(file);
+}
+
+int fsync(int fd) { return delay(), syscall(SYS_fsync, fd); }
+
+int fdatasync(int fd) { return delay(), syscall(SYS_fdatasync, fd); }
