@@ -178,10 +178,10 @@ impl ViewManager {
                 self.installation.is_token_due |= is_news && index == self.record.view.first;
                 return self.installation.is_token_due;
             }
-            (ToLeader::ViewRequest(of), Some(index)) if of == epoch => {
-                if self.phase == Phase::Running {
-                    self.send(cx, index, ToMember::View(self.record.view.clone()));
-                }
+            (ToLeader::ViewRequest(of), Some(index))
+                if of == epoch && self.phase == Phase::Running =>
+            {
+                self.send(cx, index, ToMember::View(self.record.view.clone()));
             }
             (ToLeader::TokenAck(hop), Some(_)) if hop.epoch == epoch => {
                 self.installation.token = None;

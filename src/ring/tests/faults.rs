@@ -302,27 +302,26 @@ fn a_healthy_holder_keeps_its_lock_through_a_leaders_crash_a_handover_and_a_blip
 }
 
 /// Each search starts at a seed that is known to fail, and goes on if the code has changed since.
-const RULES: [(Rule, u64); 20] = [
-    (Rule::SessionFromRequest, 167),
-    (Rule::AllowForDrift, 1692),
-    (Rule::MembershipLastsOneSession, 308),
-    (Rule::LeaveViewsOnExpiry, 16),
-    (Rule::WaitOutInheritedSessions, 14),
-    (Rule::WaitOutSilentMembers, 3),
-    (Rule::JumpAfterLoss, 4),
-    (Rule::SaveViewFirst, 2),
-    (Rule::SaveCeilingsFirst, 394),
-    (Rule::StayBelowCeilings, 33),
-    (Rule::SurrenderIsFinal, 18),
-    (Rule::NoSurrenderUnderLock, 24),
-    (Rule::KeepTokenUnderLock, 3),
-    (Rule::AcceptHopOnce, 0),
-    (Rule::RefuseOtherEpoch, 51),
-    (Rule::LeaseWithinLeaders, 0),
-    (Rule::WaitOutGrace, 0),
-    (Rule::LockUnderLongLease, 0),
-    (Rule::FenceFloor, 0),
-    (Rule::RingOrder, 6),
+const RULES: [(Rule, u64); 19] = [
+    (Rule::SessionFromRequest, 87),
+    (Rule::MembershipLastsOneSession, 9),
+    (Rule::LeaveViewsOnExpiry, 7),
+    (Rule::WaitOutInheritedSessions, 3),
+    (Rule::WaitOutSilentMembers, 0),
+    (Rule::JumpAfterLoss, 3),
+    (Rule::SaveViewFirst, 12),
+    (Rule::SaveCeilingsFirst, 39),
+    (Rule::StayBelowCeilings, 3),
+    (Rule::SurrenderIsFinal, 4),
+    (Rule::NoSurrenderUnderLock, 4),
+    (Rule::KeepTokenUnderLock, 4),
+    (Rule::AcceptHopOnce, 3),
+    (Rule::RefuseOtherEpoch, 3),
+    (Rule::LeaseWithinLeaders, 100),
+    (Rule::WaitOutGrace, 10),
+    (Rule::LockUnderLongLease, 95),
+    (Rule::FenceFloor, 4),
+    (Rule::RingOrder, 7),
 ];
 
 #[test]

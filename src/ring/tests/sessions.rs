@@ -130,3 +130,15 @@ fn a_leader_with_a_longer_lease_gives_no_longer_grace_than_its_successor_will_wa
         hosts.lock(4);
     });
 }
+
+#[test]
+fn a_leader_whose_clock_is_fast_still_waits_out_a_holder_that_is_cut_off() {
+    assert_rule_is_needed(Rule::AllowForDrift, 0..10, |seed| {
+        let mut hosts = Hosts::formed(seed, 4);
+        hosts.cluster.set_drift(0, 0.0099);
+        hosts.lock(3);
+        hosts.run_for(LEASE);
+        hosts.cluster.partition(&[3]);
+        hosts.lock(2);
+    });
+}
