@@ -7,7 +7,7 @@ RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
 ## Builds the libraries. Programs look for the shared one under its versioned name.
 all:
 	cargo build --release --locked
-	ln -sf libswimring.so $(RELEASE)/libswimring.so.0
+	ln -sf libswimring.so $(RELEASE)/libswimring.so.1
 
 ## Shows a small cluster at work.
 demo: all

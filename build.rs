@@ -2,6 +2,6 @@
 
 fn main() {
     // The number is `SWIMRING_ABI_VERSION`.
-    println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libswimring.so.0");
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libswimring.so.1");
     println!("cargo::rerun-if-changed=build.rs");
 }

@@ -267,7 +267,7 @@ typedef enum swimring_constant {
   /**
    * Rises when a change breaks programs built against an earlier header.
    */
-  SWIMRING_ABI_VERSION = 0,
+  SWIMRING_ABI_VERSION = 1,
   /**
    * The bytes of a UUID.
    */
@@ -276,6 +276,10 @@ typedef enum swimring_constant {
    * The bytes of a UUID as text, with the terminator.
    */
   SWIMRING_UUID_TEXT_SIZE = 37,
+  /**
+   * The room for an address of either family as text, with the terminator.
+   */
+  SWIMRING_URI_SIZE = 60,
   /**
    * The largest payload, in bytes.
    */
@@ -439,7 +443,7 @@ typedef struct swimring_answer {
 } swimring_answer;
 
 /**
- * A member as it was when it was read. Tarantool's wire format fixes these fields.
+ * A member as it was when it was read. Its size never changes: new fields come out of `reserved`.
  */
 typedef struct swimring_member {
   /**
@@ -467,9 +471,13 @@ typedef struct swimring_member {
    */
   enum swimring_member_status status;
   /**
-   * Its address, as "a.b.c.d:port".
+   * Its address, as "10.0.0.2:3301" or "[fd00::2]:3301". The size is `SWIMRING_URI_SIZE`.
    */
-  char uri[22];
+  char uri[60];
+  /**
+   * Zero.
+   */
+  uint64_t reserved[4];
 } swimring_member;
 
 /**
@@ -578,6 +586,10 @@ typedef struct swimring_member_stats {
    * Whether the payload belongs to the present incarnation.
    */
   bool payload_is_current;
+  /**
+   * Zero. New fields come out of it, so the size never changes.
+   */
+  uint64_t reserved[4];
 } swimring_member_stats;
 
 /**
@@ -656,6 +668,10 @@ typedef struct swimring_stat {
    * Whether it only ever rises; otherwise it is a present level.
    */
   bool is_counter;
+  /**
+   * Zero. New fields come out of it, so the size never changes.
+   */
+  uint64_t reserved[4];
 } swimring_stat;
 
 /**
@@ -770,8 +786,8 @@ enum swimring_status swimring_config_fill_defaults(struct swimring_config *confi
 enum swimring_status swimring_config_set_uuid(struct swimring_config *config, const uint8_t *uuid);
 
 /**
- * Sets the address to bind, such as "127.0.0.1:3301". Port 0 picks a free port, and 0.0.0.0 needs
- * an advertised URI.
+ * Sets the address to bind, such as "127.0.0.1:3301" or "[fd00::2]:3301". Port 0 picks a free port,
+ * and `[::]` serves both families. That and 0.0.0.0 need `swimring_config_set_advertise_uri`.
  */
 enum swimring_status swimring_config_set_uri(struct swimring_config *config, const char *uri);
 

@@ -9,8 +9,9 @@ LUADIR ?= $(DATADIR)/lua/5.1
 LUALIBDIR ?= $(LIBDIR)/lua/5.1
 
 VERSION := $(shell sed -n '0,/^version = "\(.*\)"/s//\1/p' Cargo.toml)
-SONAME := libswimring.so.0
-SHARED := libswimring.so.$(VERSION)
+SONAME := libswimring.so.1
+# It starts with the soname, so that it never replaces the file of another ABI version.
+SHARED := $(SONAME).$(VERSION)
 
 bin = $(DESTDIR)$(BINDIR)
 lib = $(DESTDIR)$(LIBDIR)

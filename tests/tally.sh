@@ -3,7 +3,7 @@
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 library=$(realpath -m "${LIBRARY_DIR:-target/release}")
-ln -s "$library/libswimring.so" "$scratch/libswimring.so.0"
+ln -s "$library/libswimring.so" "$scratch/libswimring.so.1"
 export LD_LIBRARY_PATH=$scratch
 export LUA_PATH="$PWD/lua/?.lua;$PWD/lua/?/init.lua;;" LUA_CPATH="$library/?.so;;"
 checks=0

@@ -28,7 +28,7 @@ static double median(double *figures) {
 /* Member `n` has port `10000 + n`, and timers so slow that it buries nobody. */
 static member start(int n, int seed, int points) {
     uint8_t uuid[16] = {1, n >> 8, n};
-    char uri[22];
+    char uri[SWIMRING_URI_SIZE];
     swimring_config *config;
     member m;
     MUST(swimring_config_new(&config));

@@ -61,9 +61,10 @@ typedef enum swimring_member_kind {
   SWIMRING_KIND_NATIVE = 2,
 } swimring_member_kind;
 typedef enum swimring_constant {
-  SWIMRING_ABI_VERSION = 0,
+  SWIMRING_ABI_VERSION = 1,
   SWIMRING_UUID_SIZE = 16,
   SWIMRING_UUID_TEXT_SIZE = 37,
+  SWIMRING_URI_SIZE = 60,
   SWIMRING_MAX_PAYLOAD = 1200,
   SWIMRING_DEFAULT_POINTS = 128,
   SWIMRING_MAX_KEY = 1024,
@@ -110,7 +111,8 @@ typedef struct swimring_member {
   const uint8_t *payload;
   size_t payload_size;
   enum swimring_member_status status;
-  char uri[22];
+  char uri[60];
+  uint64_t reserved[4];
 } swimring_member;
 typedef struct swimring_election_state {
   uint64_t term;
@@ -139,6 +141,7 @@ typedef struct swimring_member_stats {
   double since_contact_seconds;
   enum swimring_member_kind kind;
   bool payload_is_current;
+  uint64_t reserved[4];
 } swimring_member_stats;
 typedef struct swimring_started {
   uint64_t request;
@@ -160,6 +163,7 @@ typedef struct swimring_stat {
   const char *label;
   uint64_t value;
   bool is_counter;
+  uint64_t reserved[4];
 } swimring_stat;
 typedef struct swimring_id_range {
   uint8_t first[16];

@@ -66,16 +66,17 @@ end
 
 ---Yields only to look up a host name in `advertise_uri`.
 ---@param options swimring.Options
+---@param bound? swimring.Uri the node's present `uri`, which decides the family of that lookup
 ---@return ffi.cdata*? config
 ---@return swimring.Error?
-function config.from_options(options)
+function config.from_options(options, bound)
     local values = {}
     for name, value in pairs(args.table(options, 'swim:cfg', 'configuration')) do
         if not OPTIONS[name] then args.raise('swim:cfg', 'unknown option %s', tostring(name)) end
         if value ~= nil then values[name] = OPTIONS[name][1](value, 'swim:cfg', name) end
     end
     if values.advertise_uri then
-        local uri, reason = host.resolve(values.advertise_uri)
+        local uri, reason = host.resolve(values.advertise_uri, tostring(values.uri or bound or ''))
         if not uri then return nil, errors.new('SocketError', 'swim.cfg: ' .. reason) end
         values.advertise_uri = uri
     end

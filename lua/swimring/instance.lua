@@ -55,7 +55,7 @@ local KEPT = {uuid = true, uri = true, overlay = true}
 
 local function configure(s, options, resets_others)
     check_instance(s, 'swim:cfg')
-    local changes, err = config.from_options(options)
+    local changes, err = config.from_options(options, s.cfg.index.uri)
     if not changes then return nil, err end
     -- Looking up a name may have yielded.
     local node = check_instance(s, 'swim:cfg')

@@ -117,10 +117,13 @@ impl Node {
         self.0.command(|machine| machine.ping(uuid))
     }
 
-    /// Pings `port`, or the node's own, on every local network.
+    /// Pings `port`, or the node's own, on every local IPv4 network.
     pub fn broadcast(&self, port: Option<u16>) -> Result<()> {
         self.0.update(&mut self.0.lock_for_command(), |state| {
             let bound = state.binding()?.bound;
+            if state.machine.me().addr.is_ipv6() {
+                return Err(Error::invalid("IPv6 has no broadcast; give this node seeds"));
+            }
             let addr = |ip| reachable(SocketAddr::new(ip, port.unwrap_or(bound.port())));
             let mut ips = binding::broadcast_addresses(bound.ip())?.into_iter();
             ips.try_for_each(|ip| state.machine.probe_member(addr(ip)?))

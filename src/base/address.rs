@@ -1,13 +1,13 @@
-//! Addresses as Tarantool's `swim` spells them.
+//! Addresses as people and Tarantool's `swim` spell them, and as messages carry them.
 
 use std::fmt;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::str::FromStr;
 
 use crate::{Error, Result};
 
-/// Parses `host:port` or a bare port, which means 127.0.0.1. No name but `localhost` is resolved.
-/// As in Tarantool, a scheme, credentials and a path are accepted and ignored.
+/// Parses `host:port`, `[IPv6 address]:port` or a bare port, which means 127.0.0.1. No name but
+/// `localhost` is resolved. As in Tarantool, a scheme, credentials and a path are accepted and ignored.
 ///
 /// ```
 /// assert_eq!(swimring::parse_uri("3301")?, swimring::parse_uri("udp://localhost:3301")?);
@@ -17,13 +17,59 @@ pub fn parse_uri(uri: &str) -> Result<SocketAddr> {
     if uri.starts_with(['/', '.']) || uri.starts_with("unix/:") {
         return Err(Error::invalid("only IP sockets are supported"));
     }
-    split(uri)
-        .and_then(|(host, port)| Some(SocketAddr::new(parse_host(host)?.into(), port)))
-        .ok_or_else(|| Error::InvalidUri(uri.to_owned()))
+    let invalid = || Error::InvalidUri(uri.to_owned());
+    let (host, port) = split(uri).ok_or_else(invalid)?;
+    let ip = match host.strip_prefix('[').and_then(|host| host.strip_suffix(']')) {
+        Some(host) if host.contains('%') => return Err(link_local_error(host)),
+        Some(host) => host.parse::<Ipv6Addr>().ok().map(IpAddr::from),
+        None => parse_ipv4(host).map(IpAddr::from),
+    };
+    unicast(SocketAddr::new(ip.ok_or_else(invalid)?, port))
 }
 
-/// Checks that packets can be sent to `addr`.
+/// The one form in which an address is kept and compared: `::ffff:a.b.c.d` is IPv4, and there is no
+/// scope or flow label.
+pub(crate) fn canonical(addr: SocketAddr) -> SocketAddr {
+    SocketAddr::new(addr.ip().to_canonical(), addr.port())
+}
+
+/// Refuses the IPv6 addresses that no member can have, and returns the canonical form.
+pub(crate) fn unicast(addr: SocketAddr) -> Result<SocketAddr> {
+    match addr.ip() {
+        IpAddr::V6(ip) if ip.is_unicast_link_local() => Err(link_local_error(ip)),
+        IpAddr::V6(ip) if ip.is_multicast() => {
+            Err(Error::invalid(format!("{ip} is a multicast address, which no member can have")))
+        }
+        _ => Ok(canonical(addr)),
+    }
+}
+
+fn link_local_error(host: impl fmt::Display) -> Error {
+    Error::invalid(format!(
+        "{host} is link-local or has a scope, and so means nothing to members on other hosts; use \
+         a global or unique local (fd00::/8) address"
+    ))
+}
+
+/// Whether a socket that is bound to `bound` serves both families.
+pub(crate) fn is_dual_stack(bound: SocketAddr) -> bool {
+    bound.ip() == Ipv6Addr::UNSPECIFIED
+}
+
+/// Whether a socket that is bound to `bound` sends and receives in the family of `addr`.
+pub(crate) fn serves(bound: SocketAddr, addr: SocketAddr) -> bool {
+    is_dual_stack(bound) || bound.is_ipv6() == addr.is_ipv6()
+}
+
+/// Says that the node's socket does not serve the family of `addr`, and what to do.
+pub(crate) fn family_advice(addr: SocketAddr) -> String {
+    let [theirs, ours] = if addr.is_ipv6() { ["IPv6", "IPv4"] } else { ["IPv4", "IPv6"] };
+    format!("{addr} is an {theirs} address, and this node is bound to {ours}; [::] serves both")
+}
+
+/// Checks that packets can be sent to `addr`, and returns its canonical form.
 pub(crate) fn reachable(addr: SocketAddr) -> Result<SocketAddr> {
+    let addr = unicast(addr)?;
     if addr.ip().is_unspecified() {
         Err(Error::invalid("INADDR_ANY is not supported"))
     } else if addr.port() == 0 {
@@ -80,7 +126,7 @@ pub(crate) mod encoding {
 fn split(uri: &str) -> Option<(&str, u16)> {
     let rest = uri.split_once("://").map_or(uri, |(_, rest)| rest);
     let authority = rest.split(['/', '?', '#']).next()?.rsplit('@').next()?;
-    let (host, port) = authority.split_once(':').unwrap_or(("localhost", authority));
+    let (host, port) = authority.rsplit_once(':').unwrap_or(("localhost", authority));
     Some((host, u16::try_from(parse_digits(port, 10)?).ok()?))
 }
 
@@ -89,7 +135,7 @@ fn parse_digits(digits: &str, radix: u32) -> Option<u32> {
 }
 
 /// Follows `inet_addr`: up to four decimal, octal or hex parts, of which the last fills the rest.
-fn parse_host(host: &str) -> Option<Ipv4Addr> {
+fn parse_ipv4(host: &str) -> Option<Ipv4Addr> {
     if host == "localhost" {
         return Some(Ipv4Addr::LOCALHOST);
     }
@@ -123,8 +169,11 @@ impl FromStr for Endpoint {
 
     fn from_str(text: &str) -> Result<Endpoint> {
         let clean = text.trim().to_ascii_lowercase();
-        if let Ok(addr) = parse_uri(&clean) {
-            return reachable(addr).map(Endpoint::Addr);
+        match parse_uri(&clean) {
+            Ok(addr) => return reachable(addr).map(Endpoint::Addr),
+            Err(Error::InvalidUri(_)) => {}
+            Err(unusable) if clean.contains('[') => return Err(unusable),
+            Err(_) => {}
         }
         let is_name = |host: &str| {
             host.len() <= 253
@@ -136,8 +185,8 @@ impl FromStr for Endpoint {
                 Ok(Endpoint::Name(host.into(), port))
             }
             _ => Err(Error::invalid(format!(
-                "invalid address {text:?}: expected a host name or an IPv4 address, and a port, \
-                 such as db1.example:3301"
+                "invalid address {text:?}: expected a host name or an IP address, and a port, \
+                 such as db1.example:3301, 10.0.0.2:3301 or [fd00::2]:3301"
             ))),
         }
     }
@@ -174,10 +223,30 @@ mod tests {
     #[test]
     fn what_is_not_an_address_is_refused() {
         let ports = ["", "70000", "-1", "+1", "1.5", " 3333", ":3333", "127.0.0.1", "127.1:http"];
-        let hosts =
-            ["[::1]:1", "256.1:1", "1.2.3.256:1", "1.2.3.4.5:1", "255.255.255.255:1", "a:1"];
+        let hosts = ["::1:1", "256.1:1", "1.2.3.256:1", "1.2.3.4.5:1", "255.255.255.255:1", "a:1"];
         for uri in ports.into_iter().chain(hosts) {
             assert!(matches!(parse_uri(uri), Err(Error::InvalidUri(_))), "{uri}");
+        }
+    }
+
+    #[test]
+    fn an_ipv6_address_has_one_form_and_an_unusable_one_is_explained() {
+        let parse = |text: &str| match text.parse::<Endpoint>() {
+            Ok(endpoint) => endpoint.to_string(),
+            Err(error) => error.to_string(),
+        };
+        for (text, outcome) in [
+            (" [FD00:0::02]:3301\r\n", "[fd00::2]:3301"),
+            ("udp://user:pw@[::1]:3301/path", "[::1]:3301"),
+            ("[::ffff:10.0.0.1]:3301", "10.0.0.1:3301"),
+            ("[fe80::1%eth0]:3301", "link-local"),
+            ("[fe80::1]:3301", "link-local"),
+            ("[ff02::1]:3301", "multicast"),
+            ("[::]:3301", "INADDR_ANY"),
+            ("fd00::3:3301", "or [fd00::2]:3301"),
+            ("[fd00::3]", "or [fd00::2]:3301"),
+        ] {
+            assert!(parse(text).contains(outcome), "{text}: {}", parse(text));
         }
     }
 

@@ -14,6 +14,8 @@ pub const MAX_CLUSTER_NAME: usize = 255;
 pub const MAX_ACCEPTED_CODECS: usize = 4;
 /// The largest datagram, in bytes: what Tarantool receives and Ethernet carries whole.
 pub const MAX_PACKET_SIZE: usize = 1472;
+/// The largest datagram over IPv6, in bytes: what its minimum MTU of 1,280 carries whole.
+pub const MAX_IPV6_PACKET_SIZE: usize = 1232;
 /// The shortest timer. A shorter one is taken as this.
 pub const MIN_TIMER: Duration = Duration::from_millis(1);
 /// The longest timer, a year. A longer one is taken as this.

@@ -21,7 +21,7 @@ impl Binding {
     }
 
     /// Binds `addr` while these sockets stay open, so that a failure leaves the node where it was.
-    /// 0.0.0.0 conflicts with every address on its port, unless both sockets allow reuse.
+    /// A wildcard conflicts with every address on its port, unless both sockets allow reuse.
     pub fn rebind(&self, addr: SocketAddr) -> Result<Binding> {
         let has_wildcard = addr.ip().is_unspecified() || self.bound.ip().is_unspecified();
         let overlaps = has_wildcard && addr.port() == self.bound.port();

@@ -21,6 +21,7 @@ use super::ready_queue::ReadyQueue;
 use super::state::{Lifecycle, NodeState};
 use super::threads::lock;
 use super::{clock, takeover};
+use crate::base::address::is_dual_stack;
 use crate::node::{Machine, Start};
 use crate::{Answer, Config, Error, Event, RequestId, Result, Time};
 
@@ -38,6 +39,11 @@ impl Deref for Handle {
     }
 }
 
+fn look_up_advertised(config: &Config, bound: SocketAddr) -> Result<Option<Advertised>> {
+    let endpoint = config.advertise_uri.iter().flatten().next();
+    endpoint.map(|endpoint| Advertised::look_up(endpoint, bound)).transpose()
+}
+
 impl Handle {
     /// Binds the port and starts a node.
     pub fn start(
@@ -47,9 +53,8 @@ impl Handle {
     ) -> Result<Handle> {
         let uri = config.uuid.and(config.uri).ok_or(Error::Incomplete)?;
         config.check()?;
-        let advertised =
-            config.advertise_uri.iter().flatten().next().map(Advertised::look_up).transpose()?;
-        check_advertisable(own_addr(advertised, uri))?;
+        let advertised = look_up_advertised(config, uri)?;
+        check_advertisable(advertised, uri)?;
         loopback::check_seeds(uri, config)?;
         // Held from the bind on, so that no fork copies a socket that it would not know to close.
         let mut process = process();
@@ -59,6 +64,7 @@ impl Handle {
             Machine::new(Start { now, unix_time, seed: random_seed()?, addr }, config)?;
         // As in Tarantool, learning the port behind port 0 is a change of address.
         machine.configure(&Config::new(), own_addr(advertised, binding.bound))?;
+        machine.set_dual_stack(is_dual_stack(uri));
         let node = Handle(NodeDriver::new(machine, driver, inbox.clone()));
         node.peek().advertised = advertised;
         process.add_node(&node.0, binding).and(Ok(node))
@@ -68,8 +74,8 @@ impl Handle {
         if config.generation.is_some() {
             return Err(Error::invalid("generation can be set only for a new node"));
         }
-        let advertised =
-            config.advertise_uri.iter().flatten().next().map(Advertised::look_up).transpose()?;
+        let bound = self.lock_for_command().binding()?.bound;
+        let advertised = look_up_advertised(config, config.uri.unwrap_or(bound))?;
         self.update(&mut self.lock_for_command(), |state| {
             let (bound, old) = (state.binding()?.bound, state.advertised);
             let advertised = advertised.map(|new| new.replacing(old));
@@ -78,12 +84,13 @@ impl Handle {
                 uri.ip() == bound.ip() && [0, bound.port()].contains(&uri.port())
             };
             let uri = config.uri.filter(|uri| !is_bound(uri));
-            check_advertisable(own_addr(advertised, uri.unwrap_or(bound)))?;
+            check_advertisable(advertised, uri.unwrap_or(bound))?;
             loopback::check_seeds(uri.unwrap_or(bound), config)?;
             let binding = uri.map(|uri| state.binding()?.rebind(uri)).transpose()?;
             binding.as_ref().map(|binding| self.watch(state, binding)).transpose()?;
             let bound = binding.as_ref().map_or(bound, |binding| binding.bound);
             state.machine.configure(config, own_addr(advertised, bound))?;
+            state.machine.set_dual_stack(is_dual_stack(bound));
             state.advertised = advertised;
             if let Some(binding) = binding {
                 self.set_binding(state, binding);

@@ -8,15 +8,12 @@ use crate::Endpoint;
 use crate::base::address::reachable;
 
 impl Endpoint {
-    /// Its IPv4 addresses, of which there is at least one. It blocks for as long as the resolver takes.
+    /// Its addresses of both families, of which there is at least one. It blocks for as long as the
+    /// resolver takes.
     pub fn resolve(&self) -> io::Result<Vec<SocketAddr>> {
-        let ipv4 = |addr: SocketAddr| reachable(addr).ok().filter(SocketAddr::is_ipv4);
-        let addrs: Vec<_> = self.to_string().to_socket_addrs()?.filter_map(ipv4).collect();
-        if addrs.is_empty() {
-            Err(io::Error::other("it has no usable IPv4 address"))
-        } else {
-            Ok(addrs)
-        }
+        let usable = |addr| reachable(addr).ok();
+        let addrs: Vec<_> = self.to_string().to_socket_addrs()?.filter_map(usable).collect();
+        if addrs.is_empty() { Err(io::Error::other("it has no usable address")) } else { Ok(addrs) }
     }
 }
 

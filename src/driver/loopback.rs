@@ -1,13 +1,14 @@
 //! Keeps a loopback address from cutting a node off from other hosts unnoticed.
 //!
 //! Many systems resolve the host's own name to a loopback address. As `advertise_uri`, such a name
-//! means "this host". The node then advertises the address that it is bound to. On 0.0.0.0 it keeps
+//! means "this host". The node then advertises the address that it is bound to. On a wildcard it keeps
 //! the loopback address until it first sends to another, and then takes the source of that route.
 
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use super::socket;
+use crate::base::address::{family_advice, serves, unicast};
 use crate::base::event_queue::Topic;
 use crate::node::Machine;
 use crate::{Config, Endpoint, Error, Result};
@@ -27,11 +28,13 @@ pub(super) enum Advertised {
 }
 
 impl Advertised {
-    /// It blocks for as long as the resolver takes.
-    pub fn look_up(endpoint: &Endpoint) -> Result<Advertised> {
+    /// It blocks for as long as the resolver takes. A node on `[::]` prefers a name's IPv4 address,
+    /// with which members of both families list it.
+    pub fn look_up(endpoint: &Endpoint, bound: SocketAddr) -> Result<Advertised> {
         let failure = Error::system(format!("look up advertise_uri {endpoint}"));
-        let addrs = endpoint.resolve().map_err(failure)?;
-        let addr = *addrs.iter().find(|addr| !addr.ip().is_loopback()).unwrap_or(&addrs[0]);
+        let mut addrs = endpoint.resolve().map_err(failure)?;
+        addrs.sort_by_key(|&addr| (!serves(bound, addr), addr.ip().is_loopback(), addr.is_ipv6()));
+        let addr = addrs[0];
         let is_this_host = match endpoint {
             Endpoint::Name(..) => addr.ip().is_loopback(),
             // Any other may be meant: a port that a container publishes there, for example.
@@ -129,25 +132,36 @@ pub(super) fn explain(bound: SocketAddr, error: &io::Error) -> String {
     if is_loopback_error(bound, error) { loopback_advice(bound) } else { error.to_string() }
 }
 
-/// Why `seed` is out of reach, if a loopback bind is the cause. This host's own addresses are not.
+/// Why `seed` is out of reach, if the bound address is the cause: it is of the other family, or it is
+/// loopback and the seed is on another host.
 pub(crate) fn explain_seed(bound: SocketAddr, seed: SocketAddr) -> Option<String> {
+    if !serves(bound, seed) {
+        return Some(format!("cannot reach a seed: {}", family_advice(seed)));
+    }
     let is_suspect = bound.ip().is_loopback() && !seed.ip().is_loopback();
-    let error = is_suspect.then(|| route_source(bound.ip(), seed))?.err()?;
-    is_loopback_error(bound, &error)
-        .then(|| format!("cannot reach seed {seed}: {}", loopback_advice(bound)))
+    let is_remote = match is_suspect.then(|| route_source(bound.ip(), seed))? {
+        Err(error) => is_loopback_error(bound, &error),
+        // IPv6 sends such a datagram, and its receiver drops it.
+        Ok(_) => seed.is_ipv6() && route_source(seed.ip(), seed).is_err(),
+    };
+    is_remote.then(|| format!("cannot reach seed {seed}: {}", loopback_advice(bound)))
 }
 
 /// Refuses a list of seeds of which none can ever be reached.
 pub(super) fn check_seeds(bound: SocketAddr, config: &Config) -> Result<()> {
     let fault = |seed: &Endpoint| match seed {
-        Endpoint::Addr(addr) => explain_seed(bound, *addr),
+        Endpoint::Addr(addr) => explain_seed(bound, unicast(*addr).ok()?),
         Endpoint::Name(..) => None,
     };
     let faults: Option<Vec<_>> = config.seeds.iter().flatten().map(fault).collect();
     faults.into_iter().flatten().next().map_or(Ok(()), |fault| Err(Error::invalid(fault)))
 }
 
-pub(super) fn check_advertisable(addr: SocketAddr) -> Result<()> {
+pub(super) fn check_advertisable(advertised: Option<Advertised>, bound: SocketAddr) -> Result<()> {
+    let addr = own_addr(advertised, unicast(bound)?);
+    if !serves(bound, addr) {
+        return Err(Error::invalid(format!("advertise_uri {}", family_advice(addr))));
+    }
     // The first words are Tarantool's, which programs may match.
     let refusal = || Error::invalid("INADDR_ANY is not supported without advertise_uri");
     (!addr.ip().is_unspecified()).then_some(()).ok_or_else(refusal)

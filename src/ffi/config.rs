@@ -60,8 +60,8 @@ pub unsafe extern "C" fn swimring_config_set_uuid(
     set(config, |config| Ok(config.uuid(unsafe { args::uuid(uuid) }?)))
 }
 
-/// Sets the address to bind, such as "127.0.0.1:3301". Port 0 picks a free port, and 0.0.0.0 needs
-/// an advertised URI.
+/// Sets the address to bind, such as "127.0.0.1:3301" or "[fd00::2]:3301". Port 0 picks a free port,
+/// and `[::]` serves both families. That and 0.0.0.0 need `swimring_config_set_advertise_uri`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn swimring_config_set_uri(
     config: Option<&mut swimring_config>,

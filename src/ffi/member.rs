@@ -24,9 +24,9 @@ pub enum swimring_member_status {
     SWIMRING_LEFT = 3,
 }
 
-/// A member as it was when it was read. Tarantool's wire format fixes these fields.
+/// A member as it was when it was read. Its size never changes: new fields come out of `reserved`.
 #[repr(C)]
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct swimring_member {
     /// Its identity.
     pub uuid: [u8; 16],
@@ -40,8 +40,25 @@ pub struct swimring_member {
     pub payload_size: usize,
     /// Its state.
     pub status: swimring_member_status,
-    /// Its address, as "a.b.c.d:port".
-    pub uri: [c_char; 22],
+    /// Its address, as "10.0.0.2:3301" or "[fd00::2]:3301". The size is `SWIMRING_URI_SIZE`.
+    pub uri: [c_char; 60],
+    /// Zero.
+    pub reserved: [u64; 4],
+}
+
+impl Default for swimring_member {
+    fn default() -> swimring_member {
+        swimring_member {
+            uuid: [0; 16],
+            generation: 0,
+            version: 0,
+            payload: std::ptr::null(),
+            payload_size: 0,
+            status: swimring_member_status::default(),
+            uri: [0; 60],
+            reserved: [0; 4],
+        }
+    }
 }
 
 impl From<&Member> for swimring_member {
@@ -64,6 +81,7 @@ impl From<&Member> for swimring_member {
                 Status::Left => SWIMRING_LEFT,
             },
             uri: args::fixed_text(format_args!("{}", member.addr)),
+            reserved: [0; 4],
         }
     }
 }
@@ -90,6 +108,8 @@ pub struct swimring_member_stats {
     pub kind: swimring_member_kind,
     /// Whether the payload belongs to the present incarnation.
     pub payload_is_current: bool,
+    /// Zero. New fields come out of it, so the size never changes.
+    pub reserved: [u64; 4],
 }
 
 impl From<MemberStats> for swimring_member_stats {
@@ -104,6 +124,7 @@ impl From<MemberStats> for swimring_member_stats {
                 Kind::Native => swimring_member_kind::SWIMRING_KIND_NATIVE,
             },
             payload_is_current: stats.payload_is_current,
+            reserved: [0; 4],
         }
     }
 }

@@ -31,11 +31,13 @@ use crate::{Router, limits};
 #[allow(dead_code, reason = "they are for C and Lua")]
 pub enum swimring_constant {
     /// Rises when a change breaks programs built against an earlier header.
-    SWIMRING_ABI_VERSION = 0,
+    SWIMRING_ABI_VERSION = 1,
     /// The bytes of a UUID.
     SWIMRING_UUID_SIZE = 16,
     /// The bytes of a UUID as text, with the terminator.
     SWIMRING_UUID_TEXT_SIZE = 37,
+    /// The room for an address of either family as text, with the terminator.
+    SWIMRING_URI_SIZE = 60,
     /// The largest payload, in bytes.
     SWIMRING_MAX_PAYLOAD = 1200,
     /// The usual number of points for a router.

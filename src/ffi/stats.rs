@@ -22,6 +22,8 @@ pub struct swimring_stat {
     pub value: u64,
     /// Whether it only ever rises; otherwise it is a present level.
     pub is_counter: bool,
+    /// Zero. New fields come out of it, so the size never changes.
+    pub reserved: [u64; 4],
 }
 
 /// A node's counters and gauges at one moment.
@@ -41,6 +43,7 @@ impl From<Stats> for swimring_stats {
             label: row.label.as_ref().map_or(ptr::null(), |(_, value)| keep(value)),
             value: row.value,
             is_counter: row.is_counter,
+            reserved: [0; 4],
         };
         swimring_stats { rows: source.rows().iter().map(row).collect(), source, _texts: texts }
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
+use crate::base::address;
 use crate::limits::{MAX_CLUSTER_NAME, MAX_PACKET_SIZE, MAX_SEEDS, MIN_PACKET_SIZE};
 use crate::swim::Timing;
 use crate::{Endpoint, Error, Keyring, Kind, Result};
@@ -87,9 +88,10 @@ impl Config {
         Config { uuid: Some(uuid).filter(|uuid| !uuid.is_nil()), ..self }
     }
 
-    /// The address to bind. Port 0 picks a free port, and 0.0.0.0 needs an `advertise_uri`.
+    /// The address to bind. Port 0 picks a free port, and `[::]` serves IPv4 and IPv6. That and
+    /// 0.0.0.0 need an `advertise_uri`.
     pub fn uri(self, uri: SocketAddr) -> Config {
-        Config { uri: Some(uri), ..self }
+        Config { uri: Some(address::canonical(uri)), ..self }
     }
 
     /// The address that peers use, where it is not the bound one. A name is looked up once, by the

@@ -60,6 +60,15 @@ impl Machine {
         self.routing.configure(io, swim);
         Ok(())
     }
+
+    /// Says whether the driver's socket serves both families. At first it serves only that of the
+    /// node's address.
+    pub fn set_dual_stack(&mut self, is_dual_stack: bool) {
+        let was_dual_stack = std::mem::replace(&mut self.io.transport.is_dual_stack, is_dual_stack);
+        if was_dual_stack && !is_dual_stack {
+            self.swim.drop_other_family(&mut self.io);
+        }
+    }
 }
 
 /// Checks that a payload fits a packet with `room` for its body.

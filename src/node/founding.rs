@@ -59,7 +59,7 @@ impl Founding {
         // A socket on 0.0.0.0 answers from 127.0.0.1 whichever loopback address it was asked at.
         let is_same = |seed: &SocketAddr| {
             let alias = SocketAddr::new(Ipv4Addr::LOCALHOST.into(), seed.port());
-            addr == *seed || seed.ip().is_loopback() && addr == alias
+            addr == *seed || seed.is_ipv4() && seed.ip().is_loopback() && addr == alias
         };
         self.seeds.extend(swim.seed_addrs().filter(is_same).map(|seed| (seed, sender)));
     }

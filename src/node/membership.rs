@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use super::Machine;
 use super::configure::check_payload;
-use crate::base::address::reachable;
+use crate::base::address::{self, reachable};
 use crate::{Endpoint, Error, Member, MemberStats, Result};
 
 impl Machine {
@@ -50,6 +50,7 @@ impl Machine {
         if addr.port() != 0 || addr.ip().is_unspecified() {
             reachable(addr)?;
         }
+        let addr = self.check_family(address::unicast(addr)?)?;
         self.swim.add_member(&mut self.io, uuid, addr)
     }
 
@@ -60,11 +61,17 @@ impl Machine {
 
     /// Pings an address.
     pub fn probe_member(&mut self, addr: SocketAddr) -> Result<()> {
+        let addr = self.check_family(reachable(addr)?)?;
         match self.is_overlay() {
-            true => self.routing.join_through(&mut self.io, reachable(addr)?),
-            false => self.swim.ping_addr(reachable(addr)?),
+            true => self.routing.join_through(&mut self.io, addr),
+            false => self.swim.ping_addr(addr),
         }
         Ok(())
+    }
+
+    fn check_family(&self, addr: SocketAddr) -> Result<SocketAddr> {
+        let refusal = || Error::invalid(address::family_advice(addr));
+        self.io.transport.serves(addr).then_some(addr).ok_or_else(refusal)
     }
 
     /// Pings a live member, to measure its round trip.

@@ -112,8 +112,9 @@ impl Machine {
         if self.has_quit || self.watchdog.is_stalled() {
             return self.io.transport.traffic.count_drop(DropReason::Silenced);
         }
+        let Some(packet) = self.io.transport.reassemble(sender, datagram) else { return };
         let (mut scratch, io) = (std::mem::take(&mut self.scratch), &mut self.io);
-        match io.transport.receive(io.now, sender, datagram, &mut scratch, &mut io.events) {
+        match io.transport.receive(io.now, sender, &packet, &mut scratch, &mut io.events) {
             Some(Arrival::Packet(packet)) => {
                 for addr in [sender, packet.origin] {
                     self.groups.note_address(&self.swim, addr, Some(packet.body.source));
@@ -168,7 +169,8 @@ impl Machine {
     /// Takes the news that a datagram to `addr` drew "port unreachable".
     pub fn handle_unreachable(&mut self, addr: SocketAddr) {
         if !self.has_quit && !self.watchdog.is_stalled() {
-            self.swim.handle_unreachable(&mut self.io, addr);
+            let member_addr = self.io.transport.member_addr(addr);
+            self.swim.handle_unreachable(&mut self.io, member_addr);
             self.groups.note_address(&self.swim, addr, None);
             self.routing.handle_unreachable(&mut self.io, addr);
         }
@@ -177,7 +179,8 @@ impl Machine {
     /// Takes the news that a datagram to `addr` drew "host unreachable".
     pub fn handle_host_unreachable(&mut self, addr: SocketAddr) {
         if !self.has_quit && !self.watchdog.is_stalled() {
-            self.swim.handle_host_unreachable(&mut self.io, addr);
+            let member_addr = self.io.transport.member_addr(addr);
+            self.swim.handle_host_unreachable(&mut self.io, member_addr);
         }
     }
 

@@ -12,6 +12,7 @@ use super::forwarder::{Forwarder, Layers};
 use super::overlay::{self, Contact, Overlay};
 use super::{Id, IdRange, Moves, Owner, Ownership};
 use crate::Time;
+use crate::base::event_queue::Topic;
 use crate::base::member::Peer;
 use crate::calls::check_size;
 use crate::limits::{MAX_KEY, MAX_OVERLAY_OWNERS, MAX_POINTS};
@@ -226,7 +227,12 @@ impl Routing {
     }
 
     pub fn handle_datagram(&mut self, io: &mut Io, from: Peer, bytes: &[u8]) {
-        if !self.directory.handle_datagram(io, from, bytes) {
+        // Any overlay node may have to reach any other, so they must all be of one family.
+        if self.overlay().is_some() && from.addr.is_ipv6() != io.me().addr.is_ipv6() {
+            let line = format_args!("ignored {}: an overlay is all IPv4 or all IPv6", from.addr);
+            io.log(Topic::Packet, line);
+            io.transport.traffic.count_drop(DropReason::OtherCluster);
+        } else if !self.directory.handle_datagram(io, from, bytes) {
             io.transport.traffic.count_drop(DropReason::Malformed);
         }
     }

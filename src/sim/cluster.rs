@@ -45,7 +45,7 @@ pub struct Cluster {
     pub(super) config: Config,
     pub(super) hosts: Vec<Host>,
     pub(super) checker: Checker,
-    ids: foldhash::HashMap<SocketAddr, usize>,
+    pub(super) ids: foldhash::HashMap<SocketAddr, usize>,
     seed: u64,
     /// Seeds the clocks and the disks.
     hardware_rng: StdRng,
@@ -98,7 +98,9 @@ impl Cluster {
         let host = &mut self.hosts[id];
         let now = host.clock.read(self.now);
         let start = Start { now, unix_time, seed: self.rng.random(), addr: host.addr };
-        let machine = Machine::new(start, &host.config).expect("the scenario's config is valid");
+        let mut machine =
+            Machine::new(start, &host.config).expect("the scenario's config is valid");
+        machine.set_dual_stack(host.second_addr.is_some());
         host.replace(Process::Running(Box::new(machine)));
         match host.election.clone() {
             Some(options) => _ = self.open_election(id, &options),

@@ -24,6 +24,8 @@ pub(super) struct Host {
     pub process: Process,
     pub config: Config,
     pub addr: SocketAddr,
+    /// Its address of the other family, if it serves both.
+    pub second_addr: Option<SocketAddr>,
     pub clock: Clock,
     pub disk: Disk,
     /// The election that the program opens each time it starts.
@@ -46,6 +48,7 @@ impl Host {
             process: Process::Crashed,
             config,
             addr,
+            second_addr: None,
             clock,
             disk,
             election: None,
@@ -94,7 +97,10 @@ impl Host {
         }
         loop {
             let outbox = machine.outbox();
-            outbox.iter().for_each(|(to, bytes)| network.send(now, self.addr, to, bytes));
+            for (to, bytes) in outbox.iter() {
+                let second = self.second_addr.filter(|it| it.is_ipv6() == to.is_ipv6());
+                network.send(now, second.unwrap_or(self.addr), to, bytes);
+            }
             outbox.clear();
             while let Some((id, ops)) = machine.poll_save() {
                 self.disk.submit(id.0, ops);

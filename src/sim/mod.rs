@@ -23,6 +23,7 @@ mod faults;
 #[cfg(test)]
 mod group;
 mod host;
+mod ipv6;
 mod network;
 mod random;
 mod seeds;

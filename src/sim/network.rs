@@ -13,7 +13,7 @@ use rand::rngs::StdRng;
 use super::random::{chance, log_uniform};
 use crate::Time;
 use crate::base::time::Budget;
-use crate::limits::MAX_PACKET_SIZE;
+use crate::limits::{MAX_IPV6_PACKET_SIZE, MAX_PACKET_SIZE};
 
 const IP_AND_UDP_HEADERS: u64 = 28;
 /// Linux sends another host so many ICMP errors at once, and then one each `ICMP_INTERVAL`.
@@ -138,7 +138,8 @@ impl Network {
     }
 
     pub(super) fn send(&mut self, now: Time, from: SocketAddr, to: SocketAddr, bytes: &[u8]) {
-        assert!(bytes.len() <= MAX_PACKET_SIZE, "a node sent an oversized datagram");
+        let longest = if to.is_ipv6() { MAX_IPV6_PACKET_SIZE } else { MAX_PACKET_SIZE };
+        assert!(bytes.len() <= longest, "a node sent an oversized datagram");
         let size = bytes.len() as u64 + IP_AND_UDP_HEADERS;
         self.sent.datagrams += 1;
         self.sent.bytes += size;

@@ -49,7 +49,11 @@ impl Cluster {
         self.add_at(SocketAddr::new(self.hosts[neighbour].addr.ip(), port), |config| config)
     }
 
-    fn add_at(&mut self, addr: SocketAddr, change: impl FnOnce(Config) -> Config) -> usize {
+    pub(super) fn add_at(
+        &mut self,
+        addr: SocketAddr,
+        change: impl FnOnce(Config) -> Config,
+    ) -> usize {
         let uuid = Uuid::from_u128(self.rng.random());
         let config = change(self.config.clone().uuid(uuid).seeds([Cluster::addr(0).into()]));
         let id = self.add_host(config, addr);

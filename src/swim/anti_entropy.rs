@@ -14,6 +14,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::message::{MESSAGE_RESERVE, PullRequest};
 use super::probe::Prober;
+use super::table::Scope;
 use super::view::Batch;
 use super::{Entry, Message, Periods, Piggyback, Table, Timing, View, view};
 use crate::Notice;
@@ -130,14 +131,14 @@ impl AntiEntropy {
         digest: u64,
         cookie: Option<u32>,
     ) {
-        let digest_before = view.table.digest();
-        if digest == digest_before {
+        if digest == view.digest_for(io, from) {
             self.retry = Retry::NOW;
             return self.mark_in_sync(io, view);
         }
         let is_pulling = self.pull.as_ref().is_some_and(|pull| io.now < pull.until);
         if let Some(cookie) = cookie.filter(|_| self.retry.at <= io.now && !is_pulling) {
             self.pulls += 1;
+            let digest_before = view.table.digest(Scope::All);
             self.request_pages(io, view, Pull { from, cookie, digest_before, until: io.now }, 0);
         }
     }
@@ -146,7 +147,8 @@ impl AntiEntropy {
         let fitting = 1 << ((io.message_room() - MESSAGE_RESERVE) / BUCKET_HASH_SIZE).ilog2();
         // About two members to a bucket, so that one difference costs few records.
         let count = (view.table.len() / 2).next_power_of_two().min(fitting).min(MAX_BUCKETS);
-        let buckets = ByteBuf::from(bucket_hashes(&view.table, count).as_flattened());
+        let hashes = bucket_hashes(&view.table, view.scope(io, pull.from), count);
+        let buckets = ByteBuf::from(hashes.as_flattened());
         let request = PullRequest { cookie: pull.cookie, from, buckets };
         view.send_message(io, pull.from, &Message::Pull(request));
         self.pull = Some(Pull { until: io.now + view.timing.of(PULL_TIMEOUT), ..pull });
@@ -158,15 +160,16 @@ impl AntiEntropy {
         if !is_valid || self.pages.ready_at() > io.now {
             return;
         }
-        let ours = bucket_hashes(&view.table, theirs.len());
+        let (scope, is_over_ipv6) = (view.scope(io, to), io.transport.is_over_ipv6(to.addr));
+        let ours = bucket_hashes(&view.table, scope, theirs.len());
         let differs = |entry: &&Entry| {
             let bucket = bucket(entry, ours.len());
-            entry.is_shareable() && ours[bucket] != theirs[bucket]
+            entry.is_shareable() && scope.contains(entry) && ours[bucket] != theirs[bucket]
         };
         let entries = view.table.entries_from(pull.from as usize).map(|(_, entry)| entry);
         let mut entries = entries.filter(differs).peekable();
         for pages in 1..=PAGES_PER_PULL {
-            let batch = view.batch(io, &mut entries, Entry::record_with_payload);
+            let batch = view.batch(io, is_over_ipv6, &mut entries, Entry::record_with_payload);
             let next = match entries.peek() {
                 None => Some(0),
                 Some(_) if pages < PAGES_PER_PULL => None,
@@ -189,7 +192,7 @@ impl AntiEntropy {
         if next > 0 {
             return self.request_pages(io, view, pull, next);
         }
-        if pull.digest_before == view.table.digest() {
+        if pull.digest_before == view.table.digest(Scope::All) {
             // The first may have crossed an update, so the back-off starts with the second.
             let (is_first, timing) = (self.retry.backoff.attempts == 0, view.timing);
             let pause =
@@ -204,9 +207,9 @@ impl AntiEntropy {
     }
 }
 
-fn bucket_hashes(table: &Table, count: usize) -> Vec<[u8; BUCKET_HASH_SIZE]> {
+fn bucket_hashes(table: &Table, scope: Scope, count: usize) -> Vec<[u8; BUCKET_HASH_SIZE]> {
     let mut sums = vec![0u32; count];
-    for entry in table.entries() {
+    for entry in table.entries().filter(|entry| scope.contains(entry)) {
         let sum = &mut sums[bucket(entry, count)];
         *sum = sum.wrapping_add(entry.hash() as u32);
     }

@@ -99,8 +99,25 @@ impl Swim {
     }
 
     pub fn set_addr(&mut self, io: &mut Io, addr: SocketAddr) {
+        let is_new_family = addr.is_ipv6() != io.me().addr.is_ipv6();
         io.transport.set_identity(self.members.view.me, addr);
         self.members.change_own(io, |own| own.addr = addr);
+        if is_new_family {
+            self.drop_other_family(io);
+        }
+    }
+
+    /// Drops the members whose family is not ours, or we would accuse those that we can no longer
+    /// reach. The others answer a ping, and come back.
+    pub fn drop_other_family(&mut self, io: &mut Io) {
+        let is_ipv6 = io.me().addr.is_ipv6();
+        let others = self.table().entries().filter(|it| it.member.addr.is_ipv6() != is_ipv6);
+        for entry in others.cloned().collect::<Vec<_>>() {
+            self.members.remove(io, entry.member.uuid);
+            if entry.kind == Kind::Native {
+                self.ping_addr(entry.member.addr);
+            }
+        }
     }
 
     /// The old UUID leaves, and the new one takes over its address, payload and incarnation.
@@ -121,7 +138,7 @@ impl Swim {
     /// Tells every member that we leave. Nothing may be sent after this, or it would revive us.
     pub fn quit(&mut self, io: &mut Io) {
         let Member { uuid: me, incarnation, .. } = self.own().member;
-        let body = self.members.view.body(io).finish_with_quit(incarnation);
+        let body = self.members.view.body(io, false).finish_with_quit(incarnation);
         let is_told = |it: &&Entry| it.member.uuid != me && !it.has_left();
         for entry in self.table().entries().filter(is_told).filter(|_| !self.has_yielded()) {
             view::transmit(io, entry.destination(), &body, &[]);

@@ -7,7 +7,7 @@ use super::dissemination::Dissemination;
 use super::ping_queue::PingQueue;
 use super::probe::Prober;
 use super::tombstones::Tombstones;
-use super::{Entry, View, stock_sync};
+use super::{Entry, View, dual_stack, stock_sync};
 use crate::base::event_queue::Topic;
 use crate::limits::MAX_MEMBERS;
 use crate::transport::Io;
@@ -71,7 +71,11 @@ impl Members {
             self.dissemination.push(uuid, was.is_some_and(|(old, _)| old != status));
         }
         let (member, kind) = (entry.member.clone(), entry.kind);
+        let had_ipv6 = view.table.has_ipv6();
         let old = view.table.put(entry);
+        if view.table.has_ipv6() {
+            dual_stack::handle_change(io, view, &mut self.ping_queue, uuid, old.as_ref(), had_ipv6);
+        }
         let is_new_stock = kind == Kind::Stock && old.as_ref().is_none_or(|old| old.kind != kind);
         // It is sent the table only once an ack has shown that it receives.
         if is_new_stock && stock_sync::is_assigned(view, uuid) {

@@ -5,7 +5,7 @@
 
 use uuid::Uuid;
 
-use super::{Entry, Members, Spread, Swim, View};
+use super::{Entry, Members, Spread, Swim, View, dual_stack};
 use crate::transport::{Destination, Io};
 use crate::wire::Record;
 use crate::{Incarnation, Kind, Status, Time};
@@ -55,6 +55,12 @@ impl Swim {
     fn merge(&mut self, io: &mut Io, from: &Source, record: &Record, kind: Option<Kind>) {
         let Members { view, tombstones, anti_entropy, .. } = &mut self.members;
         let entry = view.table.get(record.uuid);
+        if !dual_stack::takes_gossip(io, record, entry) {
+            if entry.is_some_and(|entry| record.incarnation > entry.member.incarnation) {
+                self.ping_addr(record.addr);
+            }
+            return;
+        }
         let known = entry.map(Entry::bare_record).or_else(|| tombstones.get(record.uuid));
         // What a joiner pulls is new to nobody else.
         let is_joining =

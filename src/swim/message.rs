@@ -1,10 +1,13 @@
 //! The messages that membership sends in a trailer. `docs/wire.md` specifies the encoding.
 
+use std::net::SocketAddr;
+
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use uuid::Uuid;
 
 use crate::Incarnation;
+use crate::base::address;
 
 /// The room kept for a message in a packet of records.
 pub(crate) const MESSAGE_RESERVE: usize = 22;
@@ -43,6 +46,9 @@ pub(super) enum Message {
     /// The answer: whether the sender keeps the UUID.
     #[serde(rename = "v")]
     ConflictResponse(bool),
+    /// Over IPv4: an IPv6 member, through which a dual-stack receiver can find the others.
+    #[serde(rename = "6")]
+    Ipv6Member(Uuid, #[serde(with = "address::encoding")] SocketAddr),
 }
 
 /// Asks for the members from slot `from` on whose bucket hashes differ from these.

@@ -6,6 +6,7 @@
 
 mod anti_entropy;
 mod dissemination;
+mod dual_stack;
 mod evidence;
 mod host_scan;
 mod identity;

@@ -117,7 +117,8 @@ impl Prober {
         }
     }
 
-    /// Up to `count` members other than `except`, from a random place on, that show no sign of failure.
+    /// Up to `count` members other than `except`, from a random place on, that show no sign of failure
+    /// and can relay between us and `except`.
     pub fn random_peers<'a>(
         &self,
         io: &mut Io,
@@ -133,10 +134,15 @@ impl Prober {
         let at =
             |place: usize| natives.get(place).unwrap_or_else(|| &others[place - natives.len()]);
         let is_overdue = |uuid| self.pending.get(uuid).is_some_and(|probe| probe.tries > 1);
+        let (own, subject) = (io.me().addr, view.table.get(except).filter(|_| except != view.me));
+        let can_relay = |peer: &&Entry| {
+            subject.is_none_or(|subject| can_relay(own, peer.member.addr, subject.member.addr))
+        };
         (0..total)
             .map(|step| *at((start + step) % total))
             .filter(|&uuid| ![view.me, except].contains(&uuid) && !is_overdue(uuid))
             .filter_map(|uuid| view.table.get(uuid).filter(|entry| self.seems_healthy(entry)))
+            .filter(can_relay)
             .take(count)
             .collect()
     }
@@ -146,5 +152,13 @@ impl Prober {
         entry.member.status == Status::Alive
             && entry.kind != Kind::Unknown
             && self.evidence.get(entry.member.uuid).is_none()
+    }
+}
+
+/// Whether `peer` lists both ends, and reaches them without putting an IPv6 address on IPv4.
+fn can_relay(from: SocketAddr, peer: SocketAddr, to: SocketAddr) -> bool {
+    match peer.is_ipv6() {
+        true => from.is_ipv6() || to.is_ipv6(),
+        false => from.is_ipv6() == to.is_ipv6(),
     }
 }

@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use super::evidence::Cause;
 use super::merge::{Source, Trust};
-use super::{Entry, Members, Message, Piggyback, Spread, Swim, port_unreachable, view};
+use super::{Entry, Members, Message, Piggyback, Spread, Swim, dual_stack, port_unreachable, view};
 use crate::transport::{Destination, DropReason, Io, Packet};
 use crate::wire::{Probe, Record, codec};
 use crate::{Incarnation, Kind, Status};
@@ -44,9 +44,9 @@ impl Swim {
         let Members { view, ping_queue, anti_entropy, .. } = &mut self.members;
         let period = view.timing.gossip_period();
         if !self.identity.has_yielded() && ping_queue.budget.allows(io.now, period) {
-            let body = view.probe_body(io, false, &[], Piggyback::OwnRecord);
+            let body = view.probe_body(io, from, false, &[], Piggyback::OwnRecord);
             let message =
-                Message::Digest(view.table.digest(), Some(anti_entropy.cookie(from.addr)));
+                Message::Digest(view.digest_for(io, from), Some(anti_entropy.cookie(from.addr)));
             view::send(io, from, &body, &message);
         }
     }
@@ -112,6 +112,12 @@ impl Swim {
             }
             Some(Message::HostUnreachable(uuid, at)) => {
                 port_unreachable::confirm(io, members, uuid, at, Cause::Host)
+            }
+            Some(Message::Ipv6Member(uuid, addr)) => {
+                let is_live = members.view.table.get(uuid).is_some_and(Entry::is_live);
+                if is_same_cluster && !is_live && io.transport.serves(addr) {
+                    members.ping_queue.push(addr);
+                }
             }
             Some(Message::Misdirected) => self.handle_occupant(io, packet.origin, source.uuid),
             _ => {}
@@ -191,14 +197,15 @@ impl Swim {
         } else {
             Piggyback::Nothing
         };
-        let digest = view.table.digest();
+        let digest = view.digest_for(io, back);
         let differs = is_native && theirs.is_none_or(|(theirs, _)| theirs != digest);
         if is_native && !differs && packet.via.is_none() {
             self.schedule.handle_ping(io.now, packet.body.source);
         }
         let message = Message::Digest(digest, differs.then(|| anti_entropy.cookie(back.addr)));
-        let body = view.probe_body(io, true, &[], piggyback);
+        let body = view.probe_body(io, back, true, &[], piggyback);
         view::send(io, back, &body, &message);
+        dual_stack::introduce(io, view, back);
     }
 
     /// Shows a sender our record of it, so that it refutes that record.
@@ -206,8 +213,9 @@ impl Swim {
         if !self.verifier.corrections.allows(io.now, self.timing().gossip_period()) {
             return;
         }
-        // Port 0 stays out of packets, and the sender refutes the record at any address.
-        let known = if known.addr.port() == 0 { Record { addr: to.addr, ..known } } else { known };
+        // Port 0 stays out of packets, and IPv6 out of IPv4. The sender refutes any address.
+        let is_unfit = known.addr.port() == 0 || known.addr.is_ipv6() && to.addr.is_ipv4();
+        let known = if is_unfit { Record { addr: to.addr, ..known } } else { known };
         if to.name.is_some() {
             return self.members.view.send_record(io, to, &known);
         }

@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use rand::RngExt;
 
 use super::{Entry, Members, Periods, Timing};
+use crate::base::address;
 use crate::base::backoff::Retry;
 use crate::base::event_queue::Topic;
 use crate::transport::{DropReason, Io};
@@ -69,7 +70,11 @@ impl Seeds {
             if let Some(kept) = old.iter().position(|seed| seed.endpoint == endpoint) {
                 return old.swap_remove(kept);
             }
-            let addrs = if let Endpoint::Addr(addr) = endpoint { vec![addr] } else { Vec::new() };
+            let addrs = if let Endpoint::Addr(addr) = endpoint {
+                vec![address::canonical(addr)]
+            } else {
+                Vec::new()
+            };
             Seed { endpoint, addrs, lookup: Lookup::Idle, failure: None }
         };
         *self = Seeds { seeds: endpoints.into_iter().map(seed).collect(), retry: Retry::NOW };
@@ -126,7 +131,15 @@ impl Seeds {
         let is_asking = |seed: &&mut Seed| seed.endpoint == *name && seed.lookup == Lookup::Running;
         let Some(seed) = self.seeds.iter_mut().find(is_asking) else { return };
         seed.lookup = Lookup::Idle;
-        match found {
+        let served = |all: Vec<SocketAddr>| {
+            let (served, others): (Vec<_>, _) =
+                all.iter().partition(|&&it| io.transport.serves(it));
+            match others.first() {
+                Some(&other) if served.is_empty() => Err(address::family_advice(other)),
+                _ => Ok(served),
+            }
+        };
+        match found.and_then(served) {
             Ok(mut addrs) => {
                 addrs.truncate(MAX_ADDRESSES_PER_NAME);
                 ping_missing(members, &addrs);

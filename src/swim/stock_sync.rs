@@ -1,8 +1,9 @@
 //! Keeps stock members up to date. They cannot ask for anything, and their own gossip misses members.
 //!
-//! Each is assigned to the native before it in UUID order, which forwards updates to it, transfers
-//! the whole table to it, and pings it until its own payload turns up. Records are sent twice: the
-//! first copy makes it ping a member that it lacks, and only one that it has can be given a payload.
+//! Each is assigned to the IPv4 native before it in UUID order, which forwards updates to it,
+//! transfers the whole table to it, and pings it until its own payload turns up. Records are sent
+//! twice: the first copy makes it ping a member that it lacks, and only one that it has can be given a
+//! payload.
 
 use std::collections::VecDeque;
 
@@ -11,6 +12,7 @@ use hashlink::LinkedHashMap;
 use uuid::Uuid;
 
 use super::payload_fetch::PayloadFetch;
+use super::table::Scope;
 use super::{Entry, Message, Periods, Piggyback, Timing, View, view};
 use crate::Kind;
 use crate::base::time::{Budget, Time};
@@ -160,11 +162,14 @@ impl TableTransfer {
 
 /// The stock members that are assigned to us.
 fn assigned(view: &View) -> impl Iterator<Item = &Entry> {
-    let (natives, others) = (view.table.natives(), view.table.others());
+    let (natives, others) = (view.natives_in(Scope::Ipv4), view.table.others());
     let after = |bound: Uuid| others.partition_point(|&uuid| uuid < bound);
-    let (own, wrapped) = match natives.get(view.rank() + 1) {
+    let (own, wrapped) = match natives.get(natives.partition_point(|&uuid| uuid <= view.me)) {
         Some(&next) => (&others[after(view.me)..after(next)], &[][..]),
-        None => (&others[after(view.me)..], &others[..after(natives[0])]),
+        None => {
+            let first = natives.first().unwrap_or(&view.me);
+            (&others[after(view.me)..], &others[..after(*first)])
+        }
     };
     let entries = own.iter().chain(wrapped).filter_map(|&uuid| view.table.get(uuid));
     entries.filter(|entry| entry.kind == Kind::Stock)
@@ -175,9 +180,9 @@ pub(super) fn destinations(view: &View) -> Vec<Destination> {
 }
 
 pub(super) fn is_assigned(view: &View, uuid: Uuid) -> bool {
-    let natives = view.table.natives();
+    let natives = view.natives_in(Scope::Ipv4);
     let successor = natives.partition_point(|&native| native < uuid);
-    natives[(successor + natives.len() - 1) % natives.len()] == view.me
+    natives[..successor].last().or(natives.last()) == Some(&view.me)
 }
 
 /// Returns the datagrams sent, and the first member that did not fit.
@@ -189,7 +194,7 @@ fn send_burst<'a>(
 ) -> (u32, Option<Uuid>) {
     let (mut entries, mut sent) = (entries.filter(|entry| entry.is_shareable()).peekable(), 0);
     for _ in 0..PACKETS_PER_BURST {
-        let Some(batch) = view.batch(io, &mut entries, Entry::record) else { break };
+        let Some(batch) = view.batch(io, false, &mut entries, Entry::record) else { break };
         let message = Message::Page { natives: batch.natives, next: None };
         to.iter().for_each(|&to| view::send(io, to, &batch.body, &message));
         sent += to.len() as u32;

@@ -130,12 +130,35 @@ impl HasUuid for Entry {
     }
 }
 
+/// The members that two nodes both list, and so can compare.
+#[derive(Clone, Copy)]
+pub(super) enum Scope {
+    /// Between two IPv4 members, of which either may be unable to reach IPv6.
+    Ipv4,
+    /// Between two IPv6 members.
+    All,
+    /// Between an IPv6 member and this dual-stack one.
+    Ipv6And(Uuid),
+}
+
+impl Scope {
+    pub fn contains(self, entry: &Entry) -> bool {
+        match self {
+            Scope::Ipv4 => entry.member.addr.is_ipv4(),
+            Scope::All => true,
+            Scope::Ipv6And(uuid) => entry.member.addr.is_ipv6() || entry.member.uuid == uuid,
+        }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Table {
     entries: UuidMap<Entry>,
     natives: Vec<Uuid>,
     others: Vec<Uuid>,
     digest: u64,
+    /// The IPv6 members' part of the digest.
+    ipv6_digest: u64,
 }
 
 impl Table {
@@ -181,8 +204,20 @@ impl Table {
     }
 
     /// Equal on two members when they agree on who is live, where, and with what payload.
-    pub(super) fn digest(&self) -> u64 {
-        self.digest
+    pub(super) fn digest(&self, scope: Scope) -> u64 {
+        match scope {
+            Scope::Ipv4 => self.digest.wrapping_sub(self.ipv6_digest),
+            Scope::All => self.digest,
+            Scope::Ipv6And(uuid) => {
+                let dual_stack = self.get(uuid).filter(|entry| entry.member.addr.is_ipv4());
+                self.ipv6_digest.wrapping_add(dual_stack.map_or(0, Entry::hash))
+            }
+        }
+    }
+
+    /// Whether any live member has an IPv6 address.
+    pub(super) fn has_ipv6(&self) -> bool {
+        self.ipv6_digest != 0
     }
 
     /// For the fields that neither the lists nor the digest depend on.
@@ -209,6 +244,9 @@ impl Table {
     fn update_derived(&mut self, uuid: Uuid, old: Option<&Entry>, new: Option<&Entry>) {
         let [old_hash, new_hash] = [old, new].map(|entry| entry.map_or(0, Entry::hash));
         self.digest = self.digest.wrapping_sub(old_hash).wrapping_add(new_hash);
+        let [old_hash, new_hash] = [old, new]
+            .map(|entry| entry.filter(|it| it.member.addr.is_ipv6()).map_or(0, Entry::hash));
+        self.ipv6_digest = self.ipv6_digest.wrapping_sub(old_hash).wrapping_add(new_hash);
         let [leaves, joins] = [old, new].map(|entry| entry.and_then(Entry::list));
         if leaves == joins {
             return;

@@ -143,8 +143,8 @@ impl Tombstones {
         let is_expected = entry.is_some() && (kind == Kind::Unknown || !self.collects_dead);
         if kind == Kind::Native || io.transport.has_key() || is_expected {
             let name = (kind == Kind::Native).then_some(uuid);
-            let body = view.probe_body(io, false, &[last], Piggyback::Nothing);
             let to = Destination { addr: last.addr, via: None, name };
+            let body = view.probe_body(io, to, false, &[last], Piggyback::Nothing);
             view::send(io, to, &body, &Message::Reconnect);
         }
     }

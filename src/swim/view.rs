@@ -1,5 +1,6 @@
 //! This node's view of the cluster, and the packets that it builds from that view.
 
+use std::borrow::Cow;
 use std::iter::Peekable;
 use std::time::Duration;
 
@@ -7,10 +8,11 @@ use rand::RngExt;
 use uuid::Uuid;
 
 use super::message::MESSAGE_RESERVE;
+use super::table::Scope;
 use super::{Entry, Message, Periods, Table, Timing};
 use crate::transport::{Destination, Io};
 use crate::wire::trailer::Channel;
-use crate::wire::{BodyWriter, Probe, Record, codec};
+use crate::wire::{BodyWriter, IPV6_EXTRA, Probe, Record, codec};
 use crate::{Incarnation, Kind, Time};
 
 /// A larger payload of our own would crowd everyone else out of the gossip for stock members.
@@ -75,8 +77,38 @@ impl View {
         (self.table.natives().len() + self.table.others().len()).saturating_sub(2)
     }
 
-    pub fn body(&self, io: &Io) -> BodyWriter {
-        BodyWriter::new(self.me, io.transport.room() - MESSAGE_RESERVE)
+    /// What we and the member at `to` both list.
+    pub fn scope(&self, io: &Io, to: Destination) -> Scope {
+        match (io.me().addr.is_ipv6(), to.addr.is_ipv6()) {
+            (false, false) => Scope::Ipv4,
+            (true, true) => Scope::All,
+            (false, true) => Scope::Ipv6And(self.me),
+            (true, false) => Scope::Ipv6And(to.name.unwrap_or_default()),
+        }
+    }
+
+    pub fn digest_for(&self, io: &Io, to: Destination) -> u64 {
+        self.table.digest(self.scope(io, to))
+    }
+
+    /// The live natives in `scope`, in UUID order.
+    pub fn natives_in(&self, scope: Scope) -> Cow<'_, [Uuid]> {
+        let natives = self.table.natives();
+        let is_in = |uuid: &Uuid| self.table.get(*uuid).is_some_and(|entry| scope.contains(entry));
+        match scope {
+            Scope::All => natives.into(),
+            Scope::Ipv4 if !self.table.has_ipv6() => natives.into(),
+            _ => natives.iter().copied().filter(is_in).collect(),
+        }
+    }
+
+    pub fn body(&self, io: &Io, is_over_ipv6: bool) -> BodyWriter {
+        let room = io.transport.room() - MESSAGE_RESERVE;
+        match is_over_ipv6 {
+            true => BodyWriter::new(self.me, io.transport.ipv6_room() - MESSAGE_RESERVE)
+                .over_ipv6(room + IPV6_EXTRA),
+            false => BodyWriter::new(self.me, room),
+        }
     }
 
     /// Pings a member. As in Lifeguard's buddy system, a suspect is told so, and can refute it.
@@ -86,8 +118,10 @@ impl View {
 
     pub fn ping(&self, io: &mut Io, to: Destination, records: &[Record], piggyback: Piggyback) {
         let extended = self.placeholder(io, to).map(|record| [records, &[record]].concat());
-        let body = self.probe_body(io, false, extended.as_deref().unwrap_or(records), piggyback);
-        send(io, to, &body, &Message::Digest(self.table.digest(), None));
+        let body =
+            self.probe_body(io, to, false, extended.as_deref().unwrap_or(records), piggyback);
+        let digest = self.digest_for(io, to);
+        send(io, to, &body, &Message::Digest(digest, None));
     }
 
     /// A record of a made-up member at our address, to add to pings while nobody has answered any.
@@ -106,11 +140,12 @@ impl View {
     pub fn probe_body(
         &self,
         io: &mut Io,
+        to: Destination,
         is_ack: bool,
         records: &[Record],
         piggyback: Piggyback,
     ) -> Vec<u8> {
-        let (mut body, own) = (self.body(io), self.own());
+        let (mut body, own) = (self.body(io, io.transport.is_over_ipv6(to.addr)), self.own());
         records.iter().for_each(|record| _ = body.record(record));
         let is_recent = |at| io.now - at < self.timing.of(OWN_UPDATE_WINDOW);
         let adds_own = match piggyback {
@@ -127,22 +162,29 @@ impl View {
             let start = io.rng.random_range(0..self.table.slot_count());
             let wrapped = self.table.entries_from(0).take_while(|&(slot, _)| slot < start);
             let slice = self.table.entries_from(start).chain(wrapped).map(|(_, entry)| entry);
-            let is_sent = |entry: &&Entry| entry.is_live() && entry.is_shareable();
+            let is_sent =
+                |it: &&Entry| it.is_live() && it.is_shareable() && Scope::Ipv4.contains(it);
             _ = slice.filter(is_sent).all(|entry| body.record(&entry.record()));
         }
         body.finish_with_probe(Probe { is_ack, incarnation: own.member.incarnation })
     }
 
-    /// Fills one packet from the front of `entries`; `None` if there are none.
+    /// Fills one packet from the front of `entries`; `None` if there are none. Over IPv4 it passes
+    /// over IPv6 members.
     pub fn batch<'a>(
         &self,
         io: &Io,
+        is_over_ipv6: bool,
         entries: &mut Peekable<impl Iterator<Item = &'a Entry>>,
         record: fn(&'a Entry) -> Record<'a>,
     ) -> Option<Batch> {
         entries.peek()?;
-        let (mut body, mut natives) = (self.body(io), 0);
+        let (mut body, mut natives) = (self.body(io, is_over_ipv6), 0);
         while let Some(&entry) = entries.peek() {
+            if !body.takes(entry.member.addr) {
+                entries.next();
+                continue;
+            }
             let place = body.record_count();
             // Only a `max_packet_size` below the sender's can keep a payload out of an empty packet.
             if !(body.record(&record(entry)) || place == 0 && body.record(&entry.bare_record())) {
@@ -151,12 +193,12 @@ impl View {
             natives |= u64::from(entry.kind == Kind::Native) << place;
             entries.next();
         }
-        Some(Batch { body: body.finish(), natives })
+        (body.record_count() > 0).then(|| Batch { body: body.finish(), natives })
     }
 
     /// Sends a record as plain gossip, which the receiver verifies before it applies it.
     pub fn send_record(&self, io: &mut Io, to: Destination, record: &Record) {
-        let mut body = self.body(io);
+        let mut body = self.body(io, io.transport.is_over_ipv6(to.addr));
         if record.addr.port() != 0 {
             body.record(record);
         }

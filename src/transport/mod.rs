@@ -1,10 +1,13 @@
 //! Turns bodies and messages into datagrams and back: routing, the trailer, the codec.
 //!
-//! Whatever leaves is a valid stock packet within the stock size limits. Whatever comes up has been
-//! read whole, and with a key its trailer is authentic and has not been seen before.
+//! Whatever leaves over IPv4 is a valid stock packet within the stock size limits, and whatever leaves
+//! over IPv6 fits its minimum MTU. Whatever comes up has been read whole, and with a key its trailer
+//! is authentic and has not been seen before.
 
 mod cluster;
 mod destination;
+mod dual_stack;
+mod fragments;
 mod io;
 mod outbox;
 mod receive;
@@ -22,6 +25,8 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use cluster::ClusterName;
 pub(crate) use destination::Destination;
+use dual_stack::{DUMMY_SOURCE, Ipv6Sources, Solicitation};
+use fragments::Reassembly;
 pub(crate) use io::Io;
 pub use outbox::Outbox;
 pub(crate) use outbox::Run;
@@ -33,13 +38,20 @@ use crate::Time;
 use crate::base::address;
 use crate::base::member::Peer;
 use crate::crypto::Nonces;
-use crate::limits::MAX_PACKET_SIZE;
+use crate::limits::{MAX_IPV6_PACKET_SIZE, MAX_PACKET_SIZE};
 use crate::wire::trailer::{self, Channel, Options, REVISION, Trailer};
-use crate::wire::{MAX_META_SIZE, MAX_ROUTED_BODY, Meta, Route};
+use crate::wire::{BodyWriter, IPV6_EXTRA, MAX_META_SIZE, MAX_ROUTED_BODY, Meta, Route};
 use crate::{Keyring, Mode, Stats};
+
+/// The longest packet in two fragments: a full one whose route and record have IPv6 addresses.
+const MAX_FRAGMENTED_SIZE: usize = MAX_PACKET_SIZE + 4 * IPV6_EXTRA;
 
 pub(crate) struct Transport {
     me: Peer,
+    /// Whether the socket serves both families, and not only that of our address.
+    pub is_dual_stack: bool,
+    ipv6_sources: Ipv6Sources,
+    reassembly: Reassembly,
     pub cluster_name: ClusterName,
     max_packet_size: usize,
     keyring: Keyring,
@@ -55,6 +67,9 @@ impl Transport {
     pub fn new(uuid: Uuid, addr: SocketAddr, rng: &mut StdRng) -> Transport {
         Transport {
             me: Peer { uuid, addr, boot: rng.random() },
+            is_dual_stack: false,
+            ipv6_sources: Ipv6Sources::default(),
+            reassembly: Reassembly::default(),
             cluster_name: ClusterName::default(),
             max_packet_size: MAX_PACKET_SIZE,
             keyring: Keyring::default(),
@@ -122,9 +137,34 @@ impl Transport {
         self.keyring.sending().mode().is_some()
     }
 
-    /// The bytes that a body and its trailer's message may take together, on any path.
+    /// The bytes that a body and its trailer's message may take together.
     pub fn room(&self) -> usize {
         room(self.max_packet_size, &self.keyring)
+    }
+
+    /// As much of that as travels over IPv6 without fragments.
+    pub fn ipv6_room(&self) -> usize {
+        room(self.max_ipv6_size(), &self.keyring)
+    }
+
+    fn max_ipv6_size(&self) -> usize {
+        self.max_packet_size.min(MAX_IPV6_PACKET_SIZE)
+    }
+
+    /// Whether the socket serves the family of `addr`.
+    pub fn serves(&self, addr: SocketAddr) -> bool {
+        self.is_dual_stack || addr.is_ipv6() == self.me.addr.is_ipv6()
+    }
+
+    /// Whether packets for the member at `addr` travel over IPv6.
+    pub fn is_over_ipv6(&self, addr: SocketAddr) -> bool {
+        addr.is_ipv6() || self.me.addr.is_ipv6()
+    }
+
+    /// The advertised address of the member whose datagrams go to `addr`.
+    pub fn member_addr(&self, addr: SocketAddr) -> SocketAddr {
+        let dual_stack = self.me.addr.is_ipv6().then(|| self.ipv6_sources.member_at(addr));
+        dual_stack.flatten().unwrap_or(addr)
     }
 
     pub fn send(
@@ -139,6 +179,16 @@ impl Transport {
         // proxy would log an error for each try.
         if to.addr.port() == 0 {
             return;
+        }
+        if self.me.addr.is_ipv6() && to.addr.is_ipv4() && to.via.is_none() {
+            let is_known = self.ipv6_sources.get(to.addr).is_some();
+            // A seed may have come back with another IPv6 address, so it is always solicited.
+            if !is_known || to.name.is_none() {
+                self.solicit(to.addr);
+            }
+            if !is_known {
+                return;
+            }
         }
         let mut trailer = self.trailer(to, channel, message);
         if self.has_key() {
@@ -172,35 +222,75 @@ impl Transport {
         }
     }
 
+    /// Asks whoever is at an IPv4 address to ping us over IPv6. A stock member reads nothing in it.
+    fn solicit(&mut self, to: SocketAddr) {
+        let message = Solicitation(self.me.addr).encode();
+        let trailer = self.trailer(Destination::anyone(to), Channel::HANDSHAKE, &message);
+        let body = BodyWriter::source_only(self.me.uuid);
+        let body_at = self.write(DUMMY_SOURCE, None, &body, trailer);
+        self.seal(to, body_at);
+    }
+
     fn emit(&mut self, to: Destination, body: &[u8], trailer: Trailer) {
-        let codec = self.keyring.sending();
         let route = to.via.map(|_| Route { origin: self.me.addr, target: to.addr });
-        let out = &mut self.plaintext;
+        if let Some(hop) = self.next_hop(to.via.unwrap_or(to.addr), route) {
+            let body_at = self.write(self.me.addr, route, body, trailer);
+            self.seal(hop, body_at);
+        }
+    }
+
+    /// Where a datagram for the member at `addr` goes. No meta map with an IPv6 address goes over IPv4.
+    fn next_hop(&mut self, addr: SocketAddr, route: Option<Route>) -> Option<SocketAddr> {
+        match addr.is_ipv4() && Meta::new(self.me.addr, route).has_ipv6() {
+            true => self.ipv6_sources.get(addr),
+            false => Some(addr),
+        }
+    }
+
+    /// Makes the plaintext, and returns where its body starts.
+    fn write(
+        &mut self,
+        source: SocketAddr,
+        route: Option<Route>,
+        body: &[u8],
+        trailer: Trailer,
+    ) -> usize {
+        let (codec, out) = (self.keyring.sending(), &mut self.plaintext);
         out.clear();
-        Meta::write(self.me.addr, route, out);
+        Meta::write(source, route, out);
         let body_at = out.len();
         out.extend_from_slice(body);
         trailer.write(out);
-        let origin = address_bytes(self.me.addr);
+        let origin = address_bytes(source);
         match trailer.has_mac.then(|| codec.mac([&origin, &out[body_at..]])).flatten() {
             Some(mac) => out.extend(mac.to_be_bytes()),
             None => out.extend(checksum(origin, &out[body_at..])),
         }
-        self.seal(to.via.unwrap_or(to.addr), body_at);
+        body_at
     }
 
     /// Queues the plaintext, unless it would be cut or would crash a stock proxy.
     fn seal(&mut self, to: SocketAddr, body_at: usize) {
-        if self.is_closed {
+        if self.is_closed || !self.serves(to) {
             return;
         }
         let codec = self.keyring.sending();
-        if self.plaintext.len() - body_at > MAX_ROUTED_BODY
-            || self.plaintext.len() + codec.overhead() > MAX_PACKET_SIZE
-        {
+        let size = self.plaintext.len() + codec.overhead();
+        if size > max_size(to) || to.is_ipv4() && self.plaintext.len() - body_at > MAX_ROUTED_BODY {
             return self.traffic.count_drop(DropReason::Oversized);
         }
-        let size = self.outbox.push(to, |out| codec.seal(&self.plaintext, &mut self.nonces, out));
+        let needs_fragments = to.is_ipv6() && size > self.max_ipv6_size();
+        let mut seal = |out: &mut Vec<u8>| codec.seal(&self.plaintext, &mut self.nonces, out);
+        let size = if needs_fragments {
+            let mut packet = Vec::with_capacity(size);
+            seal(&mut packet);
+            for fragment in fragments::split(&packet) {
+                self.outbox.push(to, |out| out.extend(fragment));
+            }
+            packet.len()
+        } else {
+            self.outbox.push(to, seal)
+        };
         self.traffic.count_sent(size);
     }
 
@@ -213,6 +303,11 @@ impl Transport {
 pub(crate) fn room(max_packet_size: usize, keyring: &Keyring) -> usize {
     let after_meta = max_packet_size - keyring.sending().overhead() - MAX_META_SIZE;
     after_meta.min(MAX_ROUTED_BODY) - trailer::MAX_OVERHEAD
+}
+
+/// The longest packet that is exchanged with `addr`.
+fn max_size(addr: SocketAddr) -> usize {
+    if addr.is_ipv6() { MAX_FRAGMENTED_SIZE } else { MAX_PACKET_SIZE }
 }
 
 fn name_hash(uuid: Uuid) -> u32 {

@@ -1,10 +1,14 @@
 //! The checks that a datagram passes before any layer sees it.
 
+use std::borrow::Cow;
 use std::net::SocketAddr;
 
+use super::dual_stack::Solicitation;
+use super::fragments::Fragment;
 use super::replay::Freshness;
-use super::{Destination, DropReason, Transport, address_bytes, checksum, name_hash};
+use super::{Destination, DropReason, Transport, address_bytes, checksum, max_size, name_hash};
 use crate::Time;
+use crate::base::address;
 use crate::base::event_queue::{EventQueue, Topic};
 use crate::base::member::Peer;
 use crate::limits::MAX_PACKET_SIZE;
@@ -21,7 +25,7 @@ const CONFIRM: &[u8] = &[2];
 pub(crate) enum Arrival<'a> {
     Packet(Packet<'a>),
     /// A ping that cannot be acted on yet: it may be a replay, or come from a named cluster that
-    /// refuses unnamed members. The ack to a ping of our own settles both.
+    /// refuses unnamed members. Or a solicitation. The ack to a ping of our own settles each.
     Unverified(Destination),
 }
 
@@ -52,6 +56,11 @@ impl Packet<'_> {
         self.trailer?.cluster
     }
 
+    fn solicitation(&self) -> Option<Solicitation> {
+        let handshake = self.trailer.filter(|trailer| trailer.channel == Channel::HANDSHAKE)?;
+        Solicitation::decode(handshake.message)
+    }
+
     fn is_ping(&self) -> bool {
         self.body.probe.is_some_and(|probe| !probe.is_ack)
     }
@@ -74,8 +83,20 @@ enum Rejection {
 }
 
 impl Transport {
-    /// `sender` is the UDP source, which only the log and the stats use: answers go to the address
-    /// in the packet, as in Tarantool.
+    /// The packet that a datagram holds or completes. `None` for the half that arrives first.
+    #[inline]
+    pub fn reassemble<'a>(
+        &mut self,
+        sender: SocketAddr,
+        datagram: &'a [u8],
+    ) -> Option<Cow<'a, [u8]>> {
+        match sender.is_ipv6().then(|| Fragment::read(datagram)).flatten() {
+            Some(fragment) => self.reassembly.add(sender, fragment).map(Cow::Owned),
+            None => Some(Cow::Borrowed(datagram)),
+        }
+    }
+
+    /// `sender` is the UDP source. Answers go to the address in the packet, as in Tarantool.
     pub fn receive<'a>(
         &mut self,
         now: Time,
@@ -88,10 +109,13 @@ impl Transport {
         if datagram.is_empty() {
             return None;
         }
-        let rejection = match self.read(datagram, scratch) {
+        let rejection = match self.read(sender, datagram, scratch) {
             Ok(None) => return None,
             Ok(Some(packet)) if self.cluster_name.admit(sender, packet.cluster()) => {
-                return match self.check_freshness(now, packet)? {
+                if let Some(Solicitation(from)) = packet.solicitation() {
+                    return self.handle_solicitation(now, from, events);
+                }
+                return match self.check_and_note_source(now, sender, packet)? {
                     Arrival::Packet(packet) => Some(self.adopt_name(now, packet, events)),
                     unverified => Some(unverified),
                 };
@@ -118,10 +142,11 @@ impl Transport {
     /// `None` if the packet was for someone else and has been forwarded.
     fn read<'a>(
         &mut self,
+        sender: SocketAddr,
         datagram: &'a [u8],
         scratch: &'a mut Vec<u8>,
     ) -> Result<Option<Packet<'a>>, Rejection> {
-        if datagram.len() > MAX_PACKET_SIZE {
+        if datagram.len() > max_size(sender) {
             return Err(Rejection::Oversized);
         }
         let place = self.choose_codec(datagram, scratch)?;
@@ -132,11 +157,14 @@ impl Transport {
             Some(_) => Rejection::Undecryptable,
             None => malformed.into(),
         })?;
+        if sender.is_ipv4() && meta.has_ipv6() {
+            return Err(Malformed::WrongType.into());
+        }
         self.traffic.opened_by_codec[place] += 1;
         if let Some(route) = meta.route.filter(|route| route.target != self.me.addr) {
             // A route has one proxy. A second would let a packet circle for ever.
             match meta.source == route.origin {
-                true => self.forward(route, content),
+                true => self.forward(sender, route, content),
                 false => self.traffic.count_drop(DropReason::Misdirected),
             }
             return Ok(None);
@@ -185,13 +213,50 @@ impl Transport {
         self.keyring.codecs().iter().all(|codec| codec.mode().is_some())
     }
 
-    fn forward(&mut self, route: Route, content: &[u8]) {
+    fn forward(&mut self, sender: SocketAddr, route: Route, content: &[u8]) {
+        // What came over IPv6 may hold records that a stock member cannot parse.
+        let hop = self.next_hop(route.target, Some(route));
+        let Some(hop) = hop.filter(|hop| hop.is_ipv6() || sender.is_ipv4()) else {
+            return self.traffic.count_drop(DropReason::Misdirected);
+        };
         self.plaintext.clear();
         Meta::write(self.me.addr, Some(route), &mut self.plaintext);
         let body_at = self.plaintext.len();
         self.plaintext.extend_from_slice(content);
         self.traffic.packets_forwarded += 1;
-        self.seal(route.target, body_at);
+        self.seal(hop, body_at);
+    }
+
+    fn handle_solicitation(
+        &mut self,
+        now: Time,
+        from: SocketAddr,
+        log: &mut EventQueue,
+    ) -> Option<Arrival<'static>> {
+        if self.serves(from) {
+            return from.is_ipv6().then_some(Arrival::Unverified(Destination::anyone(from)));
+        }
+        let advice = address::family_advice(from);
+        log.log(now, Topic::Packet, format_args!("cannot answer a member that joins: {advice}"));
+        None
+    }
+
+    /// Notes the IPv6 source of a dual-stack member. A packet that may be a replay gets its answer
+    /// there, but does not replace a known source.
+    fn check_and_note_source<'a>(
+        &mut self,
+        now: Time,
+        sender: SocketAddr,
+        packet: Packet<'a>,
+    ) -> Option<Arrival<'a>> {
+        let member = packet.via.unwrap_or(packet.origin);
+        let is_dual_stack = self.me.addr.is_ipv6() && sender.is_ipv6() && member.is_ipv4();
+        let known = is_dual_stack.then(|| self.ipv6_sources.insert(member, sender)).flatten();
+        let arrival = self.check_freshness(now, packet);
+        if let Some(known) = known.filter(|_| !matches!(arrival, Some(Arrival::Packet(_)))) {
+            self.ipv6_sources.insert(member, known);
+        }
+        arrival
     }
 
     fn check_freshness<'a>(&mut self, now: Time, packet: Packet<'a>) -> Option<Arrival<'a>> {

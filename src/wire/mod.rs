@@ -15,7 +15,9 @@ use uuid::Uuid;
 pub use dissect::{Dissection, Extension};
 pub use read::Malformed;
 pub use trailer::Options;
-pub(crate) use write::{BodyWriter, MAX_META_SIZE, MAX_OVERHEAD_OF_PAYLOAD, SOURCE_SIZE};
+pub(crate) use write::{
+    BodyWriter, IPV6_EXTRA, MAX_META_SIZE, MAX_OVERHEAD_OF_PAYLOAD, SOURCE_SIZE,
+};
 
 use crate::{Incarnation, Status};
 
@@ -31,6 +33,13 @@ pub struct Meta {
     pub source: SocketAddr,
     /// Present when the packet travels through a proxy.
     pub route: Option<Route>,
+}
+
+impl Meta {
+    pub(crate) fn has_ipv6(&self) -> bool {
+        self.source.is_ipv6()
+            || self.route.is_some_and(|route| route.origin.is_ipv6() || route.target.is_ipv6())
+    }
 }
 
 /// The two ends of a packet that travels through a proxy.

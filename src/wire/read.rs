@@ -1,6 +1,7 @@
-//! Parses the two stock maps, accepting exactly the MessagePack forms that Tarantool accepts.
+//! Parses the two stock maps, accepting exactly the MessagePack forms that Tarantool accepts, and
+//! IPv6 addresses.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use rmp::Marker;
 use uuid::Uuid;
@@ -29,22 +30,20 @@ type Result<T> = std::result::Result<T, Malformed>;
 
 /// A record with nothing but a UUID and a short address takes this much.
 const MIN_RECORD_SIZE: usize = 24;
+/// What a missing IP counts as.
+const NO_IP: IpAddr = IpAddr::V4(Ipv4Addr::UNSPECIFIED);
 
 impl Meta {
     /// Reads the meta map and returns the bytes after it.
     pub fn read(plaintext: &[u8]) -> Result<(Meta, &[u8])> {
         let mut reader = Reader(plaintext);
-        let (mut version, mut ip, mut port, mut route) = (0, 0, 0, None);
+        let (mut version, mut ip, mut port, mut route) = (0, NO_IP, 0, None);
         for _ in 0..reader.map_len()? {
             match reader.uint()? {
                 key::meta::VERSION => version = narrow(reader.uint()?)?,
-                key::meta::IP => ip = reader.uint()?,
+                key::meta::IP => ip = reader.ip()?,
                 key::meta::PORT => port = reader.uint()?,
-                key::meta::ROUTE => {
-                    let [origin_ip, origin_port, target_ip, target_port] = reader.numbered()?;
-                    let origin = address(origin_ip, origin_port)?;
-                    route = Some(Route { origin, target: address(target_ip, target_port)? });
-                }
+                key::meta::ROUTE => route = Some(reader.route()?),
                 _ => return Err(Malformed::UnknownKey),
             }
         }
@@ -91,11 +90,11 @@ fn narrow<T: TryFrom<u64>>(number: u64) -> Result<T> {
     T::try_from(number).map_err(|_| Malformed::OutOfRange)
 }
 
-fn address(ip: u64, port: u64) -> Result<SocketAddr> {
-    if ip == 0 || port == 0 {
+fn address(ip: IpAddr, port: u64) -> Result<SocketAddr> {
+    if ip.is_unspecified() || port == 0 {
         return Err(Malformed::MissingField);
     }
-    Ok(SocketAddr::new(Ipv4Addr::from_bits(narrow(ip)?).into(), narrow(port)?))
+    Ok(SocketAddr::new(ip, narrow(port)?))
 }
 
 /// `rmp`'s own readers take signed forms too, which Tarantool refuses, so this matches markers.
@@ -170,6 +169,33 @@ impl<'a> Reader<'a> {
         self.bin()?.try_into().map(Uuid::from_bytes_le).map_err(|_| Malformed::OutOfRange)
     }
 
+    /// A number for IPv4, or 16 bytes for IPv6.
+    #[inline(always)]
+    fn ip(&mut self) -> Result<IpAddr> {
+        if self.0.first() != Some(&Marker::Bin8.to_u8()) {
+            return Ok(Ipv4Addr::from_bits(narrow(self.uint()?)?).into());
+        }
+        let octets: [u8; 16] = self.bin()?.try_into().map_err(|_| Malformed::WrongType)?;
+        Ok(Ipv6Addr::from(octets).to_canonical())
+    }
+
+    fn route(&mut self) -> Result<Route> {
+        if self.map_len()? != 4 {
+            return Err(Malformed::MissingField);
+        }
+        let (mut origin, mut target) = ((NO_IP, 0), (NO_IP, 0));
+        for _ in 0..4 {
+            match self.uint()? {
+                0 => origin.0 = self.ip()?,
+                1 => origin.1 = self.uint()?,
+                2 => target.0 = self.ip()?,
+                3 => target.1 = self.uint()?,
+                _ => return Err(Malformed::UnknownKey),
+            }
+        }
+        Ok(Route { origin: address(origin.0, origin.1)?, target: address(target.0, target.1)? })
+    }
+
     /// A map of exactly `N` unsigned values under the keys `0..N`.
     fn numbered<const N: usize>(&mut self) -> Result<[u64; N]> {
         if self.map_len()? != N as u64 {
@@ -198,12 +224,12 @@ impl<'a> Reader<'a> {
     /// `None` for the two invalid records that Tarantool itself emits: a nil UUID and port 0.
     #[inline(always)]
     fn record(&mut self, is_anti_entropy: bool) -> Result<Option<Record<'a>>> {
-        let (mut status, mut ip, mut port, mut uuid, mut payload) = (0, 0, None, None, None);
+        let (mut status, mut ip, mut port, mut uuid, mut payload) = (0, NO_IP, None, None, None);
         let mut incarnation = Incarnation::default();
         for _ in 0..self.map_len()? {
             match self.uint()? {
                 key::record::STATUS => status = self.uint()?,
-                key::record::IP => ip = self.uint()?,
+                key::record::IP => ip = self.ip()?,
                 key::record::PORT => port = Some(self.uint()?),
                 key::record::UUID => uuid = Some(self.uuid()?),
                 key::record::GENERATION => incarnation.generation = self.uint()?,

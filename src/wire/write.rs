@@ -9,14 +9,19 @@ use uuid::Uuid;
 use super::{Meta, Probe, Record, Route, key};
 use crate::{Incarnation, Status};
 
-/// A meta map with a route.
+/// What an IPv6 address takes in a map beyond the longest IPv4 one.
+pub(crate) const IPV6_EXTRA: usize = 13;
+/// A meta map with a route of IPv4 addresses. One of IPv6 without a route is shorter.
 pub(crate) const MAX_META_SIZE: usize = 39;
 /// A body with nothing but its source.
 pub(crate) const SOURCE_SIZE: usize = 20;
 /// What a body with a probe and one record needs besides that record's payload.
-pub(crate) const MAX_OVERHEAD_OF_PAYLOAD: usize = SOURCE_SIZE + MAX_PROBE_SIZE + 4 + 56;
+pub(crate) const MAX_OVERHEAD_OF_PAYLOAD: usize =
+    SOURCE_SIZE + MAX_PROBE_SIZE + RECORDS_HEADER_SIZE + 56;
 
 const MAX_PROBE_SIZE: usize = 24;
+/// The key and the length of the array of records.
+const RECORDS_HEADER_SIZE: usize = 4;
 /// We claim the oldest release that we are tested against.
 const TARANTOOL_VERSION: u32 = 0x02_06_00;
 
@@ -63,6 +68,10 @@ impl Writer {
 }
 
 impl Meta {
+    pub(crate) fn new(source: SocketAddr, route: Option<Route>) -> Meta {
+        Meta { version: TARANTOOL_VERSION, source, route }
+    }
+
     pub(crate) fn write(source: SocketAddr, route: Option<Route>, out: &mut Vec<u8>) {
         let mut writer = Writer(std::mem::take(out).into());
         writer.map(3 + u32::from(route.is_some()));
@@ -85,6 +94,8 @@ impl Meta {
 pub(crate) struct BodyWriter {
     writer: Writer,
     room: usize,
+    /// Only over IPv6: the room for a record that does not fit `room` even alone.
+    fragmented_room: Option<usize>,
     records: u16,
 }
 
@@ -93,7 +104,18 @@ impl BodyWriter {
     pub fn new(source: Uuid, room: usize) -> BodyWriter {
         let mut writer = Writer(ByteBuf::with_capacity(256));
         writer.bytes().extend(BodyWriter::source_only(source));
-        BodyWriter { writer, room: room - MAX_PROBE_SIZE, records: 0 }
+        BodyWriter { writer, room: room - MAX_PROBE_SIZE, fragmented_room: None, records: 0 }
+    }
+
+    /// Marks the body as one that travels over IPv6, where only native members listen. It then takes
+    /// records of IPv6 members, and grows up to `fragmented_room` for a record that needs it.
+    pub fn over_ipv6(self, fragmented_room: usize) -> BodyWriter {
+        BodyWriter { fragmented_room: Some(fragmented_room - MAX_PROBE_SIZE), ..self }
+    }
+
+    /// Whether every possible receiver can parse a record with this address.
+    pub fn takes(&self, addr: SocketAddr) -> bool {
+        addr.is_ipv4() || self.fragmented_room.is_some()
     }
 
     /// The body that carries our own messages. Tarantool reads it and does nothing.
@@ -109,14 +131,18 @@ impl BodyWriter {
         self.records.into()
     }
 
-    /// Adds the record if it fits.
+    /// Adds the record if it fits, and the body [takes](Self::takes) its address.
     pub fn record(&mut self, record: &Record) -> bool {
+        if !self.takes(record.addr) {
+            return false;
+        }
         let writer = &mut self.writer;
         let start = writer.bytes().len();
         if self.records == 0 {
             writer.uint(key::body::DISSEMINATION);
             writer.bytes().extend([Marker::Array16.to_u8(), 0, 0]);
         }
+        let record_at = writer.bytes().len();
         let has_status = record.status != Status::Alive;
         writer.map(5 + u32::from(has_status) + u32::from(record.payload.is_some()));
         if has_status {
@@ -130,7 +156,9 @@ impl BodyWriter {
             writer.bin_field(key::record::PAYLOAD, payload);
         }
         let bytes = writer.bytes();
-        if bytes.len() > self.room {
+        let size_alone = SOURCE_SIZE + RECORDS_HEADER_SIZE + bytes.len() - record_at;
+        let room = self.fragmented_room.filter(|_| size_alone > self.room).unwrap_or(self.room);
+        if bytes.len() > room {
             bytes.truncate(start);
             return false;
         }

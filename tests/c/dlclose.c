@@ -9,7 +9,7 @@
 static swimring_node *nodes[2];
 
 int main(void) {
-    void *library = dlopen("libswimring.so.0", RTLD_NOW);
+    void *library = dlopen("libswimring.so.1", RTLD_NOW);
     CHECK(library);
     const char *uris[] = {"127.0.0.1:3301", "127.0.0.1:3302"};
     for (int i = 0; i < 2; i++) {
@@ -25,7 +25,7 @@ int main(void) {
     }
     CHECK(dlclose(library) == 0);
     usleep(200000);
-    CHECK((library = dlopen("libswimring.so.0", RTLD_NOW)));
+    CHECK((library = dlopen("libswimring.so.1", RTLD_NOW)));
     CHECK(CALL(swimring_node_wait_joined)(nodes[1], PATIENCE_SECONDS) == SWIMRING_OK);
     CHECK(dlclose(library) == 0);
     return 0;

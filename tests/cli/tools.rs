@@ -95,3 +95,10 @@ fn the_demo_runs_from_a_copy_ignores_the_users_cluster_and_leaves_nothing() {
     assert!(story.contains("another leads") && story.contains("$ swimring ticket\n2\n"), "{story}");
     assert_eq!(place.run("ls -A").text(), "copy\n");
 }
+
+#[test]
+fn the_demo_runs_over_ipv6() {
+    let story = Place::new().run("swimring demo --ipv6").text();
+    assert!(story.contains("[::1]:") && !story.contains("127.0.0.1"), "{story}");
+    assert!(story.contains("another leads") && story.contains("$ swimring ticket\n2\n"), "{story}");
+}

@@ -5,6 +5,7 @@ mod bindings;
 mod captured_packets;
 mod cluster_names;
 mod election;
+mod ipv6;
 mod layers;
 mod record_links;
 mod ring;

@@ -8,6 +8,7 @@ mod founding;
 mod group_identity;
 mod healing;
 mod identity;
+mod ipv6;
 mod ring;
 mod router;
 mod spreading;

@@ -13,7 +13,7 @@
 ---@field now fun(): number monotonic seconds
 ---@field generation fun(): ffi.cdata*? the default one, if it is not the library's
 ---@field stall_limit number? the default one
----@field resolve fun(uri: string): string?, string? looks a host name up, or leaves it be
+---@field resolve fun(uri: string, bound: string): string?, string? may look a host name up
 ---@field watch fun(fd: integer, drain: fun(timeout: number): boolean, is_expecting: fun(): boolean)
 ---drains until `drain` is false, and does not sleep while `is_expecting` is true
 ---@field unwatch fun() stops that at once; may yield

@@ -46,15 +46,25 @@ function host.is_error(value) return ffi.istype(ERROR, value) end
 local LOOKUP_TIMEOUT = 30
 
 -- The library would look the name up itself, and stop every fiber meanwhile.
-function host.resolve(uri)
+function host.resolve(uri, bound)
     local name, port = uri:match('^%s*([%w._-]+):(%d+)%s*$')
     if not (name and name:find('%a')) then return uri end
-    local hints = {family = 'AF_INET', type = 'SOCK_DGRAM'}
+    local is_ipv6 = bound:find('[', 1, true)
+    local is_dual_stack = bound:find('%[[0:]+%]')
+    local family = not is_dual_stack and (is_ipv6 and 'AF_INET6' or 'AF_INET') or nil
+    local hints = {family = family, type = 'SOCK_DGRAM'}
     local found, reason = socket.getaddrinfo(name, port, LOOKUP_TIMEOUT, hints)
+    if not (found and found[1]) then
+        return nil, ('cannot look up %s: %s'):format(name, reason or 'it has no usable address')
+    end
+    -- As in the library, a node on [::] prefers IPv4, with which both families list it.
+    local ip = found[1].host
+    for i = #found, 1, -1 do
+        if found[i].family == 'AF_INET' then ip = found[i].host end
+    end
     -- The library must know that a loopback address came from a name, which then means this host.
-    if found and found[1] and found[1].host:find('^127%.') then return uri end
-    if found and found[1] then return found[1].host .. ':' .. port end
-    return nil, ('cannot look up %s: %s'):format(name, reason or 'it has no IPv4 address')
+    if ip:find('^127%.') or ip == '::1' then return uri end
+    return (ip:find(':') and '[%s]:%s' or '%s:%s'):format(ip, port)
 end
 
 function host.signal()

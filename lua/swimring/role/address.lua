@@ -7,25 +7,36 @@ local args, config = require('swimring.args'), require('swimring.config')
 local host = require('swimring.host')
 
 local NAME = 'swimring.role'
-local ANY, LOOPBACK = '0.0.0.0', '127.0.0.1'
+local ANY_IPV4, ANY_IPV6, LOOPBACK = '0.0.0.0', '::', '127.0.0.1'
 local MAX_SEEDS, LOOKUP_TIMEOUT = 64, 30
-local NO_ADDRESS = 'iproto has no IPv4 address that others can use; ' ..
+local NO_ADDRESS = 'iproto has no IP address that others can use; ' ..
     'set iproto.advertise.peer.uri, or uri in roles_cfg'
 
 local address = {}
 
 ---@class swimring.role.Address
----@field host string an IPv4 address or a host name
+---@field host string an IP address without brackets, or a host name
 ---@field port integer
 
----@return swimring.role.Address? nil for a Unix socket, an IPv6 address or a malformed URI
+---@return swimring.role.Address? nil for a Unix socket or a malformed URI
 local function parse(uri)
     local parts = uri ~= nil and urilib.parse(tostring(uri):strip():lower())
     if not parts or not tostring(parts.service):find('^%d+$') or parts.unix then return nil end
-    -- On `::` iproto serves IPv4 too.
-    if parts.ipv6 and parts.ipv6 ~= '::' then return nil end
-    local name = parts.ipv6 and ANY or parts.host or 'localhost'
+    local name = parts.ipv6 or parts.host or 'localhost'
     return {host = name == 'localhost' and LOOPBACK or name, port = tonumber(parts.service)}
+end
+
+local function is_ipv6(a) return a.host:find(':') ~= nil end
+
+-- IPv4 comes first, since stock members can reach it too.
+local function ipv4_first(list)
+    local sorted = {}
+    for _, takes_ipv6 in ipairs({false, true}) do
+        for _, a in ipairs(list) do
+            if is_ipv6(a) == takes_ipv6 then table.insert(sorted, a) end
+        end
+    end
+    return sorted
 end
 
 local function parse_all(listeners)
@@ -33,10 +44,12 @@ local function parse_all(listeners)
     for _, listener in ipairs(type(listeners) == 'table' and listeners or {listeners}) do
         all[#all + 1] = parse(type(listener) == 'table' and listener.uri or listener)
     end
-    return all
+    return ipv4_first(all)
 end
 
-local function format(a) return a and ('%s:%d'):format(a.host, a.port) end
+local function format(a)
+    return a and (is_ipv6(a) and '[%s]:%d' or '%s:%d'):format(a.host, a.port)
+end
 
 local function first(list, predicate)
     for _, item in ipairs(list) do
@@ -44,23 +57,33 @@ local function first(list, predicate)
     end
 end
 
-local function is_name(a) return a.host:find('%a') ~= nil end
+local function is_name(a) return not is_ipv6(a) and a.host:find('%a') ~= nil end
 
-local function is_loopback(a) return a.host:find('^127%.[%d.]+$') ~= nil end
+local function is_loopback(a) return a.host == '::1' or a.host:find('^127%.[%d.]+$') ~= nil end
 
-local function is_usable(a) return a.host ~= ANY and a.port ~= 0 end
+local function is_any(a) return a.host == ANY_IPV4 or a.host == ANY_IPV6 end
+
+-- Whether a socket on `bound` serves the family of `a`. That of a name is not known yet.
+local function serves(bound, a)
+    return bound.host == ANY_IPV6 or is_name(a) or is_ipv6(bound) == is_ipv6(a)
+end
+
+local function is_usable(a) return not is_any(a) and a.port ~= 0 end
 
 local function is_on_this_host(a)
-    local probe = assert(socket('AF_INET', 'SOCK_DGRAM', 0))
+    local probe = socket(is_ipv6(a) and 'AF_INET6' or 'AF_INET', 'SOCK_DGRAM', 0)
+    -- A kernel may be built without IPv6.
+    if not probe then return false end
     local is_bound = probe:bind(a.host, 0)
     probe:close()
     return is_bound
 end
 
--- The listener that most can reach. A name comes second, since it may stand for loopback.
+-- The listener that most can reach. A name, which may stand for loopback, comes after IPv4.
 local function best_listener(listeners)
     local function is_public(a) return is_usable(a) and not is_loopback(a) end
-    return first(listeners, function(a) return is_public(a) and not is_name(a) end) or
+    local function is_public_ipv4(a) return is_public(a) and not is_name(a) and not is_ipv6(a) end
+    return first(listeners, is_public_ipv4) or
         first(listeners, is_public) or first(listeners, is_usable)
 end
 
@@ -70,7 +93,7 @@ local function setting(instance, path) return require('config'):get(path, {insta
 local function advertised_uri(instance, options)
     if options.advertise_uri ~= nil then return options.advertise_uri end
     local bound = parse(options.uri)
-    if options.uri ~= nil and not (bound and bound.host == ANY) then return options.uri end
+    if options.uri ~= nil and not (bound and is_any(bound)) then return options.uri end
     local iproto = parse(setting(instance, 'iproto.advertise.peer.uri')) or
         best_listener(parse_all(setting(instance, 'iproto.listen')))
     return format(iproto and {host = iproto.host, port = (bound or iproto).port})
@@ -79,11 +102,11 @@ end
 -- Yields for a host name. One that is not found is reported later, by `s:cfg`.
 local function look_up(a)
     if not is_name(a) then return {a} end
-    local hints, all = {family = 'AF_INET', type = 'SOCK_DGRAM'}, {}
+    local hints, all = {type = 'SOCK_DGRAM'}, {}
     for i, found in ipairs(socket.getaddrinfo(a.host, a.port, LOOKUP_TIMEOUT, hints) or {}) do
         all[i] = {host = found.host, port = a.port}
     end
-    return all
+    return ipv4_first(all)
 end
 
 ---The `uri` and the `advertise_uri` of this instance's node. May yield.
@@ -97,19 +120,20 @@ function address.own(options)
     -- Only `box.info` has the port that iproto got for port 0.
     local listeners = parse_all(box.info.listen)
     local wanted = parse(advertised) or best_listener(listeners) or args.raise(NAME, NO_ADDRESS)
-    local function is_outward(a) return not is_loopback(a) end
+    local found = look_up(wanted)
+    local function is_outward(a) return not is_loopback(a) and serves(a, found[1] or wanted) end
     local on_port = first(listeners, function(a) return is_outward(a) and a.port == wanted.port end)
-    if on_port and on_port.host == ANY then return format(on_port), format(wanted) end
+    if on_port and is_any(on_port) then return format(on_port), format(wanted) end
 
-    local own = first(look_up(wanted), is_on_this_host)
+    local own = first(found, is_on_this_host)
     -- Debian gives the host's own name a loopback address, which is not what others look up.
     if own and is_name(wanted) and is_loopback(own) then own = on_port or own end
     if own then return format(own) end
 
     -- The address is translated, and leads to where iproto listens.
     local behind_nat = on_port or first(listeners, is_outward) or args.raise(NAME,
-        '%s is not an address of this host, and iproto has no IPv4 listener beyond loopback; ' ..
-        'set uri in roles_cfg', format(wanted))
+        '%s is not an address of this host, and iproto has no listener of its family beyond ' ..
+        'loopback; set uri in roles_cfg', format(wanted))
     return format(behind_nat), format(wanted)
 end
 
@@ -126,6 +150,8 @@ local function seed_of(instance, options)
     if not (seed and bound) then return uri end
     if format(seed) == format(parse(options.advertise_uri) or bound) then
         error(("its address, %s, is this instance's too"):format(uri), 0)
+    elseif not serves(bound, seed) then
+        error(('%s is of another family, and this instance binds %s'):format(uri, options.uri), 0)
     elseif is_loopback(bound) and not is_name(seed) and not is_on_this_host(seed) then
         error(('%s is on another host, and this instance binds %s'):format(uri, options.uri), 0)
     end

@@ -3,7 +3,7 @@
 
 use std::ffi::c_int;
 use std::io::ErrorKind;
-use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -50,7 +50,8 @@ impl Options {
         let is_overridden = !named.is_empty();
         if let Some(mut agent) = self.agent.filter(|agent| agent.port() != 0 && !is_overridden) {
             if agent.ip().is_unspecified() {
-                agent.set_ip(Ipv4Addr::LOCALHOST.into());
+                let ipv6 = agent.is_ipv6().then_some(Ipv6Addr::LOCALHOST.into());
+                agent.set_ip(ipv6.unwrap_or(Ipv4Addr::LOCALHOST.into()));
             }
             endpoints.push(agent.into());
         }
@@ -243,7 +244,10 @@ impl Drop for Client {
 }
 
 fn connected_socket(to: SocketAddr) -> std::io::Result<UdpSocket> {
-    let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?;
+    let socket = match to {
+        SocketAddr::V4(_) => UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?,
+        SocketAddr::V6(_) => UdpSocket::bind((Ipv6Addr::UNSPECIFIED, 0))?,
+    };
     socket.connect(to).map(|()| socket)
 }
 

@@ -6,6 +6,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use clap::Args;
 use serde_json::Value;
 
 use crate::table::Style;
@@ -14,7 +15,16 @@ use crate::{signals, terminal, text};
 const NAMES: [&str; 3] = ["ant", "bee", "cow"];
 const ACK_TIMEOUT: Duration = Duration::from_secs(20);
 
+#[derive(Args)]
+pub struct Options {
+    /// Run on ::1, and not on 127.0.0.1
+    #[arg(short = '6', long)]
+    ipv6: bool,
+}
+
 struct Demo {
+    /// The agents' `--bind`.
+    bind: &'static str,
     program: PathBuf,
     /// Removed when the demo ends, after its agents.
     dir: tempfile::TempDir,
@@ -26,14 +36,15 @@ struct Agent {
     addr: String,
 }
 
-pub fn run() -> Result<()> {
+pub fn run(options: &Options) -> Result<()> {
     let dir = tempfile::tempdir().context("make a temporary directory")?;
     let path = dir.path().to_owned();
     signals::on_ending(move |signal| {
         _ = fs::remove_dir_all(&path);
         signals::die_of(signal);
     })?;
-    let mut demo = Demo { program: std::env::current_exe()?, dir, agents: Vec::new() };
+    let bind = if options.ipv6 { "[::1]:0" } else { "0" };
+    let mut demo = Demo { bind, program: std::env::current_exe()?, dir, agents: Vec::new() };
 
     tell("Three agents form an encrypted cluster on this machine. Each is a voter and owns keys.")?;
     demo.show(&["keygen", "key"])?;
@@ -100,9 +111,10 @@ impl Demo {
     }
 
     fn start(&mut self, name: &str) -> Result<()> {
-        let voters = NAMES.join(",");
-        let line =
-            format!("agent --name {name} --bind 0 --voters {voters} --state-dir {name} --points");
+        let (voters, bind) = (NAMES.join(","), self.bind);
+        let line = format!(
+            "agent --name {name} --bind {bind} --voters {voters} --state-dir {name} --points"
+        );
         text::say(format_args!("$ swimring {line} &"))?;
         let log = self.dir.path().join(name).with_extension("log");
         let mut command = self.command(&line.split(' ').collect::<Vec<_>>());

@@ -60,7 +60,7 @@ enum Command {
     /// Put a simulated cluster through a scenario
     Sim(sim::Options),
     /// Show a small cluster at work, on this machine
-    Demo,
+    Demo(demo::Options),
     /// Print a shell's completion script
     Completions {
         /// The shell
@@ -85,7 +85,7 @@ fn run() -> Result<ExitCode> {
         Command::Lock(options) => return Ok(lock::run(&options)),
         Command::Owner(options) => owner::run(&options)?,
         Command::Voters(options) => voters::run(&options)?,
-        Command::Demo => demo::run()?,
+        Command::Demo(options) => demo::run(&options)?,
         Command::Keygen(options) => keys::generate(&options)?,
         Command::Decode(options) => decode::run(&options)?,
         Command::Sim(options) => sim::run(&options)?,

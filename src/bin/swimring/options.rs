@@ -88,6 +88,11 @@ pub fn duration(text: &str) -> Result<Duration> {
 
 /// An address to listen on. A bare port is on 127.0.0.1.
 pub fn local_address(text: &str) -> Result<SocketAddr> {
-    let parsed = swimring::parse_uri(&text.trim().to_lowercase()).ok();
-    parsed.context("expected a port, or an IPv4 address and a port, such as 10.0.0.1:3301")
+    let parsed = match swimring::parse_uri(&text.trim().to_lowercase()) {
+        Err(swimring::Error::InvalidUri(_)) => None,
+        other => Some(other?),
+    };
+    parsed.context(
+        "expected a port, or an IP address and a port, such as 10.0.0.1:3301 or [::1]:3301",
+    )
 }

@@ -1,4 +1,5 @@
-//! What overlay nodes say to each other. Every message fits the smallest datagram.
+//! What overlay nodes say to each other. Every message fits the smallest datagram, or over IPv6
+//! its two fragments.
 
 use std::net::SocketAddr;
 

@@ -101,10 +101,10 @@ t.case('INADDR_ANY and Unix sockets are refused', function()
     end
 end)
 
-t.case('what is not an IPv4 address and a port is a SocketError', function()
+t.case('what is not an IP address and a port is a SocketError', function()
     local s = nodes.quiet()
     for _, uri in ipairs({
-        'db.invalid:3333', 'LOCALHOST:3333', '[::1]:3333', '255.255.255.255:1', '127.0.0.1',
+        'db.invalid:3333', 'LOCALHOST:3333', '::1:3333', '255.255.255.255:1', '127.0.0.1',
         ':3333', '', ' 3333', -1, 1.5,
     }) do
         t.fails('SocketError', ('invalid uri "%s"'):format(uri), add(s, uri))

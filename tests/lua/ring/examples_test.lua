@@ -50,7 +50,7 @@ t.case('processes find each other by broadcast and compute pi, while some are ki
     local dir, library = scratch(), package.searchpath('libswimring', package.cpath)
     assert(os.execute(([[ip link add lan type veth peer name lan-end && ip link set lan-end up &&
         for host in 1 2; do ip address add 10.9.8.$host/24 broadcast + dev lan; done &&
-        ip link set lan up && ln -s %s %s/libswimring.so.0 &&
+        ip link set lan up && ln -s %s %s/libswimring.so.1 &&
         cc -std=c99 -Wall -Wextra -Werror -Iinclude examples/pi.c %s -Wl,-rpath,%s -o %s/pi
     ]]):format(library, dir, library, dir, dir)) == 0)
     local processes, outputs = {}, {}

@@ -9,6 +9,7 @@ local NAME, KEY = 'swimring.role', ('k'):rep(32)
 local instances
 
 assert(os.execute('ip address add 10.9.8.1/32 dev lo') == 0)
+assert(os.execute('ip address add fd00::8/128 dev lo nodad') == 0)
 
 -- Makes this process the instance `me` of a cluster, and returns its iproto address.
 local function boot(others, listen)
@@ -112,7 +113,13 @@ for name, row in pairs({
         {'0.0.0.0:1', '10.9.8.1:2'}, '10.9.8.1:2'},
     ['localhost as ::1'] = {instance({'localhost:1'}), '[::1]:1', '127.0.0.1:1'},
     ['a bare port'] = {instance({'1'}), '0.0.0.0:1', '0.0.0.0:1', '127.0.0.1:1'},
-    ['[::]'] = {instance({'[::]:1'}, '10.9.8.1:1'), '[::]:1', '0.0.0.0:1', '10.9.8.1:1'},
+    ['[::]'] = {instance({'[::]:1'}, '10.9.8.1:1'), '[::]:1', '[::]:1', '10.9.8.1:1'},
+    ['IPv6 only'] = {instance({'[::1]:1', '[FD00::8]:2'}), {'[::1]:1', '[fd00::8]:2'},
+        '[fd00::8]:2'},
+    ['IPv6, then IPv4'] = {instance({'[fd00::8]:1', '10.9.8.1:2'}), {'[fd00::8]:1', '10.9.8.1:2'},
+        '10.9.8.1:2'},
+    ['[::] and an IPv6 peer address'] = {instance({'0.0.0.0:1', '[::]:1'}, '[fd00::8]:1'),
+        {'0.0.0.0:1', '[::]:1'}, '[::]:1', '[fd00::8]:1'},
     ['a Unix socket for peers'] = {instance({'unix/:/a', '10.9.8.1:1'}, 'unix/:/a'),
         {'unix/:/a', '10.9.8.1:1'}, '10.9.8.1:1'},
     ['a proxy on its host'] = {instance({'127.0.0.1:1'}, '10.9.8.1:2'),
@@ -128,7 +135,7 @@ for name, row in pairs({
         local s = reload(config.roles_cfg[NAME])
         t.eq({s.cfg.uri, s:self():uri()}, {bound, advertised or bound})
         role.stop()
-        boot({other = config}, '10.9.8.1:9')
+        boot({other = config}, (advertised or bound):find('^%[') and '[fd00::8]:9' or '10.9.8.1:9')
         t.eq(reload({}).cfg.seeds, {advertised or bound})
     end)
 end

@@ -68,7 +68,7 @@ case('an instance with no usable address is named, and stops no other', function
     local db1, db2 = cluster:start('db1', 1), cluster:start('db2', 2)
     cluster:expect(db1, '$1:3301 $2:3302')
     cluster:expect(db2, '$1:3301 $2:3302')
-    t.contains(db1:log(), 'instance everywhere is not a seed: iproto has no IPv4 address')
+    t.contains(db1:log(), 'instance everywhere is not a seed: iproto has no IP address')
     t.contains(db1:log(), 'instance typo is not a seed: ')
     local everywhere = cluster:start('everywhere', 3)
     t.eq(everywhere:wait(), 1)

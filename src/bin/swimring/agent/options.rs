@@ -22,7 +22,7 @@ pub struct Options {
     /// This member's UUID [default: that of --name, or else a random one]
     #[arg(long, value_parser = uuid)]
     uuid: Option<Uuid>,
-    /// The UDP address to listen on; 0.0.0.0 needs --advertise
+    /// The UDP address to listen on; 0.0.0.0 and [::] need --advertise
     #[arg(short, long, alias = "uri", value_name = "ADDR", default_value = DEFAULT_ADDRESS)]
     #[arg(value_parser = local_address)]
     bind: SocketAddr,
