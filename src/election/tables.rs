@@ -50,10 +50,6 @@ impl Election {
         values.into_iter().flatten().map(|(name, value)| (&**name, value))
     }
 
-    pub fn key_count(&self) -> usize {
-        self.log().map_or(0, |log| log.state().len())
-    }
-
     /// Sets or deletes a value as the leader, and returns the entry's index. It is sent at the next
     /// timeout, which is due at once, so a burst of writes costs one sync.
     pub fn write(&mut self, table: Table, name: &str, value: Option<Vec<u8>>) -> Result<u64> {

@@ -17,10 +17,6 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub fn len(&self) -> usize {
-        self.tables.values().map(Values::len).sum()
-    }
-
     pub fn bytes(&self) -> usize {
         self.bytes
     }
