@@ -765,7 +765,7 @@ enum swimring_status swimring_node_reply_error(const struct swimring_node *node,
 enum swimring_status swimring_node_decline(const struct swimring_node *node, uint64_t call);
 
 /**
- * Makes a config with no options. A new node needs a UUID and a URI.
+ * Makes a config with no options. A new member needs a UUID and a URI.
  */
 enum swimring_status swimring_config_new(struct swimring_config **config);
 
@@ -776,7 +776,7 @@ void swimring_config_free(struct swimring_config *config);
 
 /**
  * Gives each option that is not set its default, so that a running node ends up as if it had started
- * with this config. Its UUID, URI, overlay mode and codec stay unless they are set.
+ * with this config. Its UUID, URI, codec, and overlay and client modes stay unless they are set.
  */
 enum swimring_status swimring_config_fill_defaults(struct swimring_config *config);
 
@@ -845,6 +845,12 @@ enum swimring_status swimring_config_set_gc_mode(struct swimring_config *config,
  * Sets whether a new node keeps no member table and knows only its Pastry peers; off by default.
  */
 enum swimring_status swimring_config_set_overlay(struct swimring_config *config, bool is_on);
+
+/**
+ * Sets whether a new node is a client, which uses the cluster without being a member; off by
+ * default. A client needs seeds, but no UUID or URI.
+ */
+enum swimring_status swimring_config_set_client(struct swimring_config *config, bool is_on);
 
 /**
  * Sets the largest datagram to send, from 512 to the default of 1472.

@@ -217,6 +217,7 @@ enum swimring_status swimring_config_set_stall_limit(struct swimring_config *con
                                                      double seconds);
 enum swimring_status swimring_config_set_gc_mode(struct swimring_config *config, bool is_on);
 enum swimring_status swimring_config_set_overlay(struct swimring_config *config, bool is_on);
+enum swimring_status swimring_config_set_client(struct swimring_config *config, bool is_on);
 enum swimring_status swimring_config_set_max_packet_size(struct swimring_config *config,
                                                          size_t bytes);
 enum swimring_status swimring_codec_check_names(const char *algo, const char *mode);

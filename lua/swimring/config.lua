@@ -5,8 +5,8 @@ local args, errors = require('swimring.args'), require('swimring.errors')
 local handle = require('swimring.handle')
 
 ---@class swimring.Options
----@field uri? swimring.Uri where to bind; required at first
----@field uuid? swimring.Uuid required at first
+---@field uri? swimring.Uri where to bind; required at first, except for a client
+---@field uuid? swimring.Uuid required at first, except for a client
 ---@field heartbeat_rate? number seconds between probes; 1
 ---@field ack_timeout? number a silent member is dead after five; 1, or 30 if it is stock
 ---@field gc_mode? 'on'|'off' whether dead members are dropped; 'on'
@@ -16,6 +16,7 @@ local handle = require('swimring.handle')
 ---@field stall_limit? number seconds that the host may hang; 30 under Tarantool, else no limit
 ---@field max_packet_size? integer from 512 to 1472, the default
 ---@field overlay? boolean keep no member table, and know only Pastry peers; at first only
+---@field client? boolean use the cluster without being a member; at first only
 ---@field generation? integer|ffi.cdata* for `swimring.new` only
 
 ---@class swimring.Codec
@@ -56,6 +57,7 @@ local OPTIONS = {
     stall_limit = {args.number, C.swimring_config_set_stall_limit},
     max_packet_size = {args.integer, C.swimring_config_set_max_packet_size},
     overlay = {args.boolean, C.swimring_config_set_overlay},
+    client = {args.boolean, C.swimring_config_set_client},
 }
 
 local function refuse(target, status, where)

@@ -51,7 +51,7 @@ function Cfg.__newindex()
 end
 
 -- The options that `reconfigure` keeps if they are left out.
-local KEPT = {uuid = true, uri = true, overlay = true}
+local KEPT = {uuid = true, uri = true, overlay = true, client = true}
 
 local function configure(s, options, resets_others)
     check_instance(s, 'swim:cfg')
@@ -78,8 +78,8 @@ end
 
 function Cfg.__call(_, s, options) return configure(s, options, false) end
 
----Like `cfg`, but each option that is left out returns to its default. Only `uuid`, `uri` and
----`overlay` stay.
+---Like `cfg`, but each option that is left out returns to its default. Only `uuid`, `uri`,
+---`overlay` and `client` stay.
 ---@param options swimring.Options
 ---@return true?, swimring.Error?
 function methods:reconfigure(options)

@@ -184,11 +184,12 @@ function methods:close()
 end
 
 ---Opens this member's one router, and so takes a share of the keys.
----@param options? {points: integer?} the size of the share: 128 by default, and 0 for none
+---@param options? {points: integer?} the size of the share: 128 by default, or 0 on a client
 ---@return swimring.Router?
 ---@return swimring.Error?
 function instance.methods:router(options)
     local node, points = instance.check(self, 'swim:router'), C.SWIMRING_DEFAULT_POINTS
+    if self.cfg.client then points = 0 end
     for name, option in pairs(args.table(options or {}, 'swim:router', 'options')) do
         if name ~= 'points' then args.raise('swim:router', 'unknown option %s', tostring(name)) end
         if option ~= nil then points = args.integer(option, 'swim:router', name) end

@@ -155,6 +155,42 @@ impl Node {
         self.0.peek().machine.io.transport.cluster_name.is_required = is_required;
     }
 
+    /// Leaves out the log lines that only repeat a member or leader event. Only the `swimring`
+    /// program uses it, since it logs those events with names.
+    #[cfg(feature = "cli")]
+    #[doc(hidden)]
+    pub fn omit_event_logs(&self) {
+        self.0.peek().machine.io.events.host_logs_events = true;
+    }
+
+    /// Has a new node learn of some members from these stock ones, unseen. It never sends again. Only
+    /// the `swimring` program uses it, to find a member that serves clients.
+    #[cfg(feature = "cli")]
+    #[doc(hidden)]
+    pub fn solicit_pings(&self, seeds: &[SocketAddr]) -> Result<()> {
+        self.0.command(|machine| {
+            machine.swim.solicit_pings(&mut machine.io, seeds);
+            Ok(())
+        })
+    }
+
+    /// Has a client ask a member where another client's packets come from. Only the `swimring`
+    /// program uses it, to name the holder of a lock.
+    #[cfg(feature = "cli")]
+    #[doc(hidden)]
+    pub fn locate_client(
+        &self,
+        member: &Member,
+        client: Uuid,
+        wait: Duration,
+    ) -> Option<SocketAddr> {
+        _ = self.0.command(|machine| {
+            machine.swim.locate_client(&mut machine.io, member, client);
+            Ok(())
+        });
+        self.0.wait(wait, |machine| machine.swim.located(client)).ok()??
+    }
+
     /// Who was ignored because of [`Node::require_cluster_name`].
     #[cfg(feature = "cli")]
     #[doc(hidden)]

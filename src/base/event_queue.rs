@@ -39,6 +39,8 @@ pub(crate) struct EventQueue {
     pub requests: Requests,
     logs: VecDeque<Event>,
     throttles: [Throttle; 3],
+    /// Whether the host logs member and leader events itself.
+    pub host_logs_events: bool,
 }
 
 impl EventQueue {
@@ -91,6 +93,13 @@ impl EventQueue {
             _ => true,
         });
         withdrawn
+    }
+
+    /// Queues a log line that says the same as a member or leader event.
+    pub fn log_event(&mut self, now: Time, topic: Topic, line: fmt::Arguments) {
+        if !self.host_logs_events {
+            self.log(now, topic, line);
+        }
     }
 
     /// Queues a log line. It is formatted only if its topic's rate allows it.

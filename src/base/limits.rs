@@ -56,8 +56,8 @@ pub const MAX_VOTER_CHANGES: usize = 16;
 pub const MIN_LEASE: Duration = Duration::from_millis(50);
 /// The longest lease.
 pub const MAX_LEASE: Duration = Duration::from_secs(3600);
-/// The most bytes in one value that a group stores.
-pub const MAX_LOG_VALUE: usize = 61 << 10;
+/// The most bytes in one value that a group stores: the view of a full ring of IPv6 members.
+pub const MAX_LOG_VALUE: usize = 76 << 10;
 /// The most bytes that a group stores, with 64 for each name's bookkeeping.
 pub const MAX_STORED_BYTES: usize = 256 << 20;
 /// The most bytes in a call's data or its reply.
@@ -92,3 +92,5 @@ pub const MAX_KEY: usize = 1024;
 pub const MAX_HOPS: u8 = 32;
 /// The most owners of one key that an overlay can name.
 pub const MAX_OVERLAY_OWNERS: usize = 16;
+/// The clients that one member serves at a time.
+pub const MAX_CLIENTS: usize = 4096;

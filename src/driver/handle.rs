@@ -3,7 +3,7 @@
 //! Only what comes through here counts as the host's use of a node, which is what lets a forked
 //! child [take it over](super::takeover).
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::ops::Deref;
 use std::os::fd::AsFd;
 use std::sync::{Arc, MutexGuard};
@@ -21,7 +21,7 @@ use super::ready_queue::ReadyQueue;
 use super::state::{Lifecycle, NodeState};
 use super::threads::lock;
 use super::{clock, takeover};
-use crate::base::address::is_dual_stack;
+use crate::base::address::{is_dual_stack, unicast};
 use crate::node::{Machine, Start};
 use crate::{Answer, Config, Error, Event, RequestId, Result, Time};
 
@@ -39,6 +39,12 @@ impl Deref for Handle {
     }
 }
 
+/// What a client binds by default: both families, unless the kernel has no IPv6.
+fn any_address() -> SocketAddr {
+    let both = (Ipv6Addr::UNSPECIFIED, 0).into();
+    if UdpSocket::bind(both).is_ok() { both } else { (Ipv4Addr::UNSPECIFIED, 0).into() }
+}
+
 fn look_up_advertised(config: &Config, bound: SocketAddr) -> Result<Option<Advertised>> {
     let endpoint = config.advertise_uri.iter().flatten().next();
     endpoint.map(|endpoint| Advertised::look_up(endpoint, bound)).transpose()
@@ -51,10 +57,15 @@ impl Handle {
         inbox: &Arc<ReadyQueue<NodeDriver>>,
         driver: Driver,
     ) -> Result<Handle> {
-        let uri = config.uuid.and(config.uri).ok_or(Error::Incomplete)?;
+        let uri = match config.is_client() {
+            true => unicast(config.uri.unwrap_or_else(any_address))?,
+            false => config.uuid.and(config.uri).ok_or(Error::Incomplete)?,
+        };
         config.check()?;
         let advertised = look_up_advertised(config, uri)?;
-        check_advertisable(advertised, uri)?;
+        if !config.is_client() {
+            check_advertisable(advertised, uri)?;
+        }
         loopback::check_seeds(uri, config)?;
         // Held from the bind on, so that no fork copies a socket that it would not know to close.
         let mut process = process();
@@ -84,7 +95,9 @@ impl Handle {
                 uri.ip() == bound.ip() && [0, bound.port()].contains(&uri.port())
             };
             let uri = config.uri.filter(|uri| !is_bound(uri));
-            check_advertisable(advertised, uri.unwrap_or(bound))?;
+            if !state.machine.is_client() {
+                check_advertisable(advertised, uri.unwrap_or(bound))?;
+            }
             loopback::check_seeds(uri.unwrap_or(bound), config)?;
             let binding = uri.map(|uri| state.binding()?.rebind(uri)).transpose()?;
             binding.as_ref().map(|binding| self.watch(state, binding)).transpose()?;

@@ -24,7 +24,7 @@ fn set(
     })
 }
 
-/// Makes a config with no options. A new node needs a UUID and a URI.
+/// Makes a config with no options. A new member needs a UUID and a URI.
 #[unsafe(no_mangle)]
 pub extern "C" fn swimring_config_new(
     config: Option<&mut MaybeUninit<Box<swimring_config>>>,
@@ -42,7 +42,7 @@ pub extern "C" fn swimring_config_free(config: Option<Box<swimring_config>>) {
 }
 
 /// Gives each option that is not set its default, so that a running node ends up as if it had started
-/// with this config. Its UUID, URI, overlay mode and codec stay unless they are set.
+/// with this config. Its UUID, URI, codec, and overlay and client modes stay unless they are set.
 #[unsafe(no_mangle)]
 pub extern "C" fn swimring_config_fill_defaults(
     config: Option<&mut swimring_config>,
@@ -161,6 +161,16 @@ pub extern "C" fn swimring_config_set_overlay(
     is_on: bool,
 ) -> swimring_status {
     set(config, |config| Ok(config.overlay(is_on)))
+}
+
+/// Sets whether a new node is a client, which uses the cluster without being a member; off by
+/// default. A client needs seeds, but no UUID or URI.
+#[unsafe(no_mangle)]
+pub extern "C" fn swimring_config_set_client(
+    config: Option<&mut swimring_config>,
+    is_on: bool,
+) -> swimring_status {
+    set(config, |config| Ok(config.client(is_on)))
 }
 
 /// Sets the largest datagram to send, from 512 to the default of 1472.

@@ -120,6 +120,16 @@ impl Link {
         }
     }
 
+    /// Drops the connection with a peer that has gone, unless it has messages to settle.
+    pub fn forget(&mut self, uuid: Uuid) {
+        if !self.is_sending_to(uuid)
+            && let Some(mut connection) = self.connections.remove(&uuid)
+        {
+            connection.receiver.clear(&mut self.resources);
+            self.timers.remove(uuid);
+        }
+    }
+
     /// Notes the sender of a packet on any channel, which may reveal a restart.
     pub fn observe(&mut self, peer: Peer) {
         if self.boot_of(peer.uuid).is_some_and(|boot| boot != peer.boot) {

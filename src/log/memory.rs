@@ -21,7 +21,7 @@ pub(crate) struct Sizes {
 }
 
 impl Sizes {
-    pub const DEFAULT: Sizes = Sizes { batch: MAX_LOG_VALUE, retained: 2 << 20 };
+    pub const DEFAULT: Sizes = Sizes { batch: 64 << 10, retained: 2 << 20 };
     /// Entries that a slow disk or a snapshot still needs are kept up to this multiple of `retained`.
     const PINNED: usize = 32;
 }

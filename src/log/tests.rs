@@ -101,7 +101,10 @@ fn format_1_is_read_whole() {
         (&log.voters().ids[..], log.voters().config_version),
         (&[0, 1, 2].map(uuid_of)[..], 2)
     );
-    assert_eq!((log.state().scan(Table::Rings, None).count(), log.read(Table::Rings, "jobs")), (1, Some(&[0, 1, 255][..])));
+    assert_eq!(
+        (log.state().scan(Table::Rings, None).count(), log.read(Table::Rings, "jobs")),
+        (1, Some(&[0, 1, 255][..]))
+    );
 }
 
 /// The example of format 1, migrated and then added to.

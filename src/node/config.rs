@@ -50,17 +50,20 @@ pub struct Config {
     pub(crate) stall_limit: Option<Duration>,
     pub(crate) keyring: Option<Keyring>,
     pub(crate) overlay: Option<bool>,
+    pub(crate) client: Option<bool>,
+    /// `Some(None)` goes back to the whole table.
+    pub(crate) table_scope: Option<Option<String>>,
     pub(crate) trusts_gossip: Option<bool>,
 }
 
 impl Config {
-    /// No options. A new node needs [`uuid`](Self::uuid) and [`uri`](Self::uri).
+    /// No options. A new member needs [`uuid`](Self::uuid) and [`uri`](Self::uri).
     pub fn new() -> Config {
         Config::default()
     }
 
     /// Gives each option that is not set its default, so that a running node ends up as if it had
-    /// started with this config. Its `uuid`, `uri`, `overlay` and codec stay unless they are set.
+    /// started with this config. Its `uuid`, `uri`, `overlay`, `client` and codec stay unless set.
     pub fn with_defaults(mut self) -> Config {
         self.advertise_uri.get_or_insert(None);
         self.heartbeat_rate.get_or_insert(Config::default_heartbeat_rate());
@@ -151,6 +154,25 @@ impl Config {
     /// large for a table. Off by default, and fixed when the node is made.
     pub fn overlay(self, overlay: bool) -> Config {
         Config { overlay: Some(overlay), ..self }
+    }
+
+    /// Whether the node uses the cluster without being a member: nobody lists or probes it, and it
+    /// works from behind NAT. It needs only [`seeds`](Self::seeds). Off by default, and fixed when
+    /// the node is made. `docs/clients.md` says what a client can do.
+    pub fn client(self, client: bool) -> Config {
+        Config { client: Some(client), ..self }
+    }
+
+    pub(crate) fn is_client(&self) -> bool {
+        self.client == Some(true)
+    }
+
+    /// Has a client copy only the members that it needs to use this election, or else all. Only the
+    /// `swimring` program uses it, so that a command takes no longer in a large cluster.
+    #[cfg(feature = "cli")]
+    #[doc(hidden)]
+    pub fn table_scope(self, election: Option<&str>) -> Config {
+        Config { table_scope: Some(election.map(Into::into)), ..self }
     }
 
     /// Whether to list the members that others speak of, dead ones too, before they have answered.

@@ -17,6 +17,17 @@ impl Machine {
         if config.overlay.is_some_and(|overlay| overlay != self.is_overlay()) {
             return Err(Error::invalid("overlay is fixed when the node is made"));
         }
+        if config.client.is_some_and(|client| client != self.is_client()) {
+            return Err(Error::invalid("client is fixed when the node is made"));
+        }
+        let member_options = [
+            ("overlay", self.is_overlay()),
+            ("advertise_uri", matches!(config.advertise_uri, Some(Some(_)))),
+            ("a change of uuid", config.uuid.is_some_and(|uuid| uuid != self.io.me().uuid)),
+        ];
+        for (option, _) in member_options.into_iter().filter(|&(_, is_set)| is_set) {
+            self.check_is_member(option)?;
+        }
         let (io, swim) = (&mut self.io, &mut self.swim);
         let new_uuid = config.uuid.filter(|&uuid| uuid != io.me().uuid);
         if new_uuid.is_some_and(|uuid| swim.table().get(uuid).is_some()) {
@@ -54,7 +65,10 @@ impl Machine {
             self.routing.retire_uuid(io);
             swim.set_uuid(io, uuid);
         }
-        if addr != io.me().addr {
+        if let Some(election) = &config.table_scope {
+            swim.set_table_scope(election.clone());
+        }
+        if addr != io.me().addr && !io.transport.is_client() {
             swim.set_addr(io, addr);
         }
         self.routing.configure(io, swim);

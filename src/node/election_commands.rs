@@ -35,6 +35,7 @@ impl Machine {
 
     pub(crate) fn check_election(&self, options: &ElectionOptions) -> Result<()> {
         self.check_has_table("an election")?;
+        self.check_client_election(options)?;
         self.groups.check(options, self.io.me().uuid)
     }
 

@@ -198,6 +198,10 @@ impl Group {
             rings.outbox().clear();
         }
         packet::pack(election, rings.me().1, rings.outbox(), |to, bytes| {
+            // Every client in a ring has a path to the leader, which renews its lease.
+            if let Some(leader) = election.leader() {
+                io.transport.note_proxy(io.now, to.addr, leader.peer.addr);
+            }
             forwarding.send(io, link, election, to.into(), RING, &bytes);
         });
         while let Some(outcome) = rings.poll() {
@@ -304,7 +308,8 @@ impl Group {
             self.log(io, Topic::Change, format_args!("this member's term {term} is over"));
         }
         if let Some((uuid, term)) = new.map(identity) {
-            self.log(io, Topic::Change, format_args!("{uuid} leads in term {term}"));
+            let line = format_args!("election {}: {uuid} leads in term {term}", self.name());
+            io.events.log_event(io.now, Topic::Change, line);
             self.leaders_seen += 1;
         }
         self.explain_at = io.now + self.election.lease() * LEASES_WITHOUT_LEADER;

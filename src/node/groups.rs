@@ -73,6 +73,14 @@ impl Groups {
         self.open.values_mut().find(|group| group.name() == name)
     }
 
+    /// The voters and the leader of an election, as far as this node knows them.
+    pub(super) fn principals(&self, name: &str) -> Vec<Uuid> {
+        let Some(Group { election, .. }) = self.open.values().find(|it| it.name() == name) else {
+            return Vec::new();
+        };
+        election.voters().iter().copied().chain(election.leader().map(|it| it.peer.uuid)).collect()
+    }
+
     /// Fails if [`Groups::add`] must not be called with these options.
     pub(super) fn check(&self, options: &ElectionOptions, me: Uuid) -> Result<()> {
         options.check(me)?;

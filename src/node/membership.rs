@@ -43,6 +43,7 @@ impl Machine {
     /// Adds a member on the host's word.
     pub fn add_member(&mut self, uuid: Uuid, addr: SocketAddr) -> Result<()> {
         self.check_has_table("add_member")?;
+        self.check_is_member("add_member")?;
         if uuid.is_nil() {
             return Err(Error::invalid("the nil UUID names no member"));
         }
@@ -56,11 +57,13 @@ impl Machine {
 
     /// Drops a member from this table only.
     pub fn remove_member(&mut self, uuid: Uuid) -> Result<()> {
+        self.check_is_member("remove_member")?;
         self.swim.remove_member(&mut self.io, uuid)
     }
 
     /// Pings an address.
     pub fn probe_member(&mut self, addr: SocketAddr) -> Result<()> {
+        self.check_is_member("probe_member")?;
         let addr = self.check_family(reachable(addr)?)?;
         match self.is_overlay() {
             true => self.routing.join_through(&mut self.io, addr),
@@ -83,6 +86,7 @@ impl Machine {
 
     /// Sets the node's payload.
     pub fn set_payload(&mut self, payload: &[u8]) -> Result<()> {
+        self.check_is_member("a payload")?;
         check_payload(payload.len(), self.io.transport.room())?;
         self.swim.set_payload(&mut self.io, payload.into());
         Ok(())

@@ -12,6 +12,7 @@
 //! ```
 
 mod calls;
+mod clients;
 pub(crate) mod config;
 mod configure;
 mod election_commands;
@@ -78,8 +79,12 @@ pub struct Machine {
 impl Machine {
     /// A node that has sent nothing yet.
     pub fn new(start: Start, config: &Config) -> Result<Machine> {
-        let mut io =
-            Io::new(start.now, start.seed, config.uuid.ok_or(Error::Incomplete)?, start.addr);
+        let uuid = config.uuid.or(config.is_client().then(Uuid::nil)).ok_or(Error::Incomplete)?;
+        let mut io = Io::new(start.now, start.seed, uuid, start.addr);
+        if config.is_client() {
+            let random = uuid::Builder::from_random_bytes(rand::RngExt::random(&mut io.rng));
+            io.transport.become_client(config.uuid.unwrap_or(random.into_uuid()), &mut io.rng);
+        }
         io.unix_origin = start.unix_time.saturating_sub(start.now - Time::ZERO);
         let generation = config.generation.unwrap_or(start.unix_time.as_micros() as u64);
         let swim = Swim::new(&mut io, generation, start.unix_time);
@@ -123,6 +128,7 @@ impl Machine {
             }
             Some(Arrival::Unverified(_)) if self.routing.overlay().is_some() => {}
             Some(Arrival::Unverified(from)) => self.swim.handle_possible_replay(io, from),
+            Some(Arrival::Member(member)) => self.swim.handle_greeted(io, member),
             None => {}
         }
         self.scratch = scratch;
@@ -131,6 +137,9 @@ impl Machine {
     fn dispatch(&mut self, packet: &Packet) {
         let native = packet.peer().zip(packet.trailer);
         if let Some((from, _)) = native {
+            if self.drops_duplicate_client(from) {
+                return;
+            }
             self.link.observe(from);
             self.routing.observe(self.io.now, from);
         }
@@ -151,6 +160,9 @@ impl Machine {
             _ if packet.is_misdirected => traffic.count_drop(DropReason::Misdirected),
             Channel::LINK => {
                 self.link.handle_datagram(&mut self.io, from, trailer.revision, trailer.message)
+            }
+            Channel::TABLE => {
+                self.handle_table_message(from, trailer.message, &packet.body.records)
             }
             forwarding::ELECTION => self.groups.handle_election_message(
                 &mut self.io,
@@ -200,6 +212,7 @@ impl Machine {
             self.swim.handle_timeout(&mut self.io);
         }
         self.link.handle_timeout(&mut self.io);
+        self.handle_path_timeout();
     }
 
     /// When [`Machine::handle_timeout`] is due. Any call may change it.
@@ -215,7 +228,7 @@ impl Machine {
         }
         let swim = if self.is_overlay() { Time::NEVER } else { self.swim.deadline() };
         let routing = if self.swim.has_yielded() { Time::NEVER } else { self.routing.deadline() };
-        always.min(swim).min(routing).min(self.link.deadline())
+        always.min(swim).min(routing).min(self.link.deadline()).min(self.io.transport.deadline())
     }
 
     /// The datagrams to send. It completes the work of the inputs and commands before it, so it

@@ -12,6 +12,9 @@ impl Machine {
     /// Starts owning keys, in proportion to `points`.
     pub fn open_router(&mut self, points: u16) -> Result<()> {
         self.check_can_send()?;
+        if points > 0 {
+            self.check_is_member("a router with points")?;
+        }
         self.routing.open(&mut self.io, &self.swim, points)?;
         // At once, so that no call finds the keys owned and their handler not yet set.
         self.calls.server.set_serving(&mut self.io, &mut self.link, Service::Router, true);

@@ -2,7 +2,8 @@
 //!
 //! A member that has opened a router states its points to each live member until that one answers
 //! with its own. The exchange is direct, so it does not matter who relayed the membership, and it
-//! is repeated only after a change or a restart.
+//! is repeated only after a change or a restart. Nobody tells a client of a change, so it goes on
+//! asking a few members at a time.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
@@ -17,6 +18,7 @@ use crate::base::backoff::Backoff;
 use crate::base::member::Peer;
 use crate::base::time::{Budget, Time};
 use crate::limits::MAX_POINTS;
+use crate::transport::is_client_address;
 
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 const LAST_RETRY: Duration = Duration::from_secs(5);
@@ -27,6 +29,9 @@ const CLAIMS_PER_PERIOD: u32 = 64;
 const PACING_PERIOD: Duration = Duration::from_millis(2);
 /// The pause after a rebuild, per point. It holds rebuilding to about a tenth of the time.
 const REBUILD_PAUSE_PER_POINT: Duration = Duration::from_nanos(30);
+/// How many members a client asks again in each interval.
+const REFRESH_COUNT: usize = 16;
+const REFRESH_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Claim {
@@ -64,6 +69,8 @@ pub(crate) struct Claims {
     is_stale: bool,
     next_rebuild: Time,
     revision: u64,
+    /// When a client next asks again, and the place of the first member that it asks.
+    refresh: (Time, usize),
 }
 
 impl Claims {
@@ -79,6 +86,7 @@ impl Claims {
             is_stale: false,
             next_rebuild: Time::ZERO,
             revision: 0,
+            refresh: (Time::NEVER, 0),
         }
     }
 
@@ -108,6 +116,9 @@ impl Claims {
     /// Sets this member's own name and points, and tells everyone.
     pub fn claim(&mut self, now: Time, me: Owner, points: u16) {
         self.me = me;
+        if is_client_address(me.addr) {
+            self.refresh.0 = now + REFRESH_INTERVAL;
+        }
         self.mine = Claim { version: self.mine.version + 1, points, answers: None };
         (self.is_stale, self.next_rebuild) = (true, now);
         for uuid in Vec::from_iter(self.members.keys().copied()) {
@@ -140,6 +151,18 @@ impl Claims {
     /// Exchanges claims with a member again. It keeps its keys meanwhile.
     pub fn ask(&mut self, now: Time, uuid: Uuid) {
         self.edit(uuid, |member| (member.due, member.backoff.attempts) = (Some(now), 0));
+    }
+
+    /// Has a client ask the next few members again, when that is due.
+    pub fn refresh(&mut self, now: Time) {
+        let (due, first) = self.refresh;
+        if due <= now {
+            let turn = self.members.iter().skip(first).take(REFRESH_COUNT);
+            let answered = turn.filter(|(_, member)| member.due.is_none()).map(|(&uuid, _)| uuid);
+            Vec::from_iter(answered).into_iter().for_each(|uuid| self.ask(now, uuid));
+            let next = Some(first + REFRESH_COUNT).filter(|&next| next < self.members.len());
+            self.refresh = (now + REFRESH_INTERVAL, next.unwrap_or(0));
+        }
     }
 
     /// Asks again if the member's claim came from another run.
@@ -191,7 +214,7 @@ impl Claims {
     pub fn deadline(&self) -> Time {
         let send_at =
             self.queue.first().map_or(Time::NEVER, |&(due, _)| due.max(self.pace.ready_at()));
-        send_at.min(if self.is_stale { self.next_rebuild } else { Time::NEVER })
+        send_at.min(self.refresh.0).min(if self.is_stale { self.next_rebuild } else { Time::NEVER })
     }
 
     /// The next claim to send.

@@ -68,6 +68,7 @@ impl TableDirectory {
     }
 
     fn advance(&mut self, io: &mut Io) {
+        self.claims.refresh(io.now);
         while let Some((to, claim)) = self.claims.poll_send(io.now) {
             send(io, to, &Datagram::Claim(claim));
         }

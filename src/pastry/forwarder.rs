@@ -131,6 +131,8 @@ impl Forwarder {
                 if key.len() <= MAX_KEY && data.len() <= MAX_DATA =>
             {
                 let (caller, id) = (caller.unwrap_or(from), RequestId(id));
+                // A client may have a path only to the member that it called.
+                layers.io.transport.note_proxy(layers.io.now, caller.addr, from.addr);
                 let call = RoutedCall {
                     caller,
                     id,

@@ -110,9 +110,14 @@ impl Cluster {
 
     /// Like [`Cluster::restart`], at another address. Nothing answers at the old one.
     pub fn restart_at(&mut self, id: usize, addr: SocketAddr) {
+        self.remap(id, addr);
+        self.restart(id);
+    }
+
+    /// Gives a node's packets another source without telling it, as a NAT does with a new mapping.
+    pub fn remap(&mut self, id: usize, addr: SocketAddr) {
         self.ids.remove(&std::mem::replace(&mut self.hosts[id].addr, addr));
         self.ids.insert(addr, id);
-        self.restart(id);
     }
 
     /// Lets a paused process go on.

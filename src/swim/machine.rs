@@ -6,15 +6,20 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::anti_entropy::AntiEntropy;
+use super::client_message::ClientMessage;
 use super::identity::Identity;
 use super::port_unreachable::PortUnreachable;
+use super::replica::{self, Replica};
 use super::schedule::Schedule;
 use super::seeds::{LookupResult, Seeds};
 use super::stock_sync::StockSync;
+use super::table_server::TableServer;
 use super::verification::Verifier;
 use super::{Entry, Members, Spread, Table, Timing, port_unreachable, suspicion, view};
+use crate::base::member::Peer;
 use crate::limits::MAX_MEMBERS;
 use crate::transport::Io;
+use crate::wire::Record;
 use crate::{Changes, Endpoint, Error, Incarnation, Kind, Member, MemberStats, Payload, Result};
 use crate::{Stats, Status, Time};
 
@@ -27,6 +32,9 @@ pub(crate) struct Swim {
     pub(super) stock_sync: StockSync,
     pub(super) identity: Identity,
     pub seeds: Seeds,
+    table_server: TableServer,
+    /// On a client, this runs in place of every other mechanism.
+    pub(super) replica: Option<Replica>,
     /// Whether gossip is enough to add a member, without an answer from it.
     pub trusts_gossip: bool,
 }
@@ -39,6 +47,7 @@ impl Swim {
             members: Members { anti_entropy: AntiEntropy::new(&mut io.rng), ..Members::default() },
             schedule: Schedule::new(io.now, unix_time),
             identity: Identity::new(io.now),
+            replica: io.transport.is_client().then(Replica::default),
             ..Swim::default()
         };
         let mut own = Entry::new(me.uuid, me.addr, Incarnation { generation, version: 0 });
@@ -91,7 +100,37 @@ impl Swim {
 
     pub fn set_seeds(&mut self, endpoints: Vec<Endpoint>) {
         self.seeds.set(endpoints);
+        self.replica.iter_mut().for_each(Replica::wake);
         self.members.view.has_retried_seeds = false;
+    }
+
+    /// Has a client copy only the members that this election needs, or else all.
+    pub fn set_table_scope(&mut self, election: Option<String>) {
+        if let Some(replica) = &mut self.replica {
+            replica.set_election(&self.members, election);
+        }
+    }
+
+    /// Has a client take a member's answer about its table.
+    pub fn handle_upstream(&mut self, io: &mut Io, message: (Peer, &[u8]), records: &[Record]) {
+        if let Some(replica) = &mut self.replica {
+            replica.handle_message(io, &mut self.members, message, records);
+        }
+    }
+
+    /// A member has answered a client's greeting. Its pong may make it the upstream.
+    pub fn handle_greeted(&mut self, io: &mut Io, member: Peer) {
+        replica::ping(io, (member.uuid, member.addr));
+    }
+
+    /// Answers a client. `principals` gives the voters and the leader of an election.
+    pub fn serve_client(
+        &mut self,
+        io: &mut Io,
+        message: (Peer, &[u8]),
+        principals: impl FnOnce(&str) -> Vec<Uuid>,
+    ) {
+        self.table_server.handle(io, &self.members.view, message, principals);
     }
 
     pub fn set_payload(&mut self, io: &mut Io, payload: Payload) {
@@ -140,8 +179,12 @@ impl Swim {
         let Member { uuid: me, incarnation, .. } = self.own().member;
         let body = self.members.view.body(io, false).finish_with_quit(incarnation);
         let is_told = |it: &&Entry| it.member.uuid != me && !it.has_left();
-        for entry in self.table().entries().filter(is_told).filter(|_| !self.has_yielded()) {
+        let is_listed = !self.has_yielded() && self.replica.is_none();
+        for entry in self.table().entries().filter(is_told).filter(|_| is_listed) {
             view::transmit(io, entry.destination(), &body, &[]);
+        }
+        for client in io.transport.clients().into_iter().filter(|_| is_listed) {
+            replica::send(io, client, &ClientMessage::Quit);
         }
         self.members.set_status(io, me, Status::Left, Spread::No);
     }
@@ -174,7 +217,13 @@ impl Swim {
 
     /// Probes a member, and times the round trip from now even if an earlier probe is unanswered.
     pub fn measure(&mut self, io: &mut Io, uuid: Uuid) {
-        self.members.prober.measure(io, &mut self.members.view, uuid);
+        if self.replica.is_none() {
+            self.members.prober.measure(io, &mut self.members.view, uuid);
+        } else if let Some(entry) = self.table().get(uuid)
+            && (entry.is_live() && entry.kind == Kind::Native && uuid != io.me().uuid)
+        {
+            replica::ping(io, (uuid, entry.member.addr));
+        }
     }
 
     /// The seeds' addresses, as far as they are known, except our own.
@@ -189,6 +238,8 @@ impl Swim {
     }
 
     pub fn handle_lookup(&mut self, io: &mut Io, name: &Endpoint, found: LookupResult) {
+        let was_unresolved = self.seeds.has_unresolved();
+        self.replica.iter_mut().filter(|_| was_unresolved && found.is_ok()).for_each(Replica::wake);
         self.seeds.handle_lookup(io, &mut self.members, name, found);
     }
 
@@ -205,6 +256,9 @@ impl Swim {
 
     pub fn handle_timeout(&mut self, io: &mut Io) {
         let members = &mut self.members;
+        if let Some(replica) = &mut self.replica {
+            return replica.handle_timeout(io, members, &mut self.seeds);
+        }
         self.identity.handle_timeout(io, members);
         if self.identity.has_yielded() {
             return;
@@ -230,6 +284,9 @@ impl Swim {
     }
 
     pub fn deadline(&self) -> Time {
+        if let Some(replica) = &self.replica {
+            return replica.deadline();
+        }
         if self.has_yielded() {
             return self.identity.deadline();
         }
@@ -275,7 +332,6 @@ impl Swim {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::wire::Record;
 
     #[test]
     fn a_node_that_takes_a_removed_members_uuid_does_not_inherit_its_death() {

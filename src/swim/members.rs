@@ -64,7 +64,8 @@ impl Members {
             };
             if uuid != view.me && (was.is_some() || entry.kind != Kind::Unknown) {
                 let verb = if status == Status::Left { "has" } else { "is" };
-                io.log(topic, format_args!("member {uuid} at {addr} {verb} {}", status.name()));
+                let line = format_args!("member {uuid} at {addr} {verb} {}", status.name());
+                io.events.log_event(io.now, topic, line);
             }
         }
         if spread == Spread::Yes && entry.is_shareable() {

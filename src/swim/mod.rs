@@ -5,6 +5,7 @@
 //! the table. Each mechanism owns its state and is handed one of the two, and [`Swim`] runs them.
 
 mod anti_entropy;
+mod client_message;
 mod dissemination;
 mod dual_stack;
 mod evidence;
@@ -18,12 +19,16 @@ mod payload_fetch;
 mod ping_queue;
 mod port_unreachable;
 mod probe;
+#[cfg(feature = "cli")]
+mod program;
 mod receive;
+mod replica;
 mod schedule;
 mod seeds;
 mod stock_sync;
 mod suspicion;
 mod table;
+mod table_server;
 mod timing;
 mod tombstones;
 mod verification;

@@ -23,6 +23,9 @@ enum Contact {
 impl Swim {
     /// A datagram to `addr` drew "port unreachable".
     pub fn handle_unreachable(&mut self, io: &mut Io, addr: SocketAddr) {
+        if let Some(replica) = &mut self.replica {
+            return replica.handle_closed_port(addr);
+        }
         self.identity.handle_closed_port(io.now, addr);
         self.verifier.handle_closed_port(io.now, addr);
         self.port_unreachable.handle_closed_port(io, &mut self.members, addr);
@@ -30,7 +33,9 @@ impl Swim {
 
     /// A datagram to `addr` drew "host unreachable".
     pub fn handle_host_unreachable(&mut self, io: &mut Io, addr: SocketAddr) {
-        self.port_unreachable.handle_error(io, &mut self.members, addr, Cause::Host, None);
+        if self.replica.is_none() {
+            self.port_unreachable.handle_error(io, &mut self.members, addr, Cause::Host, None);
+        }
     }
 
     /// `uuid` has answered at `addr`, so no other member is there.

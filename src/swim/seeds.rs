@@ -100,7 +100,7 @@ impl Seeds {
         }
     }
 
-    /// Has the names looked up now and then. It is for an overlay, which pings the seeds itself.
+    /// Has the names looked up now and then. An overlay and a client ask the seeds themselves.
     pub fn refresh_names(&mut self, now: Time, timing: Timing, has_peers: bool) {
         if self.retry.at <= now {
             let pause = if has_peers { timing.of(NAME_REFRESH) } else { timing.gossip_period() };
@@ -164,6 +164,9 @@ impl Seeds {
         let dropped = |reason| io.transport.traffic.drops(reason) > 0;
         let advice = if has_yielded {
             "another live process holds this UUID"
+        } else if io.transport.is_client() {
+            "check that a member runs there, with the same key and cluster name. Stock members and \
+             swimring 0.1.0 serve no clients"
         } else if dropped(DropReason::Undecryptable) || dropped(DropReason::Malformed) {
             "packets arrived that could not be read, so check the key"
         } else {

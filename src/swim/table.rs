@@ -29,6 +29,8 @@ pub(crate) struct Entry {
     pub(super) since: Time,
     /// This entry's part of the digest.
     hash: u64,
+    /// The table's revision when the entry last changed.
+    pub(super) revision: u64,
 }
 
 impl Entry {
@@ -44,6 +46,7 @@ impl Entry {
             last_contact: Time::ZERO,
             since: Time::ZERO,
             hash: 0,
+            revision: 0,
         }
     }
 
@@ -104,6 +107,11 @@ impl Entry {
         self.hash
     }
 
+    /// This entry's part of [`Table::uuid_sum`].
+    pub(super) fn uuid_hash(&self) -> u64 {
+        if self.kind == Kind::Unknown { 0 } else { xxh3_64(self.member.uuid.as_bytes()) }
+    }
+
     fn compute_hash(&self) -> u64 {
         if !self.is_live() || self.kind == Kind::Unknown {
             return 0;
@@ -159,6 +167,8 @@ pub(crate) struct Table {
     digest: u64,
     /// The IPv6 members' part of the digest.
     ipv6_digest: u64,
+    uuid_sum: u64,
+    revision: u64,
 }
 
 impl Table {
@@ -220,6 +230,16 @@ impl Table {
         self.ipv6_digest != 0
     }
 
+    /// Equal in two tables that list the same members, apart from those that nobody has heard from.
+    pub(super) fn uuid_sum(&self) -> u64 {
+        self.uuid_sum
+    }
+
+    /// Counts the entries that were stored.
+    pub(super) fn revision(&self) -> u64 {
+        self.revision
+    }
+
     /// For the fields that neither the lists nor the digest depend on.
     pub(super) fn local_fields(&mut self, uuid: Uuid) -> Option<&mut Entry> {
         self.entries.get_mut(uuid)
@@ -229,7 +249,8 @@ impl Table {
     pub(super) fn put(&mut self, mut entry: Entry) -> Option<Entry> {
         let uuid = entry.member.uuid;
         let old = self.get(uuid).cloned();
-        entry.hash = entry.compute_hash();
+        self.revision += 1;
+        (entry.hash, entry.revision) = (entry.compute_hash(), self.revision);
         self.update_derived(uuid, old.as_ref(), Some(&entry));
         self.entries.insert(entry);
         old
@@ -247,6 +268,8 @@ impl Table {
         let [old_hash, new_hash] = [old, new]
             .map(|entry| entry.filter(|it| it.member.addr.is_ipv6()).map_or(0, Entry::hash));
         self.ipv6_digest = self.ipv6_digest.wrapping_sub(old_hash).wrapping_add(new_hash);
+        let [old_hash, new_hash] = [old, new].map(|entry| entry.map_or(0, Entry::uuid_hash));
+        self.uuid_sum = self.uuid_sum.wrapping_sub(old_hash).wrapping_add(new_hash);
         let [leaves, joins] = [old, new].map(|entry| entry.and_then(Entry::list));
         if leaves == joins {
             return;

@@ -4,12 +4,15 @@
 //! over IPv6 fits its minimum MTU. Whatever comes up has been read whole, and with a key its trailer
 //! is authentic and has not been seen before.
 
+mod clients;
 mod cluster;
+mod contacts;
 mod destination;
 mod dual_stack;
 mod fragments;
 mod io;
 mod outbox;
+mod paths;
 mod receive;
 mod replay;
 #[cfg(test)]
@@ -24,12 +27,15 @@ use uuid::Uuid;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use cluster::ClusterName;
+use contacts::Contacts;
 pub(crate) use destination::Destination;
 use dual_stack::{DUMMY_SOURCE, Ipv6Sources, Solicitation};
 use fragments::Reassembly;
 pub(crate) use io::Io;
 pub use outbox::Outbox;
 pub(crate) use outbox::Run;
+use paths::Paths;
+pub(crate) use paths::is_client_address;
 pub(crate) use receive::{Arrival, Packet};
 use replay::ReplayGuard;
 pub(crate) use traffic::{DropReason, Traffic};
@@ -48,7 +54,9 @@ const MAX_FRAGMENTED_SIZE: usize = MAX_PACKET_SIZE + 4 * IPV6_EXTRA;
 
 pub(crate) struct Transport {
     me: Peer,
-    /// Whether the socket serves both families, and not only that of our address.
+    /// The family of our address or, on a client, of its socket.
+    is_ipv6: bool,
+    /// Whether the socket serves the other family too.
     pub is_dual_stack: bool,
     ipv6_sources: Ipv6Sources,
     reassembly: Reassembly,
@@ -57,6 +65,10 @@ pub(crate) struct Transport {
     keyring: Keyring,
     nonces: Nonces,
     replay: ReplayGuard,
+    paths: Paths,
+    clients_refused: u64,
+    /// `Some` on a client.
+    contacts: Option<Box<Contacts>>,
     plaintext: Vec<u8>,
     is_closed: bool,
     pub outbox: Outbox,
@@ -65,16 +77,21 @@ pub(crate) struct Transport {
 
 impl Transport {
     pub fn new(uuid: Uuid, addr: SocketAddr, rng: &mut StdRng) -> Transport {
+        let (boot, nonces, mut secrets) = (rng.random(), Nonces::new(rng), StdRng::from_rng(rng));
         Transport {
-            me: Peer { uuid, addr, boot: rng.random() },
+            me: Peer { uuid, addr, boot },
+            is_ipv6: addr.is_ipv6(),
             is_dual_stack: false,
             ipv6_sources: Ipv6Sources::default(),
             reassembly: Reassembly::default(),
             cluster_name: ClusterName::default(),
             max_packet_size: MAX_PACKET_SIZE,
             keyring: Keyring::default(),
-            nonces: Nonces::new(rng),
-            replay: ReplayGuard::new(StdRng::from_rng(rng)),
+            nonces,
+            paths: Paths::new(&mut secrets),
+            replay: ReplayGuard::new(secrets),
+            clients_refused: 0,
+            contacts: None,
             plaintext: Vec::new(),
             is_closed: false,
             outbox: Outbox::default(),
@@ -86,11 +103,15 @@ impl Transport {
         self.me.boot = rng.random();
         self.nonces = Nonces::new(rng);
         self.replay = ReplayGuard::new(StdRng::from_rng(rng));
+        if let Some(contacts) = &mut self.contacts {
+            **contacts = Contacts::new(StdRng::from_rng(rng));
+        }
         self.outbox.clear();
     }
 
     /// Stops sending. Datagrams that are already queued still leave.
     pub fn close(&mut self) {
+        self.close_paths(self.contacts.iter().flat_map(|contacts| contacts.iter()).collect());
         self.is_closed = true;
     }
 
@@ -104,6 +125,9 @@ impl Transport {
             self.replay.clear();
         }
         self.me = Peer { uuid, addr, ..self.me };
+        if !is_client_address(addr) {
+            self.is_ipv6 = addr.is_ipv6();
+        }
     }
 
     /// An empty name is no name.
@@ -153,7 +177,7 @@ impl Transport {
 
     /// Whether the socket serves the family of `addr`.
     pub fn serves(&self, addr: SocketAddr) -> bool {
-        self.is_dual_stack || addr.is_ipv6() == self.me.addr.is_ipv6()
+        self.is_dual_stack || addr.is_ipv6() == self.is_ipv6
     }
 
     /// Whether packets for the member at `addr` travel over IPv6.
@@ -180,7 +204,11 @@ impl Transport {
         if to.addr.port() == 0 {
             return;
         }
-        if self.me.addr.is_ipv6() && to.addr.is_ipv4() && to.via.is_none() {
+        if self.me.addr.is_ipv6()
+            && to.addr.is_ipv4()
+            && to.via.is_none()
+            && !is_client_address(to.addr)
+        {
             let is_known = self.ipv6_sources.get(to.addr).is_some();
             // A seed may have come back with another IPv6 address, so it is always solicited.
             if !is_known || to.name.is_none() {
@@ -200,7 +228,7 @@ impl Transport {
                 self.replay.hold(now, to, body, channel, message);
             }
         }
-        self.emit(to, body, trailer);
+        self.emit(now, to, body, trailer);
     }
 
     /// The trailer for a message, as yet without its replay protection.
@@ -231,17 +259,29 @@ impl Transport {
         self.seal(to, body_at);
     }
 
-    fn emit(&mut self, to: Destination, body: &[u8], trailer: Trailer) {
+    fn emit(&mut self, now: Time, mut to: Destination, body: &[u8], mut trailer: Trailer) {
+        if is_client_address(to.addr) {
+            to.via = self.paths.proxy(to.addr);
+            trailer.has_mac |= self.has_key() && to.via.is_some();
+        } else if self.is_client() {
+            to.via = None;
+        }
         let route = to.via.map(|_| Route { origin: self.me.addr, target: to.addr });
         if let Some(hop) = self.next_hop(to.via.unwrap_or(to.addr), route) {
             let body_at = self.write(self.me.addr, route, body, trailer);
-            self.seal(hop, body_at);
+            match self.is_client() && !is_client_address(hop) {
+                true => self.send_to_member(now, hop, body_at),
+                false => self.seal(hop, body_at),
+            }
         }
     }
 
-    /// Where a datagram for the member at `addr` goes. No meta map with an IPv6 address goes over IPv4.
+    /// Where a datagram for the member at `addr` goes. No member gets an IPv6 address over IPv4.
     fn next_hop(&mut self, addr: SocketAddr, route: Option<Route>) -> Option<SocketAddr> {
-        match addr.is_ipv4() && Meta::new(self.me.addr, route).has_ipv6() {
+        match addr.is_ipv4()
+            && !is_client_address(addr)
+            && Meta::new(self.me.addr, route).has_ipv6()
+        {
             true => self.ipv6_sources.get(addr),
             false => Some(addr),
         }
@@ -271,31 +311,44 @@ impl Transport {
 
     /// Queues the plaintext, unless it would be cut or would crash a stock proxy.
     fn seal(&mut self, to: SocketAddr, body_at: usize) {
+        let size = self.plaintext.len() + self.keyring.sending().overhead();
+        let may_be_stock = to.is_ipv4() && !is_client_address(to);
+        if size > max_size(may_be_stock)
+            || may_be_stock && self.plaintext.len() - body_at > MAX_ROUTED_BODY
+        {
+            return self.traffic.count_drop(DropReason::Oversized);
+        }
+        match if is_client_address(to) { self.paths.source(to) } else { Some(to) } {
+            Some(to) => self.queue_datagram(to, usize::MAX),
+            None => self.traffic.count_drop(DropReason::SendFailed),
+        }
+    }
+
+    /// Encrypts the plaintext, and queues it unless it is then longer than `limit`.
+    fn queue_datagram(&mut self, to: SocketAddr, limit: usize) {
         if self.is_closed || !self.serves(to) {
             return;
         }
+        let longest = if to.is_ipv6() { self.max_ipv6_size() } else { MAX_PACKET_SIZE };
         let codec = self.keyring.sending();
-        let size = self.plaintext.len() + codec.overhead();
-        if size > max_size(to) || to.is_ipv4() && self.plaintext.len() - body_at > MAX_ROUTED_BODY {
-            return self.traffic.count_drop(DropReason::Oversized);
-        }
-        let needs_fragments = to.is_ipv6() && size > self.max_ipv6_size();
+        let needs_fragments = self.plaintext.len() + codec.overhead() > longest;
         let mut seal = |out: &mut Vec<u8>| codec.seal(&self.plaintext, &mut self.nonces, out);
-        let size = if needs_fragments {
-            let mut packet = Vec::with_capacity(size);
+        if needs_fragments {
+            let mut packet = Vec::new();
             seal(&mut packet);
             for fragment in fragments::split(&packet) {
                 self.outbox.push(to, |out| out.extend(fragment));
             }
-            packet.len()
-        } else {
-            self.outbox.push(to, seal)
-        };
-        self.traffic.count_sent(size);
+            return self.traffic.count_sent(packet.len());
+        }
+        let size = self.outbox.push(to, seal);
+        if size <= limit { self.traffic.count_sent(size) } else { self.outbox.pop() }
     }
 
     pub fn report(&self, stats: &mut Stats) {
         self.traffic.report(&self.keyring, stats);
+        stats.gauge("clients", self.paths.len());
+        stats.counter("clients_refused", self.clients_refused);
     }
 }
 
@@ -305,9 +358,9 @@ pub(crate) fn room(max_packet_size: usize, keyring: &Keyring) -> usize {
     after_meta.min(MAX_ROUTED_BODY) - trailer::MAX_OVERHEAD
 }
 
-/// The longest packet that is exchanged with `addr`.
-fn max_size(addr: SocketAddr) -> usize {
-    if addr.is_ipv6() { MAX_FRAGMENTED_SIZE } else { MAX_PACKET_SIZE }
+/// The longest packet that is exchanged with a peer. A member on IPv4 may be stock, and takes no fragments.
+fn max_size(may_be_stock: bool) -> usize {
+    if may_be_stock { MAX_PACKET_SIZE } else { MAX_FRAGMENTED_SIZE }
 }
 
 fn name_hash(uuid: Uuid) -> u32 {

@@ -30,6 +30,13 @@ impl Outbox {
         self.bytes.len() - start
     }
 
+    /// Takes back the last datagram.
+    pub(super) fn pop(&mut self) {
+        if let Some((_, range)) = self.datagrams.pop() {
+            self.bytes.truncate(range.start);
+        }
+    }
+
     /// Each destination with its datagram.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (SocketAddr, &[u8])> + Clone {
         self.datagrams.iter().map(|(to, range)| (*to, &self.bytes[range.clone()]))

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 
 use super::dual_stack::Solicitation;
 use super::fragments::Fragment;
+use super::paths::is_client_address;
 use super::replay::Freshness;
 use super::{Destination, DropReason, Transport, address_bytes, checksum, max_size, name_hash};
 use crate::Time;
@@ -27,6 +28,8 @@ pub(crate) enum Arrival<'a> {
     /// A ping that cannot be acted on yet: it may be a replay, or come from a named cluster that
     /// refuses unnamed members. Or a solicitation. The ack to a ping of our own settles each.
     Unverified(Destination),
+    /// On a client: a member has answered [`Transport::greet`].
+    Member(Peer),
 }
 
 pub(crate) struct Packet<'a> {
@@ -90,13 +93,18 @@ impl Transport {
         sender: SocketAddr,
         datagram: &'a [u8],
     ) -> Option<Cow<'a, [u8]>> {
-        match sender.is_ipv6().then(|| Fragment::read(datagram)).flatten() {
+        match (!self.may_be_stock(sender)).then(|| Fragment::read(datagram)).flatten() {
             Some(fragment) => self.reassembly.add(sender, fragment).map(Cow::Owned),
             None => Some(Cow::Borrowed(datagram)),
         }
     }
 
-    /// `sender` is the UDP source. Answers go to the address in the packet, as in Tarantool.
+    fn may_be_stock(&self, sender: SocketAddr) -> bool {
+        sender.is_ipv4() && !self.is_client()
+    }
+
+    /// `sender` is the UDP source. Only a client is answered there. Answers to members go to the
+    /// address in the packet, as in Tarantool.
     pub fn receive<'a>(
         &mut self,
         now: Time,
@@ -112,6 +120,10 @@ impl Transport {
         let rejection = match self.read(sender, datagram, scratch) {
             Ok(None) => return None,
             Ok(Some(packet)) if self.cluster_name.admit(sender, packet.cluster()) => {
+                let hop = packet.via.unwrap_or(packet.origin);
+                if self.is_client() || is_client_address(packet.origin) || is_client_address(hop) {
+                    return self.receive_client_traffic(now, (sender, datagram.len()), packet);
+                }
                 if let Some(Solicitation(from)) = packet.solicitation() {
                     return self.handle_solicitation(now, from, events);
                 }
@@ -139,6 +151,30 @@ impl Transport {
         None
     }
 
+    /// Takes a packet to or from a client. None is for membership, and none names a cluster.
+    fn receive_client_traffic<'a>(
+        &mut self,
+        now: Time,
+        source_and_size: (SocketAddr, usize),
+        packet: Packet<'a>,
+    ) -> Option<Arrival<'a>> {
+        let is_valid = packet.body.probe.is_none() && (self.is_client() || packet.via.is_none());
+        let native = packet.peer().zip(packet.trailer);
+        let Some((from, trailer)) = native.filter(|it| is_valid && it.1.channel != Channel::SWIM)
+        else {
+            self.traffic.count_drop(DropReason::Misdirected);
+            return None;
+        };
+        if !self.is_client() {
+            self.admit_client(now, source_and_size, from, &trailer).then_some(())?;
+        } else if trailer.channel == Channel::PATH {
+            return self.handle_path_message(now, from, &trailer).then_some(Arrival::Member(from));
+        } else if let Some(proxy) = packet.via {
+            self.note_proxy(now, from.addr, proxy);
+        }
+        self.check_freshness(now, packet)
+    }
+
     /// `None` if the packet was for someone else and has been forwarded.
     fn read<'a>(
         &mut self,
@@ -146,7 +182,7 @@ impl Transport {
         datagram: &'a [u8],
         scratch: &'a mut Vec<u8>,
     ) -> Result<Option<Packet<'a>>, Rejection> {
-        if datagram.len() > max_size(sender) {
+        if datagram.len() > max_size(self.may_be_stock(sender)) {
             return Err(Rejection::Oversized);
         }
         let place = self.choose_codec(datagram, scratch)?;
@@ -157,13 +193,13 @@ impl Transport {
             Some(_) => Rejection::Undecryptable,
             None => malformed.into(),
         })?;
-        if sender.is_ipv4() && meta.has_ipv6() {
+        if self.may_be_stock(sender) && meta.has_ipv6() {
             return Err(Malformed::WrongType.into());
         }
         self.traffic.opened_by_codec[place] += 1;
         if let Some(route) = meta.route.filter(|route| route.target != self.me.addr) {
             // A route has one proxy. A second would let a packet circle for ever.
-            match meta.source == route.origin {
+            match meta.source == route.origin && self.may_forward(sender, route) {
                 true => self.forward(sender, route, content),
                 false => self.traffic.count_drop(DropReason::Misdirected),
             }
@@ -213,10 +249,18 @@ impl Transport {
         self.keyring.codecs().iter().all(|codec| codec.mode().is_some())
     }
 
+    /// A member forwards a client's packet only from its verified source, and only to a client.
+    fn may_forward(&self, sender: SocketAddr, Route { origin, target }: Route) -> bool {
+        let is_verified = || self.paths.source(origin) == Some(sender) && is_client_address(target);
+        !self.is_client() && (!is_client_address(origin) || is_verified())
+    }
+
     fn forward(&mut self, sender: SocketAddr, route: Route, content: &[u8]) {
         // What came over IPv6 may hold records that a stock member cannot parse.
         let hop = self.next_hop(route.target, Some(route));
-        let Some(hop) = hop.filter(|hop| hop.is_ipv6() || sender.is_ipv4()) else {
+        let Some(hop) =
+            hop.filter(|&hop| hop.is_ipv6() || is_client_address(hop) || sender.is_ipv4())
+        else {
             return self.traffic.count_drop(DropReason::Misdirected);
         };
         self.plaintext.clear();
@@ -323,7 +367,7 @@ impl Transport {
             let mut trailer = self.trailer(to, Channel::HANDSHAKE, message);
             (trailer.counter, trailer.challenge) = (counter, Some(self.replay.challenge(to.addr)));
             trailer.revision = trailer.revision.min(theirs.revision);
-            self.emit(to, &BodyWriter::source_only(self.me.uuid), trailer);
+            self.emit(now, to, &BodyWriter::source_only(self.me.uuid), trailer);
         }
     }
 
@@ -340,7 +384,7 @@ impl Transport {
             let mut trailer = self.trailer(held.to, held.channel, &held.message);
             trailer.counter = self.replay.next_counter(to.addr);
             trailer.challenge = Some(self.replay.challenge(to.addr));
-            self.emit(held.to, &held.body, trailer);
+            self.emit(now, held.to, &held.body, trailer);
         }
     }
 }

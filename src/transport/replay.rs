@@ -88,6 +88,10 @@ impl ReplayGuard {
         self.held.clear();
     }
 
+    pub fn forget(&mut self, addr: SocketAddr) {
+        self.by_addr.remove(&addr);
+    }
+
     pub fn next_counter(&mut self, addr: SocketAddr) -> Option<u64> {
         let counter = self.by_addr.get_mut(&addr)?.last_counter.as_mut()?;
         *counter = counter.wrapping_add(1);

@@ -217,7 +217,7 @@ fn revision_1_gets_a_welcome_without_a_footer() {
         revision: 1,
         ..old.transport.trailer(to, Channel::HANDSHAKE, &[0])
     };
-    old.transport.emit(to, &crate::wire::BodyWriter::source_only(old.me().uuid), hello);
+    old.transport.emit(old.now, to, &crate::wire::BodyWriter::source_only(old.me().uuid), hello);
     let hello = old.transport.outbox.iter().next().unwrap().1;
     new.transport.receive(new.now, old.me().addr, hello, scratch, &mut new.events);
     let welcome = codec.open(new.transport.outbox.iter().next().unwrap().1, scratch).unwrap();

@@ -39,6 +39,10 @@ impl Channel {
     pub const SWIM: Channel = Channel(1);
     pub const LINK: Channel = Channel(2);
     pub const CALLS: Channel = Channel(3);
+    /// The handshake between a client and a member.
+    pub const PATH: Channel = Channel(16);
+    /// A client's copy of the member table.
+    pub const TABLE: Channel = Channel(17);
 }
 
 /// A trailer without the checksum or MAC that closes it.

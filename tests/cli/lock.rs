@@ -48,7 +48,7 @@ fn a_busy_lock_is_given_up_and_a_signal_reaches_the_command() {
     let (mut holder, _) =
         hold(&place, "trap 'exit 9' TERM; sleep 100 & echo supervisor $PPID; wait");
     let outcome = place.run("swimring lock job --wait 0 -- touch ran");
-    let outcome = outcome.fails_with("is busy: `swimring lock job` at");
+    let outcome = outcome.fails_with("is busy: a client at 127.0.0.1:");
     assert_eq!(outcome.status.code(), Some(124));
     holder.signal(Signal::TERM);
     assert_eq!(holder.wait().code(), Some(9));

@@ -7,6 +7,7 @@ mod handover;
 mod lock;
 mod manual;
 mod members;
+mod nat;
 mod support;
 mod terminal;
 mod tools;

@@ -41,7 +41,7 @@ fn a_stock_cluster_is_listed_whole_and_keeps_no_ghost() {
 }
 
 #[test]
-fn an_interrupted_visit_leaves_no_ghost() {
+fn an_interrupted_command_leaves_no_ghost() {
     let place = Place::new();
     let cluster = stock(&place, "5 900");
     let mut watch = place.start("watch.log", &format!("swimring watch {}", cluster.addr()));
@@ -101,20 +101,14 @@ fn a_closed_port_and_a_wrong_key_each_say_what_to_try() {
 }
 
 #[test]
-fn a_visit_through_loopback_takes_an_address_that_other_hosts_reach() {
-    in_own_network(|| {
-        let place = Place::new();
-        let agent = place.start("log", "swimring agent -b 0.0.0.0:3301 --advertise 10.1.2.3:3301");
-        agent.addr();
-        let _watch = place.start("watch.log", "swimring watch 3301");
-        eventually(|| {
-            let rows = place.run("swimring members --all --json").json();
-            let addrs = column(&rows, "address");
-            (addrs.matches("10.1.2.3:").count() == 2).then_some(()).ok_or(addrs)
-        });
-        assert_eq!(
-            column(&place.run("swimring members --json").json(), "address"),
-            "10.1.2.3:3301"
-        );
-    });
+fn a_command_that_is_given_a_stock_member_finds_one_that_serves_clients() {
+    let place = Place::new();
+    let cluster = stock(&place, "3 0");
+    let agent = place.agent("a", &format!("--join {}", cluster.addr()));
+    eventually(|| (agent.log().matches(" join  ").count() == 3).then_some(()).ok_or(agent.log()));
+    let rows = place.run(&format!("swimring members {} --json", cluster.addr())).json();
+    assert_eq!(column(&rows, "kind"), "native stock stock stock");
+    // A command that had joined would have timed the stock members too.
+    let timed = rows.as_array().unwrap().iter().filter(|row| row["round_trip_ms"].is_f64());
+    assert_eq!(timed.count(), 1);
 }

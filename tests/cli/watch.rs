@@ -43,8 +43,8 @@ fn the_leader_and_the_token_are_shown() {
     let piped = place.start("watch.log", "swimring watch --ring job");
     terminal.wait_for(&format!("leader  a at {}, term 1\ntoken   job: nobody", agents[0].addr()));
     let _holder = place.start("lock.log", "swimring lock job -- sleep 100");
-    terminal.wait_for("token   job: `swimring lock job` at 127.0.0.1:");
-    piped.wait_for("token   job: `swimring lock job` at ");
+    terminal.wait_for("token   job: a client at 127.0.0.1:");
+    piped.wait_for("token   job: a client at ");
     drop(agents);
     terminal.wait_for("leader  none: 1 of 1 voters are needed, and these do not answer: a");
     piped.wait_for("vacancy there is no leader");

@@ -1,5 +1,6 @@
 //! Whole nodes on the simulated network. A failure prints the command that replays it.
 
+mod clients;
 mod default_timers;
 mod detection;
 mod election;

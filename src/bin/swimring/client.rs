@@ -1,26 +1,23 @@
-//! A command's stay in a cluster. It joins as a member of its own and always says goodbye, even on a
-//! signal, so that nobody has to find out that it is gone.
+//! A command's connection to a cluster. The command is a client, which no member lists, unless no
+//! member serves clients. It always says goodbye, even on a signal.
 
 use std::ffi::c_int;
-use std::io::ErrorKind;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
-use std::sync::Arc;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use swimring::{
-    Codec, Config, Election, ElectionOptions, ElectionStatus, Endpoint, Leader, Member, Node, Ring,
-    Uuid, Voters,
+    Config, Election, ElectionOptions, ElectionStatus, Endpoint, Leader, Member, Node, Ring, Uuid,
+    Voters,
 };
 
 use crate::names::{Identity, Names};
 use crate::options::{self, DEFAULT_ADDRESS};
+use crate::seeds::{self, Seeds};
 use crate::{payload, signals};
 
-/// A member that is restarting has this long to open its port.
-const CLOSED_PORT_TIMEOUT: Duration = Duration::from_secs(1);
-const REFUSAL_WAIT: Duration = Duration::from_millis(200);
 /// How long a command waits for the leader to confirm that it has left a ring.
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -32,7 +29,7 @@ pub struct Options {
     /// How long to wait for an answer
     #[arg(short, long, default_value = "5s", value_name = "TIME", value_parser = options::duration)]
     pub timeout: Duration,
-    /// Where members reach this command [default: a free port, on the route to them]
+    /// The address to send from, for firewalls [default: a free port]
     #[arg(long, value_name = "ADDR", value_parser = options::local_address)]
     local_addr: Option<SocketAddr>,
     /// The address of the agent whose config file this is.
@@ -69,16 +66,29 @@ impl Options {
     }
 }
 
+/// How much of the member table a command needs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    /// The voters and the leader, so that the cluster's size does not matter.
+    Election,
+    Cluster,
+}
+
+/// A command's name, which members see if it has to join, and what it needs of their table.
+pub type Command<'a> = (&'a str, Scope);
+
 pub struct Client {
     pub node: Arc<Node>,
     pub names: Names,
+    /// Whether the command had to join, since no member serves clients.
+    pub is_member: bool,
     election: String,
     deadline: Instant,
 }
 
 impl Client {
-    /// Joins the cluster. A signal ends the client and the process.
-    pub fn connect(options: &Options, named: &[Endpoint], command: &str) -> Result<Client> {
+    /// A signal closes the connection and ends the process.
+    pub fn connect(options: &Options, named: &[Endpoint], command: Command) -> Result<Client> {
         Client::connect_with(options, named, command, |_| true)
     }
 
@@ -86,98 +96,44 @@ impl Client {
     pub fn connect_with(
         options: &Options,
         named: &[Endpoint],
-        command: &str,
+        (command, scope): Command,
         ends_on: impl Fn(c_int) -> bool + Send + 'static,
     ) -> Result<Client> {
         let (targets, codecs) = (options.targets(named)?, options.cluster.keys.codecs()?);
-        let local = options.local_addr.map_or_else(|| source_for(&targets), Ok)?;
-        let config = options.cluster.config(&codecs)?.uuid(Uuid::new_v4()).uri(local);
-        let node = Arc::new(Node::new(&config.trust_gossip(true))?);
-        node.set_payload(&payload::encode([(payload::VISITOR, command)]))?;
-        options.cluster.keys.follow(node.clone());
-        let client = Client {
-            node: node.clone(),
-            names: Names { node: node.clone(), listed: options.voters.clone() },
-            election: options.cluster.base.election.clone(),
-            deadline: Instant::now() + options.timeout,
+        let (config, election) = (options.cluster.config(&codecs)?, &options.cluster.base.election);
+        let deadline = Instant::now() + options.timeout;
+        let seeds = Seeds { addrs: &targets, codec: &codecs[0], deadline };
+        let as_client = options::set(config.clone().client(true), options.local_addr, Config::uri);
+        let scope = (scope == Scope::Election).then_some(election.as_str());
+        let mut node = Arc::new(Node::new(&as_client.table_scope(scope))?);
+        let current = Arc::new(Mutex::new(node.clone()));
+        quit_on_signal(current.clone(), ends_on)?;
+
+        let new_member = || {
+            let local = options.local_addr.map_or_else(|| seeds::source_for(&targets), Ok)?;
+            Ok(Node::new(&config.clone().uuid(Uuid::new_v4()).uri(local).trust_gossip(true))?)
         };
-        signals::on_ending(move |signal| {
-            if ends_on(signal) {
-                // Held to the end, so that the command cannot report the quit as its failure.
-                let _silence = std::io::stderr().lock();
-                node.quit();
-                signals::die_of(signal);
+        let is_member = !seeds.serve_client(&node, new_member)?;
+        if is_member {
+            node.quit();
+            node = Arc::new(new_member()?);
+            *current.lock().expect("nothing panics under it") = node.clone();
+        }
+        options.cluster.keys.follow(node.clone());
+        let names = Names { node: node.clone(), listed: options.voters.clone() };
+        let client = Client { node, names, is_member, election: election.clone(), deadline };
+        if is_member {
+            client.node.set_payload(&payload::encode([(payload::VISITOR, command)]))?;
+            seeds.join(&client.node)?;
+            if options.local_addr.is_none() {
+                seeds::leave_loopback(&client.node)?;
             }
-        })?;
-        client.join(&targets, &codecs[0])?;
-        if options.local_addr.is_none() {
-            client.leave_loopback()?;
         }
         Ok(client)
     }
 
-    fn join(&self, targets: &[SocketAddr], codec: &Codec) -> Result<()> {
-        let seed_with = |unnamed: &[SocketAddr]| {
-            let seeds = targets.iter().filter(|addr| !unnamed.contains(addr));
-            self.node.configure(&Config::new().seeds(seeds.map(|&addr| addr.into())))
-        };
-        self.node.require_cluster_name(true);
-        seed_with(&[])?;
-        self.wait_joined(targets, codec).map_err(
-            |error| match self.node.unnamed_senders()[..] {
-                [] => error,
-                [addr, ..] => anyhow!(
-                    "the member at {addr} has no cluster name: leave out --cluster, or give the \
-                 address of a member of that cluster"
-                ),
-            },
-        )?;
-        seed_with(&self.node.unnamed_senders())?;
-        // The cluster may have stock members, whose packets bear no name.
-        self.node.require_cluster_name(false);
-        Ok(())
-    }
-
-    fn wait_joined(&self, targets: &[SocketAddr], codec: &Codec) -> Result<()> {
-        if self.node.wait_joined(self.time_left().min(CLOSED_PORT_TIMEOUT)).is_ok() {
-            return Ok(());
-        }
-        let list = targets.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
-        if targets.iter().all(|&addr| is_closed(addr)) {
-            bail!(
-                "nothing listens on UDP {list}: start a member there with `swimring agent`, or \
-                 give the address of one with --join HOST:PORT"
-            );
-        }
-        if self.node.wait_joined(self.time_left()).is_ok() {
-            return Ok(());
-        }
-        let key = match codec.mode() {
-            Some(_) => format!("check that it has this {codec} key, with the same cipher"),
-            None => "if the cluster has a key, give it with --key-file or SWIMRING_KEY".into(),
-        };
-        bail!(
-            "no answer from {list}. A member ignores what it cannot decrypt, so {key}. Otherwise \
-             check --cluster, and that UDP passes both ways between it and {}",
-            self.node.me().addr
-        )
-    }
-
-    /// A member that was reached on 127.0.0.1 may have peers on other hosts.
-    fn leave_loopback(&self) -> Result<()> {
-        let addrs = self.members().into_iter().map(|member| member.addr);
-        let addrs: Vec<_> = addrs.filter(|addr| !addr.ip().is_loopback()).collect();
-        if self.node.me().addr.ip().is_loopback()
-            && let Ok(local) = source_for(&addrs)
-            && !local.ip().is_loopback()
-        {
-            self.node.configure(&Config::new().uri(local))?;
-        }
-        Ok(())
-    }
-
-    /// For a command that stays: from now on it is as wary of gossip as any member.
-    pub fn settle_in(&self) -> Result<()> {
+    /// For a command that stays: if it has joined, it now verifies gossip like any member.
+    pub fn distrust_gossip(&self) -> Result<()> {
         Ok(self.node.configure(&Config::new().trust_gossip(false))?)
     }
 
@@ -243,30 +199,18 @@ impl Drop for Client {
     }
 }
 
-fn connected_socket(to: SocketAddr) -> std::io::Result<UdpSocket> {
-    let socket = match to {
-        SocketAddr::V4(_) => UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?,
-        SocketAddr::V6(_) => UdpSocket::bind((Ipv6Addr::UNSPECIFIED, 0))?,
-    };
-    socket.connect(to).map(|()| socket)
-}
-
-/// The local address on the kernel's route to `targets`, with any port. Members answer to the
-/// address in a packet, so it must be one that they can reach.
-fn source_for(targets: &[SocketAddr]) -> Result<SocketAddr> {
-    let source = |&to| Some(SocketAddr::new(connected_socket(to).ok()?.local_addr().ok()?.ip(), 0));
-    let mut sources = targets.iter().filter_map(source);
-    let source =
-        sources.clone().find(|source| !source.ip().is_loopback()).or_else(|| sources.next());
-    source.with_context(|| format!("this host has no route to {targets:?}"))
-}
-
-/// Both kinds of member ignore an empty datagram, and a closed port refuses it.
-fn is_closed(addr: SocketAddr) -> bool {
-    let answer = connected_socket(addr).and_then(|socket| {
-        socket.set_read_timeout(Some(REFUSAL_WAIT))?;
-        socket.send(&[])?;
-        socket.recv(&mut [0])
-    });
-    answer.is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused)
+fn quit_on_signal(
+    node: Arc<Mutex<Arc<Node>>>,
+    ends_on: impl Fn(c_int) -> bool + Send + 'static,
+) -> Result<()> {
+    signals::on_ending(move |signal| {
+        if ends_on(signal) {
+            // Both are held to the end, so that the command neither joins after the quit nor
+            // reports it as its failure.
+            let _silence = std::io::stderr().lock();
+            let node = node.lock().expect("nothing panics under it");
+            node.quit();
+            signals::die_of(signal);
+        }
+    })
 }

@@ -1,4 +1,4 @@
-//! The library's events as an operator sees them: named, and without the visits of commands.
+//! The library's events as an operator sees them: named, and without the commands that had to join.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -67,6 +67,7 @@ impl EventNamer {
 
     pub fn name(&mut self, event: &Event) -> Option<NamedEvent> {
         match event {
+            Event::Member { member, .. } if member.uuid == self.names.node.me().uuid => None,
             Event::Member { member, changes } => self.name_member(member, *changes),
             Event::Leader { leader, .. } => Some(self.name_leader(leader.as_ref())),
             _ => None,

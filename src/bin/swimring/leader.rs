@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::Args;
 
-use crate::client::{self, Client};
+use crate::client::{self, Client, Scope};
 use crate::{members, text};
 
 #[derive(Args)]
@@ -16,7 +16,7 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let client = Client::connect(&options.client, &[], "leader")?;
+    let client = Client::connect(&options.client, &[], ("leader", Scope::Election))?;
     let leader = client.wait_leader(&client.follow()?)?;
     let mut object = members::describe(&leader.member);
     object["term"] = leader.term.into();

@@ -1,4 +1,4 @@
-//! The `swimring` program. It holds no protocol logic: each command is a member, or a simulation,
+//! The `swimring` program. It holds no protocol logic: each command is a node, or a simulation,
 //! made with the library's public API. `docs/cli.md` is its manual.
 
 mod agent;
@@ -16,6 +16,7 @@ mod options;
 mod owner;
 mod payload;
 mod ping_sweep;
+mod seeds;
 mod signals;
 mod sim;
 mod table;
@@ -52,7 +53,7 @@ enum Command {
     /// Print the member that owns a key
     Owner(owner::Options),
     /// List, add, remove or recover the voters
-    Voters(voters::Options),
+    Voters(Box<voters::Options>),
     /// Make a random key
     Keygen(keys::KeygenOptions),
     /// Print what a captured datagram says

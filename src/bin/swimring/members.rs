@@ -5,7 +5,7 @@ use clap::Args;
 use serde_json::{Value, json};
 use swimring::{Endpoint, Kind, Member, MemberStats, Status};
 
-use crate::client::{self, Client};
+use crate::client::{self, Client, Scope};
 use crate::table::{self, Column, Style};
 use crate::{payload, ping_sweep, terminal, text};
 
@@ -16,7 +16,7 @@ pub struct Options {
     /// Print a JSON array
     #[arg(long)]
     json: bool,
-    /// Also list other `swimring` commands that are running
+    /// Also list running `swimring` commands that had to join as members
     #[arg(short, long)]
     all: bool,
     #[command(flatten)]
@@ -30,8 +30,8 @@ pub struct Row {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let client = Client::connect(&options.client, &options.addr, "members")?;
-    if !ping_sweep::complete(&client.node, client.time_left()) {
+    let client = Client::connect(&options.client, &options.addr, ("members", Scope::Cluster))?;
+    if !ping_sweep::complete(&client, client.time_left()) {
         text::complain("the list may be incomplete; try again, or with a longer --timeout");
     }
     let rows = rows(&client, options.all);

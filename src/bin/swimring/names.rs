@@ -3,15 +3,18 @@
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Error, Result, ensure};
-use swimring::{Member, Node, Uuid};
+use swimring::{Config, Election, Leader, Member, Node, Uuid};
 
-use crate::payload;
+use crate::{payload, seeds};
 
 /// Voters save the UUIDs of names, so this never changes.
 const NAMESPACE: Uuid = Uuid::from_u128(0x7377696d_7269_4e67_8000_6e616d657331);
 const MAX_NAME: usize = 64;
+/// After this, the holder of a token is shown by its UUID.
+const LOOKUP_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// A member as a person writes it: a UUID, or a name, whose letter case does not count.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -67,6 +70,21 @@ impl Names {
         let command = || payload::visitor(member).map(|command| format!("`swimring {command}`"));
         let name = payload::name(member).or_else(command).or_else(|| self.name(member.uuid));
         format!("{} at {}", name.unwrap_or_else(|| member.uuid.to_string()), member.addr)
+    }
+
+    /// Locates a member of a ring, which may be a client, or outside the command's part of the table.
+    pub fn locate_in_ring(&self, election: &Election, uuid: Uuid) -> String {
+        if self.node.member(uuid).is_none() {
+            let leader = election.status().ok().and_then(|status| status.leader);
+            let ask =
+                |leader: Leader| self.node.locate_client(&leader.member, uuid, LOOKUP_TIMEOUT);
+            if let Some(source) = leader.and_then(ask) {
+                return format!("a client at {source}");
+            }
+            _ = self.node.configure(&Config::new().table_scope(None));
+            seeds::wait_for(LOOKUP_TIMEOUT, || self.node.member(uuid).is_some());
+        }
+        self.locate_uuid(uuid)
     }
 
     pub fn locate_uuid(&self, uuid: Uuid) -> String {

@@ -1,6 +1,7 @@
 //! Payloads as MessagePack, which is how Tarantool programs write them.
 //!
-//! An agent's is a map of its name and tags. That of a passing command is `{visitor: COMMAND}`.
+//! An agent's is a map of its name and tags. That of a command that had to join is
+//! `{visitor: COMMAND}`.
 
 use rmpv::{Value as Packed, decode};
 use serde_json::{Map, Value, json};
@@ -87,7 +88,7 @@ pub fn name(member: &Member) -> Option<String> {
     field(member, NAME)
 }
 
-/// The command that a passing member runs.
+/// The command that this member is, if it is one that had to join.
 pub fn visitor(member: &Member) -> Option<String> {
     field(member, VISITOR)
 }

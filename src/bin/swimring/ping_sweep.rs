@@ -6,10 +6,14 @@ use std::time::{Duration, Instant};
 
 use swimring::{Kind, Node, Uuid};
 
+use crate::client::Client;
+
 /// The acks to so many pings fit a default socket buffer.
 const PINGS_IN_FLIGHT: usize = 48;
 /// How long an ack may take. A member that misses two is listed without a round trip.
 const ACK_TIMEOUT: Duration = Duration::from_millis(400);
+/// A client's first ping waits for a handshake, and only its second is timed.
+const CLIENT_ROUNDS: u32 = 2;
 const POLL: Duration = Duration::from_micros(200);
 /// A stock member cannot be asked for its table, but an ack shows a random slice of it. After so
 /// many records per member with nothing new, the chance of a miss is 1 in 3,000.
@@ -20,8 +24,27 @@ const CROWDED_PAUSE: Duration = Duration::from_millis(20);
 const QUIET_ROUNDS: u32 = 8;
 
 /// Returns whether there was no more to learn before `limit`.
-pub fn complete(node: &Node, limit: Duration) -> bool {
-    let (me, deadline) = (node.me().uuid, Instant::now() + limit);
+pub fn complete(client: &Client, limit: Duration) -> bool {
+    let (node, deadline) = (&*client.node, Instant::now() + limit);
+    if client.is_member {
+        return complete_table(node, deadline);
+    }
+    // A client has the whole table already, and only native members answer it.
+    let is_unmeasured = |uuid: &Uuid| {
+        node.member_stats(*uuid)
+            .is_some_and(|it| it.kind == Kind::Native && it.round_trip.is_none())
+    };
+    let live = client.members().into_iter().filter(|member| member.status.is_live());
+    let mut asked: Vec<_> = live.map(|member| member.uuid).collect();
+    for _ in 0..CLIENT_ROUNDS {
+        asked.retain(is_unmeasured);
+        ping_all(node, asked.clone(), deadline);
+    }
+    true
+}
+
+fn complete_table(node: &Node, deadline: Instant) -> bool {
+    let me = node.me().uuid;
     let (mut missed_once, mut silent) = (HashSet::new(), HashSet::from([me]));
     let (mut known, mut quiet_since, mut quiet_rounds) = ((0, 0), 0, 0);
     loop {

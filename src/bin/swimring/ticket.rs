@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use swimring::limits::MAX_TICKET_COUNT;
 
-use crate::client::{self, Client};
+use crate::client::{self, Client, Scope};
 
 #[derive(Args)]
 pub struct Options {
@@ -29,7 +29,7 @@ pub fn run(options: &Options) -> Result<()> {
 }
 
 fn take(options: &Options) -> Result<u64> {
-    let client = Client::connect(&options.client, &[], "ticket")?;
+    let client = Client::connect(&options.client, &[], ("ticket", Scope::Election))?;
     let election = client.follow()?;
     let ring = election.ring(&options.ring)?;
     client.wait_leader(&election)?;

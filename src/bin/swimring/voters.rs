@@ -8,7 +8,7 @@ use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 use swimring::{Election, Uuid};
 
-use crate::client::{self, Client};
+use crate::client::{self, Client, Scope};
 use crate::names::Identity;
 use crate::table::{self, Column, Style};
 use crate::{options, payload, terminal, text};
@@ -81,7 +81,7 @@ pub fn run(options: &Options) -> Result<()> {
 }
 
 fn list(options: &List) -> Result<()> {
-    let client = Client::connect(&options.client, &[], "voters")?;
+    let client = Client::connect(&options.client, &[], ("voters", Scope::Election))?;
     let election = client.follow()?;
     let status = loop {
         _ = election.wait_leader(client.time_left().min(LEADER_TIMEOUT));
@@ -127,7 +127,7 @@ fn columns(rows: &[Value]) -> [Column; 5] {
 }
 
 fn change(Change { voter, client }: &Change, adds: bool) -> Result<()> {
-    let mut client = Client::connect(client, &[], "voters")?;
+    let mut client = Client::connect(client, &[], ("voters", Scope::Election))?;
     client.names.listed.push(voter.clone());
     let election = client.follow()?;
     client.wait_leader(&election)?;

@@ -9,7 +9,7 @@ use anyhow::Result;
 use clap::Args;
 use swimring::{Election, Endpoint, Status};
 
-use crate::client::{self, Client};
+use crate::client::{self, Client, Scope};
 use crate::event::{EventNamer, NamedEvent};
 use crate::members::{self, Row};
 use crate::names::Names;
@@ -18,7 +18,7 @@ use crate::terminal::{self, Screen};
 use crate::{ping_sweep, text};
 
 const FRAME: Duration = Duration::from_millis(100);
-const FIRST_SURVEY: Duration = Duration::from_millis(300);
+const FIRST_SWEEP: Duration = Duration::from_millis(300);
 /// Round trips are kept fresh for the members on the screen, at this pace.
 const PING_PERIOD: Duration = Duration::from_secs(2);
 const TOKEN_PERIOD: Duration = Duration::from_millis(250);
@@ -56,9 +56,10 @@ pub fn run(options: &Options) -> Result<()> {
     let has_screen = Arc::new(AtomicBool::new(false));
     let flag = has_screen.clone();
     let ends_on = move |_| !flag.swap(false, Ordering::Relaxed);
-    let client = Client::connect_with(&options.client, &options.addr, "watch", ends_on)?;
+    let client =
+        Client::connect_with(&options.client, &options.addr, ("watch", Scope::Cluster), ends_on)?;
     let election = Arc::new(client.follow()?);
-    ping_sweep::complete(&client.node, FIRST_SURVEY);
+    ping_sweep::complete(&client, FIRST_SWEEP);
     let mut view = View {
         client: &client,
         tokens: track_tokens(election.clone(), client.names.clone(), &options.rings)?,
@@ -69,7 +70,7 @@ pub fn run(options: &Options) -> Result<()> {
         page: 0,
         pinged_at: Instant::now(),
     };
-    client.settle_in()?;
+    client.distrust_gossip()?;
     if !terminal::is_capable() {
         return view.print_changes();
     }
@@ -95,7 +96,9 @@ pub fn run(options: &Options) -> Result<()> {
 fn track_tokens(election: Arc<Election>, names: Names, rings: &[String]) -> Result<Tokens> {
     let ask = move |ring: &String| {
         let holder = match election.holder(ring, TOKEN_PERIOD * 4) {
-            Ok(holder) => holder.map_or("nobody".into(), |uuid| names.locate_uuid(uuid)),
+            Ok(holder) => {
+                holder.map_or("nobody".into(), |uuid| names.locate_in_ring(&election, uuid))
+            }
             Err(error @ swimring::Error::InvalidArgument(_)) => return Err(error),
             Err(_) => "unknown".into(),
         };

@@ -85,7 +85,8 @@ fn names_and_queries_leave_nothing_behind_and_fences_rise_across_leaders() {
         hosts.run_for(LEASE);
         assert_eq!([0, 1, 2, 3].map(|member| hosts.rings_known_to(member)), [0; 4]);
         assert_eq!((hosts.usage().rings, hosts.usage().counters), (0, 0));
-        assert_eq!(hosts.cluster.election(1).key_count(), 1, "only the fence floor is saved");
+        let state = hosts.cluster.election(1).log().unwrap().state();
+        assert_eq!(state.chunk(None, usize::MAX).len(), 1, "only the fence floor is saved");
         hosts.resign();
     }
     hosts.run_for(TTL);

@@ -48,6 +48,7 @@ fn serve(options: &Options, file: Option<&ConfigFile>, signals: &Receiver<c_int>
     let codecs = reload::read_keys(&options.cluster.keys)?;
     let config = options.config(&codecs)?.seeds(options.cluster.join.clone());
     let node = Arc::new(Node::with_driver(&config, &Inbox::new()?, Driver::Deferred)?);
+    node.omit_event_logs();
     node.set_payload(&options.payload()?)?;
     let metrics = options.metrics.map(|addr| metrics::serve(addr, node.clone())).transpose()?;
     node.accept_calls(options.takes_handovers())?;
@@ -82,11 +83,8 @@ fn serve(options: &Options, file: Option<&ConfigFile>, signals: &Receiver<c_int>
 
 fn report_events(names: Names, handler: Option<Arc<Handler>>) {
     let node = names.node.clone();
-    let (me, mut namer) = (node.me().uuid, EventNamer::new(names.clone()));
+    let mut namer = EventNamer::new(names.clone());
     let mut report = move |event: Event| match &event {
-        Event::Member { member, .. } if member.uuid == me => {}
-        // The namer says the same, with names.
-        Event::Log { text, .. } if text.starts_with("member ") || text.contains(" leads in ") => {}
         Event::Log { level: LogLevel::Warn, text } => log("warning", names.fill_in(text)),
         Event::Log { level: LogLevel::Info, text } => log("info", names.fill_in(text)),
         Event::Call(call) => {

@@ -21,7 +21,7 @@ use clap::Args;
 use swimring::Ring;
 use swimring::limits::MAX_TIMER;
 
-use crate::client::{self, Client};
+use crate::client::{self, Client, Scope};
 use crate::{options, signals, text};
 use exit::{BUSY, FAILED, report_loss};
 use queue::Queue;
@@ -88,11 +88,11 @@ fn hold(options: &Options) -> Result<u8> {
     let ((sender, signals), flag) = (mpsc::channel(), is_decided.clone());
     let ends_on = move |signal| !flag.swap(true, Ordering::SeqCst) || sender.send(signal).is_err();
     let purpose = format!("lock {}", options.ring);
-    let client = Client::connect_with(&options.client, &[], &purpose, ends_on)?;
+    let client = Client::connect_with(&options.client, &[], (&purpose, Scope::Election), ends_on)?;
     let election = client.follow_with(Some(options.ttl))?;
     let ring = election.ring(&options.ring)?;
     client.wait_leader(&election)?;
-    client.settle_in()?;
+    client.distrust_gossip()?;
     let queue = Queue {
         client: &client,
         election: &election,

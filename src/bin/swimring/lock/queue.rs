@@ -26,7 +26,7 @@ pub struct Queue<'a> {
     pub timeout: Duration,
 }
 
-/// The last word on a request for the lock.
+/// The state of a request for the lock.
 enum Progress {
     /// It was granted, or has failed.
     Ended,
@@ -96,6 +96,6 @@ impl Queue<'_> {
     }
 
     fn locate(&self, uuid: Uuid) -> String {
-        self.client.names.locate_uuid(uuid)
+        self.client.names.locate_in_ring(self.election, uuid)
     }
 }
