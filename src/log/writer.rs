@@ -64,7 +64,7 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
-    /// For a voter without a file, which gets one when `hard_state` or its log first changes.
+    /// For a voter without a file, which gets one with its first term.
     pub fn blank(owner: Owner, hard_state: HardState) -> Writer {
         Writer {
             owner,
@@ -118,9 +118,10 @@ impl Writer {
         self.needs_sync
     }
 
-    /// Whether [`Writer::poll`] has a list.
+    /// Whether [`Writer::poll`] has a list. A member that has never taken part in a term needs no file.
     pub fn is_due(&self, hard_state: &HardState, log: &Log) -> bool {
         self.running.is_none()
+            && hard_state.term > 0
             && (self.has_changes(hard_state, log) || self.needs_repair || self.draft.is_some())
     }
 
