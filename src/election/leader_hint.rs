@@ -8,13 +8,15 @@ use uuid::Uuid;
 
 use super::message::{Leadership, Message, To, VoterStatus};
 use super::step::Step;
-use super::timers;
+use super::timers::{self, Timer};
 use crate::Time;
 use crate::limits::MIN_LEASE;
 use crate::log::{LogId, VoterSet};
 
 /// How many members are asked at a time while no voter is known.
 const SAMPLE: usize = 3;
+/// The lease that sets the pace of questions, unless the leader's is known to be longer too.
+const SLOWEST_PACE: Duration = Duration::from_secs(1);
 
 /// News of a leader.
 #[derive(Clone, Copy, Debug)]
@@ -176,20 +178,23 @@ impl LeaderHint {
         if self.voters.ids.is_empty() {
             return self.search(step);
         }
+        // A member whose own lease is long must still find a new leader before its session ends.
+        let (now, pace) = (step.now, step.options.lease.min(self.span.max(SLOWEST_PACE)));
+        let after = |timer: Timer| now + timer.of(pace);
         let (query, me) = (Message::LeaderQuery(step.echo()), step.me.uuid);
         let others: Vec<Uuid> = self.voters.ids.iter().copied().filter(|&id| id != me).collect();
         let Some(leader) = self.leader() else {
             self.asking_since = self.asking_since.min(step.now);
             let is_awaited = |id: &Uuid| !self.heard.contains_key(id);
             if step.now < self.ask_all_at {
-                self.query_at = step.after(timers::QUERY_RETRY).min(self.ask_all_at);
+                self.query_at = after(timers::QUERY_RETRY).min(self.ask_all_at);
                 return step.send_each(others.into_iter().filter(is_awaited), &query);
             }
             // At first, the voters that have not answered are asked again in between.
             let is_early = step.now == self.asking_since;
             (self.ask_all_at, self.query_at) = (
-                step.after(timers::LEADER_QUERY),
-                step.after(if is_early { timers::QUERY_RETRY } else { timers::LEADER_QUERY }),
+                after(timers::LEADER_QUERY),
+                after(if is_early { timers::QUERY_RETRY } else { timers::LEADER_QUERY }),
             );
             self.heard.retain(|&id, _| self.voters.has(id));
             let lease = step.options.lease;

@@ -330,6 +330,21 @@ fn a_voter_that_declines_passes_on_the_entries_that_only_it_has_and_never_leads(
 }
 
 #[test]
+fn a_member_with_a_long_lease_that_misses_the_announcement_still_finds_the_next_leader_soon() {
+    let mut cluster = Cluster::group_with(1, 4, 3, |index, options| {
+        options.lease *= if index == 3 { 30 } else { 1 };
+    });
+    cluster.elect();
+    cluster.partition(&[3]);
+    cluster.crash(0);
+    cluster.run_for(LEASE * 5 / 2);
+    cluster.network.mend();
+    // The leader's unasked announcements would hide a slow search.
+    cluster.filter(|from, to, _| (from, to) != (1, 3));
+    cluster.step_until(LEASE * 3 / 4, |cluster| cluster.agreed_leader().is_some());
+}
+
+#[test]
 fn a_member_that_cannot_reach_the_leader_goes_through_a_voter() {
     for (from, to) in [(&[0][..], &[3][..]), (&[3], &[0]), (&[0, 3], &[3, 0])] {
         let mut cluster = settled(4, 3);
