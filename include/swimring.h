@@ -310,6 +310,10 @@ typedef enum swimring_ring_constant {
    * The largest cargo, in bytes.
    */
   SWIMRING_MAX_CARGO = 65536,
+  /**
+   * The longest name of a ring or a lock, in bytes.
+   */
+  SWIMRING_MAX_RING_NAME = 128,
 } swimring_ring_constant;
 
 /**
@@ -381,6 +385,12 @@ typedef struct swimring_election swimring_election;
  * at a time.
  */
 typedef struct swimring_election_config swimring_election_config;
+
+/**
+ * A lock that was taken by name, or the request for one. Any thread may use it, and it may outlive
+ * its election.
+ */
+typedef struct swimring_grant swimring_grant;
 
 /**
  * One descriptor, and one stream of events, for any number of nodes. Any thread may use it.
@@ -567,6 +577,20 @@ typedef struct swimring_event {
 } swimring_event;
 
 /**
+ * How a call that does not wait began.
+ */
+typedef struct swimring_started {
+  /**
+   * If not 0, `SWIMRING_EVENT_COMPLETED` follows, and `swimring_node_wait` gives the number.
+   */
+  uint64_t request;
+  /**
+   * Otherwise the call needed no waiting, and this is its number.
+   */
+  uint64_t number;
+} swimring_started;
+
+/**
  * What a node has observed of a member. These values change without an event.
  */
 typedef struct swimring_member_stats {
@@ -593,18 +617,26 @@ typedef struct swimring_member_stats {
 } swimring_member_stats;
 
 /**
- * How a call that does not wait began.
+ * A ring that has members or a ticket counter. It points into the data that it was read from.
  */
-typedef struct swimring_started {
+typedef struct swimring_ring_info {
   /**
-   * If not 0, `SWIMRING_EVENT_COMPLETED` follows, and `swimring_node_wait` gives the number.
+   * Its name.
    */
-  uint64_t request;
+  const char *name;
   /**
-   * Otherwise the call needed no waiting, and this is its number.
+   * The UUIDs of its saved view, one after the other.
    */
-  uint64_t number;
-} swimring_started;
+  const uint8_t *members;
+  /**
+   * How many there are.
+   */
+  size_t member_count;
+  /**
+   * Whether it has a ticket counter, which it keeps until it is deleted.
+   */
+  bool has_counter;
+} swimring_ring_info;
 
 /**
  * A ring's members at one moment. The library allocates it, so fields can be added at the end.
@@ -938,6 +970,26 @@ enum swimring_status swimring_election_wait_leader(const struct swimring_electio
 enum swimring_status swimring_election_resign(const struct swimring_election *election);
 
 /**
+ * Changes this member's rank, and lets it lead again after `swimring_election_clear_rank`.
+ */
+enum swimring_status swimring_election_set_rank(const struct swimring_election *election,
+                                                uint32_t rank);
+
+/**
+ * Makes this member hand over any lead, and not stand until it is given a rank. It still votes.
+ */
+enum swimring_status swimring_election_clear_rank(const struct swimring_election *election);
+
+/**
+ * Asks the leader to hand over to a voter, and gives a request that ends when that one leads. Any
+ * member may ask.
+ */
+enum swimring_status swimring_election_transfer(const struct swimring_election *election,
+                                                const uint8_t *voter,
+                                                double timeout_seconds,
+                                                uint64_t *request);
+
+/**
  * Asks the leader to make a member a voter, and gives a request that ends when a majority of the
  * new list has saved that. The member must be running, with this election open and a state
  * directory. Any member may ask, and asking for what is so already succeeds.
@@ -1022,6 +1074,13 @@ enum swimring_status swimring_election_config_set_lease(struct swimring_election
                                                         double seconds);
 
 /**
+ * Sets how long this member's locks last without a renewal, from 0.05 to 3600. The default is five
+ * of the leader's leases.
+ */
+enum swimring_status swimring_election_config_set_session_ttl(struct swimring_election_config *config,
+                                                              double seconds);
+
+/**
  * Sets whether the only voter of a list founds a group without waiting for seeds that are silent.
  * The default is false.
  */
@@ -1074,6 +1133,49 @@ struct swimring_event *swimring_inbox_poll(const struct swimring_inbox *inbox,
  * thread could be woken. An event loop then gains by polling again at its next turn.
  */
 bool swimring_inbox_is_expecting(const struct swimring_inbox *inbox);
+
+/**
+ * Waits for the lock of the ring of this name, and gives a grant to free. A timeout of 0 is a
+ * try-lock: it gets a free lock, after the round trips that this takes, and ends with
+ * `SWIMRING_TIMEOUT` as soon as another is known to hold it.
+ */
+enum swimring_status swimring_election_lock(const struct swimring_election *election,
+                                            const char *name,
+                                            double timeout_seconds,
+                                            struct swimring_grant **grant);
+
+/**
+ * `swimring_election_lock` without the wait. The grant holds nothing until the request succeeds,
+ * and must be freed even if that fails.
+ */
+enum swimring_status swimring_election_start_lock(const struct swimring_election *election,
+                                                  const char *name,
+                                                  double timeout_seconds,
+                                                  struct swimring_started *started,
+                                                  struct swimring_grant **grant);
+
+/**
+ * The fencing number, or 0 if the lock has not been granted.
+ */
+uint64_t swimring_grant_fence(const struct swimring_grant *grant);
+
+/**
+ * The seconds that the grant lasts if no renewal comes, or 0 if it is not held. It reads the clock,
+ * so it is right even just after the process was paused.
+ */
+double swimring_grant_held_for(const struct swimring_grant *grant);
+
+/**
+ * Ends a grant, which must still be freed. `SWIMRING_NOT_HELD` says that it had lapsed, and
+ * `SWIMRING_CANCELLED` that it had not been granted, and now never will be.
+ */
+enum swimring_status swimring_grant_unlock(const struct swimring_grant *grant);
+
+/**
+ * Unlocks, and frees a grant. A request that still waits ends with `SWIMRING_CANCELLED`, and its
+ * result must still be taken.
+ */
+void swimring_grant_free(struct swimring_grant *grant);
 
 /**
  * The word for a `swimring_member_status`, or null if there is none. The text is static.
@@ -1314,6 +1416,14 @@ enum swimring_status swimring_ring_set_cargo(const struct swimring_ring *ring,
                                              size_t data_size);
 
 /**
+ * Reads one ring from the data of the answer to `swimring_election_start_rings`. It returns how
+ * many bytes further the next one starts, or 0 if no ring is left.
+ */
+size_t swimring_ring_info_read(const uint8_t *data,
+                               size_t data_size,
+                               struct swimring_ring_info *info);
+
+/**
  * The ring's view, to free; or null while this member is not in the ring.
  */
 struct swimring_ring_view *swimring_ring_get_view(const struct swimring_ring *ring);
@@ -1342,6 +1452,23 @@ enum swimring_status swimring_election_start_lock_holder(const struct swimring_e
                                                          uint64_t *request);
 
 /**
+ * Asks the leader for the rings that have members or a ticket counter, in the order of their names.
+ * The answer's number counts them, and `swimring_ring_info_read` reads its data.
+ */
+enum swimring_status swimring_election_start_rings(const struct swimring_election *election,
+                                                   double timeout_seconds,
+                                                   uint64_t *request);
+
+/**
+ * Asks the leader to delete a ring's counter and cargo, so that its tickets start at 0 again. The
+ * request ends with `SWIMRING_REFUSED` if the ring has members. One that does not exist is no error.
+ */
+enum swimring_status swimring_election_start_delete_ring(const struct swimring_election *election,
+                                                         const char *ring,
+                                                         double timeout_seconds,
+                                                         uint64_t *request);
+
+/**
  * Sets whether, while this member leads, each newcomer to a ring is a `SWIMRING_EVENT_APPLICANT`
  * that waits for `swimring_election_admit`. By default all are admitted.
  */
@@ -1356,8 +1483,8 @@ enum swimring_status swimring_election_admit(const struct swimring_election *ele
                                              bool admit);
 
 /**
- * On the leader: removes a member from every ring until it restarts. Its grants lapse within a
- * lease, even if it cannot be told.
+ * On the leader: removes a member from every ring until it restarts. Its grants lapse within its
+ * session's ttl, even if it cannot be told.
  */
 enum swimring_status swimring_election_evict(const struct swimring_election *election,
                                              const uint8_t *uuid);

@@ -6,7 +6,7 @@
 //! | [`Node`], made from a [`Config`] | The member table, payloads and calls |
 //! | [`Inbox`] | Its [`Event`]s, which you poll for: nothing calls you back |
 //! | [`NamedService`] | Calls by name, so that modules can share a node |
-//! | [`Election`] | One leader at a time, chosen by a majority of voters |
+//! | [`Election`] | One leader at a time, chosen by a majority of voters, and locks by name |
 //! | [`Ring`] | A fenced lock and numbers that never repeat |
 //! | [`Router`] | The owner of each key, and calls to it |
 //! | [`node::Machine`], [`sim`] | The same protocol with no sockets or clock, and a seeded network for it |
@@ -56,7 +56,9 @@ mod swim;
 mod transport;
 pub mod wire;
 
-pub use api::{Election, Inbox, LockGuard, NamedService, Node, Ring, Router, Started};
+pub use api::{
+    Election, Grant, Inbox, LockGuard, NamedService, Node, PendingLock, Ring, Router, Started,
+};
 pub use base::address::{Endpoint, parse_uri};
 pub use base::call::{Call, CallId, Service};
 pub use base::disk::DiskOp;

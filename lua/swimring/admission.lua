@@ -8,14 +8,18 @@ local request = require('swimring.request')
 ---@class swimring.Election
 local methods = election.methods
 
----@param method 'holder'|'lock_holder'
-local function ask_holder(e, method, ring, timeout)
+---@param method 'holder'|'lock_holder'|'delete_ring'
+local function ask_about(e, method, ring, timeout)
     local where = 'election:' .. method
     election.check(e, where)
     ring, timeout = args.text(ring, where, 'name'), args.timeout(timeout, where)
     if not e._handle then return election.closed() end
     local status = C['swimring_election_start_' .. method](e._handle, ring, timeout, request.id)
-    local ok, data = request.wait(e._node, status, 'election.' .. method)
+    return request.wait(e._node, status, 'election.' .. method)
+end
+
+local function ask_holder(e, method, ring, timeout)
+    local ok, data = ask_about(e, method, ring, timeout)
     if not ok then return nil, data end
     return data ~= '' and host.uuid(data) or nil
 end
@@ -36,6 +40,47 @@ function methods:lock_holder(ring, timeout)
     return ask_holder(self, 'lock_holder', ring, timeout)
 end
 
+---@class swimring.RingInfo
+---@field name string
+---@field members swimring.Uuid[] those of its saved view
+---@field has_counter boolean whether it has issued tickets, and so stays until it is deleted
+
+local info = ffi.new('swimring_ring_info')
+
+---Asks the leader for the rings that have members or a ticket counter, in the order of their names.
+---@param timeout? number seconds; for ever by default
+---@return swimring.RingInfo[]?, swimring.Error?
+function methods:rings(timeout)
+    election.check(self, 'election:rings')
+    timeout = args.timeout(timeout, 'election:rings')
+    if not self._handle then return election.closed() end
+    local status = C.swimring_election_start_rings(self._handle, timeout, request.id)
+    local ok, data = request.wait(self._node, status, 'election.rings')
+    if not ok then return nil, data end
+    local rings, offset = {}, 0
+    while offset < #data do
+        local rest = ffi.cast('const uint8_t *', data) + offset
+        offset = offset + tonumber(C.swimring_ring_info_read(rest, #data - offset, info))
+        local ring = {name = ffi.string(info.name), members = {}, has_counter = info.has_counter}
+        for i = 1, tonumber(info.member_count) do
+            ring.members[i] = host.uuid(info.members + (i - 1) * 16)
+        end
+        table.insert(rings, ring)
+    end
+    return rings
+end
+
+---Deletes a ring's counter and cargo, so that its tickets start at 0 again. A ring that has members
+---is refused, and one that does not exist is no error.
+---@param ring string its name
+---@param timeout? number seconds; for ever by default
+---@return true?, swimring.Error?
+function methods:delete_ring(ring, timeout)
+    local ok, err = ask_about(self, 'delete_ring', ring, timeout)
+    if not ok then return nil, err end
+    return true
+end
+
 ---While this member leads, `handler` decides whether each newcomer may join a ring. One that
 ---raises refuses. A refused member is asked about again after a lease. With nil, all are admitted.
 ---@param handler? fun(member: swimring.Member): boolean
@@ -49,8 +94,8 @@ function methods:on_admit(handler)
     return errors.result(status, 'election.on_admit')
 end
 
----On the leader: removes a member from every ring until it restarts. Its grants lapse within a
----lease, even if it cannot be told.
+---On the leader: removes a member from every ring until it restarts. Its grants lapse within its
+---`session_ttl`, even if it cannot be told.
 ---@param uuid swimring.Uuid
 ---@return true?, swimring.Error?
 function methods:evict(uuid)

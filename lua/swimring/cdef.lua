@@ -73,6 +73,7 @@ typedef enum swimring_constant {
 } swimring_constant;
 typedef enum swimring_ring_constant {
   SWIMRING_MAX_CARGO = 65536,
+  SWIMRING_MAX_RING_NAME = 128,
 } swimring_ring_constant;
 typedef enum swimring_change {
   SWIMRING_CHANGE_NEW = 1,
@@ -91,6 +92,7 @@ typedef enum swimring_driver {
 typedef struct swimring_config swimring_config;
 typedef struct swimring_election swimring_election;
 typedef struct swimring_election_config swimring_election_config;
+typedef struct swimring_grant swimring_grant;
 typedef struct swimring_inbox swimring_inbox;
 typedef struct swimring_node swimring_node;
 typedef struct swimring_ownership swimring_ownership;
@@ -136,6 +138,10 @@ typedef struct swimring_event {
   uint64_t previous;
   const char *service;
 } swimring_event;
+typedef struct swimring_started {
+  uint64_t request;
+  uint64_t number;
+} swimring_started;
 typedef struct swimring_member_stats {
   double round_trip_seconds;
   double since_contact_seconds;
@@ -143,10 +149,12 @@ typedef struct swimring_member_stats {
   bool payload_is_current;
   uint64_t reserved[4];
 } swimring_member_stats;
-typedef struct swimring_started {
-  uint64_t request;
-  uint64_t number;
-} swimring_started;
+typedef struct swimring_ring_info {
+  const char *name;
+  const uint8_t *members;
+  size_t member_count;
+  bool has_counter;
+} swimring_ring_info;
 typedef struct swimring_ring_view {
   uint64_t term;
   uint64_t serial;
@@ -244,6 +252,13 @@ void swimring_election_state_free(struct swimring_election_state *state);
 enum swimring_status swimring_election_wait_leader(const struct swimring_election *election,
                                                    double timeout_seconds);
 enum swimring_status swimring_election_resign(const struct swimring_election *election);
+enum swimring_status swimring_election_set_rank(const struct swimring_election *election,
+                                                uint32_t rank);
+enum swimring_status swimring_election_clear_rank(const struct swimring_election *election);
+enum swimring_status swimring_election_transfer(const struct swimring_election *election,
+                                                const uint8_t *voter,
+                                                double timeout_seconds,
+                                                uint64_t *request);
 enum swimring_status swimring_election_add_voter(const struct swimring_election *election,
                                                  const uint8_t *voter,
                                                  double timeout_seconds,
@@ -272,6 +287,8 @@ enum swimring_status swimring_election_config_set_rank(struct swimring_election_
                                                        uint32_t rank);
 enum swimring_status swimring_election_config_set_lease(struct swimring_election_config *config,
                                                         double seconds);
+enum swimring_status swimring_election_config_set_session_ttl(struct swimring_election_config *config,
+                                                              double seconds);
 enum swimring_status swimring_election_config_set_found(struct swimring_election_config *config,
                                                         bool found);
 enum swimring_status swimring_election_config_set_algorithm(struct swimring_election_config *config,
@@ -285,6 +302,19 @@ int swimring_inbox_fd(const struct swimring_inbox *inbox);
 struct swimring_event *swimring_inbox_poll(const struct swimring_inbox *inbox,
                                            double timeout_seconds);
 bool swimring_inbox_is_expecting(const struct swimring_inbox *inbox);
+enum swimring_status swimring_election_lock(const struct swimring_election *election,
+                                            const char *name,
+                                            double timeout_seconds,
+                                            struct swimring_grant **grant);
+enum swimring_status swimring_election_start_lock(const struct swimring_election *election,
+                                                  const char *name,
+                                                  double timeout_seconds,
+                                                  struct swimring_started *started,
+                                                  struct swimring_grant **grant);
+uint64_t swimring_grant_fence(const struct swimring_grant *grant);
+double swimring_grant_held_for(const struct swimring_grant *grant);
+enum swimring_status swimring_grant_unlock(const struct swimring_grant *grant);
+void swimring_grant_free(struct swimring_grant *grant);
 const char *swimring_member_status_name(uint32_t status);
 enum swimring_status swimring_uuid_generate(uint8_t *uuid);
 enum swimring_status swimring_uuid_parse(const char *text, uint8_t *uuid);
@@ -362,6 +392,9 @@ enum swimring_status swimring_ring_set_cargo(const struct swimring_ring *ring,
                                              uint64_t fence,
                                              const uint8_t *data,
                                              size_t data_size);
+size_t swimring_ring_info_read(const uint8_t *data,
+                               size_t data_size,
+                               struct swimring_ring_info *info);
 struct swimring_ring_view *swimring_ring_get_view(const struct swimring_ring *ring);
 void swimring_ring_view_free(struct swimring_ring_view *view);
 enum swimring_status swimring_election_start_holder(const struct swimring_election *election,
@@ -369,6 +402,13 @@ enum swimring_status swimring_election_start_holder(const struct swimring_electi
                                                     double timeout_seconds,
                                                     uint64_t *request);
 enum swimring_status swimring_election_start_lock_holder(const struct swimring_election *election,
+                                                         const char *ring,
+                                                         double timeout_seconds,
+                                                         uint64_t *request);
+enum swimring_status swimring_election_start_rings(const struct swimring_election *election,
+                                                   double timeout_seconds,
+                                                   uint64_t *request);
+enum swimring_status swimring_election_start_delete_ring(const struct swimring_election *election,
                                                          const char *ring,
                                                          double timeout_seconds,
                                                          uint64_t *request);

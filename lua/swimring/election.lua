@@ -18,6 +18,7 @@ local DEFAULT_NAME = ffi.string(C.swimring_election_default_name())
 ---@field name? string 'default'
 ---@field rank? integer the live voter with the lowest should lead; 1
 ---@field lease? number seconds that a leader lasts without hearing from its voters; 1
+---@field session_ttl? number seconds that locks last without a renewal; five of the leader's leases
 ---@field algorithm? 'bully'|'ring' 'bully'
 ---@field preempt_after? number|false seconds that a better voter must be up to take over; 10
 ---@field found? boolean whether the only voter founds a group without waiting for silent seeds
@@ -70,6 +71,7 @@ local OPTIONS = {
     state_dir = {args.text, C.swimring_election_config_set_state_dir},
     rank = {read_rank, C.swimring_election_config_set_rank},
     lease = {args.number, C.swimring_election_config_set_lease},
+    session_ttl = {args.number, C.swimring_election_config_set_session_ttl},
     algorithm = {args.text, C.swimring_election_config_set_algorithm},
     preempt_after = {read_delay, C.swimring_election_config_set_preempt_after},
     found = {args.boolean, C.swimring_election_config_set_found},
@@ -187,9 +189,23 @@ function methods:resign()
     return errors.result(C.swimring_election_resign(self._handle), 'election.resign')
 end
 
+---Changes this member's rank. With false it hands over any lead and does not stand again, but
+---still votes.
+---@param rank integer|false
+---@return true?, swimring.Error?
+function methods:set_rank(rank)
+    local where = 'election:set_rank'
+    election.check(self, where)
+    if rank ~= false then read_rank(rank, where, 'rank, or false') end
+    if not self._handle then return closed() end
+    local status = rank and C.swimring_election_set_rank(self._handle, rank)
+        or C.swimring_election_clear_rank(self._handle)
+    return errors.result(status, 'election.set_rank')
+end
+
 local CHANGE_TIMEOUT = 30
 
-local function change_voters(e, method, voter, timeout)
+local function ask_leader(e, method, voter, timeout)
     local where = 'election:' .. method
     election.check(e, where)
     voter, timeout = read_uuid(voter, where), args.timeout(timeout or CHANGE_TIMEOUT, where)
@@ -198,13 +214,19 @@ local function change_voters(e, method, voter, timeout)
     return request.wait_done(e._node, status, 'election.' .. method)
 end
 
+---Asks the leader to hand over to a voter, and waits until that one leads.
+---@param voter swimring.Uuid
+---@param timeout? number seconds; 30
+---@return true?, swimring.Error?
+function methods:transfer(voter, timeout) return ask_leader(self, 'transfer', voter, timeout) end
+
 ---Asks the leader to make a member a voter, and waits until that is complete. The member must be
 ---running, with this election open and a `state_dir`.
 ---@param voter swimring.Uuid
 ---@param timeout? number seconds; 30
 ---@return true?, swimring.Error?
 function methods:add_voter(voter, timeout)
-    return change_voters(self, 'add_voter', voter, timeout)
+    return ask_leader(self, 'add_voter', voter, timeout)
 end
 
 ---Asks the leader to remove a voter, which need not be running, and waits until that is complete.
@@ -212,7 +234,7 @@ end
 ---@param timeout? number seconds; 30
 ---@return true?, swimring.Error?
 function methods:remove_voter(voter, timeout)
-    return change_voters(self, 'remove_voter', voter, timeout)
+    return ask_leader(self, 'remove_voter', voter, timeout)
 end
 
 ---Leaves the election, handing over any lead. No trigger runs after it. It does not yield.

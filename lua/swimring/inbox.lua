@@ -8,6 +8,9 @@ local MAX_SLEEP = 3600
 
 local inbox = {handle = handle.expect(handle.type('swimring_inbox')())}
 
+---The key of the waits that end when any grant of a node lapses, or a singleton unlocks.
+inbox.GRANT_ENDED = 'grant ended'
+
 -- Weak, so that a node that the user has let go of is collected.
 local nodes = setmetatable({}, {__mode = 'v'})
 local handlers = {}

@@ -11,6 +11,7 @@ local inbox = require('swimring.inbox')
 ---@field _handlers table<string, any> the same for handlers; empty once it is closed
 ---@field _parent swimring.Resource?
 ---@field _children table<swimring.Resource, true> they close with it
+---@field _on_close fun(object: swimring.Resource)? must not yield
 
 local resource = {}
 
@@ -33,6 +34,7 @@ function resource.detach(object)
     object._handle, object._handlers, node.resources[object._key] = nil, {}, nil
     resource.anchor(object, nil)
     inbox.complete(node, object)
+    if object._on_close then object._on_close(object) end
     return handle
 end
 

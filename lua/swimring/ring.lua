@@ -275,6 +275,7 @@ end
 
 local function on_ring_event(kind, name, read)
     inbox.on(kind, function(node, event)
+        if kind == C.SWIMRING_EVENT_RING_LAPSE then inbox.complete(node, inbox.GRANT_ENDED) end
         local r = node.resources[tonumber(event.ring_id)]
         if not r or r._triggers[name]:is_empty() then return end
         local subject, news = read(r, event)

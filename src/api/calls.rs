@@ -44,8 +44,7 @@ impl Node {
     /// Takes the result of a request, waiting for it if need be. Every request must be taken once.
     /// No event announces a request from the moment that it is waited for.
     pub fn wait(&self, request: RequestId) -> Result<Answer> {
-        let finished = self.0.lock().machine.take_result(request);
-        finished.unwrap_or_else(|| self.0.request(|_| Ok(request)))
+        self.0.result_of(request)
     }
 
     /// Says whether the host answers [`Event::Call`](crate::Event::Call). Until it does, callers get

@@ -105,6 +105,22 @@ impl Election {
         self.node.command(|machine| machine.resign(self.id))
     }
 
+    /// Changes this member's rank. With `None` it hands over any lead and does not stand again, but
+    /// still votes.
+    pub fn set_rank(&self, rank: Option<u32>) -> Result<()> {
+        self.node.command(|machine| machine.set_rank(self.id, rank))
+    }
+
+    /// Asks the leader to hand over to a voter, and waits until that one leads. Any member may ask.
+    pub fn transfer(&self, voter: Uuid, timeout: Duration) -> Result<()> {
+        self.node.request(|machine| machine.transfer(self.id, voter, timeout)).map(drop)
+    }
+
+    /// [`Election::transfer`] without the wait.
+    pub fn start_transfer(&self, voter: Uuid, timeout: Duration) -> Result<RequestId> {
+        self.node.command(|machine| machine.transfer(self.id, voter, timeout))
+    }
+
     /// Asks the leader to make a member a voter, and waits until a majority of the new list has
     /// saved that. The member must be running, with this election open and a `state_dir`. Any
     /// member may ask, and asking for what is so already succeeds.

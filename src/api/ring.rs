@@ -11,7 +11,7 @@ use super::Election;
 use crate::driver::handle::Handle;
 use crate::node::Machine;
 use crate::ring::{LeaveMode, Request};
-use crate::{Answer, Error, RequestId, Result, RingId, RingView};
+use crate::{Answer, Error, RequestId, Result, RingId, RingInfo, RingView};
 
 /// One member's part in a ring: a lock, a sequence of tickets and some cargo, shared by the ring's
 /// members. Any thread may use it. Dropping it closes it.
@@ -84,6 +84,31 @@ impl Election {
         self.node.command(|machine| machine.start_lock_holder(self.id, ring, timeout))
     }
 
+    /// Asks the leader for the rings that have members or a ticket counter, in the order of their
+    /// names. The list is read in pages, so it is no snapshot of one moment.
+    pub fn rings(&self, timeout: Duration) -> Result<Vec<RingInfo>> {
+        match self.node.request(|machine| machine.start_list_rings(self.id, timeout))? {
+            Answer::Rings(rings) => Ok(rings),
+            _ => unreachable!("a list is answered with rings"),
+        }
+    }
+
+    /// [`Election::rings`] without the wait. It yields an [`Answer::Rings`].
+    pub fn start_rings(&self, timeout: Duration) -> Result<RequestId> {
+        self.node.command(|machine| machine.start_list_rings(self.id, timeout))
+    }
+
+    /// Deletes a ring's counter and cargo, so that its tickets start at 0 again. A ring that has
+    /// members is refused, and one that does not exist is no error.
+    pub fn delete_ring(&self, ring: &str, timeout: Duration) -> Result<()> {
+        self.node.request(|machine| machine.start_delete_ring(self.id, ring, timeout)).map(drop)
+    }
+
+    /// [`Election::delete_ring`] without the wait.
+    pub fn start_delete_ring(&self, ring: &str, timeout: Duration) -> Result<RequestId> {
+        self.node.command(|machine| machine.start_delete_ring(self.id, ring, timeout))
+    }
+
     /// Sets whether, while this member leads, each newcomer to a ring is an
     /// [`Event::Applicant`](crate::Event::Applicant) that waits for [`Election::admit`].
     /// By default all are admitted.
@@ -98,7 +123,7 @@ impl Election {
     }
 
     /// On the leader: removes a member from every ring until it restarts. Its grants lapse within
-    /// a lease, even if it cannot be told.
+    /// its `session_ttl`, even if it cannot be told.
     pub fn evict(&self, member: Uuid) -> Result<()> {
         self.node.command(|machine| machine.evict(self.id, member))
     }

@@ -203,6 +203,12 @@ impl Handle {
         result.expect("the wait has no timeout")
     }
 
+    /// Takes the result of a request, waiting for it if need be.
+    pub fn result_of(&self, request: RequestId) -> Result<Answer> {
+        let finished = self.lock().machine.take_result(request);
+        finished.unwrap_or_else(|| self.request(|_| Ok(request)))
+    }
+
     fn wait_for<'a, T>(
         &'a self,
         mut state: MutexGuard<'a, NodeState>,

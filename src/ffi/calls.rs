@@ -6,6 +6,7 @@ use std::mem::MaybeUninit;
 use super::args::{self, required};
 use super::exported::Exported;
 use super::node::{swimring_node, with};
+use super::ring_info;
 use super::status::swimring_status;
 use crate::{Answer, CallId, Owner, Reply, RequestId};
 
@@ -30,7 +31,7 @@ pub(super) fn export_answer(answer: Answer) -> *mut swimring_answer {
         }
         Answer::Fence(number) | Answer::Tickets(number) => export(number, Vec::new()),
         Answer::Holder(holder) => export(0, holder.map(Vec::from).unwrap_or_default()),
-        Answer::Rings(rings) => export(rings.len() as u64, crate::wire::codec::encode(&rings)),
+        Answer::Rings(rings) => export(rings.len() as u64, ring_info::encode(&rings)),
         Answer::Done => export(0, Vec::new()),
     }
 }

@@ -126,6 +126,23 @@ pub extern "C" fn swimring_election_resign(
     with(election, Election::resign)
 }
 
+/// Changes this member's rank, and lets it lead again after `swimring_election_clear_rank`.
+#[unsafe(no_mangle)]
+pub extern "C" fn swimring_election_set_rank(
+    election: Option<&swimring_election>,
+    rank: u32,
+) -> swimring_status {
+    with(election, |election| election.set_rank(Some(rank)))
+}
+
+/// Makes this member hand over any lead, and not stand until it is given a rank. It still votes.
+#[unsafe(no_mangle)]
+pub extern "C" fn swimring_election_clear_rank(
+    election: Option<&swimring_election>,
+) -> swimring_status {
+    with(election, |election| election.set_rank(None))
+}
+
 /// # Safety
 /// `voter` is null or points at 16 bytes.
 unsafe fn start_change(
@@ -141,6 +158,19 @@ unsafe fn start_change(
         out.write(start(election, voter, args::duration(timeout_seconds, "timeout")?)?.0);
         Ok(())
     })
+}
+
+/// Asks the leader to hand over to a voter, and gives a request that ends when that one leads. Any
+/// member may ask.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn swimring_election_transfer(
+    election: Option<&swimring_election>,
+    voter: *const u8,
+    timeout_seconds: f64,
+    request: Option<&mut MaybeUninit<u64>>,
+) -> swimring_status {
+    // SAFETY: the header's convention for UUIDs.
+    unsafe { start_change(election, Election::start_transfer, voter, timeout_seconds, request) }
 }
 
 /// Asks the leader to make a member a voter, and gives a request that ends when a majority of the

@@ -122,6 +122,18 @@ pub extern "C" fn swimring_election_config_set_lease(
     set(config, |options| args::duration(seconds, "lease").map(|lease| options.lease = lease))
 }
 
+/// Sets how long this member's locks last without a renewal, from 0.05 to 3600. The default is five
+/// of the leader's leases.
+#[unsafe(no_mangle)]
+pub extern "C" fn swimring_election_config_set_session_ttl(
+    config: Option<&mut swimring_election_config>,
+    seconds: f64,
+) -> swimring_status {
+    set(config, |options| {
+        args::duration(seconds, "session_ttl").map(|ttl| options.session_ttl = Some(ttl))
+    })
+}
+
 /// Sets whether the only voter of a list founds a group without waiting for seeds that are silent.
 /// The default is false.
 #[unsafe(no_mangle)]

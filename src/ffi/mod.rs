@@ -12,9 +12,11 @@ mod election_config;
 mod event;
 mod exported;
 mod inbox;
+mod lock;
 mod member;
 mod node;
 mod ring;
+mod ring_info;
 mod ring_members;
 mod router;
 mod service;
@@ -56,6 +58,8 @@ pub enum swimring_constant {
 pub enum swimring_ring_constant {
     /// The largest cargo, in bytes.
     SWIMRING_MAX_CARGO = 65536,
+    /// The longest name of a ring or a lock, in bytes.
+    SWIMRING_MAX_RING_NAME = 128,
 }
 
 // The header's generator needs literals, so they are checked against the library's own values.
@@ -67,6 +71,7 @@ const _: () = {
     assert!(SWIMRING_MAX_KEY as usize == limits::MAX_KEY);
     assert!(SWIMRING_DEFAULT_POINTS as u16 == Router::DEFAULT_POINTS);
     assert!(swimring_ring_constant::SWIMRING_MAX_CARGO as usize == limits::MAX_CARGO);
+    assert!(swimring_ring_constant::SWIMRING_MAX_RING_NAME as usize == limits::MAX_RING_NAME);
 };
 
 /// The `SWIMRING_ABI_VERSION` of the library that is loaded.

@@ -2,6 +2,7 @@
 
 use std::ffi::c_char;
 use std::mem::MaybeUninit;
+use std::time::Duration;
 
 use uuid::Uuid;
 
@@ -10,6 +11,7 @@ use super::election::swimring_election;
 use super::exported::Exported;
 use super::ring::swimring_ring;
 use super::status::{guard, or, swimring_status};
+use crate::{Election, RequestId, Result};
 
 /// A ring's members at one moment. The library allocates it, so fields can be added at the end.
 #[repr(C)]
@@ -61,6 +63,24 @@ pub unsafe extern "C" fn swimring_ring_view_free(view: *mut swimring_ring_view) 
     unsafe { OwnedView::free(view) };
 }
 
+/// # Safety
+/// `ring` is null or a C string.
+unsafe fn start_query(
+    election: Option<&swimring_election>,
+    start: fn(&Election, &str, Duration) -> Result<RequestId>,
+    ring: *const c_char,
+    timeout_seconds: f64,
+    request: Option<&mut MaybeUninit<u64>>,
+) -> swimring_status {
+    guard(|| {
+        // SAFETY: the caller's promise.
+        let (ring, out) = (unsafe { args::text(ring, "ring") }?, required(request, "request")?);
+        let timeout = args::duration(timeout_seconds, "timeout")?;
+        out.write(start(&required(election, "election")?.0, ring, timeout)?.0);
+        Ok(())
+    })
+}
+
 /// Asks the leader who had a ring's token when it last heard, without joining the ring. The data of
 /// the request's answer is that UUID, or empty if the ring has no members.
 #[unsafe(no_mangle)]
@@ -70,13 +90,8 @@ pub unsafe extern "C" fn swimring_election_start_holder(
     timeout_seconds: f64,
     request: Option<&mut MaybeUninit<u64>>,
 ) -> swimring_status {
-    guard(|| {
-        // SAFETY: the header's convention for text.
-        let (ring, out) = (unsafe { args::text(ring, "ring") }?, required(request, "request")?);
-        let timeout = args::duration(timeout_seconds, "timeout")?;
-        out.write(required(election, "election")?.0.start_holder(ring, timeout)?.0);
-        Ok(())
-    })
+    // SAFETY: the header's convention for text.
+    unsafe { start_query(election, Election::start_holder, ring, timeout_seconds, request) }
 }
 
 /// Asks who holds a ring's lock, without joining the ring. The data of the request's answer is the
@@ -88,13 +103,36 @@ pub unsafe extern "C" fn swimring_election_start_lock_holder(
     timeout_seconds: f64,
     request: Option<&mut MaybeUninit<u64>>,
 ) -> swimring_status {
+    // SAFETY: the header's convention for text.
+    unsafe { start_query(election, Election::start_lock_holder, ring, timeout_seconds, request) }
+}
+
+/// Asks the leader for the rings that have members or a ticket counter, in the order of their names.
+/// The answer's number counts them, and `swimring_ring_info_read` reads its data.
+#[unsafe(no_mangle)]
+pub extern "C" fn swimring_election_start_rings(
+    election: Option<&swimring_election>,
+    timeout_seconds: f64,
+    request: Option<&mut MaybeUninit<u64>>,
+) -> swimring_status {
     guard(|| {
-        // SAFETY: the header's convention for text.
-        let (ring, out) = (unsafe { args::text(ring, "ring") }?, required(request, "request")?);
-        let timeout = args::duration(timeout_seconds, "timeout")?;
-        out.write(required(election, "election")?.0.start_lock_holder(ring, timeout)?.0);
+        let (election, out) = (required(election, "election")?, required(request, "request")?);
+        out.write(election.0.start_rings(args::duration(timeout_seconds, "timeout")?)?.0);
         Ok(())
     })
+}
+
+/// Asks the leader to delete a ring's counter and cargo, so that its tickets start at 0 again. The
+/// request ends with `SWIMRING_REFUSED` if the ring has members. One that does not exist is no error.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn swimring_election_start_delete_ring(
+    election: Option<&swimring_election>,
+    ring: *const c_char,
+    timeout_seconds: f64,
+    request: Option<&mut MaybeUninit<u64>>,
+) -> swimring_status {
+    // SAFETY: the header's convention for text.
+    unsafe { start_query(election, Election::start_delete_ring, ring, timeout_seconds, request) }
 }
 
 /// Sets whether, while this member leads, each newcomer to a ring is a `SWIMRING_EVENT_APPLICANT`
@@ -118,8 +156,8 @@ pub unsafe extern "C" fn swimring_election_admit(
     guard(|| required(election, "election")?.0.admit(unsafe { args::uuid(uuid) }?, admit))
 }
 
-/// On the leader: removes a member from every ring until it restarts. Its grants lapse within a
-/// lease, even if it cannot be told.
+/// On the leader: removes a member from every ring until it restarts. Its grants lapse within its
+/// session's ttl, even if it cannot be told.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn swimring_election_evict(
     election: Option<&swimring_election>,

@@ -83,6 +83,10 @@ impl Machine {
         })
     }
 
+    pub(crate) fn named_lock_fence(&self, ring: RingId, request: RequestId) -> Option<u64> {
+        self.groups.rings(ring).ok()?.named_lock_fence(ring, request)
+    }
+
     /// Ends a grant of [`Machine::start_named_lock`]. It fails if the grant had lapsed, and needs
     /// no second call even then.
     pub fn release_named_lock(&mut self, ring: RingId, fence: u64) -> Result<()> {

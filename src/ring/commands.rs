@@ -125,6 +125,11 @@ impl Rings {
         })
     }
 
+    /// The fence of a [`Rings::request_named_lock`], from its grant until its release.
+    pub fn named_lock_fence(&self, ring: RingId, id: RequestId) -> Option<u64> {
+        self.members.get(ring).ok()?.named.fence(id)
+    }
+
     /// Ends a grant of [`Rings::request_named_lock`]. It fails if that had lapsed, but ends it too.
     pub fn release_named_lock(&mut self, now: Time, ring: RingId, fence: u64) -> Result<()> {
         let was_held = self.with_member(now, ring, |member, _| {

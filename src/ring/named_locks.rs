@@ -58,6 +58,11 @@ impl NamedLocks {
         }
     }
 
+    /// The fence that a caller was granted.
+    pub fn fence(&self, id: RequestId) -> Option<u64> {
+        *self.callers.get(&id)?
+    }
+
     /// The caller that was granted this fence. Grants go in order, so it is among the first.
     pub fn granted(&self, fence: u64) -> Option<RequestId> {
         self.callers.iter().find(|(_, granted)| **granted == Some(fence)).map(|(&id, _)| id)

@@ -62,6 +62,8 @@ static void check_refusals(swimring_node *node) {
     FAILS(swimring_election_new(node, config, &election), invalid, "voters must list");
     OK(swimring_election_config_set_voters(config, ids[0], 1));
     FAILS(swimring_election_new(node, config, &election), invalid, "add state_dir");
+    OK(swimring_election_config_set_session_ttl(config, 3601));
+    FAILS(swimring_election_new(node, config, &election), invalid, "session_ttl must be from");
     FAILS(swimring_election_new(NULL, config, &election), invalid, "node is null");
     FAILS(swimring_election_config_set_voters(config, NULL, 1), invalid, "voters is null");
     FAILS(swimring_election_config_set_voters(config, ids[0], SIZE_MAX), invalid, "voters");
@@ -97,6 +99,14 @@ int main(int argc, char **argv) {
     CHECK(!swimring_election_is_leader(elections[first]));
     CHECK(next_leader(inbox, term, &term) == 1 - first);
     EVENTUALLY(swimring_election_is_leader(elections[1 - first]));
+
+    OK(swimring_election_transfer(elections[2], ids[first], PATIENCE_SECONDS, &request));
+    OK(swimring_node_wait(nodes[2], request, &answer));
+    swimring_answer_free(answer);
+    EVENTUALLY(swimring_election_is_leader(elections[first]));
+    OK(swimring_election_clear_rank(elections[first]));
+    EVENTUALLY(swimring_election_is_leader(elections[1 - first]));
+    OK(swimring_election_set_rank(elections[first], 9));
 
     OK(swimring_election_add_voter(elections[2], ids[2], PATIENCE_SECONDS, &request));
     OK(swimring_node_wait(nodes[2], request, &answer));

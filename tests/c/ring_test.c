@@ -83,6 +83,44 @@ static void check_lock_and_cargo(member first, member second) {
     OK(swimring_ring_unlock(second.ring, 2));
 }
 
+static void check_named_locks(member first, member second) {
+    swimring_grant *held, *withdrawn, *waiting;
+    swimring_started started, next;
+    swimring_answer *answer;
+    OK(swimring_election_lock(first.election, "order", 0, &held));
+    uint64_t fence = swimring_grant_fence(held);
+    CHECK(fence > 0 && swimring_grant_held_for(held) > 0);
+    FAILS(swimring_election_lock(second.election, "order", 0, &waiting), SWIMRING_TIMEOUT, "another");
+    OK(swimring_election_start_lock(second.election, "order", PATIENCE_SECONDS, &started, &withdrawn));
+    OK(swimring_election_start_lock(second.election, "order", PATIENCE_SECONDS, &next, &waiting));
+    CHECK(swimring_grant_fence(waiting) == 0 && swimring_grant_held_for(waiting) == 0);
+    swimring_grant_free(withdrawn);
+    FAILS(swimring_node_wait(second.node, started.request, &answer), SWIMRING_CANCELLED, "cancel");
+    OK(swimring_grant_unlock(held));
+    FAILS(swimring_grant_unlock(held), SWIMRING_NOT_HELD, "not held");
+    swimring_grant_free(held);
+    CHECK(number_of(second, next.request) == fence + 1);
+    CHECK(swimring_grant_fence(waiting) == fence + 1 && swimring_grant_held_for(waiting) > 0);
+    swimring_grant_free(waiting);
+    OK(swimring_election_lock(first.election, "order", PATIENCE_SECONDS, &held));
+    swimring_grant_free(held);
+}
+
+static void check_list_and_deletion(member m) {
+    swimring_answer *answer;
+    swimring_ring_info info;
+    uint64_t request;
+    OK(swimring_election_start_rings(m.election, PATIENCE_SECONDS, &request));
+    OK(swimring_node_wait(m.node, request, &answer));
+    size_t size = swimring_ring_info_read(answer->data, answer->data_size, &info);
+    CHECK(answer->number == 1 && size == answer->data_size && strcmp(info.name, "jobs") == 0);
+    CHECK(info.has_counter && info.member_count == 2 && info.members[16] == 2);
+    CHECK(swimring_ring_info_read(answer->data, size - 1, &info) == 0);
+    swimring_answer_free(answer);
+    OK(swimring_election_start_delete_ring(m.election, "jobs", PATIENCE_SECONDS, &request));
+    FAILS(swimring_node_wait(m.node, request, &answer), SWIMRING_REFUSED, "has members");
+}
+
 static void check_admission_and_eviction(member first, member third) {
     uint64_t turn, number;
     swimring_event *event = next_event(inbox, SWIMRING_EVENT_APPLICANT);
@@ -104,6 +142,10 @@ static void check_arguments(member m) {
     const swimring_status invalid = SWIMRING_INVALID_ARGUMENT;
     swimring_ring *ring;
     uint64_t number;
+    swimring_grant *grant;
+    FAILS(swimring_election_lock(m.election, "", 1, &grant), invalid, "name must have");
+    FAILS(swimring_election_lock(m.election, "order", 1, NULL), invalid, "grant is null");
+    FAILS(swimring_grant_unlock(NULL), invalid, "grant is null");
     FAILS(swimring_ring_new(NULL, "jobs", &ring), invalid, "election is null");
     FAILS(swimring_ring_new(m.election, "", &ring), invalid, "name must have");
     FAILS(swimring_ring_lock(NULL, 1, &number), invalid, "ring is null");
@@ -132,6 +174,8 @@ int main(void) {
     CHECK(ticket(first, 10) == 0 && ticket(second, 1) == 10 && ticket(first, 1) == 11);
     check_view_and_holder(first, second);
     check_lock_and_cargo(first, second);
+    check_list_and_deletion(second);
+    check_named_locks(first, second);
 
     OK(swimring_election_screen_applicants(first.election, true));
     member third = join(3, first.node);

@@ -1,11 +1,9 @@
 //! Elections through the Rust API, on real sockets and files.
 
-use std::time::Duration;
-
 use swimring::{Config, ElectionOptions, Error, Event, Node, Uuid, Voters};
 use tempfile::{TempDir, tempdir};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+use crate::support::{PATIENCE, eventually};
 
 fn node(id: u128, seed: Option<&Node>) -> Node {
     let config = Config::new().uuid(Uuid::from_u128(id)).uri("127.0.0.1:0".parse().unwrap());
@@ -35,6 +33,23 @@ fn a_second_voter_is_added_and_takes_over_from_the_removed_first() {
     }
     assert!(!old.is_leader());
     assert_eq!(new.status().unwrap().voters, [second.me().uuid]);
+}
+
+#[test]
+fn the_lead_is_transferred_and_a_voter_without_a_rank_gives_it_back() {
+    let (first, dirs) = (node(1, None), [tempdir().unwrap(), tempdir().unwrap()]);
+    let second = node(2, Some(&first));
+    let [a, b] = [(&first, &dirs[0]), (&second, &dirs[1])].map(|(node, dir)| {
+        let mut options = options(1, dir);
+        options.preempt_after = None;
+        node.election(&options).unwrap()
+    });
+    a.add_voter(second.me().uuid, PATIENCE).unwrap();
+    a.transfer(second.me().uuid, PATIENCE).unwrap();
+    assert!(!a.is_leader());
+    eventually(|| b.is_leader());
+    b.set_rank(None).unwrap();
+    eventually(|| a.is_leader());
 }
 
 #[test]

@@ -93,3 +93,45 @@ fn a_request_ends_when_it_is_cancelled_or_its_election_closes() {
     assert!(matches!(node.wait(second), Err(Error::RingClosed)));
     assert!(!guard.is_held() && guard.unlock().is_err());
 }
+
+#[test]
+fn a_named_lock_excludes_others_until_its_grant_is_dropped() {
+    let dir = tempdir().unwrap();
+    let first = member(1, None, &dir);
+    let second = member(2, Some(&first), &dir);
+    second.election.wait_leader(PATIENCE).unwrap();
+    let grant = second.election.lock("order", Duration::ZERO).unwrap();
+    assert!(grant.is_held());
+    for member in [&first, &second] {
+        assert!(matches!(member.election.lock("order", Duration::ZERO), Err(Error::Timeout(_))));
+    }
+    let [dropped, waiting] =
+        [(); 2].map(|()| first.election.start_lock("order", PATIENCE).unwrap());
+    let (request, fence) = (dropped.request(), grant.fence());
+    drop((dropped, grant));
+    assert!(matches!(first.node.wait(request), Err(Error::InvalidArgument(_))));
+    let grant = waiting.wait().unwrap();
+    assert_eq!(grant.fence(), fence + 1);
+
+    // This one is granted at the unlock, and dropped before anybody has looked.
+    let unseen = first.election.start_lock("order", PATIENCE).unwrap();
+    grant.unlock().unwrap();
+    drop(unseen);
+    let last = second.election.lock("order", PATIENCE).unwrap();
+    second.election.close();
+    assert!(!last.is_held() && last.unlock().is_err());
+}
+
+#[test]
+fn a_ring_is_listed_until_it_is_empty_and_deleted() {
+    let dir = tempdir().unwrap();
+    let Member { ring, election, node } = member(1, None, &dir);
+    assert_eq!(ring.ticket(5, PATIENCE).unwrap(), 0);
+    let [info] = &election.rings(PATIENCE).unwrap()[..] else { panic!("one ring is in use") };
+    assert!(info.name == "test" && info.members == [node.me().uuid] && info.has_counter);
+    assert!(matches!(election.delete_ring("test", PATIENCE), Err(Error::RingRefused(_))));
+    ring.leave(PATIENCE).unwrap();
+    election.delete_ring("test", PATIENCE).unwrap();
+    assert_eq!(election.rings(PATIENCE).unwrap(), []);
+    assert_eq!(election.ring("test").unwrap().ticket(1, PATIENCE).unwrap(), 0);
+}

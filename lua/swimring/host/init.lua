@@ -24,6 +24,8 @@
 ---@field is_cancelled fun(): boolean whether this task is, so that its every yield would raise
 ---@field rollback fun(): boolean ends this task's transaction; false if there was none
 ---@field stop fun(task: any) cancels another task and waits for its end
+---@field cancel fun(task: any)? cancels any task without a yield; nil if there are no fibers
+---@field is_current fun(task: any): boolean whether it is the caller's; only beside `cancel`
 local host = require(rawget(_G, '_TARANTOOL') and 'swimring.host.tarantool'
                      or 'swimring.host.luajit')
 

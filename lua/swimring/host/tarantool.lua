@@ -96,6 +96,11 @@ function host.rollback()
     return true
 end
 
+-- It raises for a fiber that is dead, and in one that is cancelled itself.
+function host.cancel(task) pcall(task.cancel, task) end
+
+function host.is_current(task) return task == fiber.self() end
+
 function host.stop(task)
     if task:status() ~= 'suspended' then return end
     -- Both calls raise in a fiber that is cancelled itself, and may be cleaning up.

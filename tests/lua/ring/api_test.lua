@@ -1,26 +1,9 @@
 -- The ring API, with all members in this process.
-local fiber, fio = require('fiber'), require('fio')
-local firewall = require('support.firewall')
+local fiber = require('fiber')
+local cluster, firewall = require('support.group'), require('support.firewall')
 local nodes, t = require('support.nodes'), require('support.test')
 
 local WAIT = 20
-
--- By default member 1 is the only voter, and the lease is too long for any load to make it lapse.
-local function cluster(count, lease, voter_count)
-    local all, voters, dir = {}, {}, fio.tempdir()
-    t.defer(function() fio.rmtree(dir) end)
-    for i = 1, count do
-        local s = nodes.lively({seeds = all[1] and all[1].s.cfg.uri})
-        all[i] = {s = s, uuid = s.cfg.uuid}
-        voters[i] = i <= (voter_count or 1) and s.cfg.uuid or nil
-    end
-    for i, member in ipairs(all) do
-        member.e = assert(member.s:election({
-            voters = voters, state_dir = voters[i] and dir .. '/' .. i, lease = lease or 3,
-        }))
-    end
-    return all
-end
 
 local function ring(count, ...)
     local all, rings = cluster(count, ...), {}
@@ -54,7 +37,8 @@ t.case('fibers get the lock in turn, and one that is cancelled holds nothing', f
     local rings = ring(2)
     local fence, order = rings[1]:lock(), {}
     t.eq({fence, rings[1]:is_held(fence), rings[2]:is_held(fence)}, {1, true, false})
-    assert(rings[1]:held_for(fence) <= 3)
+    local held_for = rings[1]:held_for(fence)
+    assert(held_for > 3 and held_for <= 15, 'a session lasts five leases')
     t.fails('TimedOut', 'another member has the token', rings[2]:lock(0.05))
     t.fails('TimedOut', 'another caller on this member', rings[1]:lock(0))
     local fibers = {}

@@ -15,4 +15,12 @@ t.case('two members share tickets, and circulate cargo while the host polls', fu
     t.eq(rings[2]:close(20), true)
 end)
 
+t.case('a lock by name polls, and a singleton says that it needs fibers', function()
+    local e = assert(nodes.lively():election({voters = 'none'}))
+    local grant = assert(e:lock('order', 20))
+    t.fails('TimedOut', 'has the lock', e:lock('order', 0))
+    t.eq({grant:is_held(), grant:unlock()}, {true, true})
+    t.raises("needs Tarantool's fibers", e.singleton, e, 'job', print)
+end)
+
 t.run()
