@@ -273,7 +273,9 @@ impl Election {
         | AdminRequest::Transfer(voter)) = request;
         check_voters(&[voter])?;
         let Mode::Majority(majority) = &mut self.mode else {
-            return Err(Error::invalid("an election with voters = 'none' has no voters to name"));
+            return Err(Error::invalid(
+                "an election with voters = 'none' has no voters to change or to hand over to",
+            ));
         };
         majority.requests.add(cx.now, id, request, timeout)
     }

@@ -40,25 +40,8 @@ fn assert_never(seeds: u64, mut is_broken: impl FnMut(u64) -> bool) {
     assert!(broken.is_empty(), "broken in {} of {seeds} seeds: {broken:?}", broken.len());
 }
 
-#[derive(Clone, Copy, Serialize)]
-struct GroupId {
-    founded_at: u64,
-    nonce: u64,
-}
-
-#[derive(Serialize)]
-enum Binding {
-    Superseded { own: GroupId, by: GroupId },
-}
-
-/// A record of format 1, or of format 2 if it has a binding.
-fn record(
-    cluster: &Cluster,
-    id: usize,
-    (voters, edition): (&[usize], u64),
-    term: u64,
-    binding: Option<Binding>,
-) -> Vec<u8> {
+/// Opens the election from a record as 0.1.0 wrote it.
+fn open_format_1(cluster: &mut Cluster, id: usize, voters: &[usize], term: u64) {
     #[derive(Serialize)]
     struct Owner(Uuid, &'static str);
     #[derive(Serialize)]
@@ -69,34 +52,22 @@ fn record(
         parent: (u64, u64),
         roster: (Vec<Uuid>, u64),
         entries: BTreeMap<String, ()>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        group: Option<GroupId>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        binding: Option<Binding>,
     }
     let mut ids: Vec<_> = voters.iter().map(|&voter| cluster.uuid(voter)).collect();
     ids.sort();
-    let format = if binding.is_some() { 2u32 } else { 1 };
     let record = Record {
         term,
         lease: secs(1),
-        stamp: (term, term + edition),
+        stamp: (term, term),
         parent: (0, 0),
-        roster: (ids, edition),
+        roster: (ids, 0),
         entries: BTreeMap::new(),
-        group: binding.as_ref().map(|Binding::Superseded { own, .. }| *own),
-        binding,
     };
-    let mut bytes = [&b"swimring"[..], &format.to_be_bytes()].concat();
+    let mut bytes = [&b"swimring"[..], &1u32.to_be_bytes()].concat();
     let owner = Owner(cluster.uuid(id), "default");
     rmp_serde::encode::write_named(&mut bytes, &(owner, record)).unwrap();
     bytes.extend(xxhash_rust::xxh3::xxh3_64(&bytes).to_be_bytes());
-    bytes
-}
-
-fn open_format_1(cluster: &mut Cluster, id: usize, voters: &[usize], term: u64) {
-    let record = record(cluster, id, (voters, 0), term, None);
-    open_from(cluster, id, voters, &record);
+    open_from(cluster, id, voters, &bytes);
 }
 
 /// Node 0 founds a group, adds two voters, and is back without its disk after `down`.
@@ -170,22 +141,29 @@ fn one_voter_of_a_dead_group_does_not_stop_a_live_one() {
 
 #[test]
 fn a_recovered_younger_group_takes_its_other_voters_back() {
-    let mut cluster = Cluster::converged(3, 1, Config::new());
-    let stopped = |cluster: &Cluster, id| {
-        let [by, own] = [1, 2].map(|n| GroupId { founded_at: n, nonce: n });
-        record(cluster, id, (&[0, 1, 2], 0), 5, Some(Binding::Superseded { own, by }))
-    };
+    let (mut cluster, younger) = (group_of_three(6, 1), [3, 4, 5]);
+    cluster.partition(&younger);
+    younger.into_iter().for_each(|id| open(&mut cluster, id, &younger));
+    cluster.run_until(secs(60), |cluster| younger.iter().all(|&id| leader(cluster, id).is_some()));
+    cluster.run_for(secs(5));
+    cluster.heal();
+    cluster.run_until(secs(120), |cluster| younger.iter().all(|&id| has_stopped(cluster, id)));
+    cluster.run_for(secs(1));
+    (0..6).for_each(|id| cluster.crash(id));
+
     let dir = tempfile::tempdir().unwrap();
     let path = dir.path().join("default.election");
-    std::fs::write(&path, stopped(&cluster, 0)).unwrap();
-    Election::recover(dir.path(), "default", &[cluster.uuid(0)]).unwrap();
-    open_from(&mut cluster, 0, &[0], &std::fs::read(&path).unwrap());
+    std::fs::write(&path, cluster.disk(3).read("default.election").unwrap()).unwrap();
+    Election::recover(dir.path(), "default", &[cluster.uuid(3)]).unwrap();
+    cluster.restart(3);
+    open_from(&mut cluster, 3, &[3], &std::fs::read(&path).unwrap());
     cluster.run_for(secs(5));
     assert_eq!(leaders(&mut cluster), 1);
-    let record = stopped(&cluster, 1);
-    open_from(&mut cluster, 1, &[0], &record);
+    cluster.restart_with(4, |config| config.seeds([Cluster::addr(3).into()]));
+    open(&mut cluster, 4, &[3]);
+    assert!(has_stopped(&cluster, 4));
     cluster.run_for(secs(5));
-    assert_eq!(leaders(&mut cluster), 1, "{}", reason(&cluster, 0));
+    assert_eq!(leaders(&mut cluster), 1, "{}", reason(&cluster, 3));
 }
 
 #[test]
