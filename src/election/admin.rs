@@ -16,6 +16,8 @@ pub(super) struct AdminRequests {
     /// Each change, with what the leader last said was in its way.
     pending: DeadlineMap<RequestId, (AdminRequest, Option<String>)>,
     send_at: Time,
+    /// The term of the latest leader.
+    term: u64,
 }
 
 impl AdminRequests {
@@ -60,10 +62,10 @@ impl AdminRequests {
     }
 
     pub fn settle(&mut self, step: &mut Step, leader: Option<Leadership>, config_version: u64) {
-        let done = leader.map(|leader| AdminRequest::Transfer(leader.peer.uuid));
-        let transfers = self.pending.iter().filter(|(_, (request, _))| Some(*request) == done);
-        for id in transfers.map(|(id, _)| id).collect::<Vec<_>>() {
-            self.handle_answer(step, id, None);
+        // What this member knows of the leader may be stale, so only the transferee's own answer
+        // ends a transfer. A new leader is asked at once.
+        if let Some(leader) = leader.filter(|leader| leader.term != self.term) {
+            (self.term, self.send_at) = (leader.term, step.now);
         }
         while let Some((id, (_, cause))) = self.pending.pop_expired(step.now) {
             let cause = cause.unwrap_or_else(|| match leader {

@@ -109,3 +109,16 @@ fn a_full_restart_goes_on_from_the_saved_term() {
     cluster.run_until(secs(15), |cluster| all_follow(cluster, 0));
     assert!(term(&cluster).unwrap().term > before);
 }
+
+#[test]
+fn a_transfer_back_to_a_leader_that_has_just_resigned_ends_when_it_leads_again() {
+    for seed in seeds(10) {
+        let mut cluster = led_by_node_0(4, seed, Config::new());
+        let old = cluster.uuid(0);
+        cluster.with(0, |node| node.resign(ELECTION)).unwrap();
+        let request = cluster.with(3, |node| node.transfer(ELECTION, old, secs(5))).unwrap();
+        cluster.run_until(secs(5), |it| it.events(3).contains(&Event::Completed(request)));
+        cluster.with(3, |node| node.take_result(request)).unwrap().unwrap();
+        assert!(cluster.node(0).election_status(ELECTION).unwrap().is_leader);
+    }
+}
