@@ -11,10 +11,20 @@ use crate::limits::{MAX_VOTER_CHANGES, MAX_VOTERS};
 use crate::log::list;
 use crate::{Error, RequestId, Result, Time};
 
+const DECLINES: &str = "that voter declines to lead, or its host or disk is failing";
+
+#[derive(Clone, Debug)]
+struct Pending {
+    change: AdminRequest,
+    /// What the leader last said was in its way.
+    cause: Option<String>,
+    /// When a transferee that still declines makes the request fail.
+    refuse_at: Option<Time>,
+}
+
 #[derive(Clone, Debug, Default)]
 pub(super) struct AdminRequests {
-    /// Each change, with what the leader last said was in its way.
-    pending: DeadlineMap<RequestId, (AdminRequest, Option<String>)>,
+    pending: DeadlineMap<RequestId, Pending>,
     send_at: Time,
     /// The term of the latest leader.
     term: u64,
@@ -34,20 +44,24 @@ impl AdminRequests {
                 limit: MAX_VOTER_CHANGES,
             });
         }
-        self.pending.insert(id, now + wait, (change, None));
+        self.pending.insert(id, now + wait, Pending { change, cause: None, refuse_at: None });
         self.send_at = now;
         Ok(())
     }
 
     pub fn handle_answer(&mut self, step: &mut Step, id: RequestId, obstacle: Option<&Obstacle>) {
-        let Some((_, cause)) = self.pending.get_mut(id) else { return };
+        let Some(Pending { cause, refuse_at, .. }) = self.pending.get_mut(id) else { return };
         let result = match obstacle {
             None => Ok(()),
             Some(Obstacle::LastVoter) => Err("the last voter cannot be removed".into()),
             Some(Obstacle::TooManyVoters) => Err(format!("there are {MAX_VOTERS} voters already")),
             Some(Obstacle::NotVoter) => Err("only a voter can lead".into()),
             Some(Obstacle::Declines) => {
-                Err("that voter declines to lead, or its host or disk is failing".into())
+                if step.now < *refuse_at.get_or_insert(step.after(timers::DECLINED_TRANSFER)) {
+                    *cause = Some(DECLINES.into());
+                    return;
+                }
+                Err(DECLINES.into())
             }
             Some(Obstacle::Silent(ids)) => {
                 *cause = (!ids.is_empty()).then(|| {
@@ -67,7 +81,7 @@ impl AdminRequests {
         if let Some(leader) = leader.filter(|leader| leader.term != self.term) {
             (self.term, self.send_at) = (leader.term, step.now);
         }
-        while let Some((id, (_, cause))) = self.pending.pop_expired(step.now) {
+        while let Some((id, Pending { cause, .. })) = self.pending.pop_expired(step.now) {
             let cause = cause.unwrap_or_else(|| match leader {
                 Some(_) => "the leader has not confirmed it".into(),
                 None => "there is no leader".into(),
@@ -76,7 +90,9 @@ impl AdminRequests {
         }
         if step.now >= self.deadline() {
             self.send_at = step.now + timers::REQUEST_RETRY;
-            for (leader, (id, &(change, _))) in leader.iter().cycle().zip(self.pending.iter()) {
+            for (leader, (id, &Pending { change, .. })) in
+                leader.iter().cycle().zip(self.pending.iter())
+            {
                 step.reply(
                     leader.peer,
                     Message::AdminRequest {

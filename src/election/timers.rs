@@ -69,6 +69,9 @@ pub(super) const TRANSFER_OFFER: Timer = Timer(0.5);
 pub(super) const STEP_DOWN_NOTICE: Timer = Timer(0.05);
 /// How long the other voters leave the election to a transferee.
 pub(super) const TRANSFER: Timer = Timer(0.125);
+/// How long a transfer waits for a voter that declines. The leader hears only at a renewal that one
+/// which had resigned, or had no rank, is willing again.
+pub(super) const DECLINED_TRANSFER: Timer = Timer(1.0);
 /// Between a member's questions about who leads, so that its news never runs out.
 pub(super) const LEADER_QUERY: Timer = Timer(0.5);
 /// Until a member that knows no voter asks everyone. A command waits for this.
