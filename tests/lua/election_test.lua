@@ -197,9 +197,10 @@ t.case('a voter that cannot save says so, and leads once it can', function()
     s:delete()
     s = nodes.quiet({uuid = s.cfg.uuid})
     e = assert(s:election(options))
-    assert(fio.mkdir(dir .. '/default.election.new'))
+    local record = dir .. '/default.election'
+    assert(fio.rename(record, record .. '.away'))
     t.wait('it says so', function() return (e:status().reason or ''):find('cannot save') end)
-    assert(fio.rmdir(dir .. '/default.election.new'))
+    assert(fio.rename(record .. '.away', record))
     assert(select(2, e:wait_leader(20)) > 1)
 end)
 
