@@ -130,6 +130,15 @@ impl Log {
         take_about(entries.cloned(), size, Entry::size)
     }
 
+    /// How many bytes a snapshot must advance to make up for the entries after `index`. At that pace
+    /// it ends before [`Log::trim`] must drop the entries since its start.
+    pub fn snapshot_pace(&self, index: u64) -> usize {
+        let skipped = (index - self.first.index) as usize;
+        let added: usize = self.entries.iter().skip(skipped).map(Entry::size).sum();
+        let room = self.sizes.retained * Sizes::PINNED / 2;
+        added + added.saturating_mul(self.state.bytes()) / room.max(1)
+    }
+
     /// A value as this leader's own writes have left it.
     pub fn read(&self, table: Table, name: &str) -> Option<&[u8]> {
         match self.proposed.get(&(table, name.into())) {

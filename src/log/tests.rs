@@ -247,3 +247,16 @@ fn a_file_stays_in_proportion_to_its_state() {
         voter.save(|file, _| assert!(file.len() < 4000, "{} bytes", file.len()));
     }
 }
+
+#[test]
+fn a_compaction_ends_even_if_each_sync_takes_many_writes() {
+    let mut voter = Voter::open(FORMAT_1);
+    for serial in 0..3000 {
+        let index = voter.write(&(serial % 100).to_string(), Some(vec![1]));
+        voter.log.commit(index);
+        if serial % 10 == 0 {
+            let limit = 3 * voter.log.state().bytes() + 1000;
+            voter.save(|file, _| assert!(file.len() < limit, "{} bytes", file.len()));
+        }
+    }
+}

@@ -19,7 +19,7 @@ use crate::base::disk::DiskOp;
 use crate::base::safety::Rule;
 use crate::{Error, Result};
 
-/// A piece of a snapshot is this many batches: enough to be worth a sync, and encoded in about 1 ms.
+/// A piece of a snapshot is at least this many batches: worth a sync, and encoded in about 1 ms.
 const BATCHES_PER_PIECE: usize = 8;
 /// How far a recovery raises the term, to clear the terms that only the lost voters knew.
 const RECOVERY_JUMP: u64 = 1_000_000;
@@ -34,6 +34,8 @@ struct Draft {
     base: Base,
     /// The last value written.
     after: Option<Key>,
+    /// Where the log ended then.
+    last_index: u64,
     /// Set once it is whole, with the hard state that it has. Only the rename is left.
     finished: Option<HardState>,
 }
@@ -200,9 +202,12 @@ impl Writer {
         let draft = self.draft.get_or_insert_with(|| {
             ops.extend([DiskOp::Remove(name.into()), DiskOp::Create(name.into())]);
             items.push(Item::Owner(self.owner.clone()));
-            Draft { end: End::start(&mut bytes), base: log.base(), after: None, finished: None }
+            let (end, last_index) = (End::start(&mut bytes), log.last().index);
+            Draft { end, base: log.base(), after: None, last_index, finished: None }
         });
-        let values = log.state().chunk(draft.after.as_ref(), log.sizes.batch * BATCHES_PER_PIECE);
+        let pace = log.snapshot_pace(std::mem::replace(&mut draft.last_index, log.last().index));
+        let size = pace.max(log.sizes.batch * BATCHES_PER_PIECE);
+        let values = log.state().chunk(draft.after.as_ref(), size);
         draft.after =
             values.last().map(|last| (last.table, last.name.clone())).or(draft.after.take());
         items.push(Item::Values(values));
