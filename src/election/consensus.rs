@@ -166,7 +166,7 @@ impl Consensus {
                 leader.handle_grant(step, from, grant)
             }
             (Message::AppendResponse(response), Role::Leader(leader)) => {
-                leader.handle_response(&voter.log, from.uuid, response);
+                leader.handle_response(step.now, &voter.log, from.uuid, response);
             }
             (Message::AdminRequest { id, config_version, request, .. }, Role::Leader(leader)) => {
                 leader.handle_conf_change(
@@ -201,6 +201,7 @@ impl Consensus {
             }
             return;
         }
+        // A group's first leader writes its id, and the disks that voted for it.
         let voters = log.voters();
         let first = match voters.group {
             Some(_) => Command::Noop,

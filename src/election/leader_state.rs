@@ -98,9 +98,9 @@ impl LeaderState {
         self.progress.keys().copied().collect()
     }
 
-    /// The entries after this index are needed by a snapshot that is being sent.
-    pub fn pin(&self) -> u64 {
-        self.progress.values().map(Progress::pin).fold(u64::MAX, Ord::min)
+    /// The entries after this index are still to be sent to some voter.
+    pub fn pin(&self, now: Time) -> u64 {
+        self.progress.values().map(|it| it.pin(now)).fold(u64::MAX, Ord::min)
     }
 
     pub fn deadline(&self, me: Uuid, log: &Log) -> Time {
@@ -125,10 +125,10 @@ impl LeaderState {
         }
     }
 
-    pub fn handle_response(&mut self, log: &Log, from: Uuid, response: AppendResponse) {
+    pub fn handle_response(&mut self, now: Time, log: &Log, from: Uuid, response: AppendResponse) {
         if let Some(progress) = self.progress.get_mut(&from).filter(|_| response.term == self.term)
         {
-            progress.handle_response(log, response);
+            progress.handle_response(now, log, response);
         }
     }
 
@@ -149,7 +149,8 @@ impl LeaderState {
         let log = &mut voter.log;
         if let Some(own) = self.progress.get_mut(&me).filter(|_| has_saved_term) {
             own.note_disk(voter.hard_state.disk);
-            own.match_index = log.saved_index();
+            own.note_saved(step.now, log.saved_index());
+            own.sent_after = log.last().index;
         }
         self.lease_until = self.lease_until.max(self.agreed(log.voters(), |it| it.until));
         let replicated = self.agreed(log.voters(), |it| it.match_index);
@@ -201,7 +202,8 @@ impl LeaderState {
     /// The disk that answers under a UUID now, if it lacks none but the latest entries.
     fn caught_up(&self, now: Time, log: &Log, id: Uuid) -> Option<DiskId> {
         self.answering(now, log, id)
-            .filter(|it| it.match_index >= self.renewal_commit.max(self.first_index))?
+            .filter(|it| it.match_index >= self.first_index)
+            .filter(|it| it.keeps_up(now, self.renewal_commit, self.shortest_lease))?
             .disk
     }
 

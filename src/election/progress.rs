@@ -19,6 +19,8 @@ pub(super) struct Progress {
     pub disk: Option<DiskId>,
     /// The last entry that is known to be on that disk.
     pub match_index: u64,
+    /// When that last rose.
+    saved_at: Time,
     /// The entry after which the next batch starts.
     pub sent_after: u64,
     /// The snapshot that it needs first, and the last value of that which it has.
@@ -29,7 +31,7 @@ pub(super) struct Progress {
     /// When a lost message or a lost acknowledgement is asked after.
     probe_at: Time,
     backoff: Backoff,
-    /// Its newest grant, and until when that counts.
+    /// Its newest grant, and when that lease ends.
     pub grant: Option<LeaseGrant>,
     pub until: Time,
     boot: u64,
@@ -85,11 +87,25 @@ impl Progress {
         (self.grant, self.until, self.boot) = (Some(grant), start + lease, boot);
     }
 
-    pub fn handle_response(&mut self, log: &Log, response: AppendResponse) {
+    /// Takes the news that its disk has the entries up to `index`.
+    pub fn note_saved(&mut self, now: Time, index: u64) {
+        if index > self.match_index {
+            (self.match_index, self.saved_at) = (index, now);
+        }
+    }
+
+    /// Whether it has the entries up to `index`. Under steady writes a slow disk is always a sync
+    /// behind, so it is enough that they have arrived and that its disk is saving.
+    pub fn keeps_up(&self, now: Time, index: u64, lease: Duration) -> bool {
+        let is_saving = now < self.saved_at + timers::RECENT_SAVE.of(lease);
+        self.match_index >= index || self.sent_after >= index && is_saving
+    }
+
+    pub fn handle_response(&mut self, now: Time, log: &Log, response: AppendResponse) {
         let AppendResponse { serial, disk, matched, saved, rejection, .. } = response;
         self.note_disk(disk);
         let last = log.last().index;
-        self.match_index = self.match_index.max(saved.min(last));
+        self.note_saved(now, saved.min(last));
         if serial != self.serial || !std::mem::take(&mut self.is_in_flight) {
             return;
         }
@@ -106,9 +122,13 @@ impl Progress {
         }
     }
 
-    /// The entries after this index are needed to finish its snapshot.
-    pub fn pin(&self) -> u64 {
-        self.snapshot.as_ref().map_or(u64::MAX, |(base, _)| base.last.index)
+    /// The entries after this index are still to be sent: after its snapshot, or while it is up.
+    pub fn pin(&self, now: Time) -> u64 {
+        match &self.snapshot {
+            Some((base, _)) => base.last.index,
+            None if now < self.until => self.sent_after,
+            None => u64::MAX,
+        }
     }
 
     pub fn has_received(&self, log: &Log) -> bool {

@@ -166,6 +166,7 @@ impl Replica {
         if is_settled && !log.voters().has(step.me.uuid) {
             self.resign(step);
         }
+        // It won only to pass its entries on, and they are committed now.
         if let (Role::Leader(leader), log) = (&self.consensus.role, &self.consensus.voter.log)
             && !step.is_willing
             && !leader.leads()
@@ -176,7 +177,7 @@ impl Replica {
         }
         self.send_release(step, step.now);
         self.nomination.settle(step, &mut self.consensus);
-        let pin = self.consensus.leading().map_or(u64::MAX, |leader| leader.pin());
+        let pin = self.consensus.leading().map_or(u64::MAX, |leader| leader.pin(step.now));
         self.storage.settle(step, &mut self.consensus.voter, pin);
         if step.now >= self.offer_at
             && let Some((preemptor, _)) = self.preemptor(step)

@@ -45,6 +45,8 @@ pub(super) const QUERY_RETRY: Timer = Timer(0.1);
 pub(super) const SAVE_RETRY: Timer = Timer(0.5);
 /// Between the syncs that time a slow disk while nothing else is written.
 pub(super) const DISK_PROBE: Timer = Timer(2.0);
+/// For how long after a sync a voter's disk is taken to be working.
+pub(super) const RECENT_SAVE: Timer = Timer(2.0);
 /// Keeps the voters whose leases end together from all starting at once.
 pub(super) const START_JITTER: Timer = Timer(0.02);
 /// How long a voter defers to a better one, which needs a round trip or a round of the voters.

@@ -159,6 +159,8 @@ impl Voter {
         self.saved.term >= term || !Rule::SaveTermFirst.is_on()
     }
 
+    /// Answers the accepted request, on its arrival and again after each save. A vote says whether
+    /// it is saved yet, and a lease is granted only once it is.
     fn answer(&self, step: &mut Step) {
         let Some(AcceptedRequest { from, echo, term, is_vote }) = self.accepted else { return };
         let (HardState { disk, has_counted, .. }, lease) = (self.hard_state, step.options.lease);

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::election::Table;
 use crate::limits::MAX_LOG_VALUE;
+use crate::log::Sizes;
 use crate::sim::{Cluster, ELECTION, LEASE, seeds, uuid_of};
 use crate::{Error, Event};
 
@@ -152,4 +153,49 @@ fn a_damaged_file_is_refused_and_its_voter_rejoins_blank() {
     assert_eq!(cluster.serve(), 1);
     assert_eq!(cluster.read(1, "key"), Some(&[1][..]));
     assert_eq!(cluster.election(1).voters(), [0, 1, 2].map(uuid_of));
+}
+
+/// Has leader 0 write at each `pause`, for some leases.
+fn write_steadily(cluster: &mut Cluster, pause: Duration, leases: u32) {
+    let end = cluster.now() + LEASE * leases;
+    while cluster.now() < end {
+        cluster.write(0, "key", vec![1]).unwrap();
+        cluster.run_for(pause);
+    }
+}
+
+#[test]
+fn a_voter_catches_up_although_more_is_written_during_its_snapshot_than_is_retained() {
+    let sizes = Sizes { batch: 150, retained: 2000 };
+    let mut cluster = Cluster::group_with(1, 3, 3, |_, options| options.log_sizes = sizes);
+    assert_eq!(cluster.serve(), 0);
+    cluster.crash(2);
+    for name in 0..800 {
+        cluster.write(0, &name.to_string(), vec![1]).unwrap();
+        cluster.run_for(ms(1));
+    }
+    cluster.restart(2);
+    write_steadily(&mut cluster, ms(2), 2);
+    let lag = cluster.election(0).commit_index() - cluster.election(2).commit_index();
+    assert!(lag < 10, "it is {lag} entries behind");
+}
+
+#[test]
+fn a_voter_with_a_slow_disk_is_replaced_or_added_under_steady_writes() {
+    for millis in [600, 2000] {
+        let mut cluster = settled(1, 4);
+        (2..4).for_each(|id| set_sync_time(&mut cluster, id, ms(millis)));
+        let counted = |cluster: &Cluster, id| {
+            cluster.election(0).log().unwrap().applied_voters().disk_of(uuid_of(id))
+        };
+        let old = counted(&cluster, 2);
+        cluster.crash(2);
+        cluster.lose_disk(2);
+        cluster.restart(2);
+        write_steadily(&mut cluster, ms(20), 20);
+        assert!(counted(&cluster, 2).is_some_and(|new| Some(new) != old), "it is not replaced");
+        cluster.with(0, |node| node.add_voter(ELECTION, uuid_of(3), LEASE * 20)).unwrap();
+        write_steadily(&mut cluster, ms(20), 20);
+        assert!(counted(&cluster, 3).is_some(), "it is not added");
+    }
 }
