@@ -7,7 +7,7 @@ pub(crate) enum Rule {
     OneVotePerTerm,
     /// A voter answers no request from a term below its own.
     RefuseOlderTerm,
-    /// A voter refuses a candidate whose record is older than its own.
+    /// A voter refuses a candidate whose log is behind its own.
     UpToDateCheck,
     /// A vote or a lease is granted only once its term is on the disk.
     SaveTermFirst,
@@ -43,6 +43,8 @@ pub(crate) enum Rule {
     SessionFromRequest,
     /// A place in a view is void once its member's session has ended.
     MembershipLastsOneSession,
+    /// A member installs no view that was made before its lease was granted.
+    RefuseViewsBeforeLease,
     /// A member whose lease runs out stops using its views.
     LeaveViewsOnExpiry,
     /// A new leader assumes that every member has just been given a lease.

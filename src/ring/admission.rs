@@ -47,7 +47,7 @@ impl Admission {
         } else if !self.sessions.has_room_for(ParticipantId { uuid: peer.uuid, run }) {
             cx.send(peer, Message::Refused(JoinError::TooManySessions));
         } else if let Some(grant) = self.sessions.grant(cx.now, election, (peer, run), renewal) {
-            cx.send(peer, Message::Lease { run, grant });
+            cx.send(peer, Message::Lease { run, grant, last_epoch: store.last_epoch });
         }
     }
 

@@ -215,6 +215,16 @@ impl RingMember {
         }
     }
 
+    /// A lease has begun, which the leader granted after it made the views up to `last_epoch`. It
+    /// may have given this member up for lost in those, if earlier grants never arrived.
+    pub fn begin_lease(&mut self, cx: &mut Context, last_epoch: Epoch) {
+        let has_reported = self.passing.is_none() && self.departure != Departure::Released;
+        if has_reported && Rule::RefuseViewsBeforeLease.is_on() {
+            self.recall(last_epoch);
+        }
+        self.join(cx);
+    }
+
     pub fn enqueue(&mut self, cx: &mut Context, id: RequestId, request: Request, deadline: Time) {
         let before = self.wants;
         self.wants.lock |= matches!(request, Request::Lock | Request::Turn);

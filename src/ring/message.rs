@@ -23,6 +23,8 @@ pub(crate) enum Message {
     Lease {
         run: u64,
         grant: Grant,
+        /// The latest view of any ring when the leader granted this.
+        last_epoch: Epoch,
     },
     /// The sender will use no lease again.
     Quit(Session),

@@ -173,10 +173,11 @@ impl Rings {
                 }
             }
             _ if !self.cx.is_leader(from.0) => {}
-            Message::Lease { run, grant } if run == self.cx.run && !self.cx.evicted => {
+            Message::Lease { run, grant, last_epoch } if run == self.cx.run && !self.cx.evicted => {
                 self.cx.set_pace(grant.pace);
                 if self.cx.leases.accept(now, grant) {
-                    self.members.each(&mut self.cx, RingMember::join);
+                    self.members
+                        .each(&mut self.cx, |member, cx| member.begin_lease(cx, last_epoch));
                 }
             }
             Message::Evicted { boot } if boot == self.cx.me.boot && !self.cx.evicted => {

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use super::hosts::{Hosts, MOMENT, TTL};
+use super::hosts::{Hosts, MOMENT, PATIENCE, TTL};
 use super::probe;
 use crate::ElectionOptions;
 use crate::base::safety::Rule;
+use crate::ring::message::ToMember;
 use crate::ring::record::tests::{RING_RECORD_V1, SHARED_RECORD_V1};
 use crate::ring::store::SHARED;
-use crate::ring::{LeaveMode, Message};
+use crate::ring::{LeaveMode, Message, Request};
 use crate::sim::{Cluster, LEASE, assert_rule_is_needed, seeds};
 
 fn formed_with(seed: u64, members: usize, adjust: impl Fn(usize, &mut ElectionOptions)) -> Hosts {
@@ -140,5 +141,35 @@ fn a_leader_whose_clock_is_fast_still_waits_out_a_holder_that_is_cut_off() {
         hosts.run_for(LEASE);
         hosts.cluster.partition(&[3]);
         hosts.lock(2);
+    });
+}
+
+#[test]
+fn a_view_that_the_leader_gave_up_on_is_not_used_under_a_later_grant() {
+    fn installs(message: &Message) -> bool {
+        use ToMember::{Token, View, ViewDelta};
+        matches!(message, Message::ToMember(_, View(_) | ViewDelta(_) | Token(_)))
+    }
+    assert_rule_is_needed(Rule::RefuseViewsBeforeLease, 0..5, |seed| {
+        let mut hosts = Hosts::unstarted(seed, 4);
+        hosts.absent.extend([1, 2]);
+        hosts.checks = false;
+        hosts.run_for(LEASE * 2);
+        hosts.ticket(0);
+        // Member 3 asks for a new short lease and is given the token, but hears of neither.
+        hosts.withhold(0, |message| installs(message) || matches!(message, Message::Lease { .. }));
+        hosts.run_for(LEASE * 3 / 2);
+        hosts.cluster.partition(&[3]);
+        let earlier = hosts.ticket(0);
+        hosts.withhold(0, installs);
+        hosts.withhold(3, |message| matches!(message, Message::ToLeader(..)));
+        hosts.cluster.network.mend();
+        hosts.run_for(LEASE / 2);
+        let id = hosts.ask(3, 0, Request::Tickets(1), PATIENCE);
+        hosts.release(0);
+        hosts.run_for(MOMENT);
+        hosts.release(3);
+        let later = hosts.number(id);
+        assert!(later > earlier, "unsafe: ticket {later} follows {earlier}");
     });
 }
