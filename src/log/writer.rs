@@ -143,7 +143,7 @@ impl Writer {
                 DiskOp::Sync(name),
                 DiskOp::SyncDir,
             ];
-            self.running = Some(Running::Save(end.as_synced(), self.hard_state));
+            self.running = Some(Running::Save(end.into_synced(), self.hard_state));
             return [DiskOp::Remove(draft_name)].into_iter().chain(ops).collect();
         }
         if let Some(Draft { end, finished: Some(saved), .. }) =
