@@ -206,9 +206,9 @@ impl Stored {
                 }
             }
         }
-        let winto_synced =
+        let was_synced =
             |at| read_header(file, at).is_some_and(|(_, synced)| synced > end.len as u64);
-        if (end.len + 1..file.len()).any(winto_synced) && Rule::RefuseDamage.is_on() {
+        if (end.len + 1..file.len()).any(was_synced) && Rule::RefuseDamage.is_on() {
             return None;
         }
         let torn = file.len() - end.len;
