@@ -81,7 +81,8 @@ t.case('histories show no overlap, no repeated or falling number and no causeles
     log:setvbuf('line')
     for i = 1, SIZE do uuids[i] = uuid(i) end
 
-    assert(os.execute(('cc -shared -fPIC -o %s/slow.so tests/lua/ring/slow_disk.c'):format(dir)) == 0)
+    local build = 'cc -shared -fPIC -o %s/slow.so tests/lua/ring/slow_disk.c'
+    assert(os.execute(build:format(dir)) == 0)
     local function set_sync_time(i, millis)
         local file = assert(io.open(dir .. '/slow-' .. i, 'w'))
         file:write(millis)

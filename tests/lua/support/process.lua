@@ -44,7 +44,9 @@ function Process.run(script, host)
 end
 
 -- Starts a Tarantool that serves `call`.
-function Process.start(host) return spawn(host or t.TARANTOOL, "require('support.line').serve()") end
+function Process.start(host)
+    return spawn(host or t.TARANTOOL, "require('support.line').serve()")
+end
 
 -- The same with a script that ends, since Tarantool 3 fails if SIGTERM cuts its script short.
 function Process.start_server(host)
