@@ -45,6 +45,8 @@ function election_methods:ring(name)
     }, self)
 end
 
+-- Shared by all calls, each of which reads it before it yields. Its `request` is 0 if the call was
+-- answered at once.
 local started = ffi.new('swimring_started')
 
 -- A fiber that is cancelled while it waits must not be left holding the lock.

@@ -139,7 +139,7 @@ impl Ring {
     #[inline]
     pub fn ticket(&self, count: u64, timeout: Duration) -> Result<u64> {
         let wait = || self.wait_for_number(Request::Tickets(count), timeout);
-        self.quick_ticket(count).map_or_else(wait, Ok)
+        self.local_ticket(count).map_or_else(wait, Ok)
     }
 
     /// [`Ring::lock`] without the wait. The number is the fence, to pass to [`Ring::unlock`].
@@ -157,7 +157,7 @@ impl Ring {
     #[inline]
     pub fn start_ticket(&self, count: u64, timeout: Duration) -> Result<Started> {
         let start = || self.start(Request::Tickets(count), timeout);
-        self.quick_ticket(count).map_or_else(start, |first| Ok(Started::Done(first)))
+        self.local_ticket(count).map_or_else(start, |first| Ok(Started::Done(first)))
     }
 
     /// Ends a request that still waits with [`Error::Cancelled`], or unlocks if it was granted the
@@ -202,7 +202,7 @@ impl Ring {
         if !self.is_closed.swap(true, Ordering::Relaxed) {
             // Even in a forked child, whose node may yet take over.
             let mut state = self.node.lock();
-            state.machine.part_from_ring(self.id, mode);
+            state.machine.leave_ring_with(self.id, mode);
             self.node.input(&mut state, |_| ());
         }
     }
@@ -235,8 +235,8 @@ impl Ring {
     }
 
     #[inline]
-    fn quick_ticket(&self, count: u64) -> Option<u64> {
-        self.read(|machine| Ok(machine.quick_ticket(self.id, count))).ok()?
+    fn local_ticket(&self, count: u64) -> Option<u64> {
+        self.read(|machine| Ok(machine.local_ticket(self.id, count))).ok()?
     }
 
     fn ask(&self, machine: &mut Machine, request: Request, timeout: Duration) -> Result<RequestId> {

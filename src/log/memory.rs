@@ -153,7 +153,10 @@ impl Log {
         if size > MAX_LOG_VALUE {
             return Err(Error::TooLarge { what: "a value of the log", size, limit: MAX_LOG_VALUE });
         }
-        if write.value.is_some() && self.state.bytes() + self.bytes > MAX_STORED_BYTES {
+        // Names that exist have some more room, so that a full group still serves them.
+        let is_new = self.state.get(write.table, &write.name).is_none();
+        let limit = if is_new { MAX_STORED_BYTES } else { MAX_STORED_BYTES / 4 * 5 };
+        if write.value.is_some() && self.state.bytes() > limit {
             return Err(Error::Full { what: "the group's storage", limit: MAX_STORED_BYTES });
         }
         let write = Arc::new(write);

@@ -22,10 +22,10 @@ impl Machine {
 
     /// Undoes one [`Machine::open_ring`]. The last one leaves the ring.
     pub fn close_ring(&mut self, ring: RingId) {
-        self.part_from_ring(ring, LeaveMode::Immediate);
+        self.leave_ring_with(ring, LeaveMode::Immediate);
     }
 
-    pub(crate) fn part_from_ring(&mut self, ring: RingId, mode: LeaveMode) {
+    pub(crate) fn leave_ring_with(&mut self, ring: RingId, mode: LeaveMode) {
         if let Ok(rings) = self.groups.rings_mut(ring) {
             rings.close(self.io.now, ring, mode);
         }
@@ -151,7 +151,7 @@ impl Machine {
 
     /// Issues tickets if that leaves nothing to send and moves no deadline.
     #[inline]
-    pub(crate) fn quick_ticket(&mut self, ring: RingId, count: u64) -> Option<u64> {
+    pub(crate) fn local_ticket(&mut self, ring: RingId, count: u64) -> Option<u64> {
         self.groups.rings_mut(ring).ok()?.try_tickets(self.io.now, ring, count)
     }
 

@@ -185,7 +185,7 @@ fn under_the_stock_modes_no_bit_flip_changes_a_call() {
         hosts.run_for(MS * 100);
         hosts.cluster.network.recording = Some(Vec::new());
         hosts.call(1, 0, 64, SECOND);
-        // The changed copies come first, while the packet's stamp is still unused.
+        // The changed copies come first, while the packet's counter is still unused.
         let call = hosts.cluster.network.recording.take().unwrap().remove(0);
         flips(&call).for_each(|flipped| hosts.cluster.inject(flipped));
         hosts.run_for(MS * 100);

@@ -10,7 +10,7 @@ fn a_silent_native_member_is_dead_in_about_six_seconds() {
     for (seed, size) in seeds(12).zip([2, 3, 5, 40].into_iter().cycle()) {
         let mut cluster = Cluster::converged(size, seed, Config::new());
         cluster.vanish(1);
-        let took = cluster.run_until(secs(6) + BEAT, |cluster| is_buried(cluster, 1));
+        let took = cluster.run_until(secs(6) + BEAT, |cluster| is_dead_everywhere(cluster, 1));
         assert!(took >= secs(5) - BEAT, "{took:?}");
     }
 }
@@ -32,9 +32,9 @@ fn an_ack_timeout_holds_until_it_is_taken_back() {
     configure(&mut cluster, Config::new());
     cluster.vanish(1);
     cluster.run_for(secs(20));
-    assert!(!is_buried(&cluster, 1));
+    assert!(!is_dead_everywhere(&cluster, 1));
     configure(&mut cluster, Config::new().with_defaults());
-    cluster.run_until(secs(6), |cluster| is_buried(cluster, 1));
+    cluster.run_until(secs(6), |cluster| is_dead_everywhere(cluster, 1));
 }
 
 #[test]

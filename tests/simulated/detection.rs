@@ -10,7 +10,7 @@ fn a_crash_is_known_in_about_two_heartbeats_on_default_timers() {
     for (seed, size) in seeds(12).zip([2, 3, 5, 40].into_iter().cycle()) {
         let mut cluster = Cluster::converged(size, seed, Config::new());
         cluster.crash(1);
-        let took = cluster.run_until(secs(3), |cluster| is_buried(cluster, 1));
+        let took = cluster.run_until(secs(3), |cluster| is_dead_everywhere(cluster, 1));
         assert!((secs(1)..=secs(2) + BEAT / 2).contains(&took), "{took:?}");
     }
 }
@@ -26,7 +26,7 @@ fn a_silent_member_gets_five_timeouts_and_little_more_for_any_timers() {
             cluster.vanish(1);
             cluster.run_for(ack * 5 - ack / 10);
             assert_eq!(cluster.seen_as(0, Status::Dead).len(), 0);
-            cluster.run_until(beat + ack, |cluster| is_buried(cluster, 1));
+            cluster.run_until(beat + ack, |cluster| is_dead_everywhere(cluster, 1));
         }
     }
 }
@@ -159,7 +159,7 @@ fn a_hung_host_dies_after_its_stall_limit_and_returns_with_its_host() {
 }
 
 #[test]
-fn a_member_added_by_hand_that_never_starts_is_buried_and_told_to_nobody() {
+fn a_member_added_by_hand_that_never_starts_is_dead_everywhere_and_told_to_nobody() {
     let mut cluster = Cluster::converged(3, 1, quick());
     let ghost = Uuid::from_u128(9);
     cluster.with(0, |node| node.add_member(ghost, Cluster::addr(9))).unwrap();

@@ -4,7 +4,7 @@ use swimring::node::ElectionId;
 use swimring::sim::{Cluster, seeds};
 use swimring::{Config, ElectionOptions, Event, LogLevel, Voters};
 
-use super::{is_buried, quick, secs};
+use super::{is_dead_everywhere, quick, secs};
 
 /// Every node opens one election, so all have this id for it.
 const ELECTION: ElectionId = ElectionId(1);
@@ -70,7 +70,9 @@ fn voters_that_the_tables_have_dropped_still_elect() {
         cluster.crash(0);
         cluster.partition(&[1]);
         cluster.run_for(secs(60));
-        assert!(is_buried(&cluster, 0) && cluster.node(1).member(cluster.uuid(2)).is_none());
+        assert!(
+            is_dead_everywhere(&cluster, 0) && cluster.node(1).member(cluster.uuid(2)).is_none()
+        );
         let is_warning = |event: &&Event| matches!(event, Event::Log { level: LogLevel::Warn, text } if text.contains("2 of 3"));
         assert_eq!(cluster.events(1).iter().filter(is_warning).count(), 1);
         cluster.heal();

@@ -91,7 +91,7 @@ fn nothing_wraps_at_the_largest_incarnation_and_the_member_can_return() {
         assert_eq!(cluster.node(1).me().incarnation, outcome);
     }
     cluster.pause(1);
-    cluster.run_until(BEAT * 10, |cluster| is_buried(cluster, 1));
+    cluster.run_until(BEAT * 10, |cluster| is_dead_everywhere(cluster, 1));
     cluster.restart(1);
     set_payload(&mut cluster, 1, b"back");
     cluster.run_until(BEAT * 20, Cluster::is_converged);

@@ -5,7 +5,7 @@ use swimring::sim::{Cluster, Datagram, seeds};
 use swimring::wire::Dissection;
 use swimring::{Algo, Codec, Config, ElectionOptions, Event, Kind, Mode, Status, Uuid, Voters};
 
-use super::{BEAT, assert_none_seen_as, is_buried, quick, secs, set_payload};
+use super::{BEAT, assert_none_seen_as, is_dead_everywhere, quick, secs, set_payload};
 
 fn ipv6_cluster(size: usize, seed: u64, config: Config) -> Cluster {
     let mut cluster = Cluster::new(seed, config);
@@ -49,7 +49,7 @@ fn a_crash_is_found_and_a_cut_link_is_not_taken_for_one() {
         cluster.cut_both_ways(1, 2);
         cluster.run_for(BEAT * 50);
         cluster.crash(3);
-        cluster.run_until(BEAT * 5, |cluster| is_buried(cluster, 3));
+        cluster.run_until(BEAT * 5, |cluster| is_dead_everywhere(cluster, 3));
         assert_none_seen_as(&cluster, Status::Suspected, &cluster.running());
     }
 }

@@ -40,7 +40,7 @@ fn has_noticed(cluster: &Cluster, id: usize, notice: Notice) -> bool {
 }
 
 /// Whether every running node has `victim` as dead or not at all.
-fn is_buried(cluster: &Cluster, victim: usize) -> bool {
+fn is_dead_everywhere(cluster: &Cluster, victim: usize) -> bool {
     let entry = |id| cluster.node(id).member(cluster.uuid(victim));
     cluster
         .running()

@@ -55,7 +55,7 @@ fn a_storm_of_payloads_delays_no_death_keeps_to_its_budget_and_ends() {
                 .for_each(|id| set_payload(&mut cluster, id, &[tenth; 1200]));
             cluster.run_for(BEAT / 10);
         }
-        assert!(is_buried(&cluster, 50));
+        assert!(is_dead_everywhere(&cluster, 50));
         // The burst and 2.2 heartbeats of news, and as many pulls as there were probes.
         let budget = 256 * 32 / 10 + 3 * 100;
         assert!(cluster.network.sent.datagrams <= 100 * budget, "{:?}", cluster.network.sent);
@@ -94,7 +94,8 @@ fn a_large_cluster_bootstraps_and_buries_ten_crashes_at_once() {
     assert!(idle.abs_diff(small) <= 2, "{idle} against {small}");
     cluster.network.loss = 0.01;
     (1..=10).for_each(|id| cluster.crash(id));
-    let burial = cluster.run_until(secs(10), |cluster| (1..=10).all(|id| is_buried(cluster, id)));
+    let burial =
+        cluster.run_until(secs(10), |cluster| (1..=10).all(|id| is_dead_everywhere(cluster, id)));
     cluster.run_for(secs(10));
     assert!(cluster.running().into_iter().all(|id| cluster.seen_as(id, Status::Dead).len() == 10));
     println!("{size} members: bootstrap {bootstrap:?}, ten burials {burial:?}, idle {idle} bytes");

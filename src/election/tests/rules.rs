@@ -13,11 +13,11 @@ const MOMENT: Duration = Duration::from_millis(20);
 #[test]
 fn random_faults_find_the_absence_of_a_rule() {
     for (rule, seed) in [
-        (Rule::OneVotePerTerm, 24),
-        (Rule::UpToDateCheck, 573),
-        (Rule::WaitOutLease, 4),
-        (Rule::LogMatching, 0),
-        (Rule::ReplayOverSnapshot, 0),
+        (Rule::OneVotePerTerm, 59),
+        (Rule::UpToDateCheck, 831),
+        (Rule::WaitOutLease, 5),
+        (Rule::LogMatching, 24),
+        (Rule::ReplayOverSnapshot, 10),
     ] {
         assert_rule_is_needed(rule, seed..seed + 5000, |seed| drop(suffer(seed)));
     }

@@ -187,7 +187,7 @@ impl Workload {
             }
             1 | 2 => drop(hosts.ask_by_name(member, ring, timeout * (choice - 1))),
             3..9 => drop(hosts.ask(member, ring, Request::Lock, timeout)),
-            _ if choice % 2 == 0 && hosts.quick_ticket(member, ring).is_some() => {}
+            _ if choice % 2 == 0 && hosts.local_ticket(member, ring).is_some() => {}
             _ => drop(hosts.ask(member, ring, Request::Tickets(count), timeout)),
         }
         hosts.observe();

@@ -172,7 +172,7 @@ impl Hosts {
     }
 
     pub fn close(&mut self, member: usize, ring: usize, mode: LeaveMode) {
-        self.act_on(member, ring, |node, ring| node.part_from_ring(ring, mode));
+        self.act_on(member, ring, |node, ring| node.leave_ring_with(ring, mode));
     }
 
     pub fn observe(&mut self) {
@@ -318,9 +318,9 @@ impl Hosts {
     }
 
     /// Takes a ticket by the quick path, if that is open.
-    pub fn quick_ticket(&mut self, member: usize, ring: usize) -> Option<u64> {
+    pub fn local_ticket(&mut self, member: usize, ring: usize) -> Option<u64> {
         let id = self.ring_id(member, ring);
-        let first = self.cluster.node_mut(member)?.quick_ticket(id, 1)?;
+        let first = self.cluster.node_mut(member)?.local_ticket(id, 1)?;
         let (by, jump) = probe::state_in(&self.cluster, member, ring);
         if self.checks {
             self.checkers[ring].issued(&self.cluster, by, first, 1, jump);

@@ -222,7 +222,7 @@ fn a_member_that_streams_tickets_keeps_the_token_for_one_slice() {
         for i in 0..2 {
             if hosts.results.contains_key(&next[i]) {
                 taken[i] += 1;
-                if hosts.quick_ticket(i + 1, 0).is_none() {
+                if hosts.local_ticket(i + 1, 0).is_none() {
                     next[i] = hosts.ask(i + 1, 0, Request::Tickets(1), PATIENCE);
                 }
             }

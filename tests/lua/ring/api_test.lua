@@ -9,7 +9,7 @@ local function ring(count, ...)
     local all, rings = cluster(count, ...), {}
     for i, member in ipairs(all) do rings[i] = assert(member.e:ring('test')) end
     for _, r in ipairs(rings) do
-        t.wait('all are seated', function() return r:view() and #r:view().members == count end)
+        t.wait('all are in the view', function() return r:view() and #r:view().members == count end)
     end
     return rings, all
 end
