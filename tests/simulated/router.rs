@@ -267,7 +267,7 @@ fn the_moves_that_a_slow_host_sees_add_up_to_its_share() {
 
 #[test]
 fn no_call_runs_twice_while_members_come_and_go_on_a_bad_network() {
-    for (seed, config) in seeds(6).flat_map(|seed| both_modes().map(|config| (seed, config))) {
+    for (seed, config) in seeds(40).flat_map(|seed| both_modes().map(|config| (seed, config))) {
         let mut routers = Routers::new(6, seed, config);
         let mut calls = Vec::new();
         for step in 0..400u32 {

@@ -96,7 +96,8 @@ impl Join {
     /// Asks a node for a place in its overlay, whether or not it is a seed.
     pub fn join_through(&mut self, step: &mut Step, peers: &mut Peers, contact: Contact) {
         if self.is_member {
-            if peers.state.peers().is_empty() {
+            // A search that was welcomed before any peer had answered has ended without settling.
+            if peers.state.peers().is_empty() || !self.is_settled {
                 self.search();
             }
             let route =
