@@ -111,8 +111,8 @@ pub enum Error {
     /// No member led in time; the text says why.
     #[error("there is no leader: {0}")]
     NoLeader(String),
-    /// A change of voters timed out, for this reason. It may still take effect.
-    #[error("the change of voters timed out, and may still take effect: {0}")]
+    /// A change of the voters or of the leader timed out, for this reason. It may still take effect.
+    #[error("the change timed out, and may still take effect: {0}")]
     ChangeUnconfirmed(String),
     /// The election was closed.
     #[error("the election is closed")]

@@ -159,7 +159,7 @@ impl Election {
         Some(obstacle.unwrap_or_else(|| match self.resigned {
             Some(_) => "this member has resigned, and no other has taken over".into(),
             None if self.declines => {
-                "an election is under way, in which this member declines to lead".into()
+                "this member declines to lead, and no other has taken over".into()
             }
             None => "an election is under way".into(),
         }))

@@ -94,7 +94,10 @@ pub(super) fn obstacle(
             list(&missing)
         )
     } else if counted_without(&[&blank]) < needed {
-        format!("{} came back without a record, which leaves no majority: recover", list(&blank))
+        format!(
+            "{} came back without a record, which leaves no majority: recover a voter that has one",
+            list(&blank)
+        )
     } else if counted_without(&[&missing, &blank]) < needed {
         let (blank, missing) = (list(&blank), list(&missing));
         format!("{blank} came back without a record, and counts only after these answer: {missing}")

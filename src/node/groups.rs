@@ -208,7 +208,7 @@ impl Groups {
 
     pub(super) fn report(&self, now: Time, stats: &mut Stats) {
         type Reading = fn(&Group, Time) -> usize;
-        let gauges: [(_, Reading); 8] = [
+        let gauges: [(_, Reading); 7] = [
             ("election_is_leader", |group, now| (now < group.lease.until()).into()),
             ("election_term", |group, _| group.told.map_or(0, |leader| leader.term as usize)),
             ("election_voters", |group, _| group.election.voters().len()),
@@ -220,7 +220,6 @@ impl Groups {
             ("election_stored_bytes", |group, _| {
                 group.election.log().map_or(0, |log| log.state().bytes())
             }),
-            ("election_stored_bytes_limit", |_, _| MAX_STORED_BYTES),
         ];
         let groups = || self.open.values();
         for (name, value) in gauges {
@@ -247,6 +246,7 @@ impl Groups {
             }
             stats.gauge(limit_name, limit);
         }
+        stats.gauge("election_stored_bytes_limit", MAX_STORED_BYTES);
         stats.gauge("rings_open", groups().map(|group| group.rings.open_handles()).sum());
         stats.counter("ring_leases_lost", groups().map(|group| group.rings.leases_lost).sum());
     }

@@ -406,7 +406,9 @@ impl RingMember {
             _ if request == Request::Leave => "the leader did not confirm that this member left",
             _ if cx.leases.session().is_none() => "this member has no lease from a leader",
             None if cx.leases.until(LeaseKind::Short).is_none() => "the leader does not answer",
-            None => "the ring is changing its view, which waits for a lock holder or a lost member",
+            None => {
+                "another member has the lock or was lost, which keeps the ring from changing its view"
+            }
             Some(_) if self.local.grant.is_some() => HELD_HERE,
             Some(passing) if passing.is_holding() => "the voters have not saved a higher ceiling",
             Some(_) => "another member has the token",

@@ -140,3 +140,22 @@ fn a_command_with_a_cluster_name_refuses_an_unnamed_cluster() {
         place.run(&line).fails_with("has no cluster name");
     }
 }
+
+#[test]
+fn recovery_is_not_advised_while_a_majority_of_the_voters_runs() {
+    let place = Place::new();
+    let mut agents = place.voters(&["a", "b", "c"], "");
+    place.run("swimring ticket").text();
+    agents.truncate(1);
+    // Like members of another release, these do not answer for the election.
+    let others = ["b", "c"].map(|name| place.agent(name, ""));
+    let expect_advice = |advice: &str| {
+        eventually(|| {
+            let text = place.run("swimring leader -t 2").err;
+            text.contains(advice).then_some(()).ok_or(text)
+        })
+    };
+    expect_advice("A majority of the voters is running");
+    drop(others);
+    expect_advice("voters recover");
+}

@@ -117,7 +117,7 @@ fn the_command_has_its_grace_and_no_more_even_if_the_cluster_comes_back() {
     assert_eq!(holder.wait().code(), Some(123));
     assert!(holder.log().contains("cleaned up"), "{}", holder.log());
     place.run("swimring lock job --grace 5 -- true").fails_with("--grace can be at most 4.0s");
-    place.run("swimring lock job --ttl 0.1 -- true").fails_with("--ttl must be at least 1s");
+    place.run("swimring lock job --ttl 0.1 -- true").fails_with("--ttl must be from 1s to 3600s");
 }
 
 #[test]

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use swimring::{
-    Config, Election, ElectionOptions, ElectionStatus, Endpoint, Leader, Member, Node, Ring, Uuid,
-    Voters,
+    Config, Election, ElectionOptions, ElectionStatus, Endpoint, Leader, Member, Node, Ring,
+    Status, Uuid, Voters,
 };
 
 use crate::names::{Identity, Names};
@@ -158,21 +158,31 @@ impl Client {
     /// Why there is no leader, and what to try.
     pub fn vacancy(&self, status: &ElectionStatus) -> anyhow::Error {
         let reason = self.names.fill_in(status.reason.as_deref().unwrap_or_default());
-        match status.voters.is_empty() {
-            _ if reason.contains("group") => anyhow!("there is no leader: {reason}"),
-            true => anyhow!(
-                "no member takes part in the election {:?}. Start agents with --voters, call \
-                 s:election in your program, or name another election with --election",
-                self.election
-            ),
-            false if reason.starts_with("the first term") => {
-                anyhow!("there is no leader: {reason}. Start any voter that is down")
+        let is_alive =
+            |id: &&Uuid| self.node.member(**id).is_some_and(|it| it.status == Status::Alive);
+        let has_majority = 2 * status.voters.iter().filter(is_alive).count() > status.voters.len();
+        let advice = match reason.contains("do not answer") {
+            false if status.voters.is_empty() && !reason.contains("group") => {
+                return anyhow!(
+                    "no member takes part in the election {:?}. Start agents with --voters, call \
+                     s:election in your program, or name another election with --election. Members \
+                     that run 0.1.0 must be upgraded first",
+                    self.election
+                );
             }
-            false => anyhow!(
-                "there is no leader: {reason}. Start any voter that is down; if a majority is lost \
-                 for good, see `swimring voters recover --help`"
-            ),
-        }
+            false => "",
+            true if reason.starts_with("the first term") => ". Start any voter that is down",
+            // They may be serving, and a recovery beside them would repeat numbers.
+            true if has_majority => {
+                ". A majority of the voters is running: upgrade any that runs 0.1.0, and check that \
+                 each has this election open"
+            }
+            true => {
+                ". Start any voter that is down; if a majority is lost for good, see \
+                 `swimring voters recover --help`"
+            }
+        };
+        anyhow!("there is no leader: {reason}{advice}")
     }
 
     /// Hands a ring's token back. If the leader does not get it, later numbers only jump.

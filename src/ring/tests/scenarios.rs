@@ -91,7 +91,7 @@ fn a_holder_that_restarts_at_once_is_a_loss_and_a_join() {
     let fence = hosts.lock(3);
     hosts.cluster.restart_after(3, Duration::ZERO);
     hosts.run_for(MOMENT);
-    assert_fails(hosts.try_lock(3, LEASE / 2), "changing its view");
+    assert_fails(hosts.try_lock(3, LEASE / 2), "from changing its view");
     assert!(hosts.lock(3) > fence + 1);
     assert_eq!(hosts.ticket(3), hosts.view(3).unwrap().last_jump.unwrap().to);
     hosts.run_for(MOMENT);

@@ -8,8 +8,8 @@ pub const FAILED: u8 = 125;
 
 pub fn report_loss(ring: &str) -> u8 {
     text::complain(format_args!(
-        "ended the command, since the lock {ring:?} could not be kept: its lease was not renewed. \
-         The leader crashed, or this host was paused or cut off; longer leases ride out pauses"
+        "ended the command, since the lock {ring:?} could not be kept: its session was not renewed. \
+         There was no leader, or this host was paused or cut off; a longer --ttl allows for more"
     ));
     LOST
 }

@@ -19,7 +19,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::Args;
 use swimring::Ring;
-use swimring::limits::MAX_TIMER;
+use swimring::limits::{MAX_LEASE, MAX_TIMER};
 
 use crate::client::{self, Client, Scope};
 use crate::{options, signals, text};
@@ -63,7 +63,10 @@ pub struct Options {
 impl Options {
     fn grace(&self) -> Result<Duration> {
         let (ttl, longest) = (self.ttl, self.ttl.mul_f64(MAX_GRACE_SHARE));
-        ensure!(ttl >= MIN_TTL, "--ttl must be at least {MIN_TTL:?}");
+        ensure!(
+            (MIN_TTL..=MAX_LEASE).contains(&ttl),
+            "--ttl must be from {MIN_TTL:?} to {MAX_LEASE:?}"
+        );
         let grace = self.grace.unwrap_or(DEFAULT_GRACE.min(ttl.mul_f64(DEFAULT_GRACE_SHARE)));
         ensure!(
             grace <= longest,
