@@ -1,7 +1,9 @@
 //! A copy of the member table that changes only when the host applies an event.
 
 use std::mem::MaybeUninit;
+use std::net::{SocketAddr, SocketAddrV4};
 
+use foldhash::HashMap;
 use uuid::Uuid;
 
 use super::args::{self, required};
@@ -10,15 +12,45 @@ use super::member::swimring_member;
 use super::node::swimring_node;
 use super::status::{free, guard, or, swimring_status};
 use crate::base::uuid_map::{HasUuid, UuidMap};
-use crate::{Changes, Event, Member};
+use crate::{Changes, Event, Incarnation, Member, Payload, Status};
 
 /// A copy of a member table that changes only when an event is applied to it. A member keeps its
 /// slot until it is dropped. One thread at a time.
-pub struct swimring_view(UuidMap<Member>);
+#[derive(Default)]
+pub struct swimring_view {
+    entries: UuidMap<Entry>,
+    ipv6_addrs: HashMap<Uuid, SocketAddr>,
+}
 
-impl HasUuid for Member {
+/// A member in two thirds of the memory, since an IPv6 address is kept apart.
+struct Entry {
+    uuid: Uuid,
+    ipv4_addr: Option<SocketAddrV4>,
+    status: Status,
+    incarnation: Incarnation,
+    payload: Payload,
+}
+
+impl HasUuid for Entry {
     fn uuid(&self) -> Uuid {
         self.uuid
+    }
+}
+
+impl swimring_view {
+    fn insert(&mut self, Member { uuid, addr, status, incarnation, payload }: Member) -> usize {
+        let ipv4_addr = if let SocketAddr::V4(addr) = addr { Some(addr) } else { None };
+        match ipv4_addr {
+            Some(_) => self.ipv6_addrs.remove(&uuid),
+            None => self.ipv6_addrs.insert(uuid, addr),
+        };
+        self.entries.insert(Entry { uuid, ipv4_addr, status, incarnation, payload })
+    }
+
+    fn at(&self, slot: usize) -> Option<Member> {
+        let &Entry { uuid, ipv4_addr, status, incarnation, ref payload } = self.entries.at(slot)?;
+        let addr = ipv4_addr.map_or_else(|| self.ipv6_addrs[&uuid], SocketAddr::from);
+        Some(Member { uuid, addr, status, incarnation, payload: payload.clone() })
     }
 }
 
@@ -30,11 +62,11 @@ pub extern "C" fn swimring_view_new(
     view: Option<&mut MaybeUninit<Box<swimring_view>>>,
 ) -> swimring_status {
     guard(|| {
-        let (out, mut members) = (required(view, "view")?, UuidMap::default());
+        let (out, mut members) = (required(view, "view")?, swimring_view::default());
         node.into_iter()
             .flat_map(|node| node.0.members())
             .for_each(|member| _ = members.insert(member));
-        out.write(Box::new(swimring_view(members)));
+        out.write(Box::new(members));
         Ok(())
     })
 }
@@ -48,13 +80,13 @@ pub extern "C" fn swimring_view_free(view: Option<Box<swimring_view>>) {
 /// The number of members.
 #[unsafe(no_mangle)]
 pub extern "C" fn swimring_view_size(view: Option<&swimring_view>) -> u32 {
-    view.map_or(0, |view| view.0.len() as u32)
+    view.map_or(0, |view| view.entries.len() as u32)
 }
 
 /// One past the highest slot. It exceeds the size only after a drop has been applied.
 #[unsafe(no_mangle)]
 pub extern "C" fn swimring_view_slot_count(view: Option<&swimring_view>) -> u32 {
-    view.map_or(0, |view| view.0.slot_count() as u32)
+    view.map_or(0, |view| view.entries.slot_count() as u32)
 }
 
 /// Reads a slot, and returns whether it holds a member. The payload lives until the view changes.
@@ -65,7 +97,8 @@ pub extern "C" fn swimring_view_at(
     member: Option<&mut MaybeUninit<swimring_member>>,
 ) -> bool {
     or(false, || {
-        member?.write(view?.0.at(slot as usize)?.into());
+        // The payload is shared with the view, and so outlives this copy.
+        member?.write((&view?.at(slot as usize)?).into());
         Some(true)
     })
 }
@@ -74,7 +107,7 @@ pub extern "C" fn swimring_view_at(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn swimring_view_find(view: Option<&swimring_view>, uuid: *const u8) -> i32 {
     // SAFETY: the header's convention for UUIDs.
-    or(-1, || Some(view?.0.slot_of(unsafe { args::uuid(uuid) }.ok()?)? as i32))
+    or(-1, || Some(view?.entries.slot_of(unsafe { args::uuid(uuid) }.ok()?)? as i32))
 }
 
 /// Applies a member event, and returns the slot that it changed or emptied; -1 for any other event.
@@ -88,10 +121,11 @@ pub unsafe extern "C" fn swimring_view_apply(
         let Event::Member { member, changes } = unsafe { source(event) }? else {
             return None;
         };
-        let members = &mut view?.0;
-        let slot = members.insert(member.clone());
+        let view = view?;
+        let slot = view.insert(member.clone());
         if changes.contains(Changes::DROP) {
-            members.remove(member.uuid);
+            view.entries.remove(member.uuid);
+            view.ipv6_addrs.remove(&member.uuid);
         }
         Some(slot as i32)
     })

@@ -1,7 +1,8 @@
 //! Pings addresses that may not be members yet: seeds, and whatever the host or gossip names.
 
 use std::collections::VecDeque;
-use std::net::SocketAddr;
+use std::hash::Hash;
+use std::net::{SocketAddr, SocketAddrV4, SocketAddrV6};
 
 use foldhash::HashSet;
 
@@ -13,35 +14,60 @@ use crate::transport::{Destination, Io};
 /// The pings leave in small groups, so that their answers do not overflow our socket.
 const PINGS_AT_ONCE: usize = 32;
 
+/// A queue and a set take half the memory of a linked set, and a whole table may wait here.
+struct Queue<A> {
+    addrs: VecDeque<A>,
+    queued: HashSet<A>,
+}
+
+impl<A> Default for Queue<A> {
+    fn default() -> Queue<A> {
+        Queue { addrs: VecDeque::new(), queued: HashSet::default() }
+    }
+}
+
+impl<A: Copy + Eq + Hash + Into<SocketAddr>> Queue<A> {
+    fn push(&mut self, addr: A) {
+        if self.queued.insert(addr) {
+            self.addrs.push_back(addr);
+        }
+    }
+
+    fn pop(&mut self) -> Option<SocketAddr> {
+        self.addrs.pop_front().inspect(|addr| _ = self.queued.remove(addr)).map(Into::into)
+    }
+}
+
 #[derive(Default)]
 pub(super) struct PingQueue {
-    /// A queue and a set take half the memory of a linked set, and a whole table may wait here.
-    addrs: VecDeque<SocketAddr>,
-    queued: HashSet<SocketAddr>,
+    /// Apart, since an IPv4 address takes a fifth of the memory.
+    ipv4: Queue<SocketAddrV4>,
+    ipv6: Queue<SocketAddrV6>,
     pub budget: Budget<1024>,
 }
 
 impl PingQueue {
     pub fn len(&self) -> usize {
-        self.addrs.len()
+        self.ipv4.addrs.len() + self.ipv6.addrs.len()
     }
 
     pub fn push(&mut self, addr: SocketAddr) {
-        if self.addrs.len() < MAX_MEMBERS && self.queued.insert(addr) {
-            self.addrs.push_back(addr);
+        match addr {
+            _ if self.len() == MAX_MEMBERS => {}
+            SocketAddr::V4(addr) => self.ipv4.push(addr),
+            SocketAddr::V6(addr) => self.ipv6.push(addr),
         }
     }
 
     pub fn deadline(&self) -> Time {
-        if self.addrs.is_empty() { Time::NEVER } else { self.budget.ready_at() }
+        if self.len() == 0 { Time::NEVER } else { self.budget.ready_at() }
     }
 
     pub fn handle_timeout(&mut self, io: &mut Io, view: &View) {
-        for _ in 0..PINGS_AT_ONCE.min(self.addrs.len()) {
+        for _ in 0..PINGS_AT_ONCE.min(self.len()) {
             if self.budget.allows(io.now, view.timing.gossip_period())
-                && let Some(addr) = self.addrs.pop_front()
+                && let Some(addr) = self.ipv4.pop().or_else(|| self.ipv6.pop())
             {
-                self.queued.remove(&addr);
                 view.ping(io, Destination::anyone(addr), &[], Piggyback::OwnRecord);
             }
         }
