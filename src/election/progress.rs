@@ -106,6 +106,10 @@ impl Progress {
         self.note_disk(disk);
         let last = log.last().index;
         self.note_saved(now, saved.min(last));
+        if saved >= last {
+            // Whatever is unanswered, it has everything.
+            (self.sent_after, self.snapshot, self.is_in_flight) = (last, None, false);
+        }
         if serial != self.serial || !std::mem::take(&mut self.is_in_flight) {
             return;
         }

@@ -22,6 +22,9 @@ pub(crate) struct Sizes {
 
 impl Sizes {
     pub const DEFAULT: Sizes = Sizes { batch: 64 << 10, retained: 2 << 20 };
+    /// A snapshot of a few names takes several pieces, and is due after a few entries.
+    #[cfg(test)]
+    pub const TINY: Sizes = Sizes { batch: 20, retained: 200 };
     /// Entries that a slow disk or a snapshot still needs are kept up to this multiple of `retained`.
     const PINNED: usize = 32;
 }

@@ -10,8 +10,6 @@ use crate::log::Sizes;
 use crate::sim::{Chaos, Cluster, LEASE, index_of, seeds, uuid_of};
 
 const NAMES: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
-/// A snapshot of the names takes several pieces, and is due after a few entries.
-pub(super) const TINY: Sizes = Sizes { batch: 20, retained: 200 };
 /// The count under each name, or 0 where there is none.
 type Counts = [u64; NAMES.len()];
 
@@ -90,7 +88,7 @@ fn random_group(seed: u64, has_voters: bool) -> Cluster {
     let is_ring = has_voters && rng.random_bool(0.3);
     let preempt_after = [None, Some(LEASE / 2), Some(LEASE * 3)][rng.random_range(0..3)];
     let is_mixed = rng.random_bool(0.3);
-    let log_sizes = if rng.random_bool(0.7) { TINY } else { Sizes::DEFAULT };
+    let log_sizes = if rng.random_bool(0.7) { Sizes::TINY } else { Sizes::DEFAULT };
     Cluster::group_with(seed, members, if has_voters { voters } else { 0 }, |index, options| {
         options.algorithm = if is_ring { Algorithm::Ring } else { Algorithm::Bully };
         (options.rank, options.preempt_after) = (rng.random_range(0..3), preempt_after);

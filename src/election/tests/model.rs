@@ -388,7 +388,8 @@ fn check(bounds: Bounds, removed_rule: Option<Rule>) -> impl Checker<Voting> {
 /// `BOUNDS=candidacies,ticks,holds,losses,upsets,writes,changes` explores further.
 #[test]
 fn no_run_of_three_voters_has_two_leaders() {
-    let all = std::env::var("BOUNDS").unwrap_or("2,2,0,1,0,1,0 2,0,1,0,1,1,0 2,0,0,1,1,1,1".into());
+    let all = std::env::var("BOUNDS")
+        .unwrap_or("2,2,0,1,0,1,0 2,0,1,0,1,1,0 2,0,0,1,1,1,1 2,2,0,1,0,0,2".into());
     for text in all.split_whitespace() {
         let numbers: Vec<u8> = text.split(',').map(|number| number.parse().unwrap()).collect();
         let [candidacies, ticks, holds, losses, upsets, writes, changes] = numbers[..] else {

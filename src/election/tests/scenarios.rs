@@ -345,6 +345,17 @@ fn a_member_with_a_long_lease_that_misses_the_announcement_still_finds_the_next_
 }
 
 #[test]
+fn a_voter_whose_first_acknowledgement_was_lost_can_still_take_over() {
+    let mut cluster = settled(3, 3);
+    cluster
+        .filter(|_, _, message| !matches!(message, Message::AppendResponse(it) if it.serial > 0));
+    cluster.write(0, "key", vec![1]).unwrap();
+    cluster.run_for(LEASE);
+    cluster.network.filter = None;
+    change(&mut cluster, 0, AdminRequest::Transfer(uuid_of(1))).unwrap();
+}
+
+#[test]
 fn a_member_that_cannot_reach_the_leader_goes_through_a_voter() {
     for (from, to) in [(&[0][..], &[3][..]), (&[3], &[0]), (&[0, 3], &[3, 0])] {
         let mut cluster = settled(4, 3);

@@ -12,6 +12,7 @@ use super::hosts::Hosts;
 use super::probe::{self, Membership, is_lost};
 use crate::Time;
 use crate::base::safety::Rule;
+use crate::log::Sizes;
 use crate::ring::{LeaveMode, Request};
 use crate::sim::{Chaos, Cluster, ELECTION, LEASE, assert_rule_is_needed, seeds, uuid_of};
 
@@ -79,6 +80,9 @@ impl Workload {
                 (o.rank, o.preempt_after) = (rng.random_range(0..3), preempt_after);
                 o.lease = if mixes_leases && rng.random() { LEASE * 4 / 5 } else { LEASE };
                 o.session_ttl = ttls.choose(&mut rng).unwrap().filter(|_| !is_mild);
+                if seed % 3 == 2 {
+                    o.log_sizes = Sizes::TINY;
+                }
             });
         let mut hosts = Hosts::new(cluster, *[2, 8, 1 << 20].choose(&mut rng).unwrap());
         (hosts.ring_count, hosts.checks) = (rng.random_range(1..=2), has_voters);
