@@ -10,15 +10,13 @@ use super::group::{Group, context};
 use crate::base::member::Peer;
 use crate::base::ring::ElectionId;
 use crate::election::{Election, GroupId, Message};
-use crate::limits::{
-    MAX_COUNTERS, MAX_ELECTION_NAME, MAX_ELECTIONS, MAX_RING_LEASES, MAX_RINGS, MAX_STORED_BYTES,
-};
+use crate::limits::{MAX_ELECTION_NAME, MAX_ELECTIONS};
 use crate::link::Link;
-use crate::ring::{Rings, Usage, packet};
+use crate::ring::{Rings, packet};
 use crate::swim::{Swim, Table};
 use crate::transport::{DropReason, Io};
 use crate::wire::trailer::Channel;
-use crate::{Changes, ElectionOptions, Error, Kind, Result, RingId, Stats, Time};
+use crate::{Changes, ElectionOptions, Error, Kind, Result, RingId, Time};
 
 // Each open election needs a slot of its own.
 const _: () = assert!(MAX_ELECTIONS <= 1 << u8::BITS);
@@ -204,50 +202,5 @@ impl Groups {
 
     pub(super) fn deadline(&self) -> Time {
         self.open.values().map(Group::deadline).fold(Time::NEVER, Time::min)
-    }
-
-    pub(super) fn report(&self, now: Time, stats: &mut Stats) {
-        type Reading = fn(&Group, Time) -> usize;
-        let gauges: [(_, Reading); 7] = [
-            ("election_is_leader", |group, now| (now < group.lease.until()).into()),
-            ("election_term", |group, _| group.told.map_or(0, |leader| leader.term as usize)),
-            ("election_voters", |group, _| group.election.voters().len()),
-            ("election_commit_index", |group, _| group.election.commit_index() as usize),
-            ("election_log_bytes", |group, _| group.election.disk_use().file_size),
-            ("election_sync_microseconds", |group, _| {
-                group.election.disk_use().sync_time.as_micros() as usize
-            }),
-            ("election_stored_bytes", |group, _| {
-                group.election.log().map_or(0, |log| log.state().bytes())
-            }),
-        ];
-        let groups = || self.open.values();
-        for (name, value) in gauges {
-            groups()
-                .for_each(|it| stats.gauge(name, value(it, now)).labeled("election", it.name()));
-        }
-        for group in groups() {
-            stats.counter("election_leaders", group.leaders_seen).labeled("election", group.name());
-        }
-        for group in groups() {
-            stats
-                .counter("election_syncs", group.election.disk_use().syncs)
-                .labeled("election", group.name());
-        }
-        type Used = fn(Usage) -> usize;
-        let limited: [(_, Used, _, _); 3] = [
-            ("election_sessions", |it| it.sessions, "election_sessions_limit", MAX_RING_LEASES),
-            ("election_rings", |it| it.rings, "election_rings_limit", MAX_RINGS),
-            ("election_counters", |it| it.counters, "election_counters_limit", MAX_COUNTERS),
-        ];
-        for (name, used, limit_name, limit) in limited {
-            for group in groups() {
-                stats.gauge(name, used(group.rings.usage())).labeled("election", group.name());
-            }
-            stats.gauge(limit_name, limit);
-        }
-        stats.gauge("election_stored_bytes_limit", MAX_STORED_BYTES);
-        stats.gauge("rings_open", groups().map(|group| group.rings.open_handles()).sum());
-        stats.counter("ring_leases_lost", groups().map(|group| group.rings.leases_lost).sum());
     }
 }

@@ -19,6 +19,7 @@ mod election_commands;
 mod forwarding;
 mod founding;
 pub(crate) mod group;
+mod group_stats;
 mod groups;
 mod inspect;
 mod membership;

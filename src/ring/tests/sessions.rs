@@ -173,3 +173,14 @@ fn a_view_that_the_leader_gave_up_on_is_not_used_under_a_later_grant() {
         assert!(later > earlier, "unsafe: ticket {later} follows {earlier}");
     });
 }
+
+#[test]
+fn a_member_that_reaches_every_voter_but_the_leader_locks_and_keeps_its_lock() {
+    let mut hosts = formed_with(1, 4, |_, _| {});
+    hosts.cluster.cut_both_ways(0, 3);
+    let first = hosts.ticket(0);
+    assert_eq!(hosts.ticket(3), first + 1);
+    let fence = hosts.lock(3);
+    hosts.run_for(TTL * 3);
+    assert_eq!(hosts.unlock(3, 0, fence), Some(true));
+}
