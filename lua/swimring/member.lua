@@ -29,7 +29,7 @@ function methods:status() return check(self, 'status')[STATUS] end
 ---@return swimring.Uuid
 function methods:uuid() return check(self, 'uuid')[UUID] end
 
----@return string 'a.b.c.d:port'
+---@return string 'a.b.c.d:port' or '[IPv6 address]:port'
 function methods:uri() return check(self, 'uri')[URI] end
 
 ---@return swimring.Incarnation a copy

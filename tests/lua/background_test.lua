@@ -20,7 +20,8 @@ t.case('a daemon keeps a node that it never calls, beside one that it makes late
     t.eq(parent.exit_code, 0)
     assert(witness:set_payload('stop'))
     t.wait('the daemon has heard, and quit', function()
-        return witness:member_by_uuid(id):status() == 'left'
+        local daemon = witness:member_by_uuid(id)
+        return daemon and daemon:status() == 'left'
     end)
 end)
 
