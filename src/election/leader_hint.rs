@@ -44,6 +44,8 @@ pub(super) struct LeaderHint {
     voters_term: u64,
     /// The newest term known to have had a leader.
     pub led_term: u64,
+    /// Whether it has heard of a leader, or of a log that is past its founding entry.
+    pub knows_group: bool,
     /// The recent reports of voters, while there is no leader.
     pub statuses: BTreeMap<Uuid, VoterStatus>,
     /// When each voter was last heard, and since when they have been asked, while there is no leader.
@@ -66,6 +68,7 @@ impl LeaderHint {
             voters,
             voters_term: 0,
             led_term: 0,
+            knows_group: false,
             statuses: BTreeMap::new(),
             heard: BTreeMap::new(),
             asking_since: Time::NEVER,
@@ -98,7 +101,7 @@ impl LeaderHint {
                 + timers::LEADER_QUERY.of(valid_for).max(timers::QUERY_RETRY.of(self.span));
             self.has_asked_leader = false;
         }
-        self.led_term = self.led_term.max(leader.term);
+        (self.led_term, self.knows_group) = (self.led_term.max(leader.term), true);
         self.end_vacancy();
         true
     }
@@ -146,6 +149,8 @@ impl LeaderHint {
     /// Takes the list and the term of a log, this member's own or another's.
     pub fn note_log(&mut self, last: LogId, voters: &VoterSet) {
         self.led_term = self.led_term.max(last.term);
+        // A founder may crash before that entry is saved, and the voters must then found again.
+        self.knows_group |= last.index > u64::from(voters.group.is_some());
         self.note_voters(last.term, voters);
     }
 

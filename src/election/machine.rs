@@ -114,7 +114,7 @@ impl Election {
 
     /// Whether this member knows that a group of this name has been founded.
     pub fn knows_group(&self) -> bool {
-        matches!(&self.mode, Mode::Majority(majority) if majority.hint.led_term > 0)
+        matches!(&self.mode, Mode::Majority(majority) if majority.hint.knows_group)
             || self.group().is_some()
     }
 

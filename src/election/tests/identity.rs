@@ -62,3 +62,19 @@ fn a_founder_that_crashes_before_its_first_commit_finishes_on_its_return() {
     cluster.run_for(LEASE * 6);
     assert_eq!(Some(common_group(&mut cluster)), proposed);
 }
+
+#[test]
+fn a_founder_that_loses_its_first_entry_keeps_nobody_from_founding_again() {
+    let mut cluster = Cluster::group(1, 3, 2);
+    cluster.filter(|_, _, message| !matches!(message, Message::Append(_)));
+    cluster.step_until(LEASE, |cluster| cluster.stored(0).is_some());
+    let blank = cluster.disk(0).read("default.election").unwrap().to_vec();
+    cluster.step_until(LEASE, |cluster| !cluster.election(0).log().unwrap().is_empty());
+    cluster.run_for(LEASE);
+    assert!((0..3).all(|id| !cluster.election(id).knows_group()));
+    cluster.crash(0);
+    cluster.replace_file(0, blank);
+    (0..2).for_each(|id| cluster.restart(id));
+    cluster.filter(|_, _, _| true);
+    common_group(&mut cluster);
+}
