@@ -109,6 +109,8 @@ local function handovers(command, count)
     for i = 1, 3 do voters[i] = start_voter(i, command, 1, times) end
     local leader = take(times).index
     fiber.sleep(LEASE * 1.5)
+    -- The first term may not have lasted.
+    while not times:is_empty() do leader = take(times).index end
     for i = 1, count do
         voters[leader]:write(command .. '\n')
         local old, a, b = leader, take(times), take(times)
@@ -123,14 +125,13 @@ local function handovers(command, count)
     return samples
 end
 
--- What the library does to save a record. A handover waits for two of these.
+-- What the library does to save an entry. A handover waits for one of these.
 local function saves()
     local samples = {}
+    local file = fio.open(root .. '/record', {'O_WRONLY', 'O_CREAT'}, tonumber('644', 8))
     for i = 1, HANDOVERS do
-        local started, dir = now(), fio.open(root)
-        local file = fio.open(root .. '/new', {'O_WRONLY', 'O_CREAT'}, tonumber('644', 8))
-        assert(file:write(('x'):rep(300)) and file:fsync() and file:close())
-        assert(fio.rename(root .. '/new', root .. '/record') and dir:fsync() and dir:close())
+        local started = now()
+        assert(file:write(('x'):rep(100)) and file:fdatasync())
         samples[i] = now() - started
     end
     return samples

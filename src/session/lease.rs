@@ -19,6 +19,7 @@ pub(crate) struct Leases {
     short_until: Option<Time>,
     long_until: Option<Time>,
     pub renew_at: Time,
+    renewed_at: Time,
 }
 
 impl Leases {
@@ -68,7 +69,7 @@ impl Leases {
         retry: Duration,
     ) -> Option<Renewal> {
         (self.renew_at <= now).then(|| {
-            self.renew_at = now + retry;
+            (self.renewed_at, self.renew_at) = (now, now + retry);
             let is_new = self.long_until.is_none() || !Rule::GraceIsFixed.is_on();
             Renewal { session: self.session, is_new, ttl, asked: now.as_nanos() }
         })
@@ -98,9 +99,29 @@ impl Leases {
         }
         let (soonest, latest) =
             (grant.pace / MAX_RENEWALS_PER_LEASE, grant.pace / RENEWALS_PER_LEASE);
-        self.renew_at = from + (grant.short / 2).clamp(soonest, latest);
+        // A late grant must not draw a renewal at once, or duplicates would multiply without end.
+        self.renew_at =
+            (from + (grant.short / 2).clamp(soonest, latest)).max(self.renewed_at + soonest);
         let began = self.short_until.is_none();
         self.short_until = self.short_until.max(Some(short_until));
         began
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn copies_of_a_late_grant_draw_one_renewal() {
+        let (mut leases, lease) = (Leases::default(), Duration::from_secs(1));
+        let Renewal { session, asked, .. } = leases.renewal(Time::ZERO, None, lease).unwrap();
+        let grant = Grant { session, asked, short: lease, long: lease, pace: lease };
+        let now = Time::ZERO + lease / 2;
+        let renewals = (0..5).filter_map(|_| {
+            leases.accept(now, grant);
+            leases.renewal(now, None, lease)
+        });
+        assert_eq!(renewals.count(), 1);
     }
 }
