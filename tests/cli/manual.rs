@@ -1,4 +1,4 @@
-//! Runs every sample of `docs/cli.md`, in order and in one directory.
+//! Runs every sample of a page of the manual, in order and in one directory.
 //!
 //! A block that starts with `# NAME` is saved as that file. In a `console` block each command must
 //! print what follows it, but for times, terms and absolute paths.
@@ -30,11 +30,20 @@ fn check(place: &Place, command: &str, expected: &str) {
 }
 
 #[test]
-fn every_sample_does_what_it_shows() {
+fn cli() {
+    run_page(include_str!("../../docs/cli.md"));
+}
+
+#[test]
+fn agent() {
+    run_page(include_str!("../../docs/agent.md"));
+}
+
+fn run_page(page: &str) {
     in_own_network(|| {
         let (place, mut running, mut commands) = (Place::new(), Vec::new(), 0);
         let mut exports = String::new();
-        for block in include_str!("../../docs/cli.md").split("```").skip(1).step_by(2) {
+        for block in page.split("```").skip(1).step_by(2) {
             let (language, body) = block.split_once('\n').unwrap();
             if language != "console" {
                 let name = body.lines().next().and_then(|line| line.strip_prefix("# "));
@@ -51,6 +60,6 @@ fn every_sample_does_what_it_shows() {
                 commands += 1;
             }
         }
-        assert!(commands > 10);
+        assert!(commands > 0);
     });
 }
