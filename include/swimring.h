@@ -1193,6 +1193,14 @@ enum swimring_status swimring_uuid_generate(uint8_t *uuid);
 enum swimring_status swimring_uuid_parse(const char *text, uint8_t *uuid);
 
 /**
+ * Gives the UUID that a name stands for, as in `swimring agent --name`. A UUID as text stands for
+ * itself. A name is 1 to 64 bytes of letters, digits, '-', '_' and '.'. It is trimmed and put in
+ * lower case, and its UUID is that of version 5 in the namespace 7377696d-7269-4e67-8000-6e616d657331.
+ */
+enum swimring_status swimring_uuid_of(const char *name,
+                                      uint8_t *uuid);
+
+/**
  * Writes a UUID into `text`, which has room for `SWIMRING_UUID_TEXT_SIZE` bytes.
  */
 enum swimring_status swimring_uuid_format(const uint8_t *uuid, char *text);
@@ -1247,6 +1255,12 @@ enum swimring_status swimring_node_add_member(const struct swimring_node *node,
  */
 enum swimring_status swimring_node_remove_member(const struct swimring_node *node,
                                                  const uint8_t *uuid);
+
+/**
+ * Has log lines, and the reason why there is no leader, show this name in place of its
+ * `swimring_uuid_of`. The names in agents' payloads are shown without it.
+ */
+enum swimring_status swimring_node_add_name(const struct swimring_node *node, const char *name);
 
 /**
  * Pings an address once. Whoever answers becomes a member.

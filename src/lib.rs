@@ -68,6 +68,7 @@ pub use base::limits;
 pub use base::member::{
     Changes, Incarnation, Kind, Leader, Member, MemberStats, Owner, Payload, Status,
 };
+pub use base::name::uuid_of;
 pub use base::request::{Answer, Reply, RequestId};
 pub use base::ring::{Epoch, Jump, RingEvent, RingId, RingInfo};
 pub use base::stats::{Stat, Stats};

@@ -318,6 +318,7 @@ void swimring_grant_free(struct swimring_grant *grant);
 const char *swimring_member_status_name(uint32_t status);
 enum swimring_status swimring_uuid_generate(uint8_t *uuid);
 enum swimring_status swimring_uuid_parse(const char *text, uint8_t *uuid);
+enum swimring_status swimring_uuid_of(const char *name, uint8_t *uuid);
 enum swimring_status swimring_uuid_format(const uint8_t *uuid, char *text);
 enum swimring_status swimring_node_new(const struct swimring_config *config,
                                        const struct swimring_inbox *inbox,
@@ -335,6 +336,7 @@ enum swimring_status swimring_node_add_member(const struct swimring_node *node,
                                               const char *uri);
 enum swimring_status swimring_node_remove_member(const struct swimring_node *node,
                                                  const uint8_t *uuid);
+enum swimring_status swimring_node_add_name(const struct swimring_node *node, const char *name);
 enum swimring_status swimring_node_probe_member(const struct swimring_node *node, const char *uri);
 enum swimring_status swimring_node_broadcast(const struct swimring_node *node, int32_t port);
 enum swimring_status swimring_node_set_payload(const struct swimring_node *node,

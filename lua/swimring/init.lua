@@ -12,9 +12,9 @@ require('swimring.admission')
 require('swimring.calls')
 require('swimring.service')
 require('swimring.router')
-local election = require('swimring.election')
+local election, names = require('swimring.election'), require('swimring.names')
 
-local swimring = {new = instance.new, recover_election = election.recover}
+local swimring = {new = instance.new, recover_election = election.recover, uuid_of = names.uuid_of}
 
 ---Under LuaJIT: waits for news, updates the member tables and runs triggers and handlers.
 ---Under Tarantool, where fibers do that, it only sleeps.

@@ -107,6 +107,12 @@ impl Node {
         self.0.command(|machine| machine.remove_member(uuid))
     }
 
+    /// Has log lines, and the reason why there is no leader, show this name in place of its
+    /// [UUID](crate::uuid_of), which it returns. The names in agents' payloads are shown without it.
+    pub fn add_name(&self, name: &str) -> Result<Uuid> {
+        self.0.peek().machine.add_name(name)
+    }
+
     /// Pings an address once. Whoever answers becomes a member.
     pub fn probe_member(&self, addr: SocketAddr) -> Result<()> {
         self.0.command(|machine| machine.probe_member(addr))

@@ -6,6 +6,8 @@ use std::time::Duration;
 pub const MAX_PAYLOAD: usize = 1200;
 /// The most members in one table, dead and left ones included.
 pub const MAX_MEMBERS: usize = 16_384;
+/// The longest name of a member, in bytes.
+pub const MAX_MEMBER_NAME: usize = 64;
 /// The most seeds.
 pub const MAX_SEEDS: usize = 64;
 /// The longest cluster name, in bytes.

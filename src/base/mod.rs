@@ -10,6 +10,7 @@ pub(crate) mod event;
 pub(crate) mod event_queue;
 pub mod limits;
 pub(crate) mod member;
+pub(crate) mod name;
 pub(crate) mod request;
 pub(crate) mod ring;
 pub(crate) mod safety;

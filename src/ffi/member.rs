@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use super::args::{self, required};
 use super::status::{guard, swimring_status};
-use crate::{Error, Kind, Member, MemberStats, Status};
+use crate::{Error, Kind, Member, MemberStats, Status, uuid_of};
 
 /// A member's state.
 #[repr(C)]
@@ -168,6 +168,15 @@ pub unsafe extern "C" fn swimring_uuid_parse(
         // SAFETY: the header's convention for UUIDs.
         unsafe { put(uuid, "uuid", parsed.into_bytes()) }
     })
+}
+
+/// Gives the UUID that a name stands for, as in `swimring agent --name`. A UUID as text stands for
+/// itself. A name is 1 to 64 bytes of letters, digits, '-', '_' and '.'. It is trimmed and put in
+/// lower case, and its UUID is that of version 5 in the namespace 7377696d-7269-4e67-8000-6e616d657331.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn swimring_uuid_of(name: *const c_char, uuid: *mut u8) -> swimring_status {
+    // SAFETY: the header's conventions for text and UUIDs.
+    guard(|| unsafe { put(uuid, "uuid", uuid_of(args::text(name, "name")?)?.into_bytes()) })
 }
 
 /// Writes a UUID into `text`, which has room for `SWIMRING_UUID_TEXT_SIZE` bytes.

@@ -122,6 +122,17 @@ pub unsafe extern "C" fn swimring_node_remove_member(
     with(node, |node| node.remove_member(unsafe { args::uuid(uuid) }?))
 }
 
+/// Has log lines, and the reason why there is no leader, show this name in place of its
+/// `swimring_uuid_of`. The names in agents' payloads are shown without it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn swimring_node_add_name(
+    node: Option<&swimring_node>,
+    name: *const c_char,
+) -> swimring_status {
+    // SAFETY: the header's convention for text.
+    with(node, |node| node.add_name(unsafe { args::text(name, "name") }?).map(drop))
+}
+
 /// Pings an address once. Whoever answers becomes a member.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn swimring_node_probe_member(

@@ -122,7 +122,9 @@ impl Machine {
             leader: leader.map(|leader| describe(leader, self.swim.table())),
             is_leader,
             voters: election.voters().to_vec(),
-            reason: leader.is_none().then(|| group.vacancy(now).unwrap_or_else(lapsed)),
+            reason: leader
+                .is_none()
+                .then(|| self.with_names(&group.vacancy(now).unwrap_or_else(lapsed))),
         })
     }
 

@@ -23,6 +23,7 @@ mod group_stats;
 mod groups;
 mod inspect;
 mod membership;
+mod names;
 mod relay;
 mod ring_commands;
 mod ring_events;
@@ -73,6 +74,8 @@ pub struct Machine {
     pub(crate) groups: Groups,
     routing: Routing,
     watchdog: Watchdog,
+    /// The names that the host has given for UUIDs.
+    names: foldhash::HashMap<Uuid, String>,
     has_quit: bool,
     scratch: Vec<u8>,
 }
@@ -99,6 +102,7 @@ impl Machine {
             groups: Groups::default(),
             routing,
             watchdog,
+            names: Default::default(),
             has_quit: false,
             scratch: Vec::new(),
         };
@@ -241,7 +245,10 @@ impl Machine {
 
     /// The next event for the host.
     pub fn poll_event(&mut self) -> Option<Event> {
-        self.io.events.pop()
+        match self.io.events.pop()? {
+            Event::Log { level, text } => Some(Event::Log { level, text: self.with_names(&text) }),
+            event => Some(event),
+        }
     }
 
     /// The next event about this member, ahead of any others.

@@ -5,14 +5,11 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Error, Result, ensure};
-use swimring::{Config, Election, Leader, Member, Node, Uuid};
+use anyhow::{Error, Result};
+use swimring::{Config, Election, Leader, Member, Node, Uuid, uuid_of};
 
 use crate::{payload, seeds};
 
-/// Voters save the UUIDs of names, so this never changes.
-const NAMESPACE: Uuid = Uuid::from_u128(0x7377696d_7269_4e67_8000_6e616d657331);
-const MAX_NAME: usize = 64;
 /// After this, the holder of a token is shown by its UUID.
 const LOOKUP_TIMEOUT: Duration = Duration::from_millis(500);
 
@@ -28,18 +25,7 @@ impl FromStr for Identity {
 
     fn from_str(text: &str) -> Result<Identity> {
         let name = text.trim().to_lowercase();
-        if let Ok(uuid) = name.parse::<Uuid>() {
-            ensure!(!uuid.is_nil(), "the nil UUID names no member");
-            return Ok(Identity { uuid, name: None });
-        }
-        let is_hex = name.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
-        ensure!(!is_hex || name.len() < 30, "it looks like a UUID, but a UUID has 32 hex digits");
-        let is_plain = name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
-        ensure!(
-            is_plain && (1..=MAX_NAME).contains(&name.len()),
-            "expected a UUID, or a name of 1 to {MAX_NAME} letters, digits, '-', '_' or '.'"
-        );
-        Ok(Identity { uuid: Uuid::new_v5(&NAMESPACE, name.as_bytes()), name: Some(name) })
+        Ok(Identity { uuid: uuid_of(text)?, name: name.parse::<Uuid>().is_err().then_some(name) })
     }
 }
 

@@ -1,0 +1,3 @@
+-- Names under plain LuaJIT.
+require('support.names')
+require('support.test').run()

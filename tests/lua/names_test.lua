@@ -1,0 +1,3 @@
+-- Names under Tarantool.
+require('support.names')
+require('support.test').run()

@@ -1,0 +1,20 @@
+-- Cases about names, for both hosts.
+local nodes, t = require('support.nodes'), require('support.test')
+local swimring = require('swimring')
+
+t.case('a name stands for the UUID that agents give it', function()
+    local uuid = swimring.uuid_of(' DB1\n')
+    t.eq(tostring(uuid), '936afac7-8c38-513d-ba99-a8a939af668d')
+    t.eq(nodes.quiet({uuid = uuid}):self():uuid(), swimring.uuid_of(tostring(uuid)))
+    t.raises('expected string name', swimring.uuid_of, 1)
+    t.raises('"db 1": expected a UUID, or a name', swimring.uuid_of, 'db 1')
+    t.raises('expected a UUID, or a name', swimring.uuid_of, 'db\0')
+end)
+
+t.case('the reason why there is no leader shows names', function()
+    local s, dir = nodes.lively(), os.getenv('TMPDIR') .. '/' .. tostring({}):match('%x+$')
+    local e = assert(s:election({voters = {s.cfg.uuid, swimring.uuid_of('db2')}, state_dir = dir}))
+    t.fails('IllegalParams', '1 to 64', s:add_name(''))
+    assert(s:add_name('db2'))
+    t.wait('it names the voter', function() return e:status().reason:find(': db2$') end)
+end)
