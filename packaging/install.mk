@@ -5,6 +5,9 @@ BINDIR ?= $(PREFIX)/bin
 LIBDIR ?= $(PREFIX)/lib
 INCLUDEDIR ?= $(PREFIX)/include
 DATADIR ?= $(PREFIX)/share
+MANDIR ?= $(DATADIR)/man
+UNITDIR ?= $(PREFIX)/lib/systemd/system
+SYSUSERSDIR ?= $(PREFIX)/lib/sysusers.d
 LUADIR ?= $(DATADIR)/lua/5.1
 LUALIBDIR ?= $(LIBDIR)/lua/5.1
 
@@ -19,6 +22,9 @@ include = $(DESTDIR)$(INCLUDEDIR)
 lua = $(DESTDIR)$(LUADIR)
 lualib = $(DESTDIR)$(LUALIBDIR)
 licence = $(DESTDIR)$(DATADIR)/doc/swimring
+man = $(DESTDIR)$(MANDIR)/man1
+unit = $(DESTDIR)$(UNITDIR)/swimring.service
+sysusers = $(DESTDIR)$(SYSUSERSDIR)/swimring.conf
 bash_completions = $(DESTDIR)$(DATADIR)/bash-completion/completions/swimring
 zsh_completions = $(DESTDIR)$(DATADIR)/zsh/site-functions/_swimring
 fish_completions = $(DESTDIR)$(DATADIR)/fish/vendor_completions.d/swimring.fish
@@ -28,7 +34,7 @@ WRITE := install -D -m 644 /dev/stdin
 
 .PHONY: install install-override uninstall absolute-prefix check-packages
 
-## Installs the libraries, the header, the Lua module and the program under $(DESTDIR)$(PREFIX).
+## Installs the libraries, the header, the Lua module, and the program with its unit under $(DESTDIR)$(PREFIX).
 # Root seldom has a Rust toolchain, so under sudo it takes what `make` left.
 install: absolute-prefix $(if $(SUDO_USER),,all)
 	@test -f "$(RELEASE)/swimring" || { echo "run make first, without sudo" >&2; exit 1; }
@@ -49,6 +55,10 @@ install: absolute-prefix $(if $(SUDO_USER),,all)
 	"$(RELEASE)/swimring" completions bash | $(WRITE) "$(bash_completions)"
 	"$(RELEASE)/swimring" completions zsh | $(WRITE) "$(zsh_completions)"
 	"$(RELEASE)/swimring" completions fish | $(WRITE) "$(fish_completions)"
+	install -d "$(man)"
+	umask 022 && "$(RELEASE)/swimring" man "$(man)"
+	sed 's|@BINDIR@|$(BINDIR)|' packaging/swimring.service.in | $(WRITE) "$(unit)"
+	install -D -m 644 packaging/sysusers.conf "$(sysusers)"
 	install -D -m 644 -t "$(licence)" LICENSE
 
 ## Makes `require('swim')` give swimring, in every Tarantool from 2.11 that searches $(LUADIR).
@@ -60,7 +70,8 @@ install-override: absolute-prefix
 uninstall: absolute-prefix
 	rm -f "$(lib)/$(SHARED)" "$(lib)/$(SONAME)" "$(lib)/libswimring.so" "$(lib)/libswimring.a" \
 		"$(lib)/pkgconfig/swimring.pc" "$(include)/swimring.h" "$(lualib)/libswimring.so" \
-		"$(bin)/swimring" "$(bash_completions)" "$(zsh_completions)" "$(fish_completions)"
+		"$(bin)/swimring" "$(bash_completions)" "$(zsh_completions)" "$(fish_completions)" \
+		"$(man)/swimring.1" "$(man)"/swimring-*.1 "$(unit)" "$(sysusers)"
 	rm -rf "$(lua)/swimring" "$(licence)"
 	! grep -qs swimring "$(lua)/override/swim.lua" || rm "$(lua)/override/swim.lua"
 

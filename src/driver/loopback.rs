@@ -97,10 +97,8 @@ impl Advertised {
         machine.configure(&Config::new(), addr).expect("no option changes");
         remote.into_iter().for_each(|to| _ = machine.probe_member(to));
         *self = Advertised::ThisHost { loopback, route_source: Some(ip) };
-        let line = format_args!(
-            "advertise_uri is {loopback} here, which other hosts cannot reach, so this node \
-             advertises {addr}"
-        );
+        let line =
+            format_args!("this node advertises {addr}, its address on the route to its peers");
         machine.io.log(Topic::Change, line);
     }
 }

@@ -1,4 +1,3 @@
-use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use rustix::fs::{Mode, OFlags};
@@ -79,18 +78,12 @@ fn metrics_are_served_on_loopback_past_a_client_that_says_nothing() {
     let addr = agent.wait_for("metrics at http://").replace("/metrics", "");
     assert!(addr.starts_with("127.0.0.1:"));
     let _mute = TcpStream::connect(&addr).unwrap();
-    let get = |path: &str| {
-        let (mut client, mut response) = (TcpStream::connect(&addr).unwrap(), String::new());
-        write!(client, "GET {path} HTTP/1.1\r\nHost: {addr}\r\n\r\n").unwrap();
-        client.read_to_string(&mut response).unwrap();
-        response
-    };
-    let response = get("/metrics");
+    let response = agent.request("GET /metrics");
     assert!(
         response.contains("# TYPE swimring_members gauge\nswimring_members{status=\"alive\"} 1\n")
     );
     assert!(response.contains("# TYPE swimring_deaths_total counter\nswimring_deaths_total 0\n"));
-    assert!(get("/").starts_with("HTTP/1.1 404"));
+    assert!(agent.request("GET /").starts_with("HTTP/1.1 404"));
 }
 
 #[test]
@@ -99,7 +92,7 @@ fn a_start_that_cannot_work_names_the_cause() {
     let agent = place.agent("a", "");
     let cases = [
         (format!("--bind {}", agent.addr()), "Address already in use"),
-        ("--bind 0.0.0.0:0".into(), "add --advertise"),
+        ("--bind 0.0.0.0:0".into(), "give --bind a port"),
         (format!("--bind 0 --tag a={}", "x".repeat(1200)), "1200 fit"),
         ("--bind 0 --name 00000000-0000-4000-8000-00000000001".into(), "looks like a UUID"),
         ("--bind 0 --ack-timeout 0".into(), "ack_timeout must be above 0"),

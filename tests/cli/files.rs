@@ -80,7 +80,7 @@ fn a_bad_config_names_the_line_and_the_cause() {
         ("[agent]\nname = 'a'", "line 2: unknown option \"agent\""),
         ("name = db1", "line 2: string values must be quoted"),
         ("ack_timeout = '1,5'", "line 2: ack_timeout: invalid value \"1,5\": expected seconds"),
-        ("join = ['db1']", "line 2: join: invalid value \"db1\""),
+        ("join = ['db1:0']", "line 2: join: invalid value \"db1:0\""),
         ("name = ['a', 'b']", "line 2: name: expected one value"),
         ("state_dir = '~/state'", "line 2: state_dir: only a shell expands `~`"),
         ("name =\u{a0}'a'", "retype its no-break spaces"),

@@ -4,6 +4,7 @@ mod agent;
 mod election;
 mod files;
 mod handover;
+mod host;
 mod lock;
 mod manual;
 mod members;

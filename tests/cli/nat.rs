@@ -2,30 +2,6 @@
 
 use crate::support::*;
 
-/// A network namespace, which lasts as long as its one process.
-struct Host(Process);
-
-impl Host {
-    fn new(place: &Place, name: &str) -> Host {
-        let host = place.start(name, "unshare --net sh -c 'echo ready; exec sleep 600'");
-        host.wait_for("ready");
-        Host(host)
-    }
-
-    fn pid(&self) -> i32 {
-        self.0.pid().as_raw_pid()
-    }
-
-    fn command(&self, line: &str) -> String {
-        format!("nsenter -t {} --net {line}", self.pid())
-    }
-
-    fn configure(&self, place: &Place, script: &str) {
-        place.write("script", format!("PATH=$PATH:/usr/sbin\n{script}"));
-        place.run(&self.command("sh -e script")).text();
-    }
-}
-
 /// A host at 192.168.0.2, which reaches the test's own network through a router at 10.2.N.2.
 struct PrivateNetwork {
     router: Host,

@@ -1,6 +1,8 @@
 //! Processes that end with their test.
 
 use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -109,6 +111,43 @@ impl Place {
     }
 }
 
+/// A network namespace, which lasts as long as its one process.
+pub struct Host(Process);
+
+impl Host {
+    pub fn new(place: &Place, name: &str) -> Host {
+        let host = place.start(name, "unshare --net sh -c 'echo ready; exec sleep 600'");
+        host.wait_for("ready");
+        Host(host)
+    }
+
+    /// Hosts on one bridge, whose `eth0` have 10.0.0.1 and up. The test itself is 10.0.0.254.
+    pub fn lan<const N: usize>(place: &Place) -> [Host; N] {
+        let ip = |line: &str| place.run(&format!("PATH=$PATH:/usr/sbin; ip {line}")).text();
+        ip("link add lan up type bridge && ip addr add 10.0.0.254/24 dev lan");
+        std::array::from_fn(|index| {
+            let (n, host) = (index + 1, Host::new(place, &format!("host{index}")));
+            ip(&format!("link add port{n} up master lan type veth peer eth0 netns {}", host.pid()));
+            let address = format!("ip addr add 10.0.0.{n}/24 dev eth0");
+            host.configure(place, &format!("ip link set lo up; ip link set eth0 up; {address}"));
+            host
+        })
+    }
+
+    pub fn pid(&self) -> i32 {
+        self.0.pid().as_raw_pid()
+    }
+
+    pub fn command(&self, line: &str) -> String {
+        format!("nsenter -t {} --net {line}", self.pid())
+    }
+
+    pub fn configure(&self, place: &Place, script: &str) {
+        place.write("script", format!("PATH=$PATH:/usr/sbin\n{script}"));
+        place.run(&self.command("sh -e script")).text();
+    }
+}
+
 pub struct Outcome {
     pub status: ExitStatus,
     pub out: String,
@@ -163,6 +202,15 @@ impl Process {
 
     pub fn addr(&self) -> String {
         self.wait_for(" at ").split(',').next().unwrap().to_owned()
+    }
+
+    /// The whole answer of an agent with `--metrics` to a request such as `GET /ready`.
+    pub fn request(&self, request: &str) -> String {
+        let addr = self.wait_for("metrics at http://").replace("/metrics", "");
+        let (mut client, mut response) = (TcpStream::connect(&addr).unwrap(), String::new());
+        write!(client, "{request} HTTP/1.1\r\nHost: {addr}\r\n\r\n").unwrap();
+        client.read_to_string(&mut response).unwrap();
+        response
     }
 
     pub fn pid(&self) -> Pid {

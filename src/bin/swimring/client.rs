@@ -13,6 +13,7 @@ use swimring::{
     Status, Uuid, Voters,
 };
 
+use crate::bind::Bind;
 use crate::names::{Identity, Names};
 use crate::options::{self, DEFAULT_ADDRESS};
 use crate::seeds::{self, Seeds};
@@ -33,10 +34,10 @@ pub struct Options {
     #[arg(long, value_name = "ADDR", value_parser = options::local_address)]
     local_addr: Option<SocketAddr>,
     /// The address of the agent whose config file this is.
-    #[arg(id = "bind", long = "agent-bind", hide = true, value_parser = options::local_address)]
-    agent: Option<SocketAddr>,
+    #[arg(id = "bind", long = "agent-bind", env = "SWIMRING_BIND", hide = true)]
+    agent: Option<Bind>,
     /// The voters in the config file, which give names to those that are down.
-    #[arg(long = "agent-voters", hide = true, value_delimiter = ',')]
+    #[arg(long = "agent-voters", env = "SWIMRING_VOTERS", hide = true, value_delimiter = ',')]
     voters: Vec<Identity>,
 }
 
@@ -45,7 +46,9 @@ impl Options {
     fn targets(&self, named: &[Endpoint]) -> Result<Vec<SocketAddr>> {
         let mut endpoints = if named.is_empty() { &self.cluster.join } else { named }.to_vec();
         let is_overridden = !named.is_empty();
-        if let Some(mut agent) = self.agent.filter(|agent| agent.port() != 0 && !is_overridden) {
+        let agent = self.agent.as_ref().filter(|_| !is_overridden);
+        let agent = agent.and_then(|bind| bind.resolve(&self.cluster.join).ok());
+        if let Some(mut agent) = agent.filter(|agent| agent.port() != 0) {
             if agent.ip().is_unspecified() {
                 let ipv6 = agent.is_ipv6().then_some(Ipv6Addr::LOCALHOST.into());
                 agent.set_ip(ipv6.unwrap_or(Ipv4Addr::LOCALHOST.into()));

@@ -11,7 +11,7 @@ use crate::{members, payload};
 
 /// What the agent logs and hands to its handler, and what `watch` lists.
 pub struct NamedEvent {
-    /// One of the event names in `docs/cli.md`.
+    /// One of the event names in `docs/agent.md`.
     pub name: &'static str,
     /// What follows the name in a log.
     pub detail: String,

@@ -2,6 +2,7 @@
 //! made with the library's public API. `docs/cli.md` is its manual.
 
 mod agent;
+mod bind;
 mod client;
 mod config_file;
 mod decode;
@@ -27,9 +28,10 @@ mod voters;
 mod watch;
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{CommandFactory, FromArgMatches, Parser};
 
 use config_file::ConfigFile;
@@ -68,6 +70,11 @@ enum Command {
         #[arg(ignore_case = true)]
         shell: clap_complete::Shell,
     },
+    /// Write the man pages
+    Man {
+        /// An existing directory
+        dir: PathBuf,
+    },
 }
 
 fn run() -> Result<ExitCode> {
@@ -95,6 +102,8 @@ fn run() -> Result<ExitCode> {
             clap_complete::generate(shell, &mut Command::command(), "swimring", &mut script);
             io::stdout().write_all(&script)?;
         }
+        Command::Man { dir } => clap_mangen::generate_to(Command::command(), &dir)
+            .with_context(|| format!("write to {}", dir.display()))?,
     }
     Ok(ExitCode::SUCCESS)
 }

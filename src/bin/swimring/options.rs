@@ -10,10 +10,12 @@ use clap::Args;
 use swimring::limits::{MAX_PACKET_SIZE, MAX_TIMER};
 use swimring::{Codec, Config, ElectionOptions, Endpoint, Kind, Voters};
 
-use crate::keys;
+use crate::{bind, keys};
 
 /// Where an agent listens, and where the other commands look for one, unless told otherwise.
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:3301";
+/// The port of an address that is given without one.
+pub const DEFAULT_PORT: u16 = 3301;
 
 /// What even a command that sends nothing needs.
 #[derive(Args)]
@@ -33,16 +35,17 @@ pub struct Base {
 pub struct Cluster {
     #[command(flatten)]
     pub base: Base,
-    /// Members to find the cluster through, as HOST:PORT
+    /// Members to find the cluster through, as HOST or HOST:PORT
     #[arg(short, long, alias = "seeds", env = "SWIMRING_JOIN", value_name = "ADDR,...")]
-    #[arg(value_delimiter = ',')]
+    #[arg(value_delimiter = ',', value_parser = endpoint)]
     pub join: Vec<Endpoint>,
     #[command(flatten)]
     pub keys: keys::Source,
     /// The cluster's name; members with different names never mix
     #[arg(long, env = "SWIMRING_CLUSTER", value_name = "NAME")]
     cluster: Option<String>,
-    #[arg(long, value_name = "BYTES", help = help("The largest datagram to send", MAX_PACKET_SIZE))]
+    #[arg(long, env = "SWIMRING_MAX_PACKET_SIZE", value_name = "BYTES")]
+    #[arg(help = help("The largest datagram to send", MAX_PACKET_SIZE))]
     max_packet_size: Option<usize>,
 }
 
@@ -84,6 +87,11 @@ pub fn duration(text: &str) -> Result<Duration> {
     let span = span.context("expected seconds, or a time with a unit: 0.5, 500ms, 30s, 2m")?;
     ensure!(span <= MAX_TIMER, "it is longer than a year");
     Ok(span)
+}
+
+/// A member's address or host name. A bare port is on 127.0.0.1.
+pub fn endpoint(text: &str) -> Result<Endpoint> {
+    Ok(bind::with_port(text, DEFAULT_PORT).parse()?)
 }
 
 /// An address to listen on. A bare port is on 127.0.0.1.

@@ -64,7 +64,7 @@ struct Recovery {
     #[arg(required = true, value_name = "VOTER", value_delimiter = ',')]
     survivors: Vec<Identity>,
     /// Where the record is [default: that of --config]
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, env = "SWIMRING_STATE_DIR", value_name = "DIR")]
     state_dir: Option<PathBuf>,
     #[command(flatten)]
     base: options::Base,

@@ -93,10 +93,15 @@ impl Handler {
         // The run under way and the vacancy's are each killed in time, but a process of another
         // user's survives that.
         let is_leading = |state: &mut State| state.own_term.is_some();
-        let waited = self.changed.wait_timeout_while(state, self.timeout * 2, is_leading);
+        let waited = self.changed.wait_timeout_while(state, self.stop_time(), is_leading);
         if waited.expect(UNPOISONED).1.timed_out() {
             log("warning", "the handler has not finished; handing over all the same");
         }
+    }
+
+    /// The longest that [`Handler::stop`] takes.
+    pub fn stop_time(&self) -> Duration {
+        self.timeout * 2
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -148,7 +153,7 @@ impl Handler {
 
     fn wait_for(&self, predecessors: BTreeSet<Uuid>, term: u64) {
         // As in `stop`, the other handler may have a run to finish first.
-        let deadline = Instant::now() + self.timeout * 2;
+        let deadline = Instant::now() + self.stop_time();
         let is_stopping = || self.state().is_stopping;
         for uuid in predecessors {
             if !handover::wait_for(&self.names.node, uuid, term, deadline, is_stopping) {
@@ -162,6 +167,8 @@ impl Handler {
 fn run(line: &str, event: &Value, timeout: Duration) -> Result<()> {
     let mut command = Command::new("/bin/sh");
     command.args(["-c", line]).stdin(Stdio::piped()).process_group(0);
+    // Only the agent speaks for its service.
+    command.env_remove("NOTIFY_SOCKET");
     for field in VARIABLES {
         let value = payload::plain_or_empty(&event[field]);
         command.env(format!("SWIMRING_{}", field.to_uppercase()), value);

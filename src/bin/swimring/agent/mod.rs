@@ -2,18 +2,21 @@
 
 mod handler;
 mod handover;
+mod health;
+mod http;
 mod log;
-mod metrics;
 mod options;
 mod reload;
 mod roles;
+mod systemd;
 
 use std::ffi::c_int;
+use std::net::TcpListener;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use signal_hook::consts::SIGHUP;
 use swimring::{Driver, Event, Inbox, LogLevel, Node, Notice};
 
@@ -24,6 +27,7 @@ use crate::event::EventNamer;
 use crate::names::Names;
 use crate::signals;
 use handler::Handler;
+use health::Health;
 use log::log;
 
 /// How long an agent may be alone before its log says why.
@@ -46,32 +50,42 @@ pub fn run(options: &Options, file: Option<&ConfigFile>) -> Result<()> {
 fn serve(options: &Options, file: Option<&ConfigFile>, signals: &Receiver<c_int>) -> Result<()> {
     // Whatever can fail comes before the first packet, so that a bad start disturbs nobody.
     let codecs = reload::read_keys(&options.cluster.keys)?;
-    let config = options.config(&codecs)?.seeds(options.cluster.join.clone());
+    let listen = |addr| TcpListener::bind(addr).with_context(|| format!("serve metrics on {addr}"));
+    let (bound, listener) = (options.bind_addr()?, options.metrics.map(listen).transpose()?);
+    let config = options.config(bound, &codecs)?.seeds(options.cluster.join.clone());
     let node = Arc::new(Node::with_driver(&config, &Inbox::new()?, Driver::Deferred)?);
     node.omit_event_logs();
     node.set_payload(&options.payload()?)?;
-    let metrics = options.metrics.map(|addr| metrics::serve(addr, node.clone())).transpose()?;
     node.accept_calls(options.takes_handovers())?;
     let roles = options.roles.take(&node, &options.cluster.base.election)?;
 
     let me = node.me();
-    log("start", format_args!("{} at {}, cipher {}", me.uuid, me.addr, codecs[0]));
-    if let Some(addr) = metrics {
+    let addr = if options.finds_address(bound) { bound } else { me.addr };
+    log("start", format_args!("{} at {addr}, cipher {}", me.uuid, codecs[0]));
+    let names = Names { node: node.clone(), listed: options.roles.voters.clone() };
+    let has_seeds = !options.cluster.join.is_empty();
+    let health = Health::new(names.clone(), roles.election.clone(), has_seeds);
+    if let Some(listener) = listener {
+        let addr = http::serve(&listener, node.clone(), health.clone())?;
         log("start", format_args!("metrics at http://{addr}/metrics"));
     }
-    let names = Names { node: node.clone(), listed: options.roles.voters.clone() };
     let start = |command| Handler::start(command, options.handler_timeout, names.clone());
     let handler = options.handler.clone().map(start);
-    report_events(names.clone(), handler.clone());
-    if !options.cluster.join.is_empty() {
+    report_events(names.clone(), handler.clone(), health.clone());
+    if has_seeds {
         report_join_failure(node.clone());
     }
+    systemd::started(health.clone());
     while signals.recv() == Ok(SIGHUP) {
-        if let Some(file) = file {
-            reload::report_changes(file, &names, roles.election.as_ref());
-        }
-        reload::apply_keys(&node, &options.cluster.keys);
+        systemd::while_reloading(|| {
+            if let Some(file) = file {
+                reload::report_changes(file, &names, roles.election.as_deref());
+            }
+            reload::apply_keys(&node, &options.cluster.keys);
+        });
     }
+    health.begin_stop();
+    systemd::stopping(handler.as_deref().map_or(Duration::ZERO, Handler::stop_time));
     // The lease is renewed meanwhile, so no successor starts and locks are still served.
     if let Some(handler) = handler {
         handler.stop();
@@ -81,7 +95,7 @@ fn serve(options: &Options, file: Option<&ConfigFile>, signals: &Receiver<c_int>
     Ok(())
 }
 
-fn report_events(names: Names, handler: Option<Arc<Handler>>) {
+fn report_events(names: Names, handler: Option<Arc<Handler>>, health: Arc<Health>) {
     let node = names.node.clone();
     let mut namer = EventNamer::new(names.clone());
     let mut report = move |event: Event| match &event {
@@ -103,7 +117,9 @@ fn report_events(names: Names, handler: Option<Arc<Handler>>) {
     };
     std::thread::spawn(move || {
         loop {
-            node.inbox().poll(Duration::MAX).into_iter().for_each(|(_, event)| report(event));
+            let events = node.inbox().poll(health::CHECK_INTERVAL);
+            events.into_iter().for_each(|(_, event)| report(event));
+            health.record_progress();
         }
     });
 }

@@ -1,20 +1,25 @@
-//! The agent's flags, which are also the keys of its config file.
+//! The agent's flags, which are also its variables and the keys of its config file.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use clap::{Arg, Args, Command};
+use clap::{Arg, ArgAction, Args, Command};
 use swimring::limits::MAX_PAYLOAD;
 use swimring::{Codec, Config, Endpoint, Uuid};
 
 use super::roles;
+use crate::bind::{self, Bind};
 use crate::names::Identity;
 use crate::options::{self, DEFAULT_ADDRESS, duration, local_address, set};
 use crate::payload;
 
+/// As an `advertise_uri`, this has the library use the address on the route to the node's peers.
+const THIS_HOST: Ipv4Addr = Ipv4Addr::new(127, 0, 1, 1);
+
 #[derive(Args)]
+#[command(mut_args(with_variable))]
 pub struct Options {
     /// This member's name, which stands for a UUID
     #[arg(short, long)]
@@ -22,13 +27,13 @@ pub struct Options {
     /// This member's UUID [default: that of --name, or else a random one]
     #[arg(long, value_parser = uuid)]
     uuid: Option<Uuid>,
-    /// The UDP address to listen on; 0.0.0.0 and [::] need --advertise
+    /// Where to listen for UDP: an IP address, an interface or a host name, with an optional port
     #[arg(short, long, alias = "uri", value_name = "ADDR", default_value = DEFAULT_ADDRESS)]
-    #[arg(value_parser = local_address)]
-    bind: SocketAddr,
-    /// The address that other members use, where it is not --bind
-    #[arg(long, alias = "advertise-uri", value_name = "ADDR")]
-    advertise: Option<Endpoint>,
+    bind: Bind,
+    /// The address that other members use [default: that of --bind; for 0.0.0.0 or [::], this
+    /// host's on the route to the seeds]
+    #[arg(long, alias = "advertise-uri", value_name = "ADDR", value_parser = advertised)]
+    advertise: Option<String>,
     /// A field of this member's payload; may be repeated
     #[arg(long = "tag", alias = "tags", value_name = "KEY=VALUE", value_parser = tag)]
     tags: Vec<(String, String)>,
@@ -38,7 +43,7 @@ pub struct Options {
     /// When a handler that has not finished is killed
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = duration)]
     pub handler_timeout: Duration,
-    /// Serve Prometheus metrics on this TCP port of 127.0.0.1, or on this address
+    /// Serve /metrics, /health and /ready on this TCP port of 127.0.0.1, or on this address
     #[arg(long, value_name = "PORT", value_parser = local_address)]
     pub metrics: Option<SocketAddr>,
     #[arg(long, value_name = "TIME", value_parser = duration)]
@@ -53,20 +58,33 @@ pub struct Options {
 }
 
 impl Options {
+    pub fn bind_addr(&self) -> Result<SocketAddr> {
+        self.bind.resolve(&self.cluster.join).context("--bind")
+    }
+
+    /// Whether the agent has to find its own address, since it listens on all of them.
+    pub fn finds_address(&self, bound: SocketAddr) -> bool {
+        self.advertise.is_none() && bound.ip().is_unspecified()
+    }
+
+    fn advertise_uri(&self, bound: SocketAddr) -> Result<Option<Endpoint>> {
+        if self.finds_address(bound) {
+            ensure!(bound.port() != 0, "members cannot send to {bound}: give --bind a port");
+            return Ok(Some((THIS_HOST, bound.port()).into()));
+        }
+        let parse = |text: &String| bind::with_port(text, bound.port()).parse();
+        Ok(self.advertise.as_ref().map(parse).transpose()?)
+    }
+
     /// Everything but the seeds.
-    pub fn config(&self, codecs: &[Codec]) -> Result<Config> {
-        ensure!(
-            self.advertise.is_some() || !self.bind.ip().is_unspecified(),
-            "members cannot send to {}: add --advertise HOST:PORT, or bind to one address",
-            self.bind
-        );
+    pub fn config(&self, bound: SocketAddr, codecs: &[Codec]) -> Result<Config> {
         let uuid = self.uuid.or(self.name.as_ref().map(|name| name.uuid));
         ensure!(
             uuid.is_some() || self.roles.state_dir.is_none(),
             "a voter must be the same member after a restart: add --name or --uuid"
         );
         let config = self.cluster.config(codecs)?.uuid(uuid.unwrap_or_else(Uuid::new_v4));
-        let config = set(config.uri(self.bind), self.advertise.clone(), Config::advertise_uri);
+        let config = set(config.uri(bound), self.advertise_uri(bound)?, Config::advertise_uri);
         let config = set(config, self.heartbeat_rate, Config::heartbeat_rate);
         Ok(set(config, self.ack_timeout, Config::ack_timeout))
     }
@@ -87,6 +105,22 @@ impl Options {
         ensure!(size <= MAX_PAYLOAD, "the name and tags take {size} bytes, and {MAX_PAYLOAD} fit");
         Ok(bytes)
     }
+}
+
+/// Gives a flag its variable, such as `SWIMRING_STATE_DIR`. A variable cannot be repeated as a flag
+/// can, so commas separate the values of a list there.
+fn with_variable(arg: Arg) -> Arg {
+    let name = format!("SWIMRING_{}", arg.get_id().as_str().to_uppercase());
+    let is_list =
+        matches!(arg.get_action(), ArgAction::Append) && std::env::var_os(&name).is_some();
+    let arg = if is_list { arg.value_delimiter(',') } else { arg };
+    // A handler's command line may hold a secret, which `--help` must not show.
+    arg.env(name).hide_env_values(true)
+}
+
+/// It stays text, since a port that is left out is that of `--bind`.
+fn advertised(text: &str) -> Result<String> {
+    options::endpoint(text).map(|_| text.into())
 }
 
 fn uuid(text: &str) -> Result<Uuid> {

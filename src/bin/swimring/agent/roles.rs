@@ -1,10 +1,12 @@
 //! What an agent does besides being a member: vote, sit in rings and own keys.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
+use clap::builder::BoolishValueParser;
 use swimring::{Algorithm, Election, ElectionOptions, Node, Ring, Router, Voters};
 
 use crate::names::Identity;
@@ -35,16 +37,20 @@ pub struct Options {
     #[arg(long)]
     algorithm: Option<Algorithm>,
     /// As the only voter, found a group without waiting for silent seeds
-    #[arg(long)]
+    #[arg(long, value_parser = BoolishValueParser::new())]
     found: bool,
     /// A ring to be a member of, which keeps its cargo alive; may be repeated
-    #[arg(long = "ring", alias = "rings", value_name = "NAME")]
+    #[arg(long = "ring", alias = "rings", value_name = "NAME", value_parser = trimmed)]
     rings: Vec<String>,
     #[arg(help = format!("Own a share of the keys, in proportion to N ({} if left out) \
         [default: own none]", Router::DEFAULT_POINTS))]
     #[arg(long, value_name = "N", num_args = 0..=1)]
     #[arg(default_missing_value = Router::DEFAULT_POINTS.to_string())]
     points: Option<u16>,
+}
+
+fn trimmed(text: &str) -> Result<String> {
+    Ok(text.trim().into())
 }
 
 #[derive(Clone, Copy)]
@@ -58,7 +64,7 @@ fn delay(text: &str) -> Result<Delay> {
 /// The agent has its roles until this is dropped.
 pub struct Roles {
     _rings: Vec<Ring>,
-    pub election: Option<Election>,
+    pub election: Option<Arc<Election>>,
     _router: Option<Router>,
 }
 
@@ -69,7 +75,7 @@ impl Options {
         let rings = election.iter().flat_map(|one| self.rings.iter().map(|name| one.ring(name)));
         Ok(Roles {
             _rings: rings.collect::<Result<_, _>>()?,
-            election,
+            election: election.map(Arc::new),
             _router: self.points.map(|points| node.router(points)).transpose()?,
         })
     }
