@@ -29,7 +29,7 @@ sample() {
 # Sets the environment for PREFIX, as the manual says.
 use_prefix() {
   local PREFIX=$1
-  sample 'export PATH' >"$work/environment"
+  sample 'export PATH=..PREFIX' >"$work/environment"
   source "$work/environment"
 }
 
