@@ -11,6 +11,10 @@
  * Bytes      are a pointer and a size. The pointer may be null if the size is 0.
  * Inputs     are copied: nothing that you pass must outlive the call.
  * Waiting    Only functions that take a timeout wait. It is in seconds, and may be `INFINITY`.
+ * Requests   A function that waits for another member has a `start_` form, which returns at once. If
+ *            that gives `SWIMRING_OK`, exactly one `SWIMRING_EVENT_COMPLETED` follows within the
+ *            timeout, unless the node is freed. It has the result, the kind of request, your pointer
+ *            `user`, and the number that was written to `request`, which may be null.
  * Callbacks  do not exist. Events wait in an inbox until you poll it, so your code never runs on the
  *            library's threads, which block all signals.
  * Fork       A child's inherited nodes are silent, and refuse commands, unless the parent exits: then
@@ -26,174 +30,310 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/**
- * How a call went. The numbers never change.
+/*
+ *  1. Version and limits
+ *  2. Failures
+ *  3. Members and UUIDs
+ *  4. Requests and events
+ *  5. Options of a node
+ *  6. Nodes
+ *  7. Views and figures
+ *  8. Calls and services
+ *  9. Elections
+ * 10. Locks and rings
+ * 11. Key routing
  */
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ==== 1. Version and limits =================================================================== */
+
+/** The release of this header, for `#if`. */
+#define SWIMRING_VERSION_MAJOR 0
+#define SWIMRING_VERSION_MINOR 1
+#define SWIMRING_VERSION_PATCH 0
+
+/** The same as one number that rises: 1.2.3 is 1002003. */
+#define SWIMRING_VERSION_NUMBER \
+  (SWIMRING_VERSION_MAJOR * 1000000 + SWIMRING_VERSION_MINOR * 1000 + SWIMRING_VERSION_PATCH)
+
+/** Rises when a change breaks programs built against an earlier header. */
+#define SWIMRING_ABI_VERSION 1
+
+/** Fixed numbers. */
+typedef enum swimring_constant {
+  /** The bytes of a UUID. */
+  SWIMRING_UUID_SIZE = 16,
+  /** The bytes of a UUID as text, with the terminator. */
+  SWIMRING_UUID_TEXT_SIZE = 37,
+  /** The room for an address of either family as text, with the terminator. */
+  SWIMRING_URI_SIZE = 60,
+  /** The largest payload, in bytes. */
+  SWIMRING_MAX_PAYLOAD = 1200,
+  /** The usual number of points for a router. */
+  SWIMRING_DEFAULT_POINTS = 128,
+  /** The longest key of a routed call, in bytes. */
+  SWIMRING_MAX_KEY = 1024,
+  /** The most bytes in a call's data or its reply. */
+  SWIMRING_MAX_DATA = 65536,
+  /** The longest name of a service, in bytes. */
+  SWIMRING_MAX_SERVICE_NAME = 64,
+} swimring_constant;
+
+/** Fixed numbers of rings. */
+typedef enum swimring_ring_constant {
+  /** The largest cargo, in bytes. */
+  SWIMRING_MAX_CARGO = 65536,
+  /** The longest name of a ring or a lock, in bytes. */
+  SWIMRING_MAX_RING_NAME = 128,
+} swimring_ring_constant;
+
+/** The `SWIMRING_ABI_VERSION` of the library that is loaded. */
+uint32_t swimring_abi_version(void);
+
+/** The library's release, such as "0.1.0". The text is static. */
+const char *swimring_version(void);
+
+/* ==== 2. Failures ============================================================================= */
+
+/** How a call went. The numbers never change. */
 typedef enum swimring_status {
-  /**
-   * It worked.
-   */
+  /** It worked. */
   SWIMRING_OK = 0,
-  /**
-   * An argument is null, or outside what is accepted.
-   */
+  /** An argument is null, or outside what is accepted. */
   SWIMRING_INVALID_ARGUMENT = 1,
-  /**
-   * The text is not an address.
-   */
+  /** The text is not an address. */
   SWIMRING_INVALID_URI = 2,
-  /**
-   * The key does not fit the cipher.
-   */
+  /** The key does not fit the cipher. */
   SWIMRING_KEY_SIZE = 3,
-  /**
-   * A new node lacks its UUID or its URI.
-   */
+  /** A new node lacks its UUID or its URI. */
   SWIMRING_INCOMPLETE = 4,
-  /**
-   * The UUID is already in the member table.
-   */
+  /** The UUID is already in the member table. */
   SWIMRING_MEMBER_EXISTS = 5,
-  /**
-   * A node is always a member of its own table.
-   */
+  /** A node is always a member of its own table. */
   SWIMRING_REMOVE_SELF = 6,
-  /**
-   * A queue or table is at its limit.
-   */
+  /** A queue or table is at its limit. */
   SWIMRING_FULL = 7,
-  /**
-   * No member answered in time.
-   */
+  /** No member answered in time. */
   SWIMRING_NOT_JOINED = 8,
   /**
    * The node has quit or belongs to the process that this one was forked from, or the election
    * is closed.
    */
   SWIMRING_CLOSED = 9,
-  /**
-   * The operating system refused; see `swimring_last_errno`.
-   */
+  /** The operating system refused; see `swimring_last_errno`. */
   SWIMRING_SYSTEM = 10,
-  /**
-   * A bug in this library.
-   */
+  /** A bug in this library. */
   SWIMRING_INTERNAL = 11,
-  /**
-   * The data is longer than its limit.
-   */
+  /** The data is longer than its limit. */
   SWIMRING_TOO_LARGE = 12,
-  /**
-   * The time allowed ran out. The text says whether a call may have run.
-   */
+  /** The time allowed ran out. The text says whether a call may have run. */
   SWIMRING_TIMEOUT = 13,
-  /**
-   * The UUID is not in the member table.
-   */
+  /** The UUID is not in the member table. */
   SWIMRING_UNKNOWN_MEMBER = 14,
-  /**
-   * The member is dead or has left. The call did not run.
-   */
+  /** The member is dead or has left. The call did not run. */
   SWIMRING_MEMBER_DOWN = 15,
-  /**
-   * The member runs Tarantool's own module, which takes no calls.
-   */
+  /** The member runs Tarantool's own module, which takes no calls. */
   SWIMRING_STOCK_MEMBER = 16,
-  /**
-   * The member's host accepts no such calls. The call did not run.
-   */
+  /** The member's host accepts no such calls. The call did not run. */
   SWIMRING_NO_HANDLER = 17,
-  /**
-   * The member holds too many unanswered calls. The call did not run.
-   */
+  /** The member holds too many unanswered calls. The call did not run. */
   SWIMRING_BUSY = 18,
-  /**
-   * The call ran, and its handler answered with an error.
-   */
+  /** The call ran, and its handler answered with an error. */
   SWIMRING_HANDLER_FAILED = 19,
-  /**
-   * The member died, left or restarted before it replied. The call may have run.
-   */
+  /** The member died, left or restarted before it replied. The call may have run. */
   SWIMRING_INTERRUPTED = 20,
   /**
-   * Only the leader may make this call.
+   * `swimring_interrupter_interrupt` ended the wait. A lock or tickets were not taken; any other
+   * request may still take effect.
    */
+  SWIMRING_WAIT_INTERRUPTED = 21,
+  /** Only the leader may make this call. */
   SWIMRING_NOT_LEADER = 30,
-  /**
-   * A voter's record is locked, damaged, another member's or too new.
-   */
+  /** A voter's record is locked, damaged, another member's or too new. */
   SWIMRING_BAD_RECORD = 31,
-  /**
-   * The grant was unlocked, has lapsed, or was never this member's.
-   */
+  /** The grant was unlocked, has lapsed, or was never this member's. */
   SWIMRING_NOT_HELD = 40,
-  /**
-   * The leader keeps this member out of the ring.
-   */
+  /** The leader keeps this member out of the ring. */
   SWIMRING_REFUSED = 41,
-  /**
-   * The request was cancelled before it was served, and took no number.
-   */
+  /** The request was cancelled before it was served, and took no number. */
   SWIMRING_CANCELLED = 42,
-  /**
-   * No member could be found to own the key. A call did not run.
-   */
+  /** No member could be found to own the key. A call did not run. */
   SWIMRING_NO_OWNER = 50,
 } swimring_status;
 
+/** The cause of the last failure on this thread. The text lives until the next failure. */
+const char *swimring_last_error(void);
+
+/** The `errno` behind that failure, or 0. */
+int swimring_last_errno(void);
+
+/** Whether that failure was a `SWIMRING_SYSTEM` from binding the node's port. */
+bool swimring_last_error_is_bind(void);
+
 /**
- * A member's state.
+ * The handler's own text if that failure was a `SWIMRING_HANDLER_FAILED`, or else null. It lives
+ * until the next failure.
  */
+const char *swimring_last_handler_error(void);
+
+/* ==== 3. Members and UUIDs ==================================================================== */
+
+/** A member's state. */
 typedef enum swimring_member_status {
-  /**
-   * It answers.
-   */
+  /** It answers. */
   SWIMRING_ALIVE = 0,
-  /**
-   * It has stopped answering, and may still refute that.
-   */
+  /** It has stopped answering, and may still refute that. */
   SWIMRING_SUSPECTED = 1,
-  /**
-   * It crashed or stayed silent for too long.
-   */
+  /** It crashed or stayed silent for too long. */
   SWIMRING_DEAD = 2,
-  /**
-   * It quit, or took another UUID.
-   */
+  /** It quit, or took another UUID. */
   SWIMRING_LEFT = 3,
 } swimring_member_status;
 
+/** A member as it was when it was read. Its size never changes: new fields come out of `reserved`. */
+typedef struct swimring_member {
+  /** Its identity. */
+  uint8_t uuid[16];
+  /** Tells one run of a process from the next. */
+  uint64_t generation;
+  /** Counts changes within a run. */
+  uint64_t version;
+  /** Its payload, or null if that is empty. The function that filled this in says how long it lives. */
+  const uint8_t *payload;
+  /** The size of its payload. */
+  size_t payload_size;
+  /** Its state. */
+  enum swimring_member_status status;
+  /** Its address, as "10.0.0.2:3301" or "[fd00::2]:3301". The size is `SWIMRING_URI_SIZE`. */
+  char uri[60];
+  /** Zero. */
+  uint64_t reserved[4];
+} swimring_member;
+
+/** Which implementation a member runs. */
+typedef enum swimring_member_kind {
+  /** Not heard from yet. */
+  SWIMRING_KIND_UNKNOWN = 0,
+  /** Tarantool's own `swim` module. */
+  SWIMRING_KIND_STOCK = 1,
+  /** This library. */
+  SWIMRING_KIND_NATIVE = 2,
+} swimring_member_kind;
+
+/** What a node has observed of a member. These values change without an event. */
+typedef struct swimring_member_stats {
+  /** The smoothed round-trip time, or -1 until a probe has measured it. */
+  double round_trip_seconds;
+  /** The time since its last ping or ack, or -1 if there was none. */
+  double since_contact_seconds;
+  /** Which implementation it runs. */
+  enum swimring_member_kind kind;
+  /** Whether the payload belongs to the present incarnation. */
+  bool payload_is_current;
+  /** Zero. New fields come out of it, so the size never changes. */
+  uint64_t reserved[4];
+} swimring_member_stats;
+
+/** The word for a `swimring_member_status`, or null if there is none. The text is static. */
+const char *swimring_member_status_name(uint32_t status);
+
+/** Makes a random UUID. */
+enum swimring_status swimring_uuid_generate(uint8_t *uuid);
+
+/** Reads a UUID from text, in either letter case. */
+enum swimring_status swimring_uuid_parse(const char *text, uint8_t *uuid);
+
 /**
- * What an event is about. Ignore the kinds that you do not know: later releases add some.
+ * Gives the UUID that a name stands for, as in `swimring agent --name`. A UUID as text stands for
+ * itself. A name is 1 to 64 bytes of letters, digits, '-', '_' and '.'. It is trimmed and put in
+ * lower case, and its UUID is that of version 5 in the namespace 7377696d-7269-4e67-8000-6e616d657331.
  */
+enum swimring_status swimring_uuid_of(const char *name,
+                                      uint8_t *uuid);
+
+/** Writes a UUID into `text`, which has room for `SWIMRING_UUID_TEXT_SIZE` bytes. */
+enum swimring_status swimring_uuid_format(const uint8_t *uuid, char *text);
+
+/* ==== 4. Requests and events ================================================================== */
+
+/** Which `start_` function began a request. */
+typedef enum swimring_request_kind {
+  /** `swimring_node_start_call` */
+  SWIMRING_REQUEST_CALL = 1,
+  /** `swimring_service_start_call` */
+  SWIMRING_REQUEST_SERVICE_CALL = 2,
+  /** `swimring_election_start_transfer` */
+  SWIMRING_REQUEST_TRANSFER = 20,
+  /** `swimring_election_start_add_voter` */
+  SWIMRING_REQUEST_ADD_VOTER = 21,
+  /** `swimring_election_start_remove_voter` */
+  SWIMRING_REQUEST_REMOVE_VOTER = 22,
+  /** `swimring_election_start_lock` */
+  SWIMRING_REQUEST_LOCK = 30,
+  /** `swimring_ring_start_lock` */
+  SWIMRING_REQUEST_RING_LOCK = 31,
+  /** `swimring_ring_start_turn` */
+  SWIMRING_REQUEST_TURN = 32,
+  /** `swimring_ring_start_ticket` */
+  SWIMRING_REQUEST_TICKET = 33,
+  /** `swimring_ring_start_leave` */
+  SWIMRING_REQUEST_LEAVE = 34,
+  /** `swimring_election_start_holder` */
+  SWIMRING_REQUEST_HOLDER = 35,
+  /** `swimring_election_start_lock_holder` */
+  SWIMRING_REQUEST_LOCK_HOLDER = 36,
+  /** `swimring_election_start_rings` */
+  SWIMRING_REQUEST_RINGS = 37,
+  /** `swimring_election_start_delete_ring` */
+  SWIMRING_REQUEST_DELETE_RING = 38,
+  /** `swimring_router_start_owners` */
+  SWIMRING_REQUEST_OWNERS = 40,
+  /** `swimring_router_start_call` */
+  SWIMRING_REQUEST_ROUTED_CALL = 41,
+} swimring_request_kind;
+
+/** What a request yields. Its function says what the fields mean. */
+typedef struct swimring_answer {
+  /** A number. */
+  uint64_t number;
+  /** Bytes, followed by a zero that `data_size` does not count. They live as long as the answer. */
+  const uint8_t *data;
+  /** Their size. */
+  size_t data_size;
+} swimring_answer;
+
+/**
+ * What an `_or_start` function gives. Those are for bindings to fibers or coroutines, which need
+ * not yield for an answer that is at hand.
+ */
+typedef struct swimring_started {
+  /** If not 0, this request has started, as it would from the `start_` function. */
+  uint64_t request;
+  /** Otherwise this is the answer's number, and no event follows. */
+  uint64_t number;
+} swimring_started;
+
+/** Frees an answer that a function gave. The one inside an event goes with its event. */
+void swimring_answer_free(struct swimring_answer *answer);
+
+/** What an event is about. Ignore the kinds that you do not know: later releases add some. */
 typedef enum swimring_event_kind {
-  /**
-   * `member` changed, as `changes` says. All changes since its last event are merged.
-   */
+  /** `member` changed, as `changes` says. All changes since its last event are merged. */
   SWIMRING_EVENT_MEMBER = 0,
-  /**
-   * `data` is a line for the log that an operator should see.
-   */
+  /** `data` is a line for the log that an operator should see. */
   SWIMRING_EVENT_WARNING = 1,
-  /**
-   * `data` is a line for the log about an expected change.
-   */
+  /** `data` is a line for the log about an expected change. */
   SWIMRING_EVENT_INFO = 2,
-  /**
-   * The node has met another member and has that member's table.
-   */
+  /** The node has met another member and has that member's table. */
   SWIMRING_EVENT_JOINED = 3,
-  /**
-   * The cluster had declared the node dead. It has refuted that, but others may have acted on it.
-   */
+  /** The cluster had declared the node dead. It has refuted that, but others may have acted on it. */
   SWIMRING_EVENT_DECLARED_DEAD = 4,
-  /**
-   * The host did not poll within the stall limit, so the node stopped answering.
-   */
+  /** The host did not poll within the stall limit, so the node stopped answering. */
   SWIMRING_EVENT_STALLED = 5,
-  /**
-   * The host polled again, and the node answers again.
-   */
+  /** The host polled again, and the node answers again. */
   SWIMRING_EVENT_RESUMED = 6,
   /**
    * The live process at the address in `data` has the node's UUID. If `number` is 1, this node is
@@ -201,609 +341,144 @@ typedef enum swimring_event_kind {
    */
   SWIMRING_EVENT_DUPLICATE_UUID = 7,
   /**
-   * The request `number` has finished; take its result with `swimring_node_wait`.
+   * The request `number` has finished. `request_kind` and `user` say which it was, and `status` how
+   * it went. `answer` is what it yields, or else `data` says why it failed.
    */
   SWIMRING_EVENT_COMPLETED = 8,
-  /**
-   * The member `member.uuid` calls with `data`. Pass `number` to `swimring_node_reply`.
-   */
+  /** The member `member.uuid` calls with `data`. Pass `number` to `swimring_node_reply`. */
   SWIMRING_EVENT_CALL = 9,
-  /**
-   * The same for a call that was routed by `key`.
-   */
+  /** The same for a call that was routed by `key`. */
   SWIMRING_EVENT_ROUTED_CALL = 10,
-  /**
-   * The same for a call to the service that `service` names.
-   */
+  /** The same for a call to the service that `service` names. */
   SWIMRING_EVENT_SERVICE_CALL = 11,
-  /**
-   * In the election that `data` names, `member` leads in term `number`. If that is 0, nobody does.
-   */
+  /** `swimring_interrupter_interrupt` was called, once or more. */
+  SWIMRING_EVENT_INTERRUPTED = 12,
+  /** In the election that `data` names, `member` leads in term `number`. If that is 0, nobody does. */
   SWIMRING_EVENT_LEADER = 20,
-  /**
-   * The view of the ring `ring_id` changed, or this member is no longer in it.
-   */
+  /** The view of the ring `ring_id` changed, or this member is no longer in it. */
   SWIMRING_EVENT_RING_VIEW = 30,
-  /**
-   * The grant of the ring `ring_id` with the fence `number` ended without an unlock.
-   */
+  /** The grant of the ring `ring_id` with the fence `number` ended without an unlock. */
   SWIMRING_EVENT_RING_LAPSE = 31,
-  /**
-   * After a loss, the tickets of the ring `ring_id` jump from `previous` to `number`.
-   */
+  /** After a loss, the tickets of the ring `ring_id` jump from `previous` to `number`. */
   SWIMRING_EVENT_RING_JUMP = 32,
-  /**
-   * `member` asks to join a ring of the election that `data` names. See `swimring_election_admit`.
-   */
+  /** `member` asks to join a ring of the election that `data` names. See `swimring_election_admit`. */
   SWIMRING_EVENT_APPLICANT = 33,
-  /**
-   * The owners of keys changed; see `swimring_ownership_new` and `swimring_router_take_moves`.
-   */
+  /** The owners of keys changed; see `swimring_ownership_new` and `swimring_router_take_moves`. */
   SWIMRING_EVENT_OWNERS_CHANGED = 40,
 } swimring_event_kind;
 
-/**
- * Which implementation a member runs.
- */
-typedef enum swimring_member_kind {
-  /**
-   * Not heard from yet.
-   */
-  SWIMRING_KIND_UNKNOWN = 0,
-  /**
-   * Tarantool's own `swim` module.
-   */
-  SWIMRING_KIND_STOCK = 1,
-  /**
-   * This library.
-   */
-  SWIMRING_KIND_NATIVE = 2,
-} swimring_member_kind;
-
-/**
- * Fixed numbers.
- */
-typedef enum swimring_constant {
-  /**
-   * Rises when a change breaks programs built against an earlier header.
-   */
-  SWIMRING_ABI_VERSION = 1,
-  /**
-   * The bytes of a UUID.
-   */
-  SWIMRING_UUID_SIZE = 16,
-  /**
-   * The bytes of a UUID as text, with the terminator.
-   */
-  SWIMRING_UUID_TEXT_SIZE = 37,
-  /**
-   * The room for an address of either family as text, with the terminator.
-   */
-  SWIMRING_URI_SIZE = 60,
-  /**
-   * The largest payload, in bytes.
-   */
-  SWIMRING_MAX_PAYLOAD = 1200,
-  /**
-   * The usual number of points for a router.
-   */
-  SWIMRING_DEFAULT_POINTS = 128,
-  /**
-   * The longest key of a routed call, in bytes.
-   */
-  SWIMRING_MAX_KEY = 1024,
-  /**
-   * The most bytes in a call's data or its reply.
-   */
-  SWIMRING_MAX_DATA = 65536,
-  /**
-   * The longest name of a service, in bytes.
-   */
-  SWIMRING_MAX_SERVICE_NAME = 64,
-} swimring_constant;
-
-/**
- * Fixed numbers of rings.
- */
-typedef enum swimring_ring_constant {
-  /**
-   * The largest cargo, in bytes.
-   */
-  SWIMRING_MAX_CARGO = 65536,
-  /**
-   * The longest name of a ring or a lock, in bytes.
-   */
-  SWIMRING_MAX_RING_NAME = 128,
-} swimring_ring_constant;
-
-/**
- * The bits of `swimring_event.changes`. They are Tarantool's.
- */
+/** The bits of `swimring_event.changes`. They are Tarantool's. */
 typedef enum swimring_change {
-  /**
-   * The member entered the table.
-   */
+  /** The member entered the table. */
   SWIMRING_CHANGE_NEW = 1,
-  /**
-   * Its status changed.
-   */
+  /** Its status changed. */
   SWIMRING_CHANGE_STATUS = 2,
-  /**
-   * Its address changed.
-   */
+  /** Its address changed. */
   SWIMRING_CHANGE_URI = 4,
-  /**
-   * Its generation rose.
-   */
+  /** Its generation rose. */
   SWIMRING_CHANGE_GENERATION = 8,
-  /**
-   * Its incarnation rose.
-   */
+  /** Its incarnation rose. */
   SWIMRING_CHANGE_VERSION = 16,
-  /**
-   * Its payload was set.
-   */
+  /** Its payload was set. */
   SWIMRING_CHANGE_PAYLOAD = 32,
-  /**
-   * It is no longer in the table.
-   */
+  /** It is no longer in the table. */
   SWIMRING_CHANGE_DROP = 64,
 } swimring_change;
-
-/**
- * Who reads a node's socket and runs its timers.
- */
-typedef enum swimring_driver {
-  /**
-   * The library's background thread, so that a busy host still answers.
-   */
-  SWIMRING_DRIVER_BACKGROUND = 0,
-  /**
-   * The same, but from the first poll of the inbox on, or after a quarter of a second. Until then
-   * no packet leaves, so a key can be set in a second call.
-   */
-  SWIMRING_DRIVER_DEFERRED = 1,
-  /**
-   * The host, which waits for the inbox's descriptor or `swimring_node_timeout_seconds` and then
-   * calls `swimring_node_step`.
-   */
-  SWIMRING_DRIVER_HOST = 2,
-} swimring_driver;
-
-/**
- * The options of a new node, or the ones to change in a running one. One thread at a time.
- */
-typedef struct swimring_config swimring_config;
-
-/**
- * One member's part in a leader election. Any thread may use it, and it may outlive its node.
- */
-typedef struct swimring_election swimring_election;
-
-/**
- * The options of an election. They are checked together, by `swimring_election_new`. One thread
- * at a time.
- */
-typedef struct swimring_election_config swimring_election_config;
-
-/**
- * A lock that was taken by name, or the request for one. Any thread may use it, and it may outlive
- * its election.
- */
-typedef struct swimring_grant swimring_grant;
-
-/**
- * One descriptor, and one stream of events, for any number of nodes. Any thread may use it.
- */
-typedef struct swimring_inbox swimring_inbox;
-
-/**
- * One member of a cluster. Any thread may use it.
- */
-typedef struct swimring_node swimring_node;
-
-/**
- * The owner of every key at one moment. It never changes, and any thread may read it.
- */
-typedef struct swimring_ownership swimring_ownership;
-
-/**
- * One member's part in a ring. Any thread may use it, and it may outlive its election.
- */
-typedef struct swimring_ring swimring_ring;
-
-/**
- * A member's part in key routing. It owns keys until this is freed, before or after its node.
- */
-typedef struct swimring_router swimring_router;
-
-/**
- * One module's use of a service: it calls that service on any member, and may serve it on this
- * one. Any thread may use it.
- */
-typedef struct swimring_service swimring_service;
-
-/**
- * A node's counters and gauges at one moment.
- */
-typedef struct swimring_stats swimring_stats;
-
-/**
- * A copy of a member table that changes only when an event is applied to it. A member keeps its
- * slot until it is dropped. One thread at a time.
- */
-typedef struct swimring_view swimring_view;
-
-/**
- * What a request yields. The function that started it says what the fields mean.
- */
-typedef struct swimring_answer {
-  /**
-   * A number.
-   */
-  uint64_t number;
-  /**
-   * Bytes, followed by a zero that `data_size` does not count. They live as long as the answer.
-   */
-  const uint8_t *data;
-  /**
-   * Their size.
-   */
-  size_t data_size;
-} swimring_answer;
-
-/**
- * A member as it was when it was read. Its size never changes: new fields come out of `reserved`.
- */
-typedef struct swimring_member {
-  /**
-   * Its identity.
-   */
-  uint8_t uuid[16];
-  /**
-   * Tells one run of a process from the next.
-   */
-  uint64_t generation;
-  /**
-   * Counts changes within a run.
-   */
-  uint64_t version;
-  /**
-   * Its payload, or null if that is empty. The function that filled this in says how long it lives.
-   */
-  const uint8_t *payload;
-  /**
-   * The size of its payload.
-   */
-  size_t payload_size;
-  /**
-   * Its state.
-   */
-  enum swimring_member_status status;
-  /**
-   * Its address, as "10.0.0.2:3301" or "[fd00::2]:3301". The size is `SWIMRING_URI_SIZE`.
-   */
-  char uri[60];
-  /**
-   * Zero.
-   */
-  uint64_t reserved[4];
-} swimring_member;
-
-/**
- * What one member knew of an election at one moment. The library allocates it, so fields can be
- * added at the end. What they point at lives as long as the state.
- */
-typedef struct swimring_election_state {
-  /**
-   * The leader's term, or 0 if there is no leader.
-   */
-  uint64_t term;
-  /**
-   * The leader, if there is one.
-   */
-  struct swimring_member leader;
-  /**
-   * Whether this member held the lease, in that term.
-   */
-  bool is_leader;
-  /**
-   * The voters' UUIDs, one after the other.
-   */
-  const uint8_t *voters;
-  /**
-   * How many there are.
-   */
-  size_t voter_count;
-  /**
-   * Why there is no leader, in words for an operator; null if there is one.
-   */
-  const char *reason;
-} swimring_election_state;
 
 /**
  * Something that happened to a node. Fields that its kind does not name are zero. What they point at
  * lives as long as the event.
  */
 typedef struct swimring_event {
-  /**
-   * What it is about.
-   */
+  /** What it is about. */
   enum swimring_event_kind kind;
-  /**
-   * Bits of `swimring_change`.
-   */
+  /** Bits of `swimring_change`. */
   uint32_t changes;
-  /**
-   * The `swimring_node_id` of its node.
-   */
+  /** The `swimring_node_id` of its node. */
   uint64_t node_id;
-  /**
-   * A member.
-   */
+  /** A member. */
   struct swimring_member member;
-  /**
-   * A number.
-   */
+  /** A number. */
   uint64_t number;
-  /**
-   * Bytes, followed by a zero that `data_size` does not count, so that text is a C string.
-   */
+  /** Bytes, followed by a zero that `data_size` does not count, so that text is a C string. */
   const uint8_t *data;
-  /**
-   * Their size.
-   */
+  /** Their size. */
   size_t data_size;
-  /**
-   * The bytes of a key, with no terminator.
-   */
+  /** The bytes of a key, with no terminator. */
   const uint8_t *key;
-  /**
-   * Their size.
-   */
+  /** Their size. */
   size_t key_size;
-  /**
-   * The `swimring_ring_id` of a ring.
-   */
+  /** The `swimring_ring_id` of a ring. */
   uint64_t ring_id;
-  /**
-   * The number that `number` takes the place of.
-   */
+  /** The number that `number` takes the place of. */
   uint64_t previous;
-  /**
-   * The name of a service.
-   */
+  /** The name of a service. */
   const char *service;
+  /** A `swimring_request_kind`. */
+  uint32_t request_kind;
+  /** How a request went. */
+  enum swimring_status status;
+  /** The pointer that was given to the `start_` function. */
+  void *user;
+  /** What a request yields. Do not free it. */
+  struct swimring_answer answer;
 } swimring_event;
 
 /**
- * How a call that does not wait began.
+ * Returns an event's `status`. A failure becomes this thread's last one, so that it can be handled
+ * like that of the function that waits.
  */
-typedef struct swimring_started {
-  /**
-   * If not 0, `SWIMRING_EVENT_COMPLETED` follows, and `swimring_node_wait` gives the number.
-   */
-  uint64_t request;
-  /**
-   * Otherwise the call needed no waiting, and this is its number.
-   */
-  uint64_t number;
-} swimring_started;
+enum swimring_status swimring_event_check(const struct swimring_event *event);
+
+/** Frees an event. */
+void swimring_event_free(struct swimring_event *event);
+
+/** One descriptor, and one stream of events, for any number of nodes. Any thread may use it. */
+typedef struct swimring_inbox swimring_inbox;
+
+/** Makes an inbox. */
+enum swimring_status swimring_inbox_new(struct swimring_inbox **inbox);
+
+/** Frees an inbox. Its nodes keep running, and their events are never taken. */
+void swimring_inbox_free(struct swimring_inbox *inbox);
 
 /**
- * What a node has observed of a member. These values change without an event.
+ * A descriptor for an event loop, or -1. When it is readable, step the nodes that you drive, then
+ * poll with a timeout of 0 until there is no event. Do not read or close it.
  */
-typedef struct swimring_member_stats {
-  /**
-   * The smoothed round-trip time, or -1 until a probe has measured it.
-   */
-  double round_trip_seconds;
-  /**
-   * The time since its last ping or ack, or -1 if there was none.
-   */
-  double since_contact_seconds;
-  /**
-   * Which implementation it runs.
-   */
-  enum swimring_member_kind kind;
-  /**
-   * Whether the payload belongs to the present incarnation.
-   */
-  bool payload_is_current;
-  /**
-   * Zero. New fields come out of it, so the size never changes.
-   */
-  uint64_t reserved[4];
-} swimring_member_stats;
+int swimring_inbox_fd(const struct swimring_inbox *inbox);
 
 /**
- * A ring that has members or a ticket counter. It points into the data that it was read from.
+ * Waits for the next event of any of its nodes. Returns null if none came in time; free any other
+ * result. Each call shows the nodes that their host has not stalled.
  */
-typedef struct swimring_ring_info {
-  /**
-   * Its name.
-   */
-  const char *name;
-  /**
-   * The UUIDs of its saved view, one after the other.
-   */
-  const uint8_t *members;
-  /**
-   * How many there are.
-   */
-  size_t member_count;
-  /**
-   * Whether it has a ticket counter, which it keeps until it is deleted.
-   */
-  bool has_counter;
-} swimring_ring_info;
+struct swimring_event *swimring_inbox_poll(const struct swimring_inbox *inbox,
+                                           double timeout_seconds);
 
 /**
- * A ring's members at one moment. The library allocates it, so fields can be added at the end.
+ * Like `swimring_inbox_poll`, but gives up to `capacity` events for the cost of one, and returns how
+ * many. Free each. More may be waiting whenever it returns any.
  */
-typedef struct swimring_ring_view {
-  /**
-   * The first half of the epoch: the term of the leader that made the view.
-   */
-  uint64_t term;
-  /**
-   * The second half, which counts the ring's views in that term.
-   */
-  uint64_t serial;
-  /**
-   * The members' UUIDs, one after the other, in the order in which the token travels.
-   */
-  const uint8_t *members;
-  /**
-   * How many there are.
-   */
-  size_t member_count;
-  /**
-   * The member before this one.
-   */
-  uint8_t predecessor[16];
-  /**
-   * The member after this one.
-   */
-  uint8_t successor[16];
-  /**
-   * The first ticket of the ring's latest gap.
-   */
-  uint64_t jump_from;
-  /**
-   * The first ticket after that gap, or 0 if there has been none.
-   */
-  uint64_t jump_to;
-} swimring_ring_view;
+size_t swimring_inbox_poll_many(const struct swimring_inbox *inbox,
+                                double timeout_seconds,
+                                struct swimring_event **events,
+                                size_t capacity);
 
 /**
- * One figure. Its text lives as long as the `swimring_stats` that it came from.
+ * After a poll that gave nothing: whether a call or a reply is likely to come sooner than a sleeping
+ * thread could be woken. An event loop then gains by polling again at its next turn.
  */
-typedef struct swimring_stat {
-  /**
-   * Its name, such as "drops".
-   */
-  const char *name;
-  /**
-   * What tells it from other rows of that name, such as "reason"; null if there are none.
-   */
-  const char *label_name;
-  /**
-   * The value of that label, such as "malformed"; null if there is no label.
-   */
-  const char *label;
-  /**
-   * Its value.
-   */
-  uint64_t value;
-  /**
-   * Whether it only ever rises; otherwise it is a present level.
-   */
-  bool is_counter;
-  /**
-   * Zero. New fields come out of it, so the size never changes.
-   */
-  uint64_t reserved[4];
-} swimring_stat;
+bool swimring_inbox_is_expecting(const struct swimring_inbox *inbox);
 
-/**
- * Consecutive ids, both ends included. Ids are big-endian, so `memcmp` orders them.
- */
-typedef struct swimring_id_range {
-  /**
-   * The lowest.
-   */
-  uint8_t first[16];
-  /**
-   * The highest.
-   */
-  uint8_t last[16];
-} swimring_id_range;
+/* ==== 5. Options of a node ==================================================================== */
 
-#ifdef __cplusplus
-extern "C" {
-#endif // __cplusplus
+/** The options of a new node, or the ones to change in a running one. One thread at a time. */
+typedef struct swimring_config swimring_config;
 
-/**
- * The `SWIMRING_ABI_VERSION` of the library that is loaded.
- */
-uint32_t swimring_abi_version(void);
-
-/**
- * The library's release, such as "0.1.0". The text is static.
- */
-const char *swimring_version(void);
-
-/**
- * Frees an answer.
- */
-void swimring_answer_free(struct swimring_answer *answer);
-
-/**
- * Takes the result of a request: its failure, or an answer to free. It returns at once after
- * `SWIMRING_EVENT_COMPLETED`; before, it waits in place of that event. Take every request once.
- */
-enum swimring_status swimring_node_wait(const struct swimring_node *node,
-                                        uint64_t request,
-                                        struct swimring_answer **answer);
-
-/**
- * Runs a member's handler on up to `SWIMRING_MAX_DATA` bytes, at most once, and waits for its
- * reply: the `data` of an answer to free.
- */
-enum swimring_status swimring_node_call(const struct swimring_node *node,
-                                        const uint8_t *uuid,
-                                        const uint8_t *data,
-                                        size_t data_size,
-                                        double timeout_seconds,
-                                        struct swimring_answer **answer);
-
-/**
- * Starts a `swimring_node_call` and returns at once. `SWIMRING_EVENT_COMPLETED` follows within the
- * timeout, and `swimring_node_wait` gives the result.
- */
-enum swimring_status swimring_node_start_call(const struct swimring_node *node,
-                                              const uint8_t *uuid,
-                                              const uint8_t *data,
-                                              size_t data_size,
-                                              double timeout_seconds,
-                                              uint64_t *request);
-
-/**
- * Says whether the host answers `SWIMRING_EVENT_CALL`. Until it does, callers get
- * `SWIMRING_NO_HANDLER`.
- */
-enum swimring_status swimring_node_accept_calls(const struct swimring_node *node, bool accepts);
-
-/**
- * Answers a call with up to `SWIMRING_MAX_DATA` bytes. It does nothing if the call is answered or
- * has timed out. If the reply is too large or finds no room, the caller is told that too.
- */
-enum swimring_status swimring_node_reply(const struct swimring_node *node,
-                                         uint64_t call,
-                                         const uint8_t *data,
-                                         size_t data_size);
-
-/**
- * Answers a call with an error. Its caller gets `SWIMRING_HANDLER_FAILED` and the start of `text`.
- */
-enum swimring_status swimring_node_reply_error(const struct swimring_node *node,
-                                               uint64_t call,
-                                               const char *text);
-
-/**
- * Turns a call down without running it. Its caller gets `SWIMRING_NO_HANDLER`.
- */
-enum swimring_status swimring_node_decline(const struct swimring_node *node, uint64_t call);
-
-/**
- * Makes a config with no options. A new member needs a UUID and a URI.
- */
+/** Makes a config with no options. A new member needs a UUID and a URI. */
 enum swimring_status swimring_config_new(struct swimring_config **config);
 
-/**
- * Frees a config and wipes its keys. Nodes made from it keep their own.
- */
+/** Frees a config and wipes its keys. Nodes made from it keep their own. */
 void swimring_config_free(struct swimring_config *config);
 
 /**
@@ -812,9 +487,7 @@ void swimring_config_free(struct swimring_config *config);
  */
 enum swimring_status swimring_config_fill_defaults(struct swimring_config *config);
 
-/**
- * Sets the node's identity. All zeros count as not given.
- */
+/** Sets the node's identity. All zeros count as not given. */
 enum swimring_status swimring_config_set_uuid(struct swimring_config *config, const uint8_t *uuid);
 
 /**
@@ -830,27 +503,19 @@ enum swimring_status swimring_config_set_uri(struct swimring_config *config, con
 enum swimring_status swimring_config_set_advertise_uri(struct swimring_config *config,
                                                        const char *uri);
 
-/**
- * Sets where to find the cluster: `count` addresses or host names, each with a port.
- */
+/** Sets where to find the cluster: `count` addresses or host names, each with a port. */
 enum swimring_status swimring_config_set_seeds(struct swimring_config *config,
                                                const char *const *seeds,
                                                size_t count);
 
-/**
- * Names the cluster. Native members of different names never mix; "" is no name.
- */
+/** Names the cluster. Native members of different names never mix; "" is no name. */
 enum swimring_status swimring_config_set_cluster(struct swimring_config *config, const char *name);
 
-/**
- * Sets the generation of a new node. The default is the microseconds since the epoch.
- */
+/** Sets the generation of a new node. The default is the microseconds since the epoch. */
 enum swimring_status swimring_config_set_generation(struct swimring_config *config,
                                                     uint64_t generation);
 
-/**
- * Sets the time between probes; 1 by default.
- */
+/** Sets the time between probes; 1 by default. */
 enum swimring_status swimring_config_set_heartbeat_rate(struct swimring_config *config,
                                                         double seconds);
 
@@ -868,14 +533,10 @@ enum swimring_status swimring_config_set_ack_timeout(struct swimring_config *con
 enum swimring_status swimring_config_set_stall_limit(struct swimring_config *config,
                                                      double seconds);
 
-/**
- * Sets whether dead members are dropped from the table; they are by default.
- */
+/** Sets whether dead members are dropped from the table; they are by default. */
 enum swimring_status swimring_config_set_gc_mode(struct swimring_config *config, bool is_on);
 
-/**
- * Sets whether a new node keeps no member table and knows only its Pastry peers; off by default.
- */
+/** Sets whether a new node keeps no member table and knows only its Pastry peers; off by default. */
 enum swimring_status swimring_config_set_overlay(struct swimring_config *config, bool is_on);
 
 /**
@@ -884,15 +545,11 @@ enum swimring_status swimring_config_set_overlay(struct swimring_config *config,
  */
 enum swimring_status swimring_config_set_client(struct swimring_config *config, bool is_on);
 
-/**
- * Sets the largest datagram to send, from 512 to the default of 1472.
- */
+/** Sets the largest datagram to send, from 512 to the default of 1472. */
 enum swimring_status swimring_config_set_max_packet_size(struct swimring_config *config,
                                                          size_t bytes);
 
-/**
- * Checks only that `swimring_config_set_codec` knows these names.
- */
+/** Checks only that `swimring_config_set_codec` knows these names. */
 enum swimring_status swimring_codec_check_names(const char *algo, const char *mode);
 
 /**
@@ -922,154 +579,343 @@ enum swimring_status swimring_config_accept_codec(struct swimring_config *config
                                                   const uint8_t *key,
                                                   size_t key_size);
 
-/**
- * Joins an election, as a voter if the list of voters names this node. With a state directory it
- * reads the record, and waits up to half a second if that is locked.
- */
-enum swimring_status swimring_election_new(const struct swimring_node *node,
-                                           const struct swimring_election_config *config,
-                                           struct swimring_election **election);
+/* ==== 6. Nodes ================================================================================ */
+
+/** One member of a cluster. Any thread may use it. */
+typedef struct swimring_node swimring_node;
+
+/** Who reads a node's socket and runs its timers. */
+typedef enum swimring_driver {
+  /** The library's background thread, so that a busy host still answers. */
+  SWIMRING_DRIVER_BACKGROUND = 0,
+  /**
+   * The same, but from the first poll of the inbox on, or after a quarter of a second. Until then
+   * no packet leaves, so a key can be set in a second call.
+   */
+  SWIMRING_DRIVER_DEFERRED = 1,
+  /**
+   * The host, which waits for the inbox's descriptor or `swimring_node_timeout_seconds` and then
+   * calls `swimring_node_step`.
+   */
+  SWIMRING_DRIVER_HOST = 2,
+} swimring_driver;
 
 /**
- * Leaves the election, handing over any lead, and ends the waits of other threads.
+ * Binds a port and starts a node. Its events go to `inbox`, which may be null if nobody wants them.
+ * `driver` is a `swimring_driver`.
  */
-enum swimring_status swimring_election_close(const struct swimring_election *election);
+enum swimring_status swimring_node_new(const struct swimring_config *config,
+                                       const struct swimring_inbox *inbox,
+                                       uint32_t driver,
+                                       struct swimring_node **node);
+
+/** Frees a node and its port, and tells nobody: without `swimring_node_quit` it looks like a crash. */
+void swimring_node_free(struct swimring_node *node);
 
 /**
- * Closes an election and frees its handle.
+ * Tells the cluster that this member leaves. On return that has been sent and the port is free.
+ * The table can still be read, and commands fail.
  */
-void swimring_election_free(struct swimring_election *election);
+void swimring_node_quit(const struct swimring_node *node);
+
+/** Changes the options that `config` sets. With a new UUID, the old one leaves the cluster. */
+enum swimring_status swimring_node_configure(const struct swimring_node *node,
+                                             const struct swimring_config *config);
+
+/** The number by which events name this node. It is never 0, and never used twice in a process. */
+uint64_t swimring_node_id(const struct swimring_node *node);
 
 /**
- * Whether this member holds the lease now. It takes no lock and reads the clock, so it is right
- * even just after the process was paused.
+ * Waits until the node has met another member and has that member's table. After
+ * `SWIMRING_NOT_JOINED` it goes on trying.
  */
-bool swimring_election_is_leader(const struct swimring_election *election);
+enum swimring_status swimring_node_wait_joined(const struct swimring_node *node,
+                                               double timeout_seconds);
+
+/** Adds a member as alive, and pings it. */
+enum swimring_status swimring_node_add_member(const struct swimring_node *node,
+                                              const uint8_t *uuid,
+                                              const char *uri);
+
+/** Drops a member from this table only. One that is alive comes back. */
+enum swimring_status swimring_node_remove_member(const struct swimring_node *node,
+                                                 const uint8_t *uuid);
 
 /**
- * Reads the leader and the voters, or why there is no leader.
+ * Has log lines, and the reason why there is no leader, show this name in place of its
+ * `swimring_uuid_of`. The names in agents' payloads are shown without it.
  */
-enum swimring_status swimring_election_state_new(const struct swimring_election *election,
-                                                 struct swimring_election_state **state);
+enum swimring_status swimring_node_add_name(const struct swimring_node *node, const char *name);
+
+/** Pings an address once. Whoever answers becomes a member. */
+enum swimring_status swimring_node_probe_member(const struct swimring_node *node, const char *uri);
+
+/** Pings `port` on every local network. A negative port means the node's own. */
+enum swimring_status swimring_node_broadcast(const struct swimring_node *node, int32_t port);
+
+/** Sets the bytes that every member sees as this one's payload: at most `SWIMRING_MAX_PAYLOAD`. */
+enum swimring_status swimring_node_set_payload(const struct swimring_node *node,
+                                               const uint8_t *payload,
+                                               size_t size);
+
+/** The number of members: the node itself, and dead and left ones too. */
+size_t swimring_node_size(const struct swimring_node *node);
 
 /**
- * Frees a state.
+ * Reads one member, and returns whether it is in the table. `member->payload` points into `payload`,
+ * which has room for `SWIMRING_MAX_PAYLOAD` bytes, or is null to leave the payload out.
  */
-void swimring_election_state_free(struct swimring_election_state *state);
+bool swimring_node_member(const struct swimring_node *node,
+                          const uint8_t *uuid,
+                          struct swimring_member *member,
+                          uint8_t *payload);
+
+/** Reads the node's own entry, as `swimring_node_member` does. */
+bool swimring_node_self(const struct swimring_node *node,
+                        struct swimring_member *member,
+                        uint8_t *payload);
+
+/** Reads what the node has observed of a member, and returns whether that is in the table. */
+bool swimring_node_member_stats(const struct swimring_node *node,
+                                const uint8_t *uuid,
+                                struct swimring_member_stats *stats);
 
 /**
- * Blocks until there is a leader, which may be another member. After the timeout the status is
- * `SWIMRING_TIMEOUT`, and the error's text says why there is none.
+ * Takes the next undelivered event about one member out of turn, or returns null. A host that keeps
+ * a view can thus show the effect of its own command, and nothing else. Free the result.
  */
-enum swimring_status swimring_election_wait_leader(const struct swimring_election *election,
-                                                   double timeout_seconds);
+struct swimring_event *swimring_node_take_event_about(const struct swimring_node *node,
+                                                      const uint8_t *uuid);
+
+/** With `SWIMRING_DRIVER_HOST`: reads what has arrived and does what is due. */
+void swimring_node_step(const struct swimring_node *node);
 
 /**
- * Hands the lead to the best other voter. This member does not stand again until another has led.
+ * With `SWIMRING_DRIVER_HOST`: the longest that the host may wait before the next step. It is at most
+ * an hour, so it fits `poll` as milliseconds.
  */
-enum swimring_status swimring_election_resign(const struct swimring_election *election);
+double swimring_node_timeout_seconds(const struct swimring_node *node);
 
 /**
- * Changes this member's rank, and lets it lead again after `swimring_election_clear_rank`.
+ * Ends the waits of one node. Any thread and any signal handler may use it, even after the node is
+ * freed. All of a node's interrupters are the same one.
  */
-enum swimring_status swimring_election_set_rank(const struct swimring_election *election,
-                                                uint32_t rank);
+typedef struct swimring_interrupter swimring_interrupter;
+
+/** Makes an interrupter. */
+enum swimring_status swimring_interrupter_new(const struct swimring_node *node,
+                                              struct swimring_interrupter **interrupter);
+
+/** Frees an interrupter. Remove or block any signal handler that uses it first. */
+void swimring_interrupter_free(struct swimring_interrupter *interrupter);
 
 /**
- * Makes this member hand over any lead, and not stand until it is given a rank. It still votes.
+ * Ends every wait on the node with `SWIMRING_WAIT_INTERRUPTED`, and each later one until
+ * `swimring_interrupter_clear`, so a signal just before a wait is not missed. The inbox gets a
+ * `SWIMRING_EVENT_INTERRUPTED`, and started requests go on. It is async-signal-safe, and keeps `errno`.
  */
-enum swimring_status swimring_election_clear_rank(const struct swimring_election *election);
+void swimring_interrupter_interrupt(const struct swimring_interrupter *interrupter);
+
+/** Lets calls wait again, as a clean exit may need to. */
+void swimring_interrupter_clear(const struct swimring_interrupter *interrupter);
+
+/* ==== 7. Views and figures ==================================================================== */
 
 /**
- * Asks the leader to hand over to a voter, and gives a request that ends when that one leads. Any
- * member may ask.
+ * A copy of a member table that changes only when an event is applied to it. A member keeps its
+ * slot until it is dropped. One thread at a time.
  */
-enum swimring_status swimring_election_transfer(const struct swimring_election *election,
-                                                const uint8_t *voter,
-                                                double timeout_seconds,
-                                                uint64_t *request);
+typedef struct swimring_view swimring_view;
 
 /**
- * Asks the leader to make a member a voter, and gives a request that ends when a majority of the
- * new list has saved that. The member must be running, with this election open and a state
- * directory. Any member may ask, and asking for what is so already succeeds.
+ * Copies a node's table. With a null `node` the view starts empty, and applying all of a node's
+ * events keeps it equal to that node's table.
  */
-enum swimring_status swimring_election_add_voter(const struct swimring_election *election,
-                                                 const uint8_t *voter,
+enum swimring_status swimring_view_new(const struct swimring_node *node,
+                                       struct swimring_view **view);
+
+/** Frees a view. */
+void swimring_view_free(struct swimring_view *view);
+
+/** The number of members. */
+uint32_t swimring_view_size(const struct swimring_view *view);
+
+/** One past the highest slot. It exceeds the size only after a drop has been applied. */
+uint32_t swimring_view_slot_count(const struct swimring_view *view);
+
+/** Reads a slot, and returns whether it holds a member. The payload lives until the view changes. */
+bool swimring_view_at(const struct swimring_view *view,
+                      uint32_t slot,
+                      struct swimring_member *member);
+
+/** The slot of a member, or -1. */
+int32_t swimring_view_find(const struct swimring_view *view, const uint8_t *uuid);
+
+/** Applies a member event, and returns the slot that it changed or emptied; -1 for any other event. */
+int32_t swimring_view_apply(struct swimring_view *view, const struct swimring_event *event);
+
+/** One figure. Its text lives as long as the `swimring_stats` that it came from. */
+typedef struct swimring_stat {
+  /** Its name, such as "drops". */
+  const char *name;
+  /** What tells it from other rows of that name, such as "reason"; null if there are none. */
+  const char *label_name;
+  /** The value of that label, such as "malformed"; null if there is no label. */
+  const char *label;
+  /** Its value. */
+  uint64_t value;
+  /** Whether it only ever rises; otherwise it is a present level. */
+  bool is_counter;
+  /** Zero. New fields come out of it, so the size never changes. */
+  uint64_t reserved[4];
+} swimring_stat;
+
+/** A node's counters and gauges at one moment. */
+typedef struct swimring_stats swimring_stats;
+
+/** Reads a node's figures. */
+enum swimring_status swimring_stats_new(const struct swimring_node *node,
+                                        struct swimring_stats **stats);
+
+/** Frees figures. */
+void swimring_stats_free(struct swimring_stats *stats);
+
+/** Row `index`, counted from 0, or null past the last. */
+const struct swimring_stat *swimring_stats_at(const struct swimring_stats *stats, size_t index);
+
+/** The figure with this name and label, or 0 if there is none. A null `label` sums all of that name. */
+uint64_t swimring_stats_get(const struct swimring_stats *stats,
+                            const char *name,
+                            const char *label);
+
+/* ==== 8. Calls and services =================================================================== */
+
+/**
+ * Runs a member's handler on up to `SWIMRING_MAX_DATA` bytes, at most once, and waits for its
+ * reply: the `data` of an answer to free.
+ */
+enum swimring_status swimring_node_call(const struct swimring_node *node,
+                                        const uint8_t *uuid,
+                                        const uint8_t *data,
+                                        size_t data_size,
+                                        double timeout_seconds,
+                                        struct swimring_answer **answer);
+
+/** `swimring_node_call` without the wait. */
+enum swimring_status swimring_node_start_call(const struct swimring_node *node,
+                                              const uint8_t *uuid,
+                                              const uint8_t *data,
+                                              size_t data_size,
+                                              double timeout_seconds,
+                                              void *user,
+                                              uint64_t *request);
+
+/**
+ * Says whether the host answers `SWIMRING_EVENT_CALL`. Until it does, callers get
+ * `SWIMRING_NO_HANDLER`.
+ */
+enum swimring_status swimring_node_accept_calls(const struct swimring_node *node, bool accepts);
+
+/**
+ * Answers a call with up to `SWIMRING_MAX_DATA` bytes. It does nothing if the call is answered or
+ * has timed out. If the reply is too large or finds no room, the caller is told that too.
+ */
+enum swimring_status swimring_node_reply(const struct swimring_node *node,
+                                         uint64_t call,
+                                         const uint8_t *data,
+                                         size_t data_size);
+
+/** Answers a call with an error. Its caller gets `SWIMRING_HANDLER_FAILED` and the start of `text`. */
+enum swimring_status swimring_node_reply_error(const struct swimring_node *node,
+                                               uint64_t call,
+                                               const char *text);
+
+/** Turns a call down without running it. Its caller gets `SWIMRING_NO_HANDLER`. */
+enum swimring_status swimring_node_decline(const struct swimring_node *node, uint64_t call);
+
+/**
+ * One module's use of a service: it calls that service on any member, and may serve it on this
+ * one. Any thread may use it.
+ */
+typedef struct swimring_service swimring_service;
+
+/**
+ * Opens a service. A name is 1 to `SWIMRING_MAX_SERVICE_NAME` bytes of UTF-8 with no control
+ * characters. Any number of handles may have one name.
+ */
+enum swimring_status swimring_service_new(const struct swimring_node *node,
+                                          const char *name,
+                                          struct swimring_service **service);
+
+/** Frees a service, which then accepts no more calls. Calls under way, in or out, go on. */
+void swimring_service_free(struct swimring_service *service);
+
+/**
+ * Says whether the host answers `SWIMRING_EVENT_SERVICE_CALL` for this name. Until it does, callers
+ * get `SWIMRING_NO_HANDLER`. It fails while another handle accepts the calls of this name, and
+ * `false` never stops another handle.
+ */
+enum swimring_status swimring_service_accept_calls(const struct swimring_service *service,
+                                                   bool accepts);
+
+/** Like `swimring_node_call`, for the member's handler of this service. */
+enum swimring_status swimring_service_call(const struct swimring_service *service,
+                                           const uint8_t *uuid,
+                                           const uint8_t *data,
+                                           size_t data_size,
+                                           double timeout_seconds,
+                                           struct swimring_answer **answer);
+
+/** `swimring_service_call` without the wait. */
+enum swimring_status swimring_service_start_call(const struct swimring_service *service,
+                                                 const uint8_t *uuid,
+                                                 const uint8_t *data,
+                                                 size_t data_size,
                                                  double timeout_seconds,
+                                                 void *user,
                                                  uint64_t *request);
 
-/**
- * Like `swimring_election_add_voter`, but removes one, which need not be running.
- */
-enum swimring_status swimring_election_remove_voter(const struct swimring_election *election,
-                                                    const uint8_t *voter,
-                                                    double timeout_seconds,
-                                                    uint64_t *request);
+/* ==== 9. Elections ============================================================================ */
 
 /**
- * Rewrites the record of a stopped voter so that these `count` UUIDs, which must include its own,
- * are the voters. It is for when a majority is lost for good. If the lost voters are in fact
- * running there will be two leaders, and fencing numbers and tickets may repeat.
+ * The options of an election. They are checked together, by `swimring_election_new`. One thread
+ * at a time.
  */
-enum swimring_status swimring_election_recover(const char *state_dir,
-                                               const char *name,
-                                               const uint8_t *voters,
-                                               size_t count);
+typedef struct swimring_election_config swimring_election_config;
 
-/**
- * Makes a config with the defaults. It lacks only the voters and, on a voter, the state directory.
- */
+/** Makes a config with the defaults. It lacks only the voters and, on a voter, the state directory. */
 enum swimring_status swimring_election_config_new(struct swimring_election_config **config);
 
-/**
- * The name of an election that is given none. The text is static.
- */
+/** The name of an election that is given none. The text is static. */
 const char *swimring_election_default_name(void);
 
-/**
- * Frees a config. Elections made from it keep their own.
- */
+/** Frees a config. Elections made from it keep their own. */
 void swimring_election_config_free(struct swimring_election_config *config);
 
-/**
- * Sets the name: up to 64 letters, digits, '_', '-' and '.'. The default is "default".
- */
+/** Sets the name: up to 64 letters, digits, '_', '-' and '.'. The default is "default". */
 enum swimring_status swimring_election_config_set_name(struct swimring_election_config *config,
                                                        const char *name);
 
-/**
- * Sets the first voters: `count` UUIDs, one after the other. A saved list overrides them.
- */
+/** Sets the first voters: `count` UUIDs, one after the other. A saved list overrides them. */
 enum swimring_status swimring_election_config_set_voters(struct swimring_election_config *config,
                                                          const uint8_t *voters,
                                                          size_t count);
 
-/**
- * Does without voters and disk. Each side of a partition then gets its own leader.
- */
+/** Does without voters and disk. Each side of a partition then gets its own leader. */
 enum swimring_status swimring_election_config_set_no_voters(struct swimring_election_config *config);
 
-/**
- * Learns the voters from the other members. This member then only follows, and keeps no record.
- */
+/** Learns the voters from the other members. This member then only follows, and keeps no record. */
 enum swimring_status swimring_election_config_set_learn_voters(struct swimring_election_config *config);
 
-/**
- * Sets the directory of this member's record, which is made if it is missing.
- */
+/** Sets the directory of this member's record, which is made if it is missing. */
 enum swimring_status swimring_election_config_set_state_dir(struct swimring_election_config *config,
                                                             const char *state_dir);
 
-/**
- * Sets this member's rank. The live voter with the lowest should lead. The default is 1.
- */
+/** Sets this member's rank. The live voter with the lowest should lead. The default is 1. */
 enum swimring_status swimring_election_config_set_rank(struct swimring_election_config *config,
                                                        uint32_t rank);
 
-/**
- * Sets how long a leader lasts without hearing from its voters. The default is 1.
- */
+/** Sets how long a leader lasts without hearing from its voters. The default is 1. */
 enum swimring_status swimring_election_config_set_lease(struct swimring_election_config *config,
                                                         double seconds);
 
@@ -1087,9 +933,7 @@ enum swimring_status swimring_election_config_set_session_ttl(struct swimring_el
 enum swimring_status swimring_election_config_set_found(struct swimring_election_config *config,
                                                         bool found);
 
-/**
- * Sets how a candidate is nominated: "bully", the default, or "ring".
- */
+/** Sets how a candidate is nominated: "bully", the default, or "ring". */
 enum swimring_status swimring_election_config_set_algorithm(struct swimring_election_config *config,
                                                             const char *algorithm);
 
@@ -1100,39 +944,129 @@ enum swimring_status swimring_election_config_set_algorithm(struct swimring_elec
 enum swimring_status swimring_election_config_set_preempt_after(struct swimring_election_config *config,
                                                                 double seconds);
 
-/**
- * Frees an event.
- */
-void swimring_event_free(struct swimring_event *event);
+/** One member's part in a leader election. Any thread may use it, and it may outlive its node. */
+typedef struct swimring_election swimring_election;
 
 /**
- * Makes an inbox.
+ * What one member knew of an election at one moment. The library allocates it, so fields can be
+ * added at the end. What they point at lives as long as the state.
  */
-enum swimring_status swimring_inbox_new(struct swimring_inbox **inbox);
+typedef struct swimring_election_state {
+  /** The leader's term, or 0 if there is no leader. */
+  uint64_t term;
+  /** The leader, if there is one. */
+  struct swimring_member leader;
+  /** Whether this member held the lease, in that term. */
+  bool is_leader;
+  /** The voters' UUIDs, one after the other. */
+  const uint8_t *voters;
+  /** How many there are. */
+  size_t voter_count;
+  /** Why there is no leader, in words for an operator; null if there is one. */
+  const char *reason;
+} swimring_election_state;
 
 /**
- * Frees an inbox. Its nodes keep running, and their events are never taken.
+ * Joins an election, as a voter if the list of voters names this node. With a state directory it
+ * reads the record, and waits up to half a second if that is locked.
  */
-void swimring_inbox_free(struct swimring_inbox *inbox);
+enum swimring_status swimring_election_new(const struct swimring_node *node,
+                                           const struct swimring_election_config *config,
+                                           struct swimring_election **election);
+
+/** Leaves the election, handing over any lead, and ends the waits of other threads. */
+enum swimring_status swimring_election_close(const struct swimring_election *election);
+
+/** Closes an election and frees its handle. */
+void swimring_election_free(struct swimring_election *election);
 
 /**
- * A descriptor for an event loop, or -1. When it is readable, step the nodes that you drive, then
- * poll with a timeout of 0 until there is no event. Do not read or close it.
+ * Whether this member holds the lease now. It takes no lock and reads the clock, so it is right
+ * even just after the process was paused.
  */
-int swimring_inbox_fd(const struct swimring_inbox *inbox);
+bool swimring_election_is_leader(const struct swimring_election *election);
+
+/** Reads the leader and the voters, or why there is no leader. */
+enum swimring_status swimring_election_state_new(const struct swimring_election *election,
+                                                 struct swimring_election_state **state);
+
+/** Frees a state. */
+void swimring_election_state_free(struct swimring_election_state *state);
 
 /**
- * Waits for the next event of any of its nodes. Returns null if none came in time; free any other
- * result. Each call shows the nodes that their host has not stalled.
+ * Blocks until there is a leader, which may be another member. After the timeout the status is
+ * `SWIMRING_TIMEOUT`, and the error's text says why there is none.
  */
-struct swimring_event *swimring_inbox_poll(const struct swimring_inbox *inbox,
-                                           double timeout_seconds);
+enum swimring_status swimring_election_wait_leader(const struct swimring_election *election,
+                                                   double timeout_seconds);
+
+/** Hands the lead to the best other voter. This member does not stand again until another has led. */
+enum swimring_status swimring_election_resign(const struct swimring_election *election);
+
+/** Changes this member's rank, and lets it lead again after `swimring_election_clear_rank`. */
+enum swimring_status swimring_election_set_rank(const struct swimring_election *election,
+                                                uint32_t rank);
+
+/** Makes this member hand over any lead, and not stand until it is given a rank. It still votes. */
+enum swimring_status swimring_election_clear_rank(const struct swimring_election *election);
+
+/** Asks the leader to hand over to a voter, and waits until that one leads. Any member may ask. */
+enum swimring_status swimring_election_transfer(const struct swimring_election *election,
+                                                const uint8_t *voter,
+                                                double timeout_seconds);
+
+/** `swimring_election_transfer` without the wait. */
+enum swimring_status swimring_election_start_transfer(const struct swimring_election *election,
+                                                      const uint8_t *voter,
+                                                      double timeout_seconds,
+                                                      void *user,
+                                                      uint64_t *request);
 
 /**
- * After a poll that gave nothing: whether a call or a reply is likely to come sooner than a sleeping
- * thread could be woken. An event loop then gains by polling again at its next turn.
+ * Asks the leader to make a member a voter, and waits until a majority of the new list has saved
+ * that. The member must be running, with this election open and a state directory. Any member may
+ * ask, and asking for what is so already succeeds.
  */
-bool swimring_inbox_is_expecting(const struct swimring_inbox *inbox);
+enum swimring_status swimring_election_add_voter(const struct swimring_election *election,
+                                                 const uint8_t *voter,
+                                                 double timeout_seconds);
+
+/** `swimring_election_add_voter` without the wait. */
+enum swimring_status swimring_election_start_add_voter(const struct swimring_election *election,
+                                                       const uint8_t *voter,
+                                                       double timeout_seconds,
+                                                       void *user,
+                                                       uint64_t *request);
+
+/** Like `swimring_election_add_voter`, but removes one, which need not be running. */
+enum swimring_status swimring_election_remove_voter(const struct swimring_election *election,
+                                                    const uint8_t *voter,
+                                                    double timeout_seconds);
+
+/** `swimring_election_remove_voter` without the wait. */
+enum swimring_status swimring_election_start_remove_voter(const struct swimring_election *election,
+                                                          const uint8_t *voter,
+                                                          double timeout_seconds,
+                                                          void *user,
+                                                          uint64_t *request);
+
+/**
+ * Rewrites the record of a stopped voter so that these `count` UUIDs, which must include its own,
+ * are the voters. It is for when a majority is lost for good. If the lost voters are in fact
+ * running there will be two leaders, and fencing numbers and tickets may repeat.
+ */
+enum swimring_status swimring_election_recover(const char *state_dir,
+                                               const char *name,
+                                               const uint8_t *voters,
+                                               size_t count);
+
+/* ==== 10. Locks and rings ===================================================================== */
+
+/**
+ * A lock that was taken by name, or the request for one. Any thread may use it, and it may outlive
+ * its election.
+ */
+typedef struct swimring_grant swimring_grant;
 
 /**
  * Waits for the lock of the ring of this name, and gives a grant to free. A timeout of 0 is a
@@ -1145,18 +1079,25 @@ enum swimring_status swimring_election_lock(const struct swimring_election *elec
                                             struct swimring_grant **grant);
 
 /**
- * `swimring_election_lock` without the wait. The grant holds nothing until the request succeeds,
- * and must be freed even if that fails.
+ * `swimring_election_lock` without the wait. The answer's `number` is the fence. The grant holds
+ * nothing until the request succeeds, and must be freed even if that fails.
  */
 enum swimring_status swimring_election_start_lock(const struct swimring_election *election,
                                                   const char *name,
                                                   double timeout_seconds,
-                                                  struct swimring_started *started,
+                                                  void *user,
+                                                  uint64_t *request,
                                                   struct swimring_grant **grant);
 
-/**
- * The fencing number, or 0 if the lock has not been granted.
- */
+/** Takes the lock if that needs no wait, and otherwise is `swimring_election_start_lock`. */
+enum swimring_status swimring_election_lock_or_start(const struct swimring_election *election,
+                                                     const char *name,
+                                                     double timeout_seconds,
+                                                     void *user,
+                                                     struct swimring_started *started,
+                                                     struct swimring_grant **grant);
+
+/** The fencing number, or 0 if the lock has not been granted. */
 uint64_t swimring_grant_fence(const struct swimring_grant *grant);
 
 /**
@@ -1171,163 +1112,13 @@ double swimring_grant_held_for(const struct swimring_grant *grant);
  */
 enum swimring_status swimring_grant_unlock(const struct swimring_grant *grant);
 
-/**
- * Unlocks, and frees a grant. A request that still waits ends with `SWIMRING_CANCELLED`, and its
- * result must still be taken.
- */
+/** Unlocks, and frees a grant. A request that still waits ends with `SWIMRING_CANCELLED`. */
 void swimring_grant_free(struct swimring_grant *grant);
 
-/**
- * The word for a `swimring_member_status`, or null if there is none. The text is static.
- */
-const char *swimring_member_status_name(uint32_t status);
+/** One member's part in a ring. Any thread may use it, and it may outlive its election. */
+typedef struct swimring_ring swimring_ring;
 
-/**
- * Makes a random UUID.
- */
-enum swimring_status swimring_uuid_generate(uint8_t *uuid);
-
-/**
- * Reads a UUID from text, in either letter case.
- */
-enum swimring_status swimring_uuid_parse(const char *text, uint8_t *uuid);
-
-/**
- * Gives the UUID that a name stands for, as in `swimring agent --name`. A UUID as text stands for
- * itself. A name is 1 to 64 bytes of letters, digits, '-', '_' and '.'. It is trimmed and put in
- * lower case, and its UUID is that of version 5 in the namespace 7377696d-7269-4e67-8000-6e616d657331.
- */
-enum swimring_status swimring_uuid_of(const char *name,
-                                      uint8_t *uuid);
-
-/**
- * Writes a UUID into `text`, which has room for `SWIMRING_UUID_TEXT_SIZE` bytes.
- */
-enum swimring_status swimring_uuid_format(const uint8_t *uuid, char *text);
-
-/**
- * Binds a port and starts a node. Its events go to `inbox`, which may be null if nobody wants them.
- * `driver` is a `swimring_driver`.
- */
-enum swimring_status swimring_node_new(const struct swimring_config *config,
-                                       const struct swimring_inbox *inbox,
-                                       uint32_t driver,
-                                       struct swimring_node **node);
-
-/**
- * Frees a node and its port, and tells nobody: without `swimring_node_quit` it looks like a crash.
- */
-void swimring_node_free(struct swimring_node *node);
-
-/**
- * Tells the cluster that this member leaves. On return that has been sent and the port is free.
- * The table can still be read, and commands fail.
- */
-void swimring_node_quit(const struct swimring_node *node);
-
-/**
- * Changes the options that `config` sets. With a new UUID, the old one leaves the cluster.
- */
-enum swimring_status swimring_node_configure(const struct swimring_node *node,
-                                             const struct swimring_config *config);
-
-/**
- * The number by which events name this node. It is never 0, and never used twice in a process.
- */
-uint64_t swimring_node_id(const struct swimring_node *node);
-
-/**
- * Waits until the node has met another member and has that member's table. After
- * `SWIMRING_NOT_JOINED` it goes on trying.
- */
-enum swimring_status swimring_node_wait_joined(const struct swimring_node *node,
-                                               double timeout_seconds);
-
-/**
- * Adds a member as alive, and pings it.
- */
-enum swimring_status swimring_node_add_member(const struct swimring_node *node,
-                                              const uint8_t *uuid,
-                                              const char *uri);
-
-/**
- * Drops a member from this table only. One that is alive comes back.
- */
-enum swimring_status swimring_node_remove_member(const struct swimring_node *node,
-                                                 const uint8_t *uuid);
-
-/**
- * Has log lines, and the reason why there is no leader, show this name in place of its
- * `swimring_uuid_of`. The names in agents' payloads are shown without it.
- */
-enum swimring_status swimring_node_add_name(const struct swimring_node *node, const char *name);
-
-/**
- * Pings an address once. Whoever answers becomes a member.
- */
-enum swimring_status swimring_node_probe_member(const struct swimring_node *node, const char *uri);
-
-/**
- * Pings `port` on every local network. A negative port means the node's own.
- */
-enum swimring_status swimring_node_broadcast(const struct swimring_node *node, int32_t port);
-
-/**
- * Sets the bytes that every member sees as this one's payload: at most `SWIMRING_MAX_PAYLOAD`.
- */
-enum swimring_status swimring_node_set_payload(const struct swimring_node *node,
-                                               const uint8_t *payload,
-                                               size_t size);
-
-/**
- * The number of members: the node itself, and dead and left ones too.
- */
-size_t swimring_node_size(const struct swimring_node *node);
-
-/**
- * Reads one member, and returns whether it is in the table. `member->payload` points into `payload`,
- * which has room for `SWIMRING_MAX_PAYLOAD` bytes, or is null to leave the payload out.
- */
-bool swimring_node_member(const struct swimring_node *node,
-                          const uint8_t *uuid,
-                          struct swimring_member *member,
-                          uint8_t *payload);
-
-/**
- * Reads the node's own entry, as `swimring_node_member` does.
- */
-bool swimring_node_self(const struct swimring_node *node,
-                        struct swimring_member *member,
-                        uint8_t *payload);
-
-/**
- * Reads what the node has observed of a member, and returns whether that is in the table.
- */
-bool swimring_node_member_stats(const struct swimring_node *node,
-                                const uint8_t *uuid,
-                                struct swimring_member_stats *stats);
-
-/**
- * Takes the next undelivered event about one member out of turn, or returns null. A host that keeps
- * a view can thus show the effect of its own command, and nothing else. Free the result.
- */
-struct swimring_event *swimring_node_take_event_about(const struct swimring_node *node,
-                                                      const uint8_t *uuid);
-
-/**
- * With `SWIMRING_DRIVER_HOST`: reads what has arrived and does what is due.
- */
-void swimring_node_step(const struct swimring_node *node);
-
-/**
- * With `SWIMRING_DRIVER_HOST`: the longest that the host may wait before the next step. It is at most
- * an hour, so it fits `poll` as milliseconds.
- */
-double swimring_node_timeout_seconds(const struct swimring_node *node);
-
-/**
- * Joins a ring, without waiting to be admitted. Handles with one name share one membership.
- */
+/** Joins a ring, without waiting to be admitted. Handles with one name share one membership. */
 enum swimring_status swimring_ring_new(const struct swimring_election *election,
                                        const char *name,
                                        struct swimring_ring **ring);
@@ -1344,16 +1135,13 @@ void swimring_ring_free(struct swimring_ring *ring);
  */
 enum swimring_status swimring_ring_leave(const struct swimring_ring *ring, double timeout_seconds);
 
-/**
- * `swimring_ring_leave` without the wait.
- */
+/** `swimring_ring_leave` without the wait. */
 enum swimring_status swimring_ring_start_leave(const struct swimring_ring *ring,
                                                double timeout_seconds,
+                                               void *user,
                                                uint64_t *request);
 
-/**
- * The `ring_id` of its events, or 0 for null.
- */
+/** The `ring_id` of its events, or 0 for null. */
 uint64_t swimring_ring_id(const struct swimring_ring *ring);
 
 /**
@@ -1364,24 +1152,28 @@ enum swimring_status swimring_ring_lock(const struct swimring_ring *ring,
                                         double timeout_seconds,
                                         uint64_t *fence);
 
-/**
- * `swimring_ring_lock` without the wait.
- */
+/** `swimring_ring_lock` without the wait. The answer's `number` is the fence. */
 enum swimring_status swimring_ring_start_lock(const struct swimring_ring *ring,
                                               double timeout_seconds,
-                                              struct swimring_started *started);
+                                              void *user,
+                                              uint64_t *request);
+
+/** Takes the lock if that needs no wait, and otherwise is `swimring_ring_start_lock`. */
+enum swimring_status swimring_ring_lock_or_start(const struct swimring_ring *ring,
+                                                 double timeout_seconds,
+                                                 void *user,
+                                                 struct swimring_started *started);
 
 /**
- * Asks for the lock after a pause, with no timeout. The number of the request's answer is the
- * fence. Starting a turn after each unlock keeps the token circulating.
+ * Asks for the lock after a pause, with no timeout. The answer's `number` is the fence. Starting a
+ * turn after each unlock keeps the token circulating.
  */
 enum swimring_status swimring_ring_start_turn(const struct swimring_ring *ring,
                                               double pause_seconds,
+                                              void *user,
                                               uint64_t *request);
 
-/**
- * Ends a grant. `SWIMRING_NOT_HELD` says that it had lapsed.
- */
+/** Ends a grant. `SWIMRING_NOT_HELD` says that it had lapsed. */
 enum swimring_status swimring_ring_unlock(const struct swimring_ring *ring, uint64_t fence);
 
 /**
@@ -1390,25 +1182,29 @@ enum swimring_status swimring_ring_unlock(const struct swimring_ring *ring, uint
  */
 double swimring_ring_held_for(const struct swimring_ring *ring, uint64_t fence);
 
-/**
- * Takes `count` tickets in a row, and gives the first. A call that times out has taken none.
- */
+/** Takes `count` tickets in a row, and gives the first. A call that times out has taken none. */
 enum swimring_status swimring_ring_ticket(const struct swimring_ring *ring,
                                           uint64_t count,
                                           double timeout_seconds,
                                           uint64_t *first);
 
-/**
- * `swimring_ring_ticket` without the wait.
- */
+/** `swimring_ring_ticket` without the wait. The answer's `number` is the first ticket. */
 enum swimring_status swimring_ring_start_ticket(const struct swimring_ring *ring,
                                                 uint64_t count,
                                                 double timeout_seconds,
-                                                struct swimring_started *started);
+                                                void *user,
+                                                uint64_t *request);
+
+/** Takes the tickets if that needs no wait, and otherwise is `swimring_ring_start_ticket`. */
+enum swimring_status swimring_ring_ticket_or_start(const struct swimring_ring *ring,
+                                                   uint64_t count,
+                                                   double timeout_seconds,
+                                                   void *user,
+                                                   struct swimring_started *started);
 
 /**
  * Ends a request that still waits with `SWIMRING_CANCELLED`, or unlocks if it was granted the
- * lock. Its result must still be taken: it holds any tickets that were issued first.
+ * lock. Its event still comes, and holds any tickets that were issued first.
  */
 enum swimring_status swimring_ring_cancel(const struct swimring_ring *ring, uint64_t request);
 
@@ -1421,65 +1217,97 @@ enum swimring_status swimring_ring_cargo(const struct swimring_ring *ring,
                                          size_t capacity,
                                          size_t *size);
 
-/**
- * Replaces the cargo with up to `SWIMRING_MAX_CARGO` bytes, under the lock.
- */
+/** Replaces the cargo with up to `SWIMRING_MAX_CARGO` bytes, under the lock. */
 enum swimring_status swimring_ring_set_cargo(const struct swimring_ring *ring,
                                              uint64_t fence,
                                              const uint8_t *data,
                                              size_t data_size);
 
-/**
- * Reads one ring from the data of the answer to `swimring_election_start_rings`. It returns how
- * many bytes further the next one starts, or 0 if no ring is left.
- */
-size_t swimring_ring_info_read(const uint8_t *data,
-                               size_t data_size,
-                               struct swimring_ring_info *info);
+/** A ring's members at one moment. The library allocates it, so fields can be added at the end. */
+typedef struct swimring_ring_view {
+  /** The first half of the epoch: the term of the leader that made the view. */
+  uint64_t term;
+  /** The second half, which counts the ring's views in that term. */
+  uint64_t serial;
+  /** The members' UUIDs, one after the other, in the order in which the token travels. */
+  const uint8_t *members;
+  /** How many there are. */
+  size_t member_count;
+  /** The member before this one. */
+  uint8_t predecessor[16];
+  /** The member after this one. */
+  uint8_t successor[16];
+  /** The first ticket of the ring's latest gap. */
+  uint64_t jump_from;
+  /** The first ticket after that gap, or 0 if there has been none. */
+  uint64_t jump_to;
+} swimring_ring_view;
 
-/**
- * The ring's view, to free; or null while this member is not in the ring.
- */
+/** The ring's view, to free; or null while this member is not in the ring. */
 struct swimring_ring_view *swimring_ring_get_view(const struct swimring_ring *ring);
 
-/**
- * Frees a view.
- */
+/** Frees a view. */
 void swimring_ring_view_free(struct swimring_ring_view *view);
 
 /**
- * Asks the leader who had a ring's token when it last heard, without joining the ring. The data of
- * the request's answer is that UUID, or empty if the ring has no members.
+ * Asks the leader who had a ring's token when it last heard, without joining the ring. The `data`
+ * of the answer to free is that UUID, or empty if the ring has no members.
  */
+enum swimring_status swimring_election_holder(const struct swimring_election *election,
+                                              const char *ring,
+                                              double timeout_seconds,
+                                              struct swimring_answer **answer);
+
+/** `swimring_election_holder` without the wait. */
 enum swimring_status swimring_election_start_holder(const struct swimring_election *election,
                                                     const char *ring,
                                                     double timeout_seconds,
+                                                    void *user,
                                                     uint64_t *request);
 
 /**
- * Asks who holds a ring's lock, without joining the ring. The data of the request's answer is the
- * UUID of a member that held it after this call, or empty if it was free.
+ * Asks who holds a ring's lock, without joining the ring. The `data` of the answer to free is the
+ * UUID of a member that held it during the call, or empty if it was free.
  */
+enum swimring_status swimring_election_lock_holder(const struct swimring_election *election,
+                                                   const char *ring,
+                                                   double timeout_seconds,
+                                                   struct swimring_answer **answer);
+
+/** `swimring_election_lock_holder` without the wait. */
 enum swimring_status swimring_election_start_lock_holder(const struct swimring_election *election,
                                                          const char *ring,
                                                          double timeout_seconds,
+                                                         void *user,
                                                          uint64_t *request);
 
 /**
  * Asks the leader for the rings that have members or a ticket counter, in the order of their names.
- * The answer's number counts them, and `swimring_ring_info_read` reads its data.
+ * The `number` of the answer to free counts them, and `swimring_ring_info_read` reads its `data`.
  */
+enum swimring_status swimring_election_rings(const struct swimring_election *election,
+                                             double timeout_seconds,
+                                             struct swimring_answer **answer);
+
+/** `swimring_election_rings` without the wait. */
 enum swimring_status swimring_election_start_rings(const struct swimring_election *election,
                                                    double timeout_seconds,
+                                                   void *user,
                                                    uint64_t *request);
 
 /**
- * Asks the leader to delete a ring's counter and cargo, so that its tickets start at 0 again. The
- * request ends with `SWIMRING_REFUSED` if the ring has members. One that does not exist is no error.
+ * Asks the leader to delete a ring's counter and cargo, so that its tickets start at 0 again. It
+ * fails with `SWIMRING_REFUSED` if the ring has members. One that does not exist is no error.
  */
+enum swimring_status swimring_election_delete_ring(const struct swimring_election *election,
+                                                   const char *ring,
+                                                   double timeout_seconds);
+
+/** `swimring_election_delete_ring` without the wait. */
 enum swimring_status swimring_election_start_delete_ring(const struct swimring_election *election,
                                                          const char *ring,
                                                          double timeout_seconds,
+                                                         void *user,
                                                          uint64_t *request);
 
 /**
@@ -1489,9 +1317,7 @@ enum swimring_status swimring_election_start_delete_ring(const struct swimring_e
 enum swimring_status swimring_election_screen_applicants(const struct swimring_election *election,
                                                          bool screens);
 
-/**
- * Answers a `SWIMRING_EVENT_APPLICANT`. After a refusal, or no answer, it comes again after a lease.
- */
+/** Answers a `SWIMRING_EVENT_APPLICANT`. After a refusal, or no answer, it comes again after a lease. */
 enum swimring_status swimring_election_admit(const struct swimring_election *election,
                                              const uint8_t *uuid,
                                              bool admit);
@@ -1503,9 +1329,43 @@ enum swimring_status swimring_election_admit(const struct swimring_election *ele
 enum swimring_status swimring_election_evict(const struct swimring_election *election,
                                              const uint8_t *uuid);
 
+/** A ring that has members or a ticket counter. It points into the data that it was read from. */
+typedef struct swimring_ring_info {
+  /** Its name. */
+  const char *name;
+  /** The UUIDs of its saved view, one after the other. */
+  const uint8_t *members;
+  /** How many there are. */
+  size_t member_count;
+  /** Whether it has a ticket counter, which it keeps until it is deleted. */
+  bool has_counter;
+} swimring_ring_info;
+
 /**
- * Writes the 16 bytes of a key's id: its XXH3-128, big-endian.
+ * Reads one ring from the data of the answer to `swimring_election_rings`. It returns how
+ * many bytes further the next one starts, or 0 if no ring is left.
  */
+size_t swimring_ring_info_read(const uint8_t *data,
+                               size_t data_size,
+                               struct swimring_ring_info *info);
+
+/* ==== 11. Key routing ========================================================================= */
+
+/** A member's part in key routing. It owns keys until this is freed, before or after its node. */
+typedef struct swimring_router swimring_router;
+
+/** The owner of every key at one moment. It never changes, and any thread may read it. */
+typedef struct swimring_ownership swimring_ownership;
+
+/** Consecutive ids, both ends included. Ids are big-endian, so `memcmp` orders them. */
+typedef struct swimring_id_range {
+  /** The lowest. */
+  uint8_t first[16];
+  /** The highest. */
+  uint8_t last[16];
+} swimring_id_range;
+
+/** Writes the 16 bytes of a key's id: its XXH3-128, big-endian. */
 enum swimring_status swimring_key_id(const uint8_t *key, size_t key_size, uint8_t *id);
 
 /**
@@ -1517,9 +1377,7 @@ enum swimring_status swimring_router_new(const struct swimring_node *node,
                                          int64_t points,
                                          struct swimring_router **router);
 
-/**
- * Hands the member's keys to the others, and frees the router.
- */
+/** Hands the member's keys to the others, and frees the router. */
 void swimring_router_free(struct swimring_router *router);
 
 /**
@@ -1534,14 +1392,13 @@ enum swimring_status swimring_router_owners(const struct swimring_router *router
                                             double timeout_seconds,
                                             struct swimring_answer **answer);
 
-/**
- * Starts a `swimring_router_owners` and returns at once, as `swimring_node_start_call` does.
- */
+/** `swimring_router_owners` without the wait. */
 enum swimring_status swimring_router_start_owners(const struct swimring_router *router,
                                                   const uint8_t *key,
                                                   size_t key_size,
                                                   size_t count,
                                                   double timeout_seconds,
+                                                  void *user,
                                                   uint64_t *request);
 
 /**
@@ -1565,15 +1422,14 @@ enum swimring_status swimring_router_call(const struct swimring_router *router,
                                           double timeout_seconds,
                                           struct swimring_answer **answer);
 
-/**
- * Starts a `swimring_router_call` and returns at once, as `swimring_node_start_call` does.
- */
+/** `swimring_router_call` without the wait. */
 enum swimring_status swimring_router_start_call(const struct swimring_router *router,
                                                 const uint8_t *key,
                                                 size_t key_size,
                                                 const uint8_t *data,
                                                 size_t data_size,
                                                 double timeout_seconds,
+                                                void *user,
                                                 uint64_t *request);
 
 /**
@@ -1597,19 +1453,13 @@ enum swimring_status swimring_router_take_moves(const struct swimring_router *ro
 enum swimring_status swimring_ownership_new(const struct swimring_router *router,
                                             struct swimring_ownership **ownership);
 
-/**
- * Frees a table.
- */
+/** Frees a table. */
 void swimring_ownership_free(struct swimring_ownership *ownership);
 
-/**
- * The number of members that own keys. They are numbered from 0, in UUID order.
- */
+/** The number of members that own keys. They are numbered from 0, in UUID order. */
 uint32_t swimring_ownership_size(const struct swimring_ownership *ownership);
 
-/**
- * The number of the member that owns a key, or -1 if the table is empty.
- */
+/** The number of the member that owns a key, or -1 if the table is empty. */
 int32_t swimring_ownership_owner(const struct swimring_ownership *ownership,
                                  const uint8_t *key,
                                  size_t key_size);
@@ -1624,144 +1474,16 @@ uint32_t swimring_ownership_owners(const struct swimring_ownership *ownership,
                                    uint32_t count,
                                    int32_t *numbers);
 
-/**
- * The UUID of the member with this number, or null. It lives as long as the table.
- */
+/** The UUID of the member with this number, or null. It lives as long as the table. */
 const uint8_t *swimring_ownership_uuid(const struct swimring_ownership *ownership, int32_t number);
 
-/**
- * Reads the `uuid` and the `uri` of the member with this number, and returns whether there is one.
- */
+/** Reads the `uuid` and the `uri` of the member with this number, and returns whether there is one. */
 bool swimring_ownership_at(const struct swimring_ownership *ownership,
                            int32_t number,
                            struct swimring_member *member);
 
-/**
- * Opens a service. A name is 1 to `SWIMRING_MAX_SERVICE_NAME` bytes of UTF-8 with no control
- * characters. Any number of handles may have one name.
- */
-enum swimring_status swimring_service_new(const struct swimring_node *node,
-                                          const char *name,
-                                          struct swimring_service **service);
-
-/**
- * Frees a service, which then accepts no more calls. Calls under way, in or out, go on.
- */
-void swimring_service_free(struct swimring_service *service);
-
-/**
- * Says whether the host answers `SWIMRING_EVENT_SERVICE_CALL` for this name. Until it does, callers
- * get `SWIMRING_NO_HANDLER`. It fails while another handle accepts the calls of this name, and
- * `false` never stops another handle.
- */
-enum swimring_status swimring_service_accept_calls(const struct swimring_service *service,
-                                                   bool accepts);
-
-/**
- * Like `swimring_node_call`, for the member's handler of this service.
- */
-enum swimring_status swimring_service_call(const struct swimring_service *service,
-                                           const uint8_t *uuid,
-                                           const uint8_t *data,
-                                           size_t data_size,
-                                           double timeout_seconds,
-                                           struct swimring_answer **answer);
-
-/**
- * Starts a `swimring_service_call` and returns at once, as `swimring_node_start_call` does.
- */
-enum swimring_status swimring_service_start_call(const struct swimring_service *service,
-                                                 const uint8_t *uuid,
-                                                 const uint8_t *data,
-                                                 size_t data_size,
-                                                 double timeout_seconds,
-                                                 uint64_t *request);
-
-/**
- * Reads a node's figures.
- */
-enum swimring_status swimring_stats_new(const struct swimring_node *node,
-                                        struct swimring_stats **stats);
-
-/**
- * Frees figures.
- */
-void swimring_stats_free(struct swimring_stats *stats);
-
-/**
- * Row `index`, counted from 0, or null past the last.
- */
-const struct swimring_stat *swimring_stats_at(const struct swimring_stats *stats, size_t index);
-
-/**
- * The figure with this name and label, or 0 if there is none. A null `label` sums all of that name.
- */
-uint64_t swimring_stats_get(const struct swimring_stats *stats,
-                            const char *name,
-                            const char *label);
-
-/**
- * The cause of the last failure on this thread. The text lives until the next failure.
- */
-const char *swimring_last_error(void);
-
-/**
- * The `errno` behind that failure, or 0.
- */
-int swimring_last_errno(void);
-
-/**
- * Whether that failure was a `SWIMRING_SYSTEM` from binding the node's port.
- */
-bool swimring_last_error_is_bind(void);
-
-/**
- * The handler's own text if that failure was a `SWIMRING_HANDLER_FAILED`, or else null. It lives
- * until the next failure.
- */
-const char *swimring_last_handler_error(void);
-
-/**
- * Copies a node's table. With a null `node` the view starts empty, and applying all of a node's
- * events keeps it equal to that node's table.
- */
-enum swimring_status swimring_view_new(const struct swimring_node *node,
-                                       struct swimring_view **view);
-
-/**
- * Frees a view.
- */
-void swimring_view_free(struct swimring_view *view);
-
-/**
- * The number of members.
- */
-uint32_t swimring_view_size(const struct swimring_view *view);
-
-/**
- * One past the highest slot. It exceeds the size only after a drop has been applied.
- */
-uint32_t swimring_view_slot_count(const struct swimring_view *view);
-
-/**
- * Reads a slot, and returns whether it holds a member. The payload lives until the view changes.
- */
-bool swimring_view_at(const struct swimring_view *view,
-                      uint32_t slot,
-                      struct swimring_member *member);
-
-/**
- * The slot of a member, or -1.
- */
-int32_t swimring_view_find(const struct swimring_view *view, const uint8_t *uuid);
-
-/**
- * Applies a member event, and returns the slot that it changed or emptied; -1 for any other event.
- */
-int32_t swimring_view_apply(struct swimring_view *view, const struct swimring_event *event);
-
 #ifdef __cplusplus
-}  // extern "C"
-#endif  // __cplusplus
+}
+#endif
 
 #endif  /* SWIMRING_H */

@@ -57,7 +57,8 @@ mod transport;
 pub mod wire;
 
 pub use api::{
-    Election, Grant, Inbox, LockGuard, NamedService, Node, PendingLock, Ring, Router, Started,
+    Election, Grant, Inbox, Interrupter, LockGuard, NamedService, Node, PendingLock, Ring, Router,
+    Started,
 };
 pub use base::address::{Endpoint, parse_uri};
 pub use base::call::{Call, CallId, Service};

@@ -59,9 +59,8 @@ static void serve(swimring_node *node, swimring_inbox *inbox) {
             MUST(swimring_node_reply(node, event->number, event->data, event->data_size));
 }
 
-static void check(swimring_answer *answer) {
+static void check(const swimring_answer *answer) {
     if (answer->data_size != size) fail("a wrong reply");
-    swimring_answer_free(answer);
 }
 
 static long call_in_turn(swimring_node *node) {
@@ -70,22 +69,21 @@ static long call_in_turn(swimring_node *node) {
         swimring_answer *answer;
         MUST(swimring_node_call(node, SERVER, data, size, 10, &answer));
         check(answer);
+        swimring_answer_free(answer);
     }
     return count;
 }
 
 static long call_at_once(swimring_node *node, swimring_inbox *inbox, int callers) {
     long count = 0;
-    uint64_t request;
-    while (callers--) MUST(swimring_node_start_call(node, SERVER, data, size, 10, &request));
+    while (callers--) MUST(swimring_node_start_call(node, SERVER, data, size, 10, NULL, NULL));
     for (double end = now() + seconds; now() < end;) {
         swimring_event *event = swimring_inbox_poll(inbox, 10);
         if (event && event->kind == SWIMRING_EVENT_COMPLETED) {
-            swimring_answer *answer;
-            MUST(swimring_node_wait(node, event->number, &answer));
-            check(answer);
+            MUST(swimring_event_check(event));
+            check(&event->answer);
             count++;
-            MUST(swimring_node_start_call(node, SERVER, data, size, 10, &request));
+            MUST(swimring_node_start_call(node, SERVER, data, size, 10, NULL, NULL));
         }
         swimring_event_free(event);
     }

@@ -4,7 +4,6 @@
 enum { MOST_CALLERS = 256 };
 
 typedef struct {
-    uint64_t request;
     swimring_grant *grant;
     double since;
 } caller;
@@ -12,11 +11,9 @@ typedef struct {
 static void start_fresh_lock(member m, caller *c) {
     static unsigned long count;
     char name[64];
-    swimring_started started;
     snprintf(name, sizeof name, "order-%d-%lu", getpid(), count++);
     c->since = now();
-    MUST(swimring_election_start_lock(m.election, name, PATIENCE, &started, &c->grant));
-    c->request = started.request;
+    MUST(swimring_election_start_lock(m.election, name, PATIENCE, c, NULL, &c->grant));
 }
 
 /* Goes on until `most` locks or `seconds`, and returns how many it took. `waits` may be null. */
@@ -29,11 +26,8 @@ static size_t lock_fresh_names(member m, size_t count, size_t most, double secon
         swimring_event *event = swimring_inbox_poll(m.inbox, PATIENCE);
         if (!event) fail("no lock was granted");
         if (event->kind == SWIMRING_EVENT_COMPLETED) {
-            caller *c = callers;
-            swimring_answer *answer;
-            while (c->request != event->number) c++;
-            MUST(swimring_node_wait(m.node, c->request, &answer));
-            swimring_answer_free(answer);
+            caller *c = event->user;
+            MUST(swimring_event_check(event));
             MUST(swimring_grant_unlock(c->grant));
             swimring_grant_free(c->grant);
             if (waits) waits[done] = now() - c->since;

@@ -14,7 +14,8 @@ local function ask_about(e, method, ring, timeout)
     election.check(e, where)
     ring, timeout = args.text(ring, where, 'name'), args.timeout(timeout, where)
     if not e._handle then return election.closed() end
-    local status = C['swimring_election_start_' .. method](e._handle, ring, timeout, request.id)
+    local start = C['swimring_election_start_' .. method]
+    local status = start(e._handle, ring, timeout, nil, request.id)
     return request.wait(e._node, status, 'election.' .. method)
 end
 
@@ -54,7 +55,7 @@ function methods:rings(timeout)
     election.check(self, 'election:rings')
     timeout = args.timeout(timeout, 'election:rings')
     if not self._handle then return election.closed() end
-    local status = C.swimring_election_start_rings(self._handle, timeout, request.id)
+    local status = C.swimring_election_start_rings(self._handle, timeout, nil, request.id)
     local ok, data = request.wait(self._node, status, 'election.rings')
     if not ok then return nil, data end
     local rings, offset = {}, 0

@@ -17,7 +17,7 @@ function calls.call(node, start, owner, uuid, data, timeout, where, prefix)
     if uuid == nil then args.raise(where, 'expected string UUID or struct tt_uuid') end
     uuid = args.uuid(uuid, where) or args.NIL_UUID
     timeout, data = args.timeout(timeout, where), value.pack(data)
-    local status = start(owner, uuid, data, #data, timeout, request.id)
+    local status = start(owner, uuid, data, #data, timeout, nil, request.id)
     local ok, reply = request.wait(node, status, prefix)
     if not ok then return nil, reply end
     return value.unpack(reply)

@@ -1,5 +1,6 @@
 -- Generated from src/ffi by `make bindings`. Do not edit.
 require('ffi').cdef([[
+enum { SWIMRING_ABI_VERSION = 1 };
 typedef enum swimring_status {
   SWIMRING_OK = 0,
   SWIMRING_INVALID_ARGUMENT = 1,
@@ -22,6 +23,7 @@ typedef enum swimring_status {
   SWIMRING_BUSY = 18,
   SWIMRING_HANDLER_FAILED = 19,
   SWIMRING_INTERRUPTED = 20,
+  SWIMRING_WAIT_INTERRUPTED = 21,
   SWIMRING_NOT_LEADER = 30,
   SWIMRING_BAD_RECORD = 31,
   SWIMRING_NOT_HELD = 40,
@@ -48,6 +50,7 @@ typedef enum swimring_event_kind {
   SWIMRING_EVENT_CALL = 9,
   SWIMRING_EVENT_ROUTED_CALL = 10,
   SWIMRING_EVENT_SERVICE_CALL = 11,
+  SWIMRING_EVENT_INTERRUPTED = 12,
   SWIMRING_EVENT_LEADER = 20,
   SWIMRING_EVENT_RING_VIEW = 30,
   SWIMRING_EVENT_RING_LAPSE = 31,
@@ -61,7 +64,6 @@ typedef enum swimring_member_kind {
   SWIMRING_KIND_NATIVE = 2,
 } swimring_member_kind;
 typedef enum swimring_constant {
-  SWIMRING_ABI_VERSION = 1,
   SWIMRING_UUID_SIZE = 16,
   SWIMRING_UUID_TEXT_SIZE = 37,
   SWIMRING_URI_SIZE = 60,
@@ -89,11 +91,30 @@ typedef enum swimring_driver {
   SWIMRING_DRIVER_DEFERRED = 1,
   SWIMRING_DRIVER_HOST = 2,
 } swimring_driver;
+typedef enum swimring_request_kind {
+  SWIMRING_REQUEST_CALL = 1,
+  SWIMRING_REQUEST_SERVICE_CALL = 2,
+  SWIMRING_REQUEST_TRANSFER = 20,
+  SWIMRING_REQUEST_ADD_VOTER = 21,
+  SWIMRING_REQUEST_REMOVE_VOTER = 22,
+  SWIMRING_REQUEST_LOCK = 30,
+  SWIMRING_REQUEST_RING_LOCK = 31,
+  SWIMRING_REQUEST_TURN = 32,
+  SWIMRING_REQUEST_TICKET = 33,
+  SWIMRING_REQUEST_LEAVE = 34,
+  SWIMRING_REQUEST_HOLDER = 35,
+  SWIMRING_REQUEST_LOCK_HOLDER = 36,
+  SWIMRING_REQUEST_RINGS = 37,
+  SWIMRING_REQUEST_DELETE_RING = 38,
+  SWIMRING_REQUEST_OWNERS = 40,
+  SWIMRING_REQUEST_ROUTED_CALL = 41,
+} swimring_request_kind;
 typedef struct swimring_config swimring_config;
 typedef struct swimring_election swimring_election;
 typedef struct swimring_election_config swimring_election_config;
 typedef struct swimring_grant swimring_grant;
 typedef struct swimring_inbox swimring_inbox;
+typedef struct swimring_interrupter swimring_interrupter;
 typedef struct swimring_node swimring_node;
 typedef struct swimring_ownership swimring_ownership;
 typedef struct swimring_ring swimring_ring;
@@ -137,6 +158,10 @@ typedef struct swimring_event {
   uint64_t ring_id;
   uint64_t previous;
   const char *service;
+  uint32_t request_kind;
+  enum swimring_status status;
+  void *user;
+  struct swimring_answer answer;
 } swimring_event;
 typedef struct swimring_started {
   uint64_t request;
@@ -179,10 +204,6 @@ typedef struct swimring_id_range {
 } swimring_id_range;
 uint32_t swimring_abi_version(void);
 const char *swimring_version(void);
-void swimring_answer_free(struct swimring_answer *answer);
-enum swimring_status swimring_node_wait(const struct swimring_node *node,
-                                        uint64_t request,
-                                        struct swimring_answer **answer);
 enum swimring_status swimring_node_call(const struct swimring_node *node,
                                         const uint8_t *uuid,
                                         const uint8_t *data,
@@ -194,6 +215,7 @@ enum swimring_status swimring_node_start_call(const struct swimring_node *node,
                                               const uint8_t *data,
                                               size_t data_size,
                                               double timeout_seconds,
+                                              void *user,
                                               uint64_t *request);
 enum swimring_status swimring_node_accept_calls(const struct swimring_node *node, bool accepts);
 enum swimring_status swimring_node_reply(const struct swimring_node *node,
@@ -257,16 +279,28 @@ enum swimring_status swimring_election_set_rank(const struct swimring_election *
 enum swimring_status swimring_election_clear_rank(const struct swimring_election *election);
 enum swimring_status swimring_election_transfer(const struct swimring_election *election,
                                                 const uint8_t *voter,
-                                                double timeout_seconds,
-                                                uint64_t *request);
+                                                double timeout_seconds);
+enum swimring_status swimring_election_start_transfer(const struct swimring_election *election,
+                                                      const uint8_t *voter,
+                                                      double timeout_seconds,
+                                                      void *user,
+                                                      uint64_t *request);
 enum swimring_status swimring_election_add_voter(const struct swimring_election *election,
                                                  const uint8_t *voter,
-                                                 double timeout_seconds,
-                                                 uint64_t *request);
+                                                 double timeout_seconds);
+enum swimring_status swimring_election_start_add_voter(const struct swimring_election *election,
+                                                       const uint8_t *voter,
+                                                       double timeout_seconds,
+                                                       void *user,
+                                                       uint64_t *request);
 enum swimring_status swimring_election_remove_voter(const struct swimring_election *election,
                                                     const uint8_t *voter,
-                                                    double timeout_seconds,
-                                                    uint64_t *request);
+                                                    double timeout_seconds);
+enum swimring_status swimring_election_start_remove_voter(const struct swimring_election *election,
+                                                          const uint8_t *voter,
+                                                          double timeout_seconds,
+                                                          void *user,
+                                                          uint64_t *request);
 enum swimring_status swimring_election_recover(const char *state_dir,
                                                const char *name,
                                                const uint8_t *voters,
@@ -295,13 +329,23 @@ enum swimring_status swimring_election_config_set_algorithm(struct swimring_elec
                                                             const char *algorithm);
 enum swimring_status swimring_election_config_set_preempt_after(struct swimring_election_config *config,
                                                                 double seconds);
+enum swimring_status swimring_event_check(const struct swimring_event *event);
 void swimring_event_free(struct swimring_event *event);
 enum swimring_status swimring_inbox_new(struct swimring_inbox **inbox);
 void swimring_inbox_free(struct swimring_inbox *inbox);
 int swimring_inbox_fd(const struct swimring_inbox *inbox);
 struct swimring_event *swimring_inbox_poll(const struct swimring_inbox *inbox,
                                            double timeout_seconds);
+size_t swimring_inbox_poll_many(const struct swimring_inbox *inbox,
+                                double timeout_seconds,
+                                struct swimring_event **events,
+                                size_t capacity);
 bool swimring_inbox_is_expecting(const struct swimring_inbox *inbox);
+enum swimring_status swimring_interrupter_new(const struct swimring_node *node,
+                                              struct swimring_interrupter **interrupter);
+void swimring_interrupter_free(struct swimring_interrupter *interrupter);
+void swimring_interrupter_interrupt(const struct swimring_interrupter *interrupter);
+void swimring_interrupter_clear(const struct swimring_interrupter *interrupter);
 enum swimring_status swimring_election_lock(const struct swimring_election *election,
                                             const char *name,
                                             double timeout_seconds,
@@ -309,8 +353,15 @@ enum swimring_status swimring_election_lock(const struct swimring_election *elec
 enum swimring_status swimring_election_start_lock(const struct swimring_election *election,
                                                   const char *name,
                                                   double timeout_seconds,
-                                                  struct swimring_started *started,
+                                                  void *user,
+                                                  uint64_t *request,
                                                   struct swimring_grant **grant);
+enum swimring_status swimring_election_lock_or_start(const struct swimring_election *election,
+                                                     const char *name,
+                                                     double timeout_seconds,
+                                                     void *user,
+                                                     struct swimring_started *started,
+                                                     struct swimring_grant **grant);
 uint64_t swimring_grant_fence(const struct swimring_grant *grant);
 double swimring_grant_held_for(const struct swimring_grant *grant);
 enum swimring_status swimring_grant_unlock(const struct swimring_grant *grant);
@@ -357,6 +408,7 @@ struct swimring_event *swimring_node_take_event_about(const struct swimring_node
                                                       const uint8_t *uuid);
 void swimring_node_step(const struct swimring_node *node);
 double swimring_node_timeout_seconds(const struct swimring_node *node);
+void swimring_answer_free(struct swimring_answer *answer);
 enum swimring_status swimring_ring_new(const struct swimring_election *election,
                                        const char *name,
                                        struct swimring_ring **ring);
@@ -364,6 +416,7 @@ void swimring_ring_free(struct swimring_ring *ring);
 enum swimring_status swimring_ring_leave(const struct swimring_ring *ring, double timeout_seconds);
 enum swimring_status swimring_ring_start_leave(const struct swimring_ring *ring,
                                                double timeout_seconds,
+                                               void *user,
                                                uint64_t *request);
 uint64_t swimring_ring_id(const struct swimring_ring *ring);
 enum swimring_status swimring_ring_lock(const struct swimring_ring *ring,
@@ -371,9 +424,15 @@ enum swimring_status swimring_ring_lock(const struct swimring_ring *ring,
                                         uint64_t *fence);
 enum swimring_status swimring_ring_start_lock(const struct swimring_ring *ring,
                                               double timeout_seconds,
-                                              struct swimring_started *started);
+                                              void *user,
+                                              uint64_t *request);
+enum swimring_status swimring_ring_lock_or_start(const struct swimring_ring *ring,
+                                                 double timeout_seconds,
+                                                 void *user,
+                                                 struct swimring_started *started);
 enum swimring_status swimring_ring_start_turn(const struct swimring_ring *ring,
                                               double pause_seconds,
+                                              void *user,
                                               uint64_t *request);
 enum swimring_status swimring_ring_unlock(const struct swimring_ring *ring, uint64_t fence);
 double swimring_ring_held_for(const struct swimring_ring *ring, uint64_t fence);
@@ -384,7 +443,13 @@ enum swimring_status swimring_ring_ticket(const struct swimring_ring *ring,
 enum swimring_status swimring_ring_start_ticket(const struct swimring_ring *ring,
                                                 uint64_t count,
                                                 double timeout_seconds,
-                                                struct swimring_started *started);
+                                                void *user,
+                                                uint64_t *request);
+enum swimring_status swimring_ring_ticket_or_start(const struct swimring_ring *ring,
+                                                   uint64_t count,
+                                                   double timeout_seconds,
+                                                   void *user,
+                                                   struct swimring_started *started);
 enum swimring_status swimring_ring_cancel(const struct swimring_ring *ring, uint64_t request);
 enum swimring_status swimring_ring_cargo(const struct swimring_ring *ring,
                                          uint8_t *buffer,
@@ -399,20 +464,38 @@ size_t swimring_ring_info_read(const uint8_t *data,
                                struct swimring_ring_info *info);
 struct swimring_ring_view *swimring_ring_get_view(const struct swimring_ring *ring);
 void swimring_ring_view_free(struct swimring_ring_view *view);
+enum swimring_status swimring_election_holder(const struct swimring_election *election,
+                                              const char *ring,
+                                              double timeout_seconds,
+                                              struct swimring_answer **answer);
 enum swimring_status swimring_election_start_holder(const struct swimring_election *election,
                                                     const char *ring,
                                                     double timeout_seconds,
+                                                    void *user,
                                                     uint64_t *request);
+enum swimring_status swimring_election_lock_holder(const struct swimring_election *election,
+                                                   const char *ring,
+                                                   double timeout_seconds,
+                                                   struct swimring_answer **answer);
 enum swimring_status swimring_election_start_lock_holder(const struct swimring_election *election,
                                                          const char *ring,
                                                          double timeout_seconds,
+                                                         void *user,
                                                          uint64_t *request);
+enum swimring_status swimring_election_rings(const struct swimring_election *election,
+                                             double timeout_seconds,
+                                             struct swimring_answer **answer);
 enum swimring_status swimring_election_start_rings(const struct swimring_election *election,
                                                    double timeout_seconds,
+                                                   void *user,
                                                    uint64_t *request);
+enum swimring_status swimring_election_delete_ring(const struct swimring_election *election,
+                                                   const char *ring,
+                                                   double timeout_seconds);
 enum swimring_status swimring_election_start_delete_ring(const struct swimring_election *election,
                                                          const char *ring,
                                                          double timeout_seconds,
+                                                         void *user,
                                                          uint64_t *request);
 enum swimring_status swimring_election_screen_applicants(const struct swimring_election *election,
                                                          bool screens);
@@ -437,6 +520,7 @@ enum swimring_status swimring_router_start_owners(const struct swimring_router *
                                                   size_t key_size,
                                                   size_t count,
                                                   double timeout_seconds,
+                                                  void *user,
                                                   uint64_t *request);
 bool swimring_owners_at(const uint8_t *data,
                         size_t data_size,
@@ -455,6 +539,7 @@ enum swimring_status swimring_router_start_call(const struct swimring_router *ro
                                                 const uint8_t *data,
                                                 size_t data_size,
                                                 double timeout_seconds,
+                                                void *user,
                                                 uint64_t *request);
 enum swimring_status swimring_router_ranges(const struct swimring_router *router,
                                             struct swimring_answer **answer);
@@ -493,6 +578,7 @@ enum swimring_status swimring_service_start_call(const struct swimring_service *
                                                  const uint8_t *data,
                                                  size_t data_size,
                                                  double timeout_seconds,
+                                                 void *user,
                                                  uint64_t *request);
 enum swimring_status swimring_stats_new(const struct swimring_node *node,
                                         struct swimring_stats **stats);

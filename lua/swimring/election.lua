@@ -210,7 +210,8 @@ local function ask_leader(e, method, voter, timeout)
     election.check(e, where)
     voter, timeout = read_uuid(voter, where), args.timeout(timeout or CHANGE_TIMEOUT, where)
     if not e._handle then return closed() end
-    local status = C['swimring_election_' .. method](e._handle, voter, timeout, request.id)
+    local start = C['swimring_election_start_' .. method]
+    local status = start(e._handle, voter, timeout, nil, request.id)
     return request.wait_done(e._node, status, 'election.' .. method)
 end
 

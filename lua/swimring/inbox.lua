@@ -1,4 +1,5 @@
 -- The one stream of events of all nodes, and the waits that those events end.
+local ffi = require('ffi')
 local C, host = require('swimring.library'), require('swimring.host')
 local errors, handle = require('swimring.errors'), require('swimring.handle')
 
@@ -30,12 +31,16 @@ function inbox.dispatch(event)
     C.swimring_event_free(event)
 end
 
+-- No handler polls, so one batch is dispatched before the next is taken.
+local batch = ffi.new('swimring_event *[?]', EVENTS_AT_ONCE)
+
 local function drain(timeout)
-    for i = 1, EVENTS_AT_ONCE do
-        local event = C.swimring_inbox_poll(inbox.handle, i == 1 and timeout or 0)
-        if event == nil then break end
-        inbox.dispatch(event)
-    end
+    local room = EVENTS_AT_ONCE
+    repeat
+        local count = tonumber(C.swimring_inbox_poll_many(inbox.handle, timeout, batch, room))
+        for i = 0, count - 1 do inbox.dispatch(batch[i]) end
+        room, timeout = room - count, 0
+    until count == 0 or room == 0
     return next(nodes) ~= nil
 end
 

@@ -68,7 +68,7 @@ local function lock(e, name, timeout, method, where)
     election.check(e, method)
     name, timeout = args.text(name, method, 'name'), args.timeout(timeout, method)
     if not e._handle then return election.closed() end
-    local status = C.swimring_election_start_lock(e._handle, name, timeout, started, out)
+    local status = C.swimring_election_lock_or_start(e._handle, name, timeout, nil, started, out)
     if status ~= OK then return nil, errors.from_status(status, where) end
     local handle, fence, err = ffi.gc(out[0], C.swimring_grant_free), tonumber(started.number)
     if started.request ~= 0 then fence, err = wait_for_fence(e._node, handle, where) end

@@ -13,8 +13,6 @@ local request = {
     id = ffi.new('uint64_t[1]'),
 }
 
-local answer = ffi.new('swimring_answer *[1]')
-
 ---Yields, or polls under LuaJIT, until the request ends. The library keeps its timeout.
 ---@param node swimring.Node
 ---@param status ffi.cdata* what the function that filled `request.id` has just returned
@@ -47,17 +45,15 @@ function request.watch(node, where, on_end)
     node.waits[tonumber(request.id[0])] = {where = where, on_end = on_end}
 end
 
--- The result is taken even if its fiber was cancelled, so that the library can forget it.
 inbox.on(C.SWIMRING_EVENT_COMPLETED, function(node, event)
     local id = tonumber(event.number)
-    local status, wait = C.swimring_node_wait(node.handle, id, answer), node.waits[id] or {}
+    local wait, answer = node.waits[id], event.answer
+    if not wait then return end
     node.waits[id] = nil
-    if status == C.SWIMRING_OK then
-        local taken = answer[0]
-        wait.number, wait.data = tonumber(taken.number), ffi.string(taken.data, taken.data_size)
-        C.swimring_answer_free(taken)
+    if event.status == C.SWIMRING_OK then
+        wait.number, wait.data = tonumber(answer.number), ffi.string(answer.data, answer.data_size)
     else
-        wait.number, wait.data = nil, errors.from_status(status, wait.where)
+        wait.number, wait.data = nil, errors.from_status(C.swimring_event_check(event), wait.where)
     end
     if wait.signal then wait.signal:broadcast() end
     if wait.on_end then wait.on_end(wait.number, wait.data) end

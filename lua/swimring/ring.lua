@@ -76,7 +76,7 @@ function methods:lock(timeout)
     local ring = check(self, 'ring:lock')
     timeout = args.timeout(timeout, 'ring:lock')
     if not ring then return closed() end
-    return number_of(self, C.swimring_ring_start_lock(ring, timeout, started), 'ring.lock')
+    return number_of(self, C.swimring_ring_lock_or_start(ring, timeout, nil, started), 'ring.lock')
 end
 
 ---Ends a grant. It fails if that had lapsed, so that others may have had the lock meanwhile.
@@ -139,7 +139,7 @@ function methods:ticket(count, timeout)
     count = count == nil and 1 or natural(count, 'ring:ticket', 'count')
     timeout = args.timeout(timeout, 'ring:ticket')
     if not ring then return closed() end
-    local status = C.swimring_ring_start_ticket(ring, count, timeout, started)
+    local status = C.swimring_ring_ticket_or_start(ring, count, timeout, nil, started)
     return number_of(self, status, 'ring.ticket')
 end
 
@@ -179,7 +179,7 @@ local function run_token_handler(r, handler, fence)
 end
 
 local function start_turn(r, turns, pause)
-    local status = C.swimring_ring_start_turn(r._handle, pause, request.id)
+    local status = C.swimring_ring_start_turn(r._handle, pause, nil, request.id)
     if status ~= OK then return nil, errors.from_status(status, 'ring.on_token') end
     turns.request = request.id[0]
     local function take_turn(fence)
@@ -269,7 +269,7 @@ function methods:close(timeout)
     local seconds = timeout ~= nil and args.timeout(timeout, 'ring:close')
     if not ring then return true end
     resource.detach(self)
-    local status = seconds and C.swimring_ring_start_leave(ring, seconds, request.id)
+    local status = seconds and C.swimring_ring_start_leave(ring, seconds, nil, request.id)
     free_ring(ring)
     if not status then return true end
     return request.wait_done(node, status, 'ring.close')

@@ -54,7 +54,7 @@ end
 local function ask_owners(router, key, count, timeout, where)
     timeout = args.timeout(timeout, 'router:' .. where)
     local status =
-        C.swimring_router_start_owners(router._handle, key, #key, count, timeout, request.id)
+        C.swimring_router_start_owners(router._handle, key, #key, count, timeout, nil, request.id)
     local hops, data = request.wait(router._node, status, 'router.' .. where)
     if not hops then return nil, data end
     if not router._handle then return Router.closed() end
@@ -111,7 +111,7 @@ function methods:call(key, data, timeout)
     check_key(self, key, 'router:call')
     data, timeout = value.pack(data), args.timeout(timeout, 'router:call')
     local status =
-        C.swimring_router_start_call(self._handle, key, #key, data, #data, timeout, request.id)
+        C.swimring_router_start_call(self._handle, key, #key, data, #data, timeout, nil, request.id)
     local hops, reply = request.wait(self._node, status, 'router.call')
     if not hops then return nil, reply end
     return value.unpack(reply), hops

@@ -9,6 +9,7 @@ use crate::driver::node::NodeDriver;
 use crate::driver::process::process;
 use crate::driver::ready_queue::ReadyQueue;
 use crate::driver::{fork, handle};
+use crate::node::Machine;
 use crate::{Error, Event, NodeId, Result};
 
 /// One descriptor, and one stream of events, for any number of nodes. Clones share them.
@@ -31,6 +32,18 @@ impl Inbox {
     /// Each call shows the nodes that their host has not stalled.
     pub fn poll(&self, timeout: Duration) -> Option<(NodeId, Event)> {
         self.0.poll(timeout, handle::poll_event)
+    }
+
+    /// Gives `take` up to `most` events of one node, under that node's lock, and counts them.
+    pub(crate) fn poll_many(
+        &self,
+        timeout: Duration,
+        most: usize,
+        mut take: impl FnMut(NodeId, &mut Machine, Event),
+    ) -> usize {
+        self.0
+            .poll(timeout, |node, socket| handle::poll_events(node, socket, most, &mut take))
+            .unwrap_or(0)
     }
 
     /// After a poll that gave nothing: whether a call or a reply is likely to come sooner than a

@@ -73,12 +73,21 @@ impl Election {
 
     /// [`Election::lock`] without the wait.
     pub fn start_lock(&self, name: &str, timeout: Duration) -> Result<PendingLock> {
-        let ids = self.node.command(|machine| machine.start_named_lock(self.id, name, timeout))?;
-        Ok(PendingLock(Some(self.named_lock(ids))))
+        Ok(PendingLock(Some(self.start_named_lock(name, timeout)?.0)))
     }
 
-    /// The same for a host that takes the result itself. A lock that is free here costs no event.
+    /// The same for a host that takes the result itself.
     pub(crate) fn start_named_lock(
+        &self,
+        name: &str,
+        timeout: Duration,
+    ) -> Result<(NamedLock, RequestId)> {
+        let ids = self.node.command(|machine| machine.start_named_lock(self.id, name, timeout))?;
+        Ok((self.named_lock(ids), ids.1))
+    }
+
+    /// The same, but a lock that is free here costs no event.
+    pub(crate) fn lock_or_start(
         &self,
         name: &str,
         timeout: Duration,

@@ -150,7 +150,7 @@ impl Ring {
     /// Asks for the lock after `pause`, with no timeout. Starting a turn after each unlock keeps
     /// the token circulating. [`Event::Completed`](crate::Event::Completed) always follows.
     pub fn start_turn(&self, pause: Duration) -> Result<RequestId> {
-        self.node.command(|machine| self.ask(machine, Request::Turn, pause))
+        self.start_request(Request::Turn, pause)
     }
 
     /// [`Ring::ticket`] without the wait.
@@ -217,7 +217,7 @@ impl Ring {
     /// [`Ring::leave`] without the wait.
     pub fn start_leave(&self, timeout: Duration) -> Result<RequestId> {
         self.close_with(LeaveMode::Graceful);
-        self.node.command(|machine| self.ask(machine, Request::Leave, timeout))
+        self.start_request(Request::Leave, timeout)
     }
 
     #[inline]
@@ -247,11 +247,17 @@ impl Ring {
     }
 
     fn wait(&self, request: Request, timeout: Duration) -> Result<Answer> {
-        self.node.request(|machine| self.ask(machine, request, timeout))
+        let cancel = |machine: &mut Machine, id| _ = machine.cancel_ring_request(self.id, id);
+        self.node.cancellable_request(|machine| self.ask(machine, request, timeout), cancel)
     }
 
     pub(super) fn wait_for_number(&self, request: Request, timeout: Duration) -> Result<u64> {
         self.wait(request, timeout).map(number)
+    }
+
+    /// An event follows, even if the answer is at hand.
+    pub(crate) fn start_request(&self, request: Request, timeout: Duration) -> Result<RequestId> {
+        self.node.command(|machine| self.ask(machine, request, timeout))
     }
 
     fn start(&self, request: Request, timeout: Duration) -> Result<Started> {

@@ -96,6 +96,10 @@ pub enum Error {
     /// The request was cancelled before it was served, and took no number.
     #[error("the request was cancelled")]
     Cancelled,
+    /// An [`Interrupter`](crate::Interrupter) ended the wait. A lock or tickets were not taken; any
+    /// other request may still take effect.
+    #[error("the wait was interrupted")]
+    WaitInterrupted,
     /// The leader refused a call on a ring; the text says why.
     #[error("{0}")]
     RingRefused(&'static str),

@@ -66,6 +66,8 @@ pub enum Notice {
     Stalled,
     /// The host polled again, and the node answers again.
     Resumed,
+    /// [`Interrupter::interrupt`](crate::Interrupter::interrupt) was called, once or more.
+    Interrupted,
     /// Another live process holds its UUID.
     DuplicateUuid {
         /// Where the other one is.

@@ -69,14 +69,23 @@ impl Answer {
     }
 }
 
+/// What a C host attaches to a request, to get it back with the result.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Tag {
+    pub kind: u32,
+    pub user: usize,
+}
+
 enum State {
-    Running { is_announced: bool },
-    Done(Result<Answer>),
+    Running { is_announced: bool, tag: Tag },
+    Done(Tag, Result<Answer>),
 }
 
 #[derive(Default)]
 pub(crate) struct Requests {
     last_id: u64,
+    /// For the next request that begins.
+    pub next_tag: Tag,
     states: HashMap<RequestId, State>,
     /// Finished requests that the host has not heard of.
     news: LinkedHashSet<RequestId>,
@@ -88,15 +97,16 @@ impl Requests {
             return Err(Error::Full { what: "the table of requests", limit: MAX_REQUESTS });
         }
         self.last_id += 1;
-        self.states.insert(RequestId(self.last_id), State::Running { is_announced: true });
+        let tag = std::mem::take(&mut self.next_tag);
+        self.states.insert(RequestId(self.last_id), State::Running { is_announced: true, tag });
         Ok(RequestId(self.last_id))
     }
 
     /// Does nothing to a request that is finished or forgotten.
     pub fn complete(&mut self, id: RequestId, result: Result<Answer>) {
         let Some(state) = self.states.get_mut(&id) else { return };
-        let State::Running { is_announced } = *state else { return };
-        *state = State::Done(result);
+        let State::Running { is_announced, tag } = *state else { return };
+        *state = State::Done(tag, result);
         if is_announced {
             self.news.insert(id);
         }
@@ -111,7 +121,7 @@ impl Requests {
 
     /// Keeps a request out of the events, since a thread waits for it and no other may take it.
     pub fn silence(&mut self, id: RequestId) {
-        if let Some(State::Running { is_announced }) = self.states.get_mut(&id) {
+        if let Some(State::Running { is_announced, .. }) = self.states.get_mut(&id) {
             *is_announced = false;
         }
         self.news.remove(&id);
@@ -127,10 +137,16 @@ impl Requests {
             return None;
         }
         self.news.remove(&id);
-        Some(match self.states.remove(&id) {
-            Some(State::Done(result)) => result,
-            _ => Err(Error::invalid(format!("request {} is unknown or was taken", id.0))),
-        })
+        Some(self.take_announced(id).1)
+    }
+
+    /// The same with the tag, for a request that [`Requests::pop_news`] has just given.
+    pub fn take_announced(&mut self, id: RequestId) -> (Tag, Result<Answer>) {
+        let unknown = || Error::invalid(format!("request {} is unknown or was taken", id.0));
+        match self.states.remove(&id) {
+            Some(State::Done(tag, result)) => (tag, result),
+            _ => (Tag::default(), Err(unknown())),
+        }
     }
 
     /// Drops a request whose id the host never got, or whose result it no longer wants.

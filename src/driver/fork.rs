@@ -14,6 +14,7 @@ use std::sync::{Arc, MutexGuard, Once};
 use rustix::pipe::{PipeFlags, pipe_with};
 
 use super::dormant::Dormant;
+use super::interrupt::Interrupt;
 use super::node::NodeDriver;
 use super::poller::WakeablePoller;
 use super::process::{Process, process};
@@ -99,6 +100,12 @@ fn reset_in_child(mut locks: AllLocks) {
         // A thread that does not exist here may have just taken the node off the inbox's queue.
         (state.waiters, state.is_batching, state.is_queued) = Default::default();
         state.machine.suspend();
+        // The child's signals must not wake the parent.
+        if let Some(old) = &state.interrupt
+            && let Ok(new) = Interrupt::new()
+        {
+            replace_descriptor(&old.waker, new.waker);
+        }
         state.records = Records::default();
         let dormant = ancestors.as_ref().and_then(|ancestors| match &state.lifecycle {
             Lifecycle::Running(binding) => Some(Dormant::new(binding.bound, ancestors)),

@@ -3,6 +3,7 @@
 //! Only what comes through here counts as the host's use of a node, which is what lets a forked
 //! child [take it over](super::takeover).
 
+use std::cell::Cell;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::ops::Deref;
 use std::os::fd::AsFd;
@@ -22,11 +23,18 @@ use super::state::{Lifecycle, NodeState};
 use super::threads::lock;
 use super::{clock, takeover};
 use crate::base::address::{is_dual_stack, unicast};
+use crate::base::request::Tag;
 use crate::node::{Machine, Start};
 use crate::{Answer, Config, Error, Event, RequestId, Result, Time};
 
 /// This many calls in progress make a burst.
 const BURST: usize = 8;
+
+thread_local! {
+    /// The tag for the request that this thread is starting. It is attached under the node's lock,
+    /// since another thread may take the result before the command returns.
+    pub(crate) static TAG: Cell<Tag> = const { Cell::new(Tag { kind: 0, user: 0 }) };
+}
 
 #[derive(Clone)]
 pub(crate) struct Handle(Arc<NodeDriver>);
@@ -152,6 +160,7 @@ impl Handle {
         {
             state = self.sleep(state, None, until);
         }
+        state.machine.io.events.requests.next_tag = TAG.get();
         state
     }
 
@@ -193,14 +202,31 @@ impl Handle {
 
     /// The blocking form of a command that starts a request.
     pub fn request(&self, start: impl FnOnce(&mut Machine) -> Result<RequestId>) -> Result<Answer> {
+        self.cancellable_request(start, |_, _| ())
+    }
+
+    /// The same for a request that `cancel` withdraws if the wait is interrupted.
+    pub fn cancellable_request(
+        &self,
+        start: impl FnOnce(&mut Machine) -> Result<RequestId>,
+        cancel: impl FnOnce(&mut Machine, RequestId),
+    ) -> Result<Answer> {
         let mut state = self.lock_for_command();
         let id = self.update(&mut state, |state| {
             let id = start(&mut state.machine)?;
             state.machine.io.events.requests.silence(id);
             Ok(id)
         })?;
-        let result = self.wait_for(state, Some(id), Duration::MAX, |node| node.take_result(id))?;
-        result.expect("the wait has no timeout")
+        match self.wait_for(state, Some(id), Duration::MAX, |node| node.take_result(id)) {
+            Err(Error::WaitInterrupted) => self.command(|machine| {
+                machine.take_result(id).unwrap_or_else(|| {
+                    cancel(machine, id);
+                    machine.io.events.requests.forget(id);
+                    Err(Error::WaitInterrupted)
+                })
+            }),
+            result => result?.expect("the wait has no timeout"),
+        }
     }
 
     /// Takes the result of a request, waiting for it if need be.
@@ -231,6 +257,9 @@ impl Handle {
                 }
                 return Ok(answer);
             }
+            if state.interrupt.as_ref().is_some_and(|interrupt| interrupt.is_set()) {
+                return Err(Error::WaitInterrupted);
+            }
             if std::mem::take(&mut is_new) && request.is_some() {
                 self.note_host_waiting(&mut state);
             }
@@ -248,9 +277,11 @@ impl Handle {
     ) -> Result<MutexGuard<'_, NodeState>> {
         let (socket, deadline) =
             (state.binding()?.main.as_fd().try_clone_to_owned(), state.deadline);
+        let interrupt = state.interrupt.clone();
         drop(state);
         let socket = socket.map_err(Error::system("wait for the socket"))?;
-        wait_readable([socket.as_fd()], deadline.min(until));
+        let waker = interrupt.iter().map(|interrupt| interrupt.waker.as_fd());
+        wait_readable(waker.chain([socket.as_fd()]), deadline.min(until));
         self.0.step(Readiness::Errors);
         Ok(self.lock())
     }
@@ -286,6 +317,34 @@ impl Handle {
 
 /// The next event of a node that the inbox took off its queue, or whose socket it found ready.
 pub(crate) fn poll_event(node: &NodeDriver, socket: Option<Readiness>) -> Option<(NodeId, Event)> {
+    Some((node.id, node.next_event(&mut lock_for_poll(node, socket))?))
+}
+
+/// The same for up to `most` events under one lock. Returns how many `take` was given, if any.
+pub(crate) fn poll_events(
+    node: &NodeDriver,
+    socket: Option<Readiness>,
+    most: usize,
+    mut take: impl FnMut(NodeId, &mut Machine, Event),
+) -> Option<usize> {
+    let mut state = lock_for_poll(node, socket);
+    // Only what is left at the end is a reason to queue the node again.
+    let (was_queued, mut count) = (std::mem::replace(&mut state.is_queued, true), 0);
+    while let Some(event) = node.next_event(&mut state) {
+        take(node.id, &mut state.machine, event);
+        count += 1;
+        if count == most || state.machine.io.events.len() == 0 {
+            break;
+        }
+    }
+    state.is_queued = was_queued;
+    if state.machine.io.events.len() > 0 || state.is_batching {
+        node.notify_host(&mut state);
+    }
+    (count > 0).then_some(count)
+}
+
+fn lock_for_poll(node: &NodeDriver, socket: Option<Readiness>) -> MutexGuard<'_, NodeState> {
     let mut state = node.lock();
     if let Some(readiness) = socket {
         // The host is polling already, so it need not be woken for the first event.
@@ -304,5 +363,5 @@ pub(crate) fn poll_event(node: &NodeDriver, socket: Option<Readiness>) -> Option
         node.end_deferral(&mut state);
         state.is_queued = false;
     }
-    Some((node.id, node.next_event(&mut state)?))
+    state
 }

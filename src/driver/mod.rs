@@ -13,6 +13,7 @@ mod direct_read;
 mod dormant;
 pub(crate) mod fork;
 pub(crate) mod handle;
+pub(crate) mod interrupt;
 mod lookup;
 pub(crate) mod loopback;
 pub(crate) mod node;

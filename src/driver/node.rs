@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use super::binding::Binding;
 use super::direct_read::{self, DirectRead};
+use super::interrupt::Interrupt;
 use super::node_id::NodeId;
 use super::poller::{Poller, Readiness};
 use super::reactor::Step;
@@ -21,7 +22,7 @@ use super::{clock, lookup};
 use super::{store, threads};
 use crate::base::event_queue::Topic;
 use crate::node::{ElectionId, Machine};
-use crate::{Error, Event, Result, Time};
+use crate::{Error, Event, Notice, Result, Time};
 use std::path::Path;
 
 /// The batches that one step reads, so that a flood on one node starves neither timers nor others.
@@ -283,8 +284,25 @@ impl NodeDriver {
         added.try_for_each(|result| result.map_err(Error::system("watch the socket")))
     }
 
+    /// The node's one interrupt.
+    pub fn interrupt(&self, state: &mut NodeState) -> Result<Arc<Interrupt>> {
+        state.binding()?;
+        if let Some(interrupt) = &state.interrupt {
+            return Ok(interrupt.clone());
+        }
+        let interrupt = Interrupt::new().map_err(Error::system("create an interrupter"))?;
+        self.watch_interrupt(state, &interrupt)?;
+        Ok(state.interrupt.insert(Arc::new(interrupt)).clone())
+    }
+
+    fn watch_interrupt(&self, state: &NodeState, interrupt: &Interrupt) -> Result<()> {
+        let added = self.poller(state).add(&interrupt.waker, self.id.0);
+        added.map_err(Error::system("watch the interrupter"))
+    }
+
     pub fn open(&self, state: &mut NodeState, binding: Binding) -> Result<()> {
         self.watch(state, &binding)?;
+        state.interrupt.iter().try_for_each(|interrupt| self.watch_interrupt(state, interrupt))?;
         self.set_binding(state, binding);
         self.update(state, |_| Ok(()))
     }
@@ -310,6 +328,9 @@ impl NodeDriver {
         }
         state.send();
         self.set_lifecycle(state, Lifecycle::Closed(reason));
+        if let Some(interrupt) = state.interrupt.take() {
+            self.poller(state).remove(&interrupt.waker);
+        }
         if let Some(reactor) = state.reactor.take() {
             reactor.remove(self.id);
         }
@@ -317,6 +338,9 @@ impl NodeDriver {
         state.machine.io.events.requests.close(reason);
         state.machine.groups.suspend();
         state.records.close(|_| true);
+        if state.machine.io.events.requests.news_len() > 0 {
+            self.notify_host(state);
+        }
         state.waiters.wake_all();
     }
 
@@ -368,6 +392,10 @@ impl Step for NodeDriver {
         let least =
             if state.direct_read.is_some() { Readiness::Datagrams } else { Readiness::Nothing };
         self.review_direct_read(&mut state);
+        if state.interrupt.as_ref().is_some_and(|interrupt| interrupt.take_news()) {
+            state.machine.io.events.notice(Notice::Interrupted);
+            state.waiters.wake_all();
+        }
         self.read(&mut state, readiness.max(least));
     }
 }

@@ -53,7 +53,7 @@ impl<N> ReadyQueue<N> {
     pub fn poll<T>(
         &self,
         timeout: Duration,
-        take: impl Fn(&N, Option<Readiness>) -> Option<T>,
+        mut take: impl FnMut(&N, Option<Readiness>) -> Option<T>,
     ) -> Option<T> {
         let mut now = clock::now();
         let deadline = now + timeout;
@@ -65,7 +65,7 @@ impl<N> ReadyQueue<N> {
                 }
             }
             if !lock(&self.queue).direct.is_empty() {
-                if let Some(found) = self.read_directly(deadline, timeout.is_zero(), &take) {
+                if let Some(found) = self.read_directly(deadline, timeout.is_zero(), &mut take) {
                     return Some(found);
                 }
             } else if now < deadline {
@@ -134,7 +134,7 @@ impl<N> ReadyQueue<N> {
         &self,
         deadline: Time,
         is_nonblocking: bool,
-        take: impl Fn(&N, Option<Readiness>) -> Option<T>,
+        take: impl FnOnce(&N, Option<Readiness>) -> Option<T>,
     ) -> Option<T> {
         let mut queue = lock(&self.queue);
         if is_nonblocking && std::mem::take(&mut queue.has_read) {

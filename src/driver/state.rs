@@ -9,6 +9,7 @@ use super::binding::Binding;
 use super::clock;
 use super::direct_read::DirectRead;
 use super::dormant::Dormant;
+use super::interrupt::Interrupt;
 use super::loopback::{self, Advertised};
 use super::poller::Readiness;
 use super::reactor::Reactor;
@@ -47,6 +48,8 @@ pub(crate) struct NodeState {
     /// Whether the node is in its inbox's queue.
     pub(super) is_queued: bool,
     pub(super) waiters: Waiters,
+    /// Made when the host first asks for it, since it costs a descriptor.
+    pub(super) interrupt: Option<Arc<Interrupt>>,
     pub(super) direct_read: Option<DirectRead>,
     /// When the host last waited for a call or a reply.
     pub(super) host_waited_at: Time,
@@ -68,6 +71,7 @@ impl NodeState {
             deadline: Time::NEVER,
             is_queued: false,
             waiters: Waiters::default(),
+            interrupt: None,
             direct_read: None,
             host_waited_at: Time::ZERO,
             is_batching: false,

@@ -59,6 +59,10 @@ pub(super) fn duration(seconds: f64, name: &str) -> Result<Duration> {
     }
 }
 
+pub(super) fn timeout(seconds: f64) -> Result<Duration> {
+    duration(seconds, "timeout")
+}
+
 /// Copies `text`, cut to fit, into a fixed C string.
 pub(super) fn fixed_text<const N: usize>(text: std::fmt::Arguments) -> [c_char; N] {
     let mut bytes = [0u8; N];

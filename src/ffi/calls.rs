@@ -1,68 +1,32 @@
-//! Calls between members, and the answers that all requests share.
+//! Calls between members.
 
-use std::ffi::c_char;
+use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
+use std::time::Duration;
 
 use super::args::{self, required};
-use super::exported::Exported;
 use super::node::{swimring_node, with};
-use super::ring_info;
+use super::request::swimring_request_kind::*;
+use super::request::{answered, bytes, start, swimring_answer};
 use super::status::swimring_status;
-use crate::{Answer, CallId, Owner, Reply, RequestId};
+use crate::{CallId, Result, Uuid};
 
-/// What a request yields. The function that started it says what the fields mean.
-#[repr(C)]
-pub struct swimring_answer {
-    /// A number.
-    pub number: u64,
-    /// Bytes, followed by a zero that `data_size` does not count. They live as long as the answer.
-    pub data: *const u8,
-    /// Their size.
-    pub data_size: usize,
-}
-
-type OwnedAnswer = Exported<swimring_answer, Vec<u8>>;
-
-pub(super) fn export_answer(answer: Answer) -> *mut swimring_answer {
-    match answer {
-        Answer::Reply(Reply { data, hops }) => export(hops, data),
-        Answer::Owners { owners, hops } => {
-            export(hops, owners.into_iter().flat_map(Owner::to_bytes).collect())
-        }
-        Answer::Fence(number) | Answer::Tickets(number) => export(number, Vec::new()),
-        Answer::Holder(holder) => export(0, holder.map(Vec::from).unwrap_or_default()),
-        Answer::Rings(rings) => export(rings.len() as u64, ring_info::encode(&rings)),
-        Answer::Done => export(0, Vec::new()),
+/// # Safety
+/// As for [`args::uuid`] and [`args::bytes`].
+pub(super) unsafe fn read_call<'a>(
+    uuid: *const u8,
+    data: *const u8,
+    data_size: usize,
+    timeout_seconds: f64,
+) -> Result<(Uuid, &'a [u8], Duration)> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        Ok((
+            args::uuid(uuid)?,
+            args::bytes(data, data_size, "data")?,
+            args::timeout(timeout_seconds)?,
+        ))
     }
-}
-
-pub(super) fn export(number: u64, mut data: Vec<u8>) -> *mut swimring_answer {
-    let data_size = data.len();
-    data.push(0);
-    let public = swimring_answer { number, data: data.as_ptr(), data_size };
-    OwnedAnswer { public, storage: data }.into_raw()
-}
-
-/// Frees an answer.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn swimring_answer_free(answer: *mut swimring_answer) {
-    // SAFETY: the caller passes an answer of ours once.
-    unsafe { OwnedAnswer::free(answer) };
-}
-
-/// Takes the result of a request: its failure, or an answer to free. It returns at once after
-/// `SWIMRING_EVENT_COMPLETED`; before, it waits in place of that event. Take every request once.
-#[unsafe(no_mangle)]
-pub extern "C" fn swimring_node_wait(
-    node: Option<&swimring_node>,
-    request: u64,
-    answer: Option<&mut MaybeUninit<*mut swimring_answer>>,
-) -> swimring_status {
-    with(node, |node| {
-        let out = required(answer, "answer")?;
-        out.write(export_answer(node.wait(RequestId(request))?));
-        Ok(())
-    })
 }
 
 /// Runs a member's handler on up to `SWIMRING_MAX_DATA` bytes, at most once, and waits for its
@@ -76,18 +40,14 @@ pub unsafe extern "C" fn swimring_node_call(
     timeout_seconds: f64,
     answer: Option<&mut MaybeUninit<*mut swimring_answer>>,
 ) -> swimring_status {
-    with(node, |node| {
+    answered(answer, || {
         // SAFETY: the header's conventions for UUIDs and bytes.
-        let (uuid, data) = unsafe { (args::uuid(uuid)?, args::bytes(data, data_size, "data")?) };
-        let out = required(answer, "answer")?;
-        let data = node.call(uuid, data, args::duration(timeout_seconds, "timeout")?)?;
-        out.write(export(0, data));
-        Ok(())
+        let (uuid, data, timeout) = unsafe { read_call(uuid, data, data_size, timeout_seconds) }?;
+        Ok(bytes(0, required(node, "node")?.0.call(uuid, data, timeout)?))
     })
 }
 
-/// Starts a `swimring_node_call` and returns at once. `SWIMRING_EVENT_COMPLETED` follows within the
-/// timeout, and `swimring_node_wait` gives the result.
+/// `swimring_node_call` without the wait.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn swimring_node_start_call(
     node: Option<&swimring_node>,
@@ -95,14 +55,13 @@ pub unsafe extern "C" fn swimring_node_start_call(
     data: *const u8,
     data_size: usize,
     timeout_seconds: f64,
+    user: *mut c_void,
     request: Option<&mut MaybeUninit<u64>>,
 ) -> swimring_status {
-    with(node, |node| {
+    start(SWIMRING_REQUEST_CALL, user, request, || {
         // SAFETY: the header's conventions for UUIDs and bytes.
-        let (uuid, data) = unsafe { (args::uuid(uuid)?, args::bytes(data, data_size, "data")?) };
-        let out = required(request, "request")?;
-        out.write(node.start_call(uuid, data, args::duration(timeout_seconds, "timeout")?)?.0);
-        Ok(())
+        let (uuid, data, timeout) = unsafe { read_call(uuid, data, data_size, timeout_seconds) }?;
+        required(node, "node")?.0.start_call(uuid, data, timeout)
     })
 }
 

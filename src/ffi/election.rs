@@ -1,6 +1,6 @@
 //! Taking part in an election.
 
-use std::ffi::{CString, c_char};
+use std::ffi::{CString, c_char, c_void};
 use std::mem::MaybeUninit;
 use std::path::Path;
 use std::time::Duration;
@@ -12,8 +12,10 @@ use super::election_config::{swimring_election_config, uuids};
 use super::exported::Exported;
 use super::member::swimring_member;
 use super::node::{self, swimring_node};
+use super::request::start;
+use super::request::swimring_request_kind::*;
 use super::status::{c_string, free, guard, swimring_status};
-use crate::{Election, ElectionStatus, RequestId, Result};
+use crate::{Election, ElectionStatus, Result};
 
 /// One member's part in a leader election. Any thread may use it, and it may outlive its node.
 pub struct swimring_election(pub(super) Election);
@@ -115,7 +117,7 @@ pub extern "C" fn swimring_election_wait_leader(
     election: Option<&swimring_election>,
     timeout_seconds: f64,
 ) -> swimring_status {
-    with(election, |e| e.wait_leader(args::duration(timeout_seconds, "timeout")?).map(drop))
+    with(election, |e| e.wait_leader(args::timeout(timeout_seconds)?).map(drop))
 }
 
 /// Hands the lead to the best other voter. This member does not stand again until another has led.
@@ -145,46 +147,67 @@ pub extern "C" fn swimring_election_clear_rank(
 
 /// # Safety
 /// `voter` is null or points at 16 bytes.
-unsafe fn start_change(
+unsafe fn change<T>(
     election: Option<&swimring_election>,
-    start: fn(&Election, Uuid, Duration) -> Result<RequestId>,
+    call: fn(&Election, Uuid, Duration) -> Result<T>,
     voter: *const u8,
     timeout_seconds: f64,
-    request: Option<&mut MaybeUninit<u64>>,
-) -> swimring_status {
-    with(election, |election| {
-        // SAFETY: the caller's promise.
-        let (voter, out) = (unsafe { args::uuid(voter) }?, required(request, "request")?);
-        out.write(start(election, voter, args::duration(timeout_seconds, "timeout")?)?.0);
-        Ok(())
-    })
+) -> Result<T> {
+    let election = &required(election, "election")?.0;
+    // SAFETY: the caller's promise.
+    call(election, unsafe { args::uuid(voter) }?, args::timeout(timeout_seconds)?)
 }
 
-/// Asks the leader to hand over to a voter, and gives a request that ends when that one leads. Any
-/// member may ask.
+/// Asks the leader to hand over to a voter, and waits until that one leads. Any member may ask.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn swimring_election_transfer(
     election: Option<&swimring_election>,
     voter: *const u8,
     timeout_seconds: f64,
+) -> swimring_status {
+    // SAFETY: the header's convention for UUIDs.
+    guard(|| unsafe { change(election, Election::transfer, voter, timeout_seconds) })
+}
+
+/// `swimring_election_transfer` without the wait.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn swimring_election_start_transfer(
+    election: Option<&swimring_election>,
+    voter: *const u8,
+    timeout_seconds: f64,
+    user: *mut c_void,
     request: Option<&mut MaybeUninit<u64>>,
 ) -> swimring_status {
     // SAFETY: the header's convention for UUIDs.
-    unsafe { start_change(election, Election::start_transfer, voter, timeout_seconds, request) }
+    let body = || unsafe { change(election, Election::start_transfer, voter, timeout_seconds) };
+    start(SWIMRING_REQUEST_TRANSFER, user, request, body)
 }
 
-/// Asks the leader to make a member a voter, and gives a request that ends when a majority of the
-/// new list has saved that. The member must be running, with this election open and a state
-/// directory. Any member may ask, and asking for what is so already succeeds.
+/// Asks the leader to make a member a voter, and waits until a majority of the new list has saved
+/// that. The member must be running, with this election open and a state directory. Any member may
+/// ask, and asking for what is so already succeeds.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn swimring_election_add_voter(
     election: Option<&swimring_election>,
     voter: *const u8,
     timeout_seconds: f64,
+) -> swimring_status {
+    // SAFETY: the header's convention for UUIDs.
+    guard(|| unsafe { change(election, Election::add_voter, voter, timeout_seconds) })
+}
+
+/// `swimring_election_add_voter` without the wait.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn swimring_election_start_add_voter(
+    election: Option<&swimring_election>,
+    voter: *const u8,
+    timeout_seconds: f64,
+    user: *mut c_void,
     request: Option<&mut MaybeUninit<u64>>,
 ) -> swimring_status {
     // SAFETY: the header's convention for UUIDs.
-    unsafe { start_change(election, Election::start_add_voter, voter, timeout_seconds, request) }
+    let body = || unsafe { change(election, Election::start_add_voter, voter, timeout_seconds) };
+    start(SWIMRING_REQUEST_ADD_VOTER, user, request, body)
 }
 
 /// Like `swimring_election_add_voter`, but removes one, which need not be running.
@@ -193,10 +216,23 @@ pub unsafe extern "C" fn swimring_election_remove_voter(
     election: Option<&swimring_election>,
     voter: *const u8,
     timeout_seconds: f64,
+) -> swimring_status {
+    // SAFETY: the header's convention for UUIDs.
+    guard(|| unsafe { change(election, Election::remove_voter, voter, timeout_seconds) })
+}
+
+/// `swimring_election_remove_voter` without the wait.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn swimring_election_start_remove_voter(
+    election: Option<&swimring_election>,
+    voter: *const u8,
+    timeout_seconds: f64,
+    user: *mut c_void,
     request: Option<&mut MaybeUninit<u64>>,
 ) -> swimring_status {
     // SAFETY: the header's convention for UUIDs.
-    unsafe { start_change(election, Election::start_remove_voter, voter, timeout_seconds, request) }
+    let body = || unsafe { change(election, Election::start_remove_voter, voter, timeout_seconds) };
+    start(SWIMRING_REQUEST_REMOVE_VOTER, user, request, body)
 }
 
 /// Rewrites the record of a stopped voter so that these `count` UUIDs, which must include its own,

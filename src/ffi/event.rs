@@ -1,10 +1,14 @@
 //! Events as C sees them. The library allocates them, so fields can be added at the end.
 
-use std::ffi::c_char;
+use std::ffi::{c_char, c_void};
 
-use super::exported::Exported;
+use super::args::required;
+use super::exported::{Exported, terminate};
 use super::member::swimring_member;
-use crate::{Event, LogLevel, NodeId, Notice, RingEvent, Service};
+use super::request::{self, swimring_answer};
+use super::status::{fail, guard, swimring_status};
+use crate::node::Machine;
+use crate::{Error, Event, LogLevel, NodeId, Notice, RequestId, RingEvent, Service};
 
 /// What an event is about. Ignore the kinds that you do not know: later releases add some.
 #[repr(C)]
@@ -28,7 +32,8 @@ pub enum swimring_event_kind {
     /// The live process at the address in `data` has the node's UUID. If `number` is 1, this node is
     /// the newer one, and stays silent for as long as the other lives.
     SWIMRING_EVENT_DUPLICATE_UUID = 7,
-    /// The request `number` has finished; take its result with `swimring_node_wait`.
+    /// The request `number` has finished. `request_kind` and `user` say which it was, and `status` how
+    /// it went. `answer` is what it yields, or else `data` says why it failed.
     SWIMRING_EVENT_COMPLETED = 8,
     /// The member `member.uuid` calls with `data`. Pass `number` to `swimring_node_reply`.
     SWIMRING_EVENT_CALL = 9,
@@ -36,6 +41,8 @@ pub enum swimring_event_kind {
     SWIMRING_EVENT_ROUTED_CALL = 10,
     /// The same for a call to the service that `service` names.
     SWIMRING_EVENT_SERVICE_CALL = 11,
+    /// `swimring_interrupter_interrupt` was called, once or more.
+    SWIMRING_EVENT_INTERRUPTED = 12,
     /// In the election that `data` names, `member` leads in term `number`. If that is 0, nobody does.
     SWIMRING_EVENT_LEADER = 20,
     /// The view of the ring `ring_id` changed, or this member is no longer in it.
@@ -100,9 +107,63 @@ pub struct swimring_event {
     pub previous: u64,
     /// The name of a service.
     pub service: *const c_char,
+    /// A `swimring_request_kind`.
+    pub request_kind: u32,
+    /// How a request went.
+    pub status: swimring_status,
+    /// The pointer that was given to the `start_` function.
+    pub user: *mut c_void,
+    /// What a request yields. Do not free it.
+    pub answer: swimring_answer,
 }
 
-type Owned = Exported<swimring_event, (Event, Vec<u8>)>;
+/// What an event was made from.
+enum Source {
+    Event(Event),
+    Answer,
+    Failure(Error),
+}
+
+type Owned = Exported<swimring_event, (Source, Vec<u8>)>;
+
+/// Exports an event that was just taken from `machine`, together with the result that it announces.
+pub(super) fn export_taken(
+    node: NodeId,
+    machine: &mut Machine,
+    event: Event,
+) -> *mut swimring_event {
+    match event {
+        Event::Completed(request) => export_result(node, machine, request),
+        event => export(node, event),
+    }
+}
+
+fn export_result(node: NodeId, machine: &mut Machine, request: RequestId) -> *mut swimring_event {
+    let (tag, result) = machine.io.events.requests.take_announced(request);
+    let mut public = swimring_event {
+        kind: SWIMRING_EVENT_COMPLETED,
+        node_id: node.0,
+        number: request.0,
+        data: c"".as_ptr().cast(),
+        request_kind: tag.kind,
+        user: std::ptr::with_exposed_provenance_mut(tag.user),
+        ..Default::default()
+    };
+    let storage = match result {
+        Ok(answer) => {
+            let data;
+            (public.answer, data) = request::describe(answer);
+            (Source::Answer, data)
+        }
+        Err(error) => {
+            let mut text = error.to_string().into_bytes();
+            (public.status, (public.data, public.data_size)) =
+                ((&error).into(), terminate(&mut text));
+            (Source::Failure(error), text)
+        }
+    };
+    Owned { public, storage }.into_raw()
+}
 
 pub(super) fn export(node: NodeId, mut source: Event) -> *mut swimring_event {
     let (mut public, mut data) =
@@ -116,10 +177,7 @@ pub(super) fn export(node: NodeId, mut source: Event) -> *mut swimring_event {
             data.extend(text.as_bytes());
             if *level == LogLevel::Warn { SWIMRING_EVENT_WARNING } else { SWIMRING_EVENT_INFO }
         }
-        Event::Completed(request) => {
-            public.number = request.0;
-            SWIMRING_EVENT_COMPLETED
-        }
+        Event::Completed(_) => unreachable!("a result is taken with its event"),
         Event::Call(call) => {
             (public.member.uuid, public.number) = (call.from.into_bytes(), call.id.0);
             (public.key, public.key_size) = (call.key.as_ptr(), call.key.len());
@@ -165,22 +223,39 @@ pub(super) fn export(node: NodeId, mut source: Event) -> *mut swimring_event {
         Event::Notice(Notice::DeclaredDead) => SWIMRING_EVENT_DECLARED_DEAD,
         Event::Notice(Notice::Stalled) => SWIMRING_EVENT_STALLED,
         Event::Notice(Notice::Resumed) => SWIMRING_EVENT_RESUMED,
+        Event::Notice(Notice::Interrupted) => SWIMRING_EVENT_INTERRUPTED,
         Event::Notice(Notice::DuplicateUuid { addr, yielded }) => {
             (data, public.number) = (addr.to_string().into(), u64::from(*yielded));
             SWIMRING_EVENT_DUPLICATE_UUID
         }
     };
-    public.data_size = data.len();
-    data.push(0);
-    public.data = data.as_ptr();
-    Owned { public, storage: (source, data) }.into_raw()
+    (public.data, public.data_size) = terminate(&mut data);
+    Owned { public, storage: (Source::Event(source), data) }.into_raw()
 }
 
 /// # Safety
 /// `event` is null, or came from [`export`] and has not been freed.
-pub(super) unsafe fn source<'a>(event: *const swimring_event) -> Option<&'a Event> {
+unsafe fn storage<'a>(event: *const swimring_event) -> Option<&'a Source> {
     // SAFETY: the caller's promise; `export` made the pointer from a whole `Owned`.
     unsafe { event.cast::<Owned>().as_ref() }.map(|owned| &owned.storage.0)
+}
+
+/// # Safety
+/// As for [`storage`].
+pub(super) unsafe fn source<'a>(event: *const swimring_event) -> Option<&'a Event> {
+    // SAFETY: the caller's promise.
+    if let Source::Event(event) = unsafe { storage(event) }? { Some(event) } else { None }
+}
+
+/// Returns an event's `status`. A failure becomes this thread's last one, so that it can be handled
+/// like that of the function that waits.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn swimring_event_check(event: *const swimring_event) -> swimring_status {
+    // SAFETY: the caller passes an event of ours.
+    match unsafe { storage(event) } {
+        Some(Source::Failure(error)) => fail(error),
+        other => guard(|| required(other, "event").map(drop)),
+    }
 }
 
 /// Frees an event.

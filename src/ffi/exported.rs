@@ -21,3 +21,12 @@ impl<Public, Storage> Exported<Public, Storage> {
         free((!pointer.is_null()).then(|| unsafe { Box::from_raw(pointer.cast::<Self>()) }));
     }
 }
+
+/// Ends `data` with a zero, and returns its address and its size without that.
+pub(super) fn terminate(data: &mut Vec<u8>) -> (*const u8, usize) {
+    if data.is_empty() {
+        return (c"".as_ptr().cast(), 0);
+    }
+    data.push(0);
+    (data.as_ptr(), data.len() - 1)
+}

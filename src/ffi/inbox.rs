@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::ptr;
 
 use super::args::{self, required};
-use super::event::{export, swimring_event};
+use super::event::{export_taken, swimring_event};
 use super::status::{free, guard, or, swimring_status};
 use crate::Inbox;
 
@@ -44,9 +44,32 @@ pub extern "C" fn swimring_inbox_poll(
     inbox: Option<&swimring_inbox>,
     timeout_seconds: f64,
 ) -> *mut swimring_event {
-    or(ptr::null_mut(), || {
-        let timeout = args::duration(timeout_seconds, "timeout").unwrap_or_default();
-        inbox?.0.poll(timeout).map(|(node, event)| export(node, event))
+    let mut event = ptr::null_mut();
+    // SAFETY: there is room for one.
+    unsafe { swimring_inbox_poll_many(inbox, timeout_seconds, &mut event, 1) };
+    event
+}
+
+/// Like `swimring_inbox_poll`, but gives up to `capacity` events for the cost of one, and returns how
+/// many. Free each. More may be waiting whenever it returns any.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn swimring_inbox_poll_many(
+    inbox: Option<&swimring_inbox>,
+    timeout_seconds: f64,
+    events: *mut *mut swimring_event,
+    capacity: usize,
+) -> usize {
+    or(0, || {
+        let mut next = ptr::NonNull::new(events).filter(|_| capacity > 0)?;
+        let timeout = args::timeout(timeout_seconds).unwrap_or_default();
+        Some(inbox?.0.poll_many(timeout, capacity, |node, machine, event| {
+            let event = export_taken(node, machine, event);
+            // SAFETY: the caller gives room for `capacity` events, and no more are taken.
+            unsafe {
+                next.write(event);
+                next = next.add(1);
+            }
+        }))
     })
 }
 

@@ -12,9 +12,11 @@ mod election_config;
 mod event;
 mod exported;
 mod inbox;
+mod interrupter;
 mod lock;
 mod member;
 mod node;
+mod request;
 mod ring;
 mod ring_info;
 mod ring_members;
@@ -28,12 +30,13 @@ use std::ffi::c_char;
 
 use crate::{Router, limits};
 
+/// Rises when a change breaks programs built against an earlier header.
+pub const SWIMRING_ABI_VERSION: u32 = 1;
+
 /// Fixed numbers.
 #[repr(C)]
 #[allow(dead_code, reason = "they are for C and Lua")]
 pub enum swimring_constant {
-    /// Rises when a change breaks programs built against an earlier header.
-    SWIMRING_ABI_VERSION = 1,
     /// The bytes of a UUID.
     SWIMRING_UUID_SIZE = 16,
     /// The bytes of a UUID as text, with the terminator.
@@ -77,7 +80,7 @@ const _: () = {
 /// The `SWIMRING_ABI_VERSION` of the library that is loaded.
 #[unsafe(no_mangle)]
 pub extern "C" fn swimring_abi_version() -> u32 {
-    swimring_constant::SWIMRING_ABI_VERSION as u32
+    SWIMRING_ABI_VERSION
 }
 
 /// The library's release, such as "0.1.0". The text is static.

@@ -95,7 +95,7 @@ pub extern "C" fn swimring_node_wait_joined(
     node: Option<&swimring_node>,
     timeout_seconds: f64,
 ) -> swimring_status {
-    with(node, |node| node.wait_joined(args::duration(timeout_seconds, "timeout")?))
+    with(node, |node| node.wait_joined(args::timeout(timeout_seconds)?))
 }
 
 /// Adds a member as alive, and pings it.

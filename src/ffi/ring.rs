@@ -1,14 +1,17 @@
 //! Locks, tickets and cargo.
 
-use std::ffi::c_char;
+use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 use std::time::Duration;
 
 use super::args::{self, required};
 use super::election::swimring_election;
+use super::request::swimring_request_kind::*;
+use super::request::{finish_or_start, start, swimring_started};
 use super::status::{free, guard, or, swimring_status};
-use crate::{Error, RequestId, Result, Ring, Started};
+use crate::ring::Request;
+use crate::{Error, RequestId, Result, Ring};
 
 /// One member's part in a ring. Any thread may use it, and it may outlive its election.
 pub struct swimring_ring(pub(super) Ring);
@@ -27,27 +30,9 @@ fn timed<T>(
 ) -> swimring_status {
     with(ring, |ring| {
         let output = required(output, name)?;
-        output.write(call(ring, args::duration(seconds, "timeout")?)?);
+        output.write(call(ring, args::timeout(seconds)?)?);
         Ok(())
     })
-}
-
-/// How a call that does not wait began.
-#[repr(C)]
-pub struct swimring_started {
-    /// If not 0, `SWIMRING_EVENT_COMPLETED` follows, and `swimring_node_wait` gives the number.
-    pub request: u64,
-    /// Otherwise the call needed no waiting, and this is its number.
-    pub number: u64,
-}
-
-impl From<Started> for swimring_started {
-    fn from(started: Started) -> swimring_started {
-        match started {
-            Started::Done(number) => swimring_started { request: 0, number },
-            Started::Pending(request) => swimring_started { request: request.0, number: 0 },
-        }
-    }
 }
 
 /// Joins a ring, without waiting to be admitted. Handles with one name share one membership.
@@ -79,7 +64,7 @@ pub extern "C" fn swimring_ring_leave(
     ring: Option<&swimring_ring>,
     timeout_seconds: f64,
 ) -> swimring_status {
-    with(ring, |ring| ring.leave(args::duration(timeout_seconds, "timeout")?))
+    with(ring, |ring| ring.leave(args::timeout(timeout_seconds)?))
 }
 
 /// `swimring_ring_leave` without the wait.
@@ -87,9 +72,12 @@ pub extern "C" fn swimring_ring_leave(
 pub extern "C" fn swimring_ring_start_leave(
     ring: Option<&swimring_ring>,
     timeout_seconds: f64,
+    user: *mut c_void,
     request: Option<&mut MaybeUninit<u64>>,
 ) -> swimring_status {
-    timed(ring, timeout_seconds, (request, "request"), |ring, span| Ok(ring.start_leave(span)?.0))
+    start(SWIMRING_REQUEST_LEAVE, user, request, || {
+        required(ring, "ring")?.0.start_leave(args::timeout(timeout_seconds)?)
+    })
 }
 
 /// The `ring_id` of its events, or 0 for null.
@@ -109,30 +97,43 @@ pub extern "C" fn swimring_ring_lock(
     timed(ring, timeout_seconds, (fence, "fence"), |ring, span| Ok(ring.lock(span)?.into_fence()))
 }
 
-/// `swimring_ring_lock` without the wait.
+/// `swimring_ring_lock` without the wait. The answer's `number` is the fence.
 #[unsafe(no_mangle)]
 pub extern "C" fn swimring_ring_start_lock(
     ring: Option<&swimring_ring>,
     timeout_seconds: f64,
-    started: Option<&mut MaybeUninit<swimring_started>>,
+    user: *mut c_void,
+    request: Option<&mut MaybeUninit<u64>>,
 ) -> swimring_status {
-    timed(ring, timeout_seconds, (started, "started"), |ring, span| {
-        Ok(ring.start_lock(span)?.into())
+    start(SWIMRING_REQUEST_RING_LOCK, user, request, || {
+        required(ring, "ring")?.0.start_request(Request::Lock, args::timeout(timeout_seconds)?)
     })
 }
 
-/// Asks for the lock after a pause, with no timeout. The number of the request's answer is the
-/// fence. Starting a turn after each unlock keeps the token circulating.
+/// Takes the lock if that needs no wait, and otherwise is `swimring_ring_start_lock`.
+#[unsafe(no_mangle)]
+pub extern "C" fn swimring_ring_lock_or_start(
+    ring: Option<&swimring_ring>,
+    timeout_seconds: f64,
+    user: *mut c_void,
+    started: Option<&mut MaybeUninit<swimring_started>>,
+) -> swimring_status {
+    finish_or_start(SWIMRING_REQUEST_RING_LOCK, user, started, || {
+        required(ring, "ring")?.0.start_lock(args::timeout(timeout_seconds)?)
+    })
+}
+
+/// Asks for the lock after a pause, with no timeout. The answer's `number` is the fence. Starting a
+/// turn after each unlock keeps the token circulating.
 #[unsafe(no_mangle)]
 pub extern "C" fn swimring_ring_start_turn(
     ring: Option<&swimring_ring>,
     pause_seconds: f64,
+    user: *mut c_void,
     request: Option<&mut MaybeUninit<u64>>,
 ) -> swimring_status {
-    with(ring, |ring| {
-        let out = required(request, "request")?;
-        out.write(ring.start_turn(args::duration(pause_seconds, "pause")?)?.0);
-        Ok(())
+    start(SWIMRING_REQUEST_TURN, user, request, || {
+        required(ring, "ring")?.0.start_turn(args::duration(pause_seconds, "pause")?)
     })
 }
 
@@ -163,21 +164,38 @@ pub extern "C" fn swimring_ring_ticket(
     timed(ring, timeout_seconds, (first, "first"), |ring, span| ring.ticket(count, span))
 }
 
-/// `swimring_ring_ticket` without the wait.
+/// `swimring_ring_ticket` without the wait. The answer's `number` is the first ticket.
 #[unsafe(no_mangle)]
 pub extern "C" fn swimring_ring_start_ticket(
     ring: Option<&swimring_ring>,
     count: u64,
     timeout_seconds: f64,
+    user: *mut c_void,
+    request: Option<&mut MaybeUninit<u64>>,
+) -> swimring_status {
+    start(SWIMRING_REQUEST_TICKET, user, request, || {
+        required(ring, "ring")?
+            .0
+            .start_request(Request::Tickets(count), args::timeout(timeout_seconds)?)
+    })
+}
+
+/// Takes the tickets if that needs no wait, and otherwise is `swimring_ring_start_ticket`.
+#[unsafe(no_mangle)]
+pub extern "C" fn swimring_ring_ticket_or_start(
+    ring: Option<&swimring_ring>,
+    count: u64,
+    timeout_seconds: f64,
+    user: *mut c_void,
     started: Option<&mut MaybeUninit<swimring_started>>,
 ) -> swimring_status {
-    timed(ring, timeout_seconds, (started, "started"), |ring, span| {
-        Ok(ring.start_ticket(count, span)?.into())
+    finish_or_start(SWIMRING_REQUEST_TICKET, user, started, || {
+        required(ring, "ring")?.0.start_ticket(count, args::timeout(timeout_seconds)?)
     })
 }
 
 /// Ends a request that still waits with `SWIMRING_CANCELLED`, or unlocks if it was granted the
-/// lock. Its result must still be taken: it holds any tickets that were issued first.
+/// lock. Its event still comes, and holds any tickets that were issued first.
 #[unsafe(no_mangle)]
 pub extern "C" fn swimring_ring_cancel(
     ring: Option<&swimring_ring>,

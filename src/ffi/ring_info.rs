@@ -39,7 +39,7 @@ pub(super) fn encode(rings: &[RingInfo]) -> Vec<u8> {
     data
 }
 
-/// Reads one ring from the data of the answer to `swimring_election_start_rings`. It returns how
+/// Reads one ring from the data of the answer to `swimring_election_rings`. It returns how
 /// many bytes further the next one starts, or 0 if no ring is left.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn swimring_ring_info_read(

@@ -1,6 +1,6 @@
 //! Who is in a ring: its view, and the leader's control of admission.
 
-use std::ffi::c_char;
+use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 use std::time::Duration;
 
@@ -9,9 +9,11 @@ use uuid::Uuid;
 use super::args::{self, required};
 use super::election::swimring_election;
 use super::exported::Exported;
+use super::request::swimring_request_kind::*;
+use super::request::{answered, start, swimring_answer};
 use super::ring::swimring_ring;
 use super::status::{guard, or, swimring_status};
-use crate::{Election, RequestId, Result};
+use crate::{Answer, Election, Result};
 
 /// A ring's members at one moment. The library allocates it, so fields can be added at the end.
 #[repr(C)]
@@ -65,74 +67,124 @@ pub unsafe extern "C" fn swimring_ring_view_free(view: *mut swimring_ring_view) 
 
 /// # Safety
 /// `ring` is null or a C string.
-unsafe fn start_query(
+unsafe fn query<T>(
     election: Option<&swimring_election>,
-    start: fn(&Election, &str, Duration) -> Result<RequestId>,
+    call: fn(&Election, &str, Duration) -> Result<T>,
     ring: *const c_char,
     timeout_seconds: f64,
-    request: Option<&mut MaybeUninit<u64>>,
-) -> swimring_status {
-    guard(|| {
-        // SAFETY: the caller's promise.
-        let (ring, out) = (unsafe { args::text(ring, "ring") }?, required(request, "request")?);
-        let timeout = args::duration(timeout_seconds, "timeout")?;
-        out.write(start(&required(election, "election")?.0, ring, timeout)?.0);
-        Ok(())
-    })
+) -> Result<T> {
+    let election = &required(election, "election")?.0;
+    // SAFETY: the caller's promise.
+    call(election, unsafe { args::text(ring, "ring") }?, args::timeout(timeout_seconds)?)
 }
 
-/// Asks the leader who had a ring's token when it last heard, without joining the ring. The data of
-/// the request's answer is that UUID, or empty if the ring has no members.
+/// Asks the leader who had a ring's token when it last heard, without joining the ring. The `data`
+/// of the answer to free is that UUID, or empty if the ring has no members.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn swimring_election_holder(
+    election: Option<&swimring_election>,
+    ring: *const c_char,
+    timeout_seconds: f64,
+    answer: Option<&mut MaybeUninit<*mut swimring_answer>>,
+) -> swimring_status {
+    // SAFETY: the header's convention for text.
+    let body = || unsafe { query(election, Election::holder, ring, timeout_seconds) };
+    answered(answer, || body().map(Answer::Holder))
+}
+
+/// `swimring_election_holder` without the wait.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn swimring_election_start_holder(
     election: Option<&swimring_election>,
     ring: *const c_char,
     timeout_seconds: f64,
+    user: *mut c_void,
     request: Option<&mut MaybeUninit<u64>>,
 ) -> swimring_status {
     // SAFETY: the header's convention for text.
-    unsafe { start_query(election, Election::start_holder, ring, timeout_seconds, request) }
+    let body = || unsafe { query(election, Election::start_holder, ring, timeout_seconds) };
+    start(SWIMRING_REQUEST_HOLDER, user, request, body)
 }
 
-/// Asks who holds a ring's lock, without joining the ring. The data of the request's answer is the
-/// UUID of a member that held it after this call, or empty if it was free.
+/// Asks who holds a ring's lock, without joining the ring. The `data` of the answer to free is the
+/// UUID of a member that held it during the call, or empty if it was free.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn swimring_election_lock_holder(
+    election: Option<&swimring_election>,
+    ring: *const c_char,
+    timeout_seconds: f64,
+    answer: Option<&mut MaybeUninit<*mut swimring_answer>>,
+) -> swimring_status {
+    // SAFETY: the header's convention for text.
+    let body = || unsafe { query(election, Election::lock_holder, ring, timeout_seconds) };
+    answered(answer, || body().map(Answer::Holder))
+}
+
+/// `swimring_election_lock_holder` without the wait.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn swimring_election_start_lock_holder(
     election: Option<&swimring_election>,
     ring: *const c_char,
     timeout_seconds: f64,
+    user: *mut c_void,
     request: Option<&mut MaybeUninit<u64>>,
 ) -> swimring_status {
     // SAFETY: the header's convention for text.
-    unsafe { start_query(election, Election::start_lock_holder, ring, timeout_seconds, request) }
+    let body = || unsafe { query(election, Election::start_lock_holder, ring, timeout_seconds) };
+    start(SWIMRING_REQUEST_LOCK_HOLDER, user, request, body)
 }
 
 /// Asks the leader for the rings that have members or a ticket counter, in the order of their names.
-/// The answer's number counts them, and `swimring_ring_info_read` reads its data.
+/// The `number` of the answer to free counts them, and `swimring_ring_info_read` reads its `data`.
+#[unsafe(no_mangle)]
+pub extern "C" fn swimring_election_rings(
+    election: Option<&swimring_election>,
+    timeout_seconds: f64,
+    answer: Option<&mut MaybeUninit<*mut swimring_answer>>,
+) -> swimring_status {
+    answered(answer, || {
+        required(election, "election")?.0.rings(args::timeout(timeout_seconds)?).map(Answer::Rings)
+    })
+}
+
+/// `swimring_election_rings` without the wait.
 #[unsafe(no_mangle)]
 pub extern "C" fn swimring_election_start_rings(
     election: Option<&swimring_election>,
     timeout_seconds: f64,
+    user: *mut c_void,
     request: Option<&mut MaybeUninit<u64>>,
 ) -> swimring_status {
-    guard(|| {
-        let (election, out) = (required(election, "election")?, required(request, "request")?);
-        out.write(election.0.start_rings(args::duration(timeout_seconds, "timeout")?)?.0);
-        Ok(())
+    start(SWIMRING_REQUEST_RINGS, user, request, || {
+        required(election, "election")?.0.start_rings(args::timeout(timeout_seconds)?)
     })
 }
 
-/// Asks the leader to delete a ring's counter and cargo, so that its tickets start at 0 again. The
-/// request ends with `SWIMRING_REFUSED` if the ring has members. One that does not exist is no error.
+/// Asks the leader to delete a ring's counter and cargo, so that its tickets start at 0 again. It
+/// fails with `SWIMRING_REFUSED` if the ring has members. One that does not exist is no error.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn swimring_election_delete_ring(
+    election: Option<&swimring_election>,
+    ring: *const c_char,
+    timeout_seconds: f64,
+) -> swimring_status {
+    // SAFETY: the header's convention for text.
+    let body = || unsafe { query(election, Election::delete_ring, ring, timeout_seconds) };
+    guard(body)
+}
+
+/// `swimring_election_delete_ring` without the wait.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn swimring_election_start_delete_ring(
     election: Option<&swimring_election>,
     ring: *const c_char,
     timeout_seconds: f64,
+    user: *mut c_void,
     request: Option<&mut MaybeUninit<u64>>,
 ) -> swimring_status {
     // SAFETY: the header's convention for text.
-    unsafe { start_query(election, Election::start_delete_ring, ring, timeout_seconds, request) }
+    let body = || unsafe { query(election, Election::start_delete_ring, ring, timeout_seconds) };
+    start(SWIMRING_REQUEST_DELETE_RING, user, request, body)
 }
 
 /// Sets whether, while this member leads, each newcomer to a ring is a `SWIMRING_EVENT_APPLICANT`

@@ -1,12 +1,14 @@
 //! Key routing: the router, and the ownership tables that it hands out.
 
+use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use super::args::{self, required};
-use super::calls::{export, export_answer, swimring_answer};
 use super::member::swimring_member;
 use super::node::{swimring_node, with};
+use super::request::swimring_request_kind::*;
+use super::request::{answered, bytes, start, swimring_answer};
 use super::status::{free, guard, or, swimring_status};
 use crate::{Answer, Id, IdRange, Owner, Ownership, Result, Router};
 
@@ -26,22 +28,13 @@ pub struct swimring_id_range {
     pub last: [u8; 16],
 }
 
-/// Runs a router's function whose result goes to `out`.
-fn fill<T>(
-    router: Option<&swimring_router>,
-    (out, name): (Option<&mut MaybeUninit<T>>, &str),
-    body: impl FnOnce(&Router) -> Result<T>,
-) -> swimring_status {
-    guard(|| {
-        required(out, name)?.write(body(&required(router, "router")?.0)?);
-        Ok(())
-    })
+fn inner(router: Option<&swimring_router>) -> Result<&Router> {
+    Ok(&required(router, "router")?.0)
 }
 
-fn export_ranges(first: &[IdRange], rest: &[IdRange]) -> *mut swimring_answer {
+fn ranges_answer(first: &[IdRange], rest: &[IdRange]) -> Answer {
     let ends = first.iter().chain(rest).flat_map(|range| [range.start(), range.end()]);
-    let data = ends.flat_map(|id| id.0.to_be_bytes()).collect();
-    export(first.len() as u64, data)
+    bytes(first.len() as u64, ends.flat_map(|id| id.0.to_be_bytes()).collect())
 }
 
 impl From<Owner> for swimring_member {
@@ -98,16 +91,14 @@ pub unsafe extern "C" fn swimring_router_owners(
     timeout_seconds: f64,
     answer: Option<&mut MaybeUninit<*mut swimring_answer>>,
 ) -> swimring_status {
-    fill(router, (answer, "answer"), |router| {
+    answered(answer, || {
         // SAFETY: the header's convention for bytes.
         let key = unsafe { args::bytes(key, key_size, "key") }?;
-        router
-            .find_owners(key, count, args::duration(timeout_seconds, "timeout")?)
-            .map(export_answer)
+        inner(router)?.find_owners(key, count, args::timeout(timeout_seconds)?)
     })
 }
 
-/// Starts a `swimring_router_owners` and returns at once, as `swimring_node_start_call` does.
+/// `swimring_router_owners` without the wait.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn swimring_router_start_owners(
     router: Option<&swimring_router>,
@@ -115,12 +106,13 @@ pub unsafe extern "C" fn swimring_router_start_owners(
     key_size: usize,
     count: usize,
     timeout_seconds: f64,
+    user: *mut c_void,
     request: Option<&mut MaybeUninit<u64>>,
 ) -> swimring_status {
-    fill(router, (request, "request"), |router| {
+    start(SWIMRING_REQUEST_OWNERS, user, request, || {
         // SAFETY: the header's convention for bytes.
         let key = unsafe { args::bytes(key, key_size, "key") }?;
-        Ok(router.start_owners(key, count, args::duration(timeout_seconds, "timeout")?)?.0)
+        inner(router)?.start_owners(key, count, args::timeout(timeout_seconds)?)
     })
 }
 
@@ -153,18 +145,15 @@ pub unsafe extern "C" fn swimring_router_call(
     timeout_seconds: f64,
     answer: Option<&mut MaybeUninit<*mut swimring_answer>>,
 ) -> swimring_status {
-    fill(router, (answer, "answer"), |router| {
+    answered(answer, || {
         // SAFETY: the header's convention for bytes.
         let (key, data) =
             unsafe { (args::bytes(key, key_size, "key")?, args::bytes(data, data_size, "data")?) };
-        router
-            .call(key, data, args::duration(timeout_seconds, "timeout")?)
-            .map(Answer::Reply)
-            .map(export_answer)
+        inner(router)?.call(key, data, args::timeout(timeout_seconds)?).map(Answer::Reply)
     })
 }
 
-/// Starts a `swimring_router_call` and returns at once, as `swimring_node_start_call` does.
+/// `swimring_router_call` without the wait.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn swimring_router_start_call(
     router: Option<&swimring_router>,
@@ -173,13 +162,14 @@ pub unsafe extern "C" fn swimring_router_start_call(
     data: *const u8,
     data_size: usize,
     timeout_seconds: f64,
+    user: *mut c_void,
     request: Option<&mut MaybeUninit<u64>>,
 ) -> swimring_status {
-    fill(router, (request, "request"), |router| {
+    start(SWIMRING_REQUEST_ROUTED_CALL, user, request, || {
         // SAFETY: the header's convention for bytes.
         let (key, data) =
             unsafe { (args::bytes(key, key_size, "key")?, args::bytes(data, data_size, "data")?) };
-        Ok(router.start_call(key, data, args::duration(timeout_seconds, "timeout")?)?.0)
+        inner(router)?.start_call(key, data, args::timeout(timeout_seconds)?)
     })
 }
 
@@ -190,7 +180,7 @@ pub extern "C" fn swimring_router_ranges(
     router: Option<&swimring_router>,
     answer: Option<&mut MaybeUninit<*mut swimring_answer>>,
 ) -> swimring_status {
-    fill(router, (answer, "answer"), |router| Ok(export_ranges(&router.ranges(), &[])))
+    answered(answer, || Ok(ranges_answer(&inner(router)?.ranges(), &[])))
 }
 
 /// What this member has gained and lost since the last call, as an answer to free: its `data` is
@@ -200,9 +190,9 @@ pub extern "C" fn swimring_router_take_moves(
     router: Option<&swimring_router>,
     answer: Option<&mut MaybeUninit<*mut swimring_answer>>,
 ) -> swimring_status {
-    fill(router, (answer, "answer"), |router| {
-        let moves = router.take_moves();
-        Ok(export_ranges(&moves.gained, &moves.lost))
+    answered(answer, || {
+        let moves = inner(router)?.take_moves();
+        Ok(ranges_answer(&moves.gained, &moves.lost))
     })
 }
 
@@ -213,8 +203,10 @@ pub extern "C" fn swimring_ownership_new(
     router: Option<&swimring_router>,
     ownership: Option<&mut MaybeUninit<Box<swimring_ownership>>>,
 ) -> swimring_status {
-    fill(router, (ownership, "ownership"), |router| {
-        Ok(Box::new(swimring_ownership(router.ownership().unwrap_or_default())))
+    guard(|| {
+        let (out, table) = (required(ownership, "ownership")?, inner(router)?.ownership());
+        out.write(Box::new(swimring_ownership(table.unwrap_or_default())));
+        Ok(())
     })
 }
 

@@ -1,11 +1,13 @@
 //! Calls by name.
 
-use std::ffi::c_char;
+use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 
 use super::args::{self, required};
-use super::calls::{export, swimring_answer};
+use super::calls::read_call;
 use super::node::{swimring_node, with};
+use super::request::swimring_request_kind::*;
+use super::request::{answered, bytes, start, swimring_answer};
 use super::status::{free, guard, swimring_status};
 use crate::NamedService;
 
@@ -56,17 +58,14 @@ pub unsafe extern "C" fn swimring_service_call(
     timeout_seconds: f64,
     answer: Option<&mut MaybeUninit<*mut swimring_answer>>,
 ) -> swimring_status {
-    guard(|| {
+    answered(answer, || {
         // SAFETY: the header's conventions for UUIDs and bytes.
-        let (uuid, data) = unsafe { (args::uuid(uuid)?, args::bytes(data, data_size, "data")?) };
-        let (service, out) = (required(service, "service")?, required(answer, "answer")?);
-        let reply = service.0.call(uuid, data, args::duration(timeout_seconds, "timeout")?)?;
-        out.write(export(0, reply));
-        Ok(())
+        let (uuid, data, timeout) = unsafe { read_call(uuid, data, data_size, timeout_seconds) }?;
+        Ok(bytes(0, required(service, "service")?.0.call(uuid, data, timeout)?))
     })
 }
 
-/// Starts a `swimring_service_call` and returns at once, as `swimring_node_start_call` does.
+/// `swimring_service_call` without the wait.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn swimring_service_start_call(
     service: Option<&swimring_service>,
@@ -74,13 +73,12 @@ pub unsafe extern "C" fn swimring_service_start_call(
     data: *const u8,
     data_size: usize,
     timeout_seconds: f64,
+    user: *mut c_void,
     request: Option<&mut MaybeUninit<u64>>,
 ) -> swimring_status {
-    guard(|| {
+    start(SWIMRING_REQUEST_SERVICE_CALL, user, request, || {
         // SAFETY: the header's conventions for UUIDs and bytes.
-        let (uuid, data) = unsafe { (args::uuid(uuid)?, args::bytes(data, data_size, "data")?) };
-        let (service, out) = (required(service, "service")?, required(request, "request")?);
-        out.write(service.0.start_call(uuid, data, args::duration(timeout_seconds, "timeout")?)?.0);
-        Ok(())
+        let (uuid, data, timeout) = unsafe { read_call(uuid, data, data_size, timeout_seconds) }?;
+        required(service, "service")?.0.start_call(uuid, data, timeout)
     })
 }

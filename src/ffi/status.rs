@@ -9,9 +9,10 @@ use crate::{Error, Result};
 
 /// How a call went. The numbers never change.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum swimring_status {
     /// It worked.
+    #[default]
     SWIMRING_OK = 0,
     /// An argument is null, or outside what is accepted.
     SWIMRING_INVALID_ARGUMENT = 1,
@@ -54,6 +55,9 @@ pub enum swimring_status {
     SWIMRING_HANDLER_FAILED = 19,
     /// The member died, left or restarted before it replied. The call may have run.
     SWIMRING_INTERRUPTED = 20,
+    /// `swimring_interrupter_interrupt` ended the wait. A lock or tickets were not taken; any other
+    /// request may still take effect.
+    SWIMRING_WAIT_INTERRUPTED = 21,
     /// Only the leader may make this call.
     SWIMRING_NOT_LEADER = 30,
     /// A voter's record is locked, damaged, another member's or too new.
@@ -91,6 +95,7 @@ impl From<&Error> for swimring_status {
             Error::Busy(_) => SWIMRING_BUSY,
             Error::Handler(_) => SWIMRING_HANDLER_FAILED,
             Error::Interrupted(_) => SWIMRING_INTERRUPTED,
+            Error::WaitInterrupted => SWIMRING_WAIT_INTERRUPTED,
             Error::NotLeader => SWIMRING_NOT_LEADER,
             Error::NoLeader(_) | Error::ChangeUnconfirmed(_) => SWIMRING_TIMEOUT,
             Error::ElectionClosed => SWIMRING_CLOSED,
@@ -134,17 +139,28 @@ thread_local! {
 
 /// Runs the body of a fallible function.
 pub(super) fn guard(body: impl FnOnce() -> Result<()>) -> swimring_status {
-    let (status, error) = match catch_unwind(AssertUnwindSafe(body)) {
-        Ok(Ok(())) => return SWIMRING_OK,
-        Ok(Err(error)) => ((&error).into(), (&error).into()),
+    match catch_unwind(AssertUnwindSafe(body)) {
+        Ok(Ok(())) => SWIMRING_OK,
+        Ok(Err(error)) => fail(&error),
         Err(_) => {
-            let text = c"an internal error in swimring".into();
-            (SWIMRING_INTERNAL, LastError { text, ..Default::default() })
+            remember(LastError {
+                text: c"an internal error in swimring".into(),
+                ..Default::default()
+            });
+            SWIMRING_INTERNAL
         }
-    };
+    }
+}
+
+/// Makes `error` this thread's last failure.
+pub(super) fn fail(error: &Error) -> swimring_status {
+    remember(error.into());
+    error.into()
+}
+
+fn remember(error: LastError) {
     // The slot is gone if the host calls from a thread's or the process's exit handler.
     _ = LAST_ERROR.try_with(|last| last.replace(error));
-    status
 }
 
 /// Runs the body of a function that has no status. `None` is for a null argument, or nothing found.

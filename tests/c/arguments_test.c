@@ -4,6 +4,10 @@
 #include <errno.h>
 #include <math.h>
 
+#if SWIMRING_ABI_VERSION != 1 || SWIMRING_VERSION_NUMBER < 1000
+#error "the preprocessor does not see the version"
+#endif
+
 static const uint8_t uuid[SWIMRING_UUID_SIZE] = {9}, key[32] = {1};
 
 static void null_handles(void) {
@@ -122,7 +126,10 @@ static void uuids(void) {
 }
 
 int main(void) {
+    int major, minor, patch;
     CHECK(swimring_abi_version() == SWIMRING_ABI_VERSION);
+    CHECK(sscanf(swimring_version(), "%d.%d.%d", &major, &minor, &patch) == 3);
+    CHECK((major * 1000 + minor) * 1000 + patch == SWIMRING_VERSION_NUMBER);
     null_handles();
     bad_options();
     bad_commands();

@@ -89,6 +89,41 @@ static inline swimring_event *next_event(swimring_inbox *inbox, swimring_event_k
     }
 }
 
+/* The next request to finish must be this one. The tests pass its number's address as `user`. */
+static inline swimring_event *completion(swimring_inbox *inbox, swimring_request_kind kind,
+                                         const uint64_t *request) {
+    swimring_event *event = next_event(inbox, SWIMRING_EVENT_COMPLETED);
+    CHECK(event->request_kind == kind && event->user == request && event->number == *request);
+    return event;
+}
+
+/* The same for one that must succeed. Returns the number of its answer. */
+static inline uint64_t number_of(swimring_inbox *inbox, swimring_request_kind kind,
+                                 const uint64_t *request) {
+    swimring_event *event = completion(inbox, kind, request);
+    OK(swimring_event_check(event));
+    uint64_t number = event->answer.number;
+    swimring_event_free(event);
+    return number;
+}
+
+/* The same for one that may fail, for `FAILS`. */
+static inline swimring_status outcome_of(swimring_inbox *inbox, swimring_request_kind kind,
+                                         const uint64_t *request) {
+    swimring_event *event = completion(inbox, kind, request);
+    swimring_status status = swimring_event_check(event);
+    CHECK(status == event->status);
+    CHECK(status == SWIMRING_OK || strcmp((const char *)event->data, swimring_last_error()) == 0);
+    swimring_event_free(event);
+    return status;
+}
+
+/* The last two arguments of a `start_` function. */
+#define TAGGED(request) &(request), &(request)
+
+/* Text as the two arguments for bytes. */
+#define BYTES(text) (const uint8_t *)(text), strlen(text)
+
 static inline swimring_status set_text(swimring_node *node, const char *text) {
     return swimring_node_set_payload(node, (const uint8_t *)text, strlen(text));
 }

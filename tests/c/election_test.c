@@ -57,7 +57,6 @@ static void check_refusals(swimring_node *node) {
     const swimring_status invalid = SWIMRING_INVALID_ARGUMENT;
     swimring_election_config *config;
     swimring_election *election;
-    uint64_t request;
     OK(swimring_election_config_new(&config));
     FAILS(swimring_election_new(node, config, &election), invalid, "voters must list");
     OK(swimring_election_config_set_voters(config, ids[0], 1));
@@ -69,7 +68,7 @@ static void check_refusals(swimring_node *node) {
     FAILS(swimring_election_config_set_voters(config, ids[0], SIZE_MAX), invalid, "voters");
     FAILS(swimring_election_config_set_lease(config, NAN), invalid, "lease");
     FAILS(swimring_election_config_set_algorithm(config, "raft"), invalid, "'bully' or 'ring'");
-    FAILS(swimring_election_add_voter(NULL, ids[0], 1, &request), invalid, "election is null");
+    FAILS(swimring_election_add_voter(NULL, ids[0], 1), invalid, "election is null");
     FAILS(swimring_election_recover(NULL, "jobs", ids[0], 1), invalid, "state_dir is null");
     CHECK(!swimring_election_is_leader(NULL));
     swimring_election_config_free(config);
@@ -79,7 +78,6 @@ int main(int argc, char **argv) {
     swimring_inbox *inbox;
     swimring_node *nodes[COUNT];
     swimring_election *elections[COUNT];
-    swimring_answer *answer;
     uint64_t term, request;
     CHECK(argc == 1);
     OK(swimring_inbox_new(&inbox));
@@ -100,22 +98,24 @@ int main(int argc, char **argv) {
     CHECK(next_leader(inbox, term, &term) == 1 - first);
     EVENTUALLY(swimring_election_is_leader(elections[1 - first]));
 
-    OK(swimring_election_transfer(elections[2], ids[first], PATIENCE_SECONDS, &request));
-    OK(swimring_node_wait(nodes[2], request, &answer));
-    swimring_answer_free(answer);
+    OK(swimring_election_transfer(elections[2], ids[first], PATIENCE_SECONDS));
     EVENTUALLY(swimring_election_is_leader(elections[first]));
     OK(swimring_election_clear_rank(elections[first]));
     EVENTUALLY(swimring_election_is_leader(elections[1 - first]));
     OK(swimring_election_set_rank(elections[first], 9));
 
-    OK(swimring_election_add_voter(elections[2], ids[2], PATIENCE_SECONDS, &request));
-    OK(swimring_node_wait(nodes[2], request, &answer));
-    swimring_answer_free(answer);
+    OK(swimring_election_add_voter(elections[2], ids[2], PATIENCE_SECONDS));
     EVENTUALLY(voter_count(elections[0]) == 3);
-    OK(swimring_election_remove_voter(elections[0], ids[2], PATIENCE_SECONDS, &request));
-    OK(swimring_node_wait(nodes[0], request, &answer));
-    swimring_answer_free(answer);
+    OK(swimring_election_remove_voter(elections[0], ids[2], PATIENCE_SECONDS));
     EVENTUALLY(voter_count(elections[0]) == 2);
+
+    /* Each of these asks for what is so already. */
+    OK(swimring_election_start_add_voter(elections[2], ids[0], PATIENCE_SECONDS, TAGGED(request)));
+    OK(outcome_of(inbox, SWIMRING_REQUEST_ADD_VOTER, &request));
+    OK(swimring_election_start_remove_voter(elections[2], ids[2], PATIENCE_SECONDS, TAGGED(request)));
+    OK(outcome_of(inbox, SWIMRING_REQUEST_REMOVE_VOTER, &request));
+    OK(swimring_election_start_transfer(elections[2], ids[1 - first], PATIENCE_SECONDS, TAGGED(request)));
+    OK(outcome_of(inbox, SWIMRING_REQUEST_TRANSFER, &request));
 
     for (int i = 0; i < COUNT; i++) OK(swimring_election_close(elections[i]));
     FAILS(swimring_election_wait_leader(elections[0], 1), SWIMRING_CLOSED, "closed");

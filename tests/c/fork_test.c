@@ -48,9 +48,14 @@ static void become_a_daemon(swimring_node *observer) {
     swimring_node *node = start(2, observer, inbox, 0);
     swimring_node_free(observer);
     OK(swimring_node_wait_joined(node, PATIENCE_SECONDS));
+    static swimring_interrupter *interrupter;
+    OK(swimring_interrupter_new(node, &interrupter));
     for (int i = 0; i < 2; i++)
         if (fork_child() != 0) exit(0);
-    EVENTUALLY(set_text(node, "daemon") == SWIMRING_OK);
+    EVENTUALLY(set_text(node, "starting") == SWIMRING_OK);
+    swimring_interrupter_interrupt(interrupter);
+    swimring_event_free(next_event(inbox, SWIMRING_EVENT_INTERRUPTED));
+    OK(set_text(node, "daemon"));
     for (bool is_answered = false; !is_answered;) {
         swimring_event *event = swimring_inbox_poll(inbox, PATIENCE_SECONDS);
         CHECK(event);

@@ -35,14 +35,6 @@ static uint64_t ticket(member m, uint64_t count) {
     return first;
 }
 
-static uint64_t number_of(member m, uint64_t request) {
-    swimring_answer *answer;
-    OK(swimring_node_wait(m.node, request, &answer));
-    uint64_t number = answer->number;
-    swimring_answer_free(answer);
-    return number;
-}
-
 static void check_view_and_holder(member first, member second) {
     swimring_ring_view *view = swimring_ring_get_view(second.ring);
     CHECK(view && view->member_count == 2 && view->members[0] == 1 && view->members[16] == 2);
@@ -51,31 +43,36 @@ static void check_view_and_holder(member first, member second) {
 
     swimring_answer *answer;
     uint64_t request;
-    OK(swimring_election_start_holder(first.election, "unused", PATIENCE_SECONDS, &request));
-    OK(swimring_node_wait(first.node, request, &answer));
+    OK(swimring_election_holder(first.election, "unused", PATIENCE_SECONDS, &answer));
     CHECK(answer->data_size == 0);
     swimring_answer_free(answer);
+    OK(swimring_election_start_holder(first.election, "jobs", PATIENCE_SECONDS, TAGGED(request)));
+    swimring_event *event = completion(inbox, SWIMRING_REQUEST_HOLDER, &request);
+    CHECK(event->answer.data_size == SWIMRING_UUID_SIZE);
+    swimring_event_free(event);
 }
 
 static void check_lock_and_cargo(member first, member second) {
     static uint8_t full[SWIMRING_MAX_CARGO + 1] = "cargo", copy[SWIMRING_MAX_CARGO];
-    swimring_started cancelled, waiting;
     swimring_answer *answer;
-    uint64_t fence, other = 0;
+    uint64_t fence, cancelled, waiting, other = 0;
     size_t size;
     OK(swimring_ring_lock(first.ring, PATIENCE_SECONDS, &fence));
     CHECK(fence == 1 && swimring_ring_held_for(first.ring, fence) > 0);
+    OK(swimring_election_lock_holder(second.election, "jobs", PATIENCE_SECONDS, &answer));
+    CHECK(answer->data_size == SWIMRING_UUID_SIZE && answer->data[0] == 1);
+    swimring_answer_free(answer);
     FAILS(swimring_ring_lock(second.ring, 0.02, &other), SWIMRING_TIMEOUT, "another member");
     FAILS(swimring_ring_set_cargo(second.ring, fence, full, 1), SWIMRING_NOT_HELD, "not held");
     FAILS(swimring_ring_set_cargo(first.ring, fence, full, sizeof full), SWIMRING_TOO_LARGE, "65537");
     OK(swimring_ring_set_cargo(first.ring, fence, full, SWIMRING_MAX_CARGO));
 
-    OK(swimring_ring_start_lock(second.ring, PATIENCE_SECONDS, &cancelled));
-    OK(swimring_ring_start_lock(second.ring, PATIENCE_SECONDS, &waiting));
-    OK(swimring_ring_cancel(second.ring, cancelled.request));
-    FAILS(swimring_node_wait(second.node, cancelled.request, &answer), SWIMRING_CANCELLED, "cancel");
+    OK(swimring_ring_start_lock(second.ring, PATIENCE_SECONDS, TAGGED(cancelled)));
+    OK(swimring_ring_start_lock(second.ring, PATIENCE_SECONDS, TAGGED(waiting)));
+    OK(swimring_ring_cancel(second.ring, cancelled));
+    FAILS(outcome_of(inbox, SWIMRING_REQUEST_RING_LOCK, &cancelled), SWIMRING_CANCELLED, "cancel");
     OK(swimring_ring_unlock(first.ring, fence));
-    CHECK(other == 0 && number_of(second, waiting.request) == 2);
+    CHECK(other == 0 && number_of(inbox, SWIMRING_REQUEST_RING_LOCK, &waiting) == 2);
     CHECK(swimring_ring_held_for(first.ring, fence) == 0);
     FAILS(swimring_ring_cargo(second.ring, copy, 4, &size), SWIMRING_TOO_LARGE, "buffer");
     OK(swimring_ring_cargo(second.ring, copy, sizeof copy, &size));
@@ -85,21 +82,20 @@ static void check_lock_and_cargo(member first, member second) {
 
 static void check_named_locks(member first, member second) {
     swimring_grant *held, *withdrawn, *waiting;
-    swimring_started started, next;
-    swimring_answer *answer;
+    uint64_t started, next;
     OK(swimring_election_lock(first.election, "order", 0, &held));
     uint64_t fence = swimring_grant_fence(held);
     CHECK(fence > 0 && swimring_grant_held_for(held) > 0);
     FAILS(swimring_election_lock(second.election, "order", 0, &waiting), SWIMRING_TIMEOUT, "another");
-    OK(swimring_election_start_lock(second.election, "order", PATIENCE_SECONDS, &started, &withdrawn));
-    OK(swimring_election_start_lock(second.election, "order", PATIENCE_SECONDS, &next, &waiting));
+    OK(swimring_election_start_lock(second.election, "order", PATIENCE_SECONDS, TAGGED(started), &withdrawn));
+    OK(swimring_election_start_lock(second.election, "order", PATIENCE_SECONDS, TAGGED(next), &waiting));
     CHECK(swimring_grant_fence(waiting) == 0 && swimring_grant_held_for(waiting) == 0);
     swimring_grant_free(withdrawn);
-    FAILS(swimring_node_wait(second.node, started.request, &answer), SWIMRING_CANCELLED, "cancel");
+    FAILS(outcome_of(inbox, SWIMRING_REQUEST_LOCK, &started), SWIMRING_CANCELLED, "cancel");
     OK(swimring_grant_unlock(held));
     FAILS(swimring_grant_unlock(held), SWIMRING_NOT_HELD, "not held");
     swimring_grant_free(held);
-    CHECK(number_of(second, next.request) == fence + 1);
+    CHECK(number_of(inbox, SWIMRING_REQUEST_LOCK, &next) == fence + 1);
     CHECK(swimring_grant_fence(waiting) == fence + 1 && swimring_grant_held_for(waiting) > 0);
     swimring_grant_free(waiting);
     OK(swimring_election_lock(first.election, "order", PATIENCE_SECONDS, &held));
@@ -110,15 +106,17 @@ static void check_list_and_deletion(member m) {
     swimring_answer *answer;
     swimring_ring_info info;
     uint64_t request;
-    OK(swimring_election_start_rings(m.election, PATIENCE_SECONDS, &request));
-    OK(swimring_node_wait(m.node, request, &answer));
+    OK(swimring_election_start_rings(m.election, PATIENCE_SECONDS, TAGGED(request)));
+    CHECK(number_of(inbox, SWIMRING_REQUEST_RINGS, &request) == 1);
+    OK(swimring_election_rings(m.election, PATIENCE_SECONDS, &answer));
     size_t size = swimring_ring_info_read(answer->data, answer->data_size, &info);
     CHECK(answer->number == 1 && size == answer->data_size && strcmp(info.name, "jobs") == 0);
     CHECK(info.has_counter && info.member_count == 2 && info.members[16] == 2);
     CHECK(swimring_ring_info_read(answer->data, size - 1, &info) == 0);
     swimring_answer_free(answer);
-    OK(swimring_election_start_delete_ring(m.election, "jobs", PATIENCE_SECONDS, &request));
-    FAILS(swimring_node_wait(m.node, request, &answer), SWIMRING_REFUSED, "has members");
+    OK(swimring_election_start_delete_ring(m.election, "jobs", PATIENCE_SECONDS, TAGGED(request)));
+    FAILS(outcome_of(inbox, SWIMRING_REQUEST_DELETE_RING, &request), SWIMRING_REFUSED, "has members");
+    OK(swimring_election_delete_ring(m.election, "unused", PATIENCE_SECONDS));
 }
 
 static void check_admission_and_eviction(member first, member third) {
@@ -127,8 +125,8 @@ static void check_admission_and_eviction(member first, member third) {
     CHECK(event->member.uuid[0] == 3 && !swimring_ring_get_view(third.ring));
     swimring_event_free(event);
     OK(swimring_election_admit(first.election, third.uuid, true));
-    OK(swimring_ring_start_turn(third.ring, 0, &turn));
-    CHECK(number_of(third, turn) == 3);
+    OK(swimring_ring_start_turn(third.ring, 0, TAGGED(turn)));
+    CHECK(number_of(inbox, SWIMRING_REQUEST_TURN, &turn) == 3);
 
     FAILS(swimring_election_evict(third.election, first.uuid), SWIMRING_NOT_LEADER, "leader");
     OK(swimring_election_evict(first.election, third.uuid));

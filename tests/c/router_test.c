@@ -75,15 +75,17 @@ int main(void) {
     EVENTUALLY(owner_count(first) == 2 && owner_count(second) == 2);
     uint8_t key = check_owners(first, second);
 
-    FAILS(swimring_router_start_call(first, NULL, 1, NULL, 0, 1, &request), invalid, "key is null");
-    OK(swimring_router_start_call(first, &key, 1, (const uint8_t *)"hi", 2, PATIENCE_SECONDS, &request));
+    FAILS(swimring_router_start_call(first, NULL, 1, NULL, 0, 1, NULL, NULL), invalid, "key is null");
+    OK(swimring_router_start_call(first, &key, 1, BYTES("hi"), PATIENCE_SECONDS, TAGGED(request)));
     swimring_event *call = next_event(inbox, SWIMRING_EVENT_ROUTED_CALL);
     CHECK(call->node_id == swimring_node_id(b) && call->key_size == 1 && call->key[0] == key);
     OK(swimring_node_reply(b, call->number, call->data, call->data_size));
     swimring_event_free(call);
-    OK(swimring_node_wait(a, request, &answer));
-    CHECK(answer->number == 1 && strcmp((const char *)answer->data, "hi") == 0);
-    swimring_answer_free(answer);
+    swimring_event *reply = completion(inbox, SWIMRING_REQUEST_ROUTED_CALL, &request);
+    CHECK(reply->answer.number == 1 && strcmp((const char *)reply->answer.data, "hi") == 0);
+    swimring_event_free(reply);
+    OK(swimring_router_start_owners(first, &key, 1, 1, PATIENCE_SECONDS, TAGGED(request)));
+    OK(outcome_of(inbox, SWIMRING_REQUEST_OWNERS, &request));
     FAILS(swimring_router_call(first, &key, 1, NULL, 0, 0.05, &answer), SWIMRING_TIMEOUT, "timed out");
 
     swimring_router_free(second);

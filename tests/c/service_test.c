@@ -22,20 +22,19 @@ int main(void) {
           "\"cache\" already has a handler");
     OK(swimring_service_accept_calls(second, false));
 
-    OK(swimring_service_start_call(second, self.uuid, (const uint8_t *)"echo", 4, PATIENCE_SECONDS,
-                                   &request));
+    OK(swimring_service_start_call(second, self.uuid, BYTES("echo"), PATIENCE_SECONDS, TAGGED(request)));
     swimring_event *call = next_event(inbox, SWIMRING_EVENT_SERVICE_CALL);
     CHECK(strcmp(call->service, "cache") == 0 && call->member.uuid[0] == 1);
     OK(swimring_node_reply(node, call->number, call->data, call->data_size));
     swimring_event_free(call);
-    OK(swimring_node_wait(node, request, &answer));
-    CHECK(strcmp((const char *)answer->data, "echo") == 0);
-    swimring_answer_free(answer);
+    swimring_event *reply = completion(inbox, SWIMRING_REQUEST_SERVICE_CALL, &request);
+    CHECK(reply->status == SWIMRING_OK && strcmp((const char *)reply->answer.data, "echo") == 0);
+    swimring_event_free(reply);
 
     /* Freeing the handle refuses the calls that the host has not seen, and later ones. */
-    OK(swimring_service_start_call(second, self.uuid, NULL, 0, PATIENCE_SECONDS, &request));
+    OK(swimring_service_start_call(second, self.uuid, NULL, 0, PATIENCE_SECONDS, TAGGED(request)));
     swimring_service_free(cache);
-    FAILS(swimring_node_wait(node, request, &answer), SWIMRING_NO_HANDLER, "service \"cache\"");
+    FAILS(outcome_of(inbox, SWIMRING_REQUEST_SERVICE_CALL, &request), SWIMRING_NO_HANDLER, "cache");
     FAILS(swimring_service_call(second, self.uuid, NULL, 0, PATIENCE_SECONDS, &answer),
           SWIMRING_NO_HANDLER, "service \"cache\"");
     OK(swimring_service_accept_calls(second, true));
