@@ -1,10 +1,14 @@
 -- Times calls between two Tarantool processes.
--- Usage: calls.lua netbox|plain|gcm CALLERS SIZE SECONDS. Prints round trips per second.
+-- Usage: calls.lua netbox|plain|gcm CALLERS SIZE SECONDS [cpu|host]. Prints round trips per second.
+--
+-- With a last argument each caller calls once a millisecond. `cpu` prints the microseconds of CPU
+-- that a call takes in both processes, and `host` the requests a second that the server makes of its
+-- own database meanwhile.
 local clock, fiber, popen = require('clock'), require('fiber'), require('popen')
 
 local SERVER, CLIENT = '00000000-0000-0000-0000-000000000001', require('uuid').new()
-local URI = '127.0.0.1:3301'
-local kind = arg[1]
+local URI = (os.getenv('SERVER_IP') or '127.0.0.1') .. ':3301'
+local kind, measure = arg[1], arg[5]
 
 local function start(options)
     local s = require('swimring').new()
@@ -13,15 +17,33 @@ local function start(options)
     return s
 end
 
-if arg[2] == 'serve' then
+local function serve(dir)
+    local requests = 0
+    local function echo(data)
+        if data == 'cpu' then return clock.proc() end
+        return data == 'host' and requests or data
+    end
+    if kind == 'netbox' or measure == 'host' then
+        box.cfg({wal_mode = 'none', work_dir = dir, log = 'log', readahead = 2 ^ 20})
+    end
+    if measure == 'host' then
+        local space = box.schema.space.create('own')
+        space:create_index('primary')
+        fiber.create(function()
+            while true do
+                for key = 1, 20 do space:replace({key, requests}) end
+                requests = requests + 20
+                fiber.yield()
+            end
+        end)
+    end
     if kind == 'netbox' then
-        box.cfg({wal_mode = 'none', work_dir = arg[3], log = 'log', readahead = 2 ^ 20})
-        rawset(_G, 'echo', function(data) return data end)
+        rawset(_G, 'echo', echo)
         box.schema.user.grant('guest', 'execute', 'universe')
         box.cfg({listen = URI})
     else
         rawset(_G, 'server', start({uuid = SERVER, uri = URI}))
-        rawget(_G, 'server'):on_call(function(_, data) return data end)
+        rawget(_G, 'server'):on_call(function(_, data) return echo(data) end)
     end
     io.write('ready')
     io.flush()
@@ -29,9 +51,12 @@ if arg[2] == 'serve' then
     os.exit(0)
 end
 
+if arg[2] == 'serve' then serve(arg[3]) end
+
 local fio = require('fio')
-local dir = fio.tempdir()
-local server = popen.new({arg[-1], arg[0], kind, 'serve', dir}, {stdout = popen.opts.PIPE})
+local dir, namespace = fio.tempdir(), os.getenv('SERVER_NAMESPACE')
+local server = popen.shell(('exec %s %s %s %s serve %s - %s'):format(
+    namespace and 'nsenter --net=' .. namespace or '', arg[-1], arg[0], kind, dir, measure or ''), 'r')
 assert(server:read({timeout = 10}) == 'ready')
 
 local call
@@ -39,25 +64,32 @@ if kind == 'netbox' then
     local connection = require('net.box').connect(URI)
     call = function(data) return connection:call('echo', {data}) end
 else
-    local s = start({uuid = CLIENT, uri = 0, seeds = {URI}})
+    local s = start({uuid = CLIENT, uri = (os.getenv('CLIENT_IP') or '127.0.0.1') .. ':0', seeds = {URI}})
     assert(s:wait_joined(10))
     local to = require('uuid').fromstr(SERVER)
     call = function(data) return assert(s:call(to, data, 10)) end
 end
 
+local function reading()
+    return measure == 'cpu' and call('cpu') + clock.proc() or measure and call(measure)
+end
+
 local callers, data, seconds = tonumber(arg[2]), ('x'):rep(arg[3]), tonumber(arg[4])
-local count, finish, fibers = 0, clock.monotonic() + seconds, {}
+local before, begun, count, fibers = reading(), clock.monotonic(), 0, {}
 for i = 1, callers do
     fibers[i] = fiber.new(function()
-        while clock.monotonic() < finish do
+        local due = begun + i / callers / 1000
+        while clock.monotonic() < begun + seconds do
+            if measure and due > clock.monotonic() then fiber.sleep(due - clock.monotonic()) end
             assert(call(data) == data)
-            count = count + 1
+            count, due = count + 1, due + 0.001
         end
     end)
     fibers[i]:set_joinable(true)
 end
 for _, caller in ipairs(fibers) do assert(caller:join()) end
-print(('%.0f'):format(count / (clock.monotonic() - finish + seconds)))
+local amount, elapsed = measure and reading() - before or count, clock.monotonic() - begun
+print(measure == 'cpu' and ('%.1f'):format(amount / count * 1e6) or ('%.0f'):format(amount / elapsed))
 server:kill()
 server:wait()
 fio.rmtree(dir)

@@ -14,8 +14,10 @@ pub const MAX_SEEDS: usize = 64;
 pub const MAX_CLUSTER_NAME: usize = 255;
 /// The most codecs accepted besides the one that sends.
 pub const MAX_ACCEPTED_CODECS: usize = 4;
-/// The largest datagram, in bytes: what Tarantool receives and Ethernet carries whole.
+/// The largest datagram on any path, in bytes: what Tarantool receives and Ethernet carries whole.
 pub const MAX_PACKET_SIZE: usize = 1472;
+/// The largest datagram between native members whose path has been found to carry it.
+pub const MAX_LINK_PACKET_SIZE: usize = 65_487;
 /// The largest datagram over IPv6, in bytes: what its minimum MTU of 1,280 carries whole.
 pub const MAX_IPV6_PACKET_SIZE: usize = 1232;
 /// The shortest timer. A shorter one is taken as this.

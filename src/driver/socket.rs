@@ -10,22 +10,21 @@ use std::{io, ptr};
 use libc::{c_int, iovec, mmsghdr, sockaddr_in, sockaddr_in6};
 use socket2::{Domain, Type};
 
-use crate::limits::MAX_PACKET_SIZE;
 use crate::transport::{Outbox, Run};
 
 pub(super) const BATCH: usize = 32;
-/// One byte more than any valid datagram, so that a longer one shows.
-const SLOT_SIZE: usize = MAX_PACKET_SIZE + 1;
+/// Holds any datagram, or any run that the kernel has joined. Only what is used becomes resident.
+const SLOT_SIZE: usize = 64 << 10;
 /// Room for a thousand members to call at once. The kernel caps it, and charges only what is used.
 const KERNEL_BUFFER: usize = 2 << 20;
 /// A pending ICMP error fails the next send, whatever its destination, so a failed send is retried.
 const SEND_TRIES: u32 = 3;
-/// The most datagrams in one buffer for UDP segmentation offload (GSO), which must fit in 64 KiB.
-const LONGEST_RUN: usize = 44;
+/// The most datagrams in one buffer for UDP segmentation offload (GSO).
+const LONGEST_RUN: usize = 64;
 
 thread_local! {
     /// One per thread and not per node, since a process may hold a thousand nodes.
-    static RECEIVED: RefCell<Vec<[u8; SLOT_SIZE]>> = RefCell::new(vec![[0; SLOT_SIZE]; BATCH]);
+    static RECEIVED: RefCell<Vec<u8>> = RefCell::new(vec![0; SLOT_SIZE * BATCH]);
 }
 
 /// Whether other sockets may have the same address.
@@ -44,12 +43,13 @@ pub(super) struct Socket {
     longest_run: usize,
 }
 
-/// The control message that has the kernel split a buffer into datagrams of `size` bytes.
+/// The control message that gives the size of the datagrams in a buffer: a `u16` for the kernel to
+/// split it (GSO), or a `c_int` where the kernel has joined them (GRO).
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct SegmentSize {
     header: libc::cmsghdr,
-    size: u16,
+    size: [u8; size_of::<c_int>()],
 }
 
 /// An address of either family, which both forms state in their first field.
@@ -88,15 +88,28 @@ impl Batch {
     }
 
     /// The batch must not move afterwards.
-    fn put(&mut self, index: usize, Run { to, bytes, size }: Run) {
+    fn put(&mut self, index: usize, run: Run) {
+        let Run { to, bytes, size } = run;
         self.addrs[index].set(to);
         self.buffers[index] = iovec { iov_base: bytes.as_ptr() as _, iov_len: bytes.len() };
         let (header, segment) = (&mut self.headers[index].msg_hdr, &mut self.segment_sizes[index]);
         (segment.header.cmsg_level, segment.header.cmsg_type) = (libc::SOL_UDP, libc::UDP_SEGMENT);
-        (segment.header.cmsg_len, segment.size) =
-            ((offset_of!(SegmentSize, size) + size_of::<u16>()) as _, size as _);
+        segment.header.cmsg_len = (offset_of!(SegmentSize, size) + size_of::<u16>()) as _;
+        segment.size[..size_of::<u16>()].copy_from_slice(&(size as u16).to_ne_bytes());
         header.msg_control = ptr::from_mut(segment).cast();
-        header.msg_controllen = if size < bytes.len() { size_of::<SegmentSize>() as _ } else { 0 };
+        // With a segment size, the kernel refuses a datagram that it would have to fragment.
+        let is_segmented = size < bytes.len() || run.is_large();
+        header.msg_controllen = if is_segmented { size_of::<SegmentSize>() as _ } else { 0 };
+    }
+
+    /// The datagrams that the kernel has put in the slot at `index`.
+    fn datagrams<'a>(&self, index: usize, slot: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
+        let (received, segment) = (&self.headers[index], &self.segment_sizes[index]);
+        let bytes = &slot[..received.msg_len as usize];
+        let kind = (segment.header.cmsg_level, segment.header.cmsg_type);
+        let is_joined = kind == (libc::SOL_UDP, libc::UDP_GRO);
+        let size = if is_joined { c_int::from_ne_bytes(segment.size) as usize } else { SLOT_SIZE };
+        bytes.chunks(size.max(1)).chain(bytes.is_empty().then_some(bytes))
     }
 }
 
@@ -113,6 +126,8 @@ impl Socket {
             set_option(&socket, libc::SOL_IPV6, libc::IPV6_RECVERR, 1)?;
         }
         let has_gso = set_option(&socket, libc::SOL_UDP, libc::UDP_SEGMENT, 0).is_ok();
+        // Before Linux 5.0 this fails, and datagrams come one by one.
+        _ = set_option(&socket, libc::SOL_UDP, libc::UDP_GRO, 1);
         socket.bind(&addr.into())?;
         socket.set_reuse_address(sharing == Sharing::Broadcast)?;
         Ok(Socket { inner: socket, longest_run: if has_gso { LONGEST_RUN } else { 1 } })
@@ -127,34 +142,47 @@ impl Socket {
         self.inner.local_addr()?.as_socket().ok_or(io::ErrorKind::Unsupported.into())
     }
 
-    /// Hands over up to [`BATCH`] datagrams, and returns how many.
+    /// Hands over the datagrams of up to [`BATCH`] buffers, and returns how many buffers.
     pub fn receive(&self, mut handle: impl FnMut(SocketAddr, &[u8])) -> io::Result<usize> {
         RECEIVED.with_borrow_mut(|slots| {
             let mut batch = Batch::new();
-            for (buffer, slot) in batch.buffers.iter_mut().zip(&mut *slots) {
+            for (buffer, slot) in batch.buffers.iter_mut().zip(slots.chunks_mut(SLOT_SIZE)) {
                 *buffer = iovec { iov_base: slot.as_mut_ptr().cast(), iov_len: SLOT_SIZE };
             }
+            for (header, segment) in batch.headers.iter_mut().zip(&mut batch.segment_sizes) {
+                header.msg_hdr.msg_control = ptr::from_mut(segment).cast();
+                header.msg_hdr.msg_controllen = size_of::<SegmentSize>() as _;
+            }
             let (fd, headers) = (self.inner.as_raw_fd(), batch.link(BATCH));
-            // SAFETY: each header points at an address in `batch` and at a whole slot, which are
-            // direct for writing until the call returns.
+            // SAFETY: each header points at an address and a control message in `batch` and at a
+            // whole slot, which are valid for writing until the call returns.
             let count =
                 check(unsafe { libc::recvmmsg(fd, headers, BATCH as _, 0, ptr::null_mut()) })?;
-            for (index, slot) in slots.iter().enumerate().take(count) {
-                handle(batch.addrs[index].get(), &slot[..batch.headers[index].msg_len as usize]);
+            for (index, slot) in slots.chunks(SLOT_SIZE).enumerate().take(count) {
+                let from = batch.addrs[index].get();
+                batch.datagrams(index, slot).for_each(|datagram| handle(from, datagram));
             }
             Ok(count)
         })
     }
 
-    /// Sends every datagram that can be sent without blocking, and reports the others.
+    /// Sends every datagram that can be sent without blocking, and reports the others. A large one
+    /// that fails is no trouble: the link is trying its path, and takes the loss for the answer.
     pub fn send(&self, outbox: &Outbox, mut failed: impl FnMut(SocketAddr, io::Error)) {
-        self.send_runs(outbox.runs(self.longest_run), |run, error| {
+        let mut failed = |run: Run, error| {
+            if !run.is_large() {
+                failed(run.to, error);
+            }
+        };
+        let runs = outbox.runs(self.longest_run);
+        self.send_runs(runs.filter(|run| self.longest_run > 1 || !run.is_large()), |run, error| {
             if run.size == run.bytes.len() {
-                return failed(run.to, error);
+                return failed(run, error);
             }
             // GSO fails on a path that needs IP fragments, and on some devices.
-            let singles = run.bytes.chunks(run.size).map(|bytes| Run { bytes, ..run });
-            self.send_runs(singles, |single, error| failed(single.to, error));
+            let singles =
+                run.bytes.chunks(run.size).map(|bytes| Run { bytes, size: bytes.len(), ..run });
+            self.send_runs(singles, &mut failed);
         });
     }
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::{Link, Target};
+use crate::limits::MAX_IPV6_PACKET_SIZE;
 use crate::transport::Io;
 use crate::wire::trailer::Channel;
 
@@ -17,7 +18,10 @@ impl Link {
         message: &[u8],
         timeout: Duration,
     ) {
-        if message.len() <= io.message_room() {
+        // Only the link notices a path that drops large datagrams, so it gets all that may be such.
+        let known = self.connections.get(&to.uuid).map_or(usize::MAX, |it| it.packet_size());
+        let size = known.min(io.transport.common_packet_size()).min(MAX_IPV6_PACKET_SIZE);
+        if message.len() <= io.transport.message_room(size) {
             io.send_datagram(to.uuid, to.addr, channel, message);
         } else {
             _ = self.send(io, to, channel, message.to_vec(), timeout);

@@ -9,15 +9,17 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::in_flight::InFlight;
-use super::message::{Message, SizeClass};
-use super::packet::{HEADER_SIZE, Kind, Packet};
+use super::in_flight::{Content, InFlight, Span};
+use super::message::{Message, SMALL};
+use super::packet::{HEADER_SIZE, Kind, PIECE_HEADER_SIZE, Packet, Piece};
 use super::receiver::Receiver;
 use super::resources::Resources;
 use super::sender::Sender;
-use crate::Time;
 use crate::base::member::Peer;
+use crate::limits::MAX_PACKET_SIZE;
 use crate::transport::Io;
+use crate::wire::trailer::FIRST_REVISION;
+use crate::{Result, Time};
 
 /// After this silence a hello must be answered before more data. If it has died or restarted
 /// meanwhile, the messages then have a certain outcome.
@@ -26,6 +28,11 @@ const RECONFIRM_AFTER: Duration = Duration::from_secs(5);
 const MOVE_AFTER: Duration = Duration::from_secs(1);
 /// After this silence a connection with nothing to send is forgotten.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// A queue with less than this in flight sends at once, whatever the window and the pacer say.
+const QUEUE_RESERVE: usize = SMALL;
+/// A peer of revision 1 expects no more than this in flight.
+const FIRST_REVISION_WINDOW: usize = 64 * MAX_PACKET_SIZE;
 
 /// The other end.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,12 +58,16 @@ pub(super) struct Connection {
     pub receiver: Receiver,
     pub sender: Sender,
     in_flight: InFlight,
+    /// Whether a timeout has passed without an acknowledgement.
+    must_probe: bool,
+    /// When the pacer lets more data go, if it holds any back.
+    paced_until: Time,
     /// Its entry among the link's timers.
     pub timer: Time,
 }
 
 impl Connection {
-    pub fn new(now: Time, uuid: Uuid, addr: SocketAddr, id: u64) -> Connection {
+    pub fn new(io: &Io, uuid: Uuid, addr: SocketAddr, id: u64) -> Connection {
         Connection {
             uuid,
             addr,
@@ -65,24 +76,26 @@ impl Connection {
             remote: None,
             revision: None,
             confirmed: false,
-            heard: now,
+            heard: io.now,
             hello_at: Time::ZERO,
             receiver: Receiver::default(),
             sender: Sender::default(),
-            in_flight: InFlight::new(),
+            in_flight: InFlight::new(io.transport.common_packet_size()),
+            must_probe: false,
+            paced_until: Time::NEVER,
             timer: Time::NEVER,
         }
     }
 
     /// Starts over under a new id. Only messages that have not begun to leave are carried over.
-    pub fn reset(&mut self, now: Time, addr: SocketAddr, id: u64, resources: &mut Resources) {
+    pub fn reset(&mut self, io: &Io, addr: SocketAddr, id: u64, resources: &mut Resources) {
         self.receiver.clear(resources);
         self.sender.abandon(|_| true, resources);
         *self = Connection {
             other_addr: if addr == self.addr { self.other_addr } else { self.addr },
             sender: std::mem::take(&mut self.sender),
             timer: self.timer,
-            ..Connection::new(now, self.uuid, addr, id)
+            ..Connection::new(io, self.uuid, addr, id)
         };
     }
 
@@ -90,19 +103,25 @@ impl Connection {
         self.remote.map(|remote| remote.peer.boot)
     }
 
+    /// The largest datagram that the path is known to carry.
+    pub fn packet_size(&self) -> usize {
+        self.in_flight.mtu.size()
+    }
+
     pub fn reconfirm(&mut self) {
         self.confirmed = false;
     }
 
-    pub fn push(&mut self, message: Message) {
+    pub fn push(&mut self, message: Message, resources: &mut Resources) -> Result<()> {
         let to = message.to;
+        self.sender.push(message, resources)?;
         if to.boot.is_some() && to.boot != self.boot() {
             self.reconfirm();
         }
         if to.addr != self.addr && self.remote.is_none_or(|remote| remote.peer.addr != to.addr) {
             self.other_addr = to.addr;
         }
-        self.sender.push(message);
+        Ok(())
     }
 
     /// The address to start over at, if the present one does not answer and another was named.
@@ -126,7 +145,7 @@ impl Connection {
         match packet.kind {
             Kind::Welcome => {}
             Kind::Hello => self.receiver.ack_by(io.now),
-            Kind::Data => {
+            Kind::Data | Kind::Urgent => {
                 self.in_flight.handle_ack(io.now, packet.ack, |delivery, span| {
                     self.sender.handle_delivery(delivery, span, resources)
                 });
@@ -139,30 +158,33 @@ impl Connection {
 
     pub fn handle_timeout(&mut self, io: &mut Io, resources: &mut Resources) {
         self.sender.expire(io.now, resources);
-        self.in_flight.handle_timeout(io.now, |delivery, span| {
+        self.must_probe |= self.in_flight.handle_timeout(io.now, |delivery, span| {
             self.sender.handle_delivery(delivery, span, resources)
         });
+        if self.must_probe && self.sender.is_empty() {
+            self.must_probe = false;
+            self.in_flight.clear();
+        }
     }
 
     /// Sends whatever is due and allowed.
-    pub fn transmit(&mut self, io: &mut Io, resources: &mut Resources, buffer: &mut Vec<u8>) {
+    pub fn transmit(&mut self, io: &mut Io, resources: &mut Resources, spans: &mut Vec<Span>) {
+        self.paced_until = Time::NEVER;
         self.confirmed &= io.now < self.heard + RECONFIRM_AFTER;
         if let Some(boot) = self.boot().filter(|_| self.confirmed) {
-            for class in [SizeClass::Small, SizeClass::Large] {
-                while self.in_flight.has_room(class)
-                    && self.send_data(io, class, boot, resources, buffer)
-                {}
+            if self.must_probe || self.sender.has_unsent() {
+                self.send_data(io, boot, resources, spans);
             }
         } else if self.hello_deadline() <= io.now {
             if self.hello_at != Time::ZERO {
                 self.in_flight.back_off();
             }
             self.hello_at = io.now + self.in_flight.timeout();
-            self.header(Kind::Hello).send(io, self.uuid, self.addr, buffer);
+            self.header(Kind::Hello).send(io, (self.uuid, self.addr));
         }
         if self.receiver.deadline() <= io.now {
             let packet = Packet { ack: self.receiver.take_ack(), ..self.header(Kind::Data) };
-            packet.send(io, self.uuid, self.addr, buffer);
+            packet.send(io, (self.uuid, self.addr));
         }
     }
 
@@ -171,7 +193,7 @@ impl Connection {
     }
 
     pub fn deadline(&self) -> Time {
-        let halves = self.receiver.deadline().min(self.sender.deadline());
+        let halves = self.receiver.deadline().min(self.sender.deadline()).min(self.paced_until);
         halves.min(self.in_flight.deadline()).min(self.hello_deadline()).min(self.idle_deadline())
     }
 
@@ -188,26 +210,91 @@ impl Connection {
         Packet { kind, to, from: self.id, floor: self.sender.floor(), ..Packet::default() }
     }
 
+    fn is_first_revision(&self) -> bool {
+        self.revision <= Some(FIRST_REVISION)
+    }
+
     fn send_data(
         &mut self,
         io: &mut Io,
-        class: SizeClass,
         boot: u64,
         resources: &mut Resources,
-        buffer: &mut Vec<u8>,
-    ) -> bool {
-        let spans = self.sender.fill(class, io.message_room() - HEADER_SIZE, boot, resources);
-        if spans.is_empty() {
-            return false;
-        }
-        let packet = Packet {
-            number: self.in_flight.next_number(),
-            ack: self.receiver.take_ack(),
-            pieces: spans.iter().map(|span| self.sender.piece(span)).collect(),
-            ..self.header(Kind::Data)
+        spans: &mut Vec<Span>,
+    ) {
+        let (size_limit, window_limit) = match self.is_first_revision() {
+            true => (io.transport.common_packet_size(), FIRST_REVISION_WINDOW),
+            false => (io.transport.max_link_packet_size(), usize::MAX),
         };
-        packet.send(io, self.uuid, self.addr, buffer);
-        self.in_flight.sent(io.now, class, spans);
-        true
+        let size = self.packet_size().min(size_limit);
+        self.in_flight.congestion.set_packet_size(size);
+        if self.sender.has_bulk() {
+            let timeout = self.in_flight.timeout();
+            if let Some(size) = self.in_flight.mtu.next_probe(io.now, size_limit, timeout) {
+                self.send_padding(io, Content::MtuProbe, size);
+            }
+        }
+        let room = io.transport.message_room(size) - HEADER_SIZE;
+        let overhead = size - room;
+        if std::mem::take(&mut self.must_probe) {
+            // The oldest data again, and a ping, which arrives even where large packets do not.
+            let queue = self.in_flight.spans().find_map(|span| self.sender.repeat(span));
+            if let Some(queue) =
+                queue.filter(|&it| self.sender.fill(it, (room, boot), spans, resources))
+            {
+                resources.pieces_lost += 1;
+                self.send_spans(io, queue, spans, overhead);
+            }
+            self.send_padding(io, Content::Ping, 0);
+        }
+        loop {
+            let in_flight = &self.in_flight;
+            let has_room = in_flight.bytes() < in_flight.congestion.window().min(window_limit);
+            let paced_until = in_flight.congestion.paced_until(io.now);
+            let may_send = |queue| {
+                has_room && paced_until.is_none() || in_flight.bytes_of(queue) < QUEUE_RESERVE
+            };
+            match self.sender.fill_next(may_send, (room, boot), spans, resources) {
+                Some(queue) => self.send_spans(io, queue, spans, overhead),
+                None => {
+                    let is_held_back = has_room && self.sender.has_unsent();
+                    self.paced_until = paced_until.filter(|_| is_held_back).unwrap_or(Time::NEVER);
+                    return;
+                }
+            }
+        }
+    }
+
+    fn send_spans(&mut self, io: &mut Io, queue: usize, spans: &[Span], overhead: usize) {
+        let size =
+            overhead + spans.iter().map(|it| PIECE_HEADER_SIZE + it.bytes.len()).sum::<usize>();
+        let packet = self.numbered_header(self.in_flight.needs_ack(size));
+        io.transport.send_link_packet(io.now, (self.uuid, self.addr), |out| {
+            packet.write(out, spans.iter().map(|span| self.sender.piece(span)));
+        });
+        self.in_flight.sent(io.now, Content::Data(queue), size, spans, packet.kind == Kind::Urgent);
+    }
+
+    /// Sends a packet that has no data, and is as long as any in a datagram of `size` bytes.
+    fn send_padding(&mut self, io: &mut Io, content: Content, size: usize) {
+        let len = if size == 0 { 0 } else { io.transport.message_room(size) };
+        let padding = vec![0; len.saturating_sub(HEADER_SIZE + PIECE_HEADER_SIZE)];
+        // A probe of the size is likely to be lost, so it must not take the acknowledgement along.
+        let packet =
+            Packet { number: self.in_flight.next_number(), ..self.header(self.data_kind(true)) };
+        io.transport.send_link_packet(io.now, (self.uuid, self.addr), |out| {
+            let end = out.len() + len;
+            packet.write(out, [Piece::padding(&padding)].into_iter());
+            out.resize(out.len().max(end), 0);
+        });
+        self.in_flight.sent(io.now, content, size, &[], packet.kind == Kind::Urgent);
+    }
+
+    fn data_kind(&self, needs_ack: bool) -> Kind {
+        if needs_ack && !self.is_first_revision() { Kind::Urgent } else { Kind::Data }
+    }
+
+    fn numbered_header(&mut self, needs_ack: bool) -> Packet<'static> {
+        let (number, ack) = (self.in_flight.next_number(), self.receiver.take_ack());
+        Packet { number, ack, ..self.header(self.data_kind(needs_ack)) }
     }
 }

@@ -1,28 +1,28 @@
-//! Packets on the wire: the round trip, loss detection and the congestion window.
+//! Packets on the wire, and how their loss is found, as in RFC 9002.
 //!
-//! As in QUIC, a retransmission is a new packet, so every acknowledgement times one transmission.
+//! A retransmission is a new packet, so every acknowledgement times one transmission. A packet is
+//! lost only once a later one has arrived. Silence is answered with probes, and shrinks no window.
 
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::Duration;
 
-use super::message::SizeClass;
+use super::congestion::Congestion;
 use super::packet::Ack;
-use super::receiver::{ACK_DELAY, ACK_EVERY};
+use super::path_mtu::PathMtu;
+use super::receiver::ACK_DELAY;
+use super::rtt::Rtt;
 use crate::Time;
 use crate::base::backoff::Backoff;
 
-const FIRST_TIMEOUT: Duration = Duration::from_millis(100);
 /// Back-off stops here, unless the path is slower, so that a healed link is used within a lease.
 const BACKOFF_LIMIT: Duration = Duration::from_millis(250);
-/// A smaller window would wait for the receiver's delayed acknowledgement.
-const MIN_WINDOW: usize = ACK_EVERY;
-const FIRST_WINDOW: usize = 16;
-/// Holds a 64 KiB message, and leaves room for probes in Linux's default socket buffer.
-const MAX_WINDOW: usize = 64;
 /// A packet is lost once one sent this much later has arrived.
 const REORDERING: u64 = 3;
-const MAX_OVERDUE: usize = 256;
+/// A loss after so many timeouts in a row was an outage.
+const PERSISTENT_TIMEOUTS: u32 = 3;
+/// A packet is given up at this age, so that probes of a path that is cut do not pile up.
+const LONGEST_FLIGHT: Duration = Duration::from_secs(10);
 
 /// A stretch of one message.
 #[derive(Clone)]
@@ -32,68 +32,140 @@ pub(super) struct Span {
 }
 
 /// What became of a span.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Delivery {
     Arrived,
     Lost,
 }
 
+/// What a packet carries.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Content {
+    /// Spans of the sender's queue with this index. Only these count against the window.
+    Data(usize),
+    /// Nothing. It draws an acknowledgement.
+    Ping,
+    /// Padding, to try a larger datagram.
+    MtuProbe,
+}
+
 struct Sent {
-    number: u64,
     at: Time,
-    class: SizeClass,
-    spans: Vec<Span>,
+    /// The most that its datagram took.
+    size: usize,
+    content: Content,
+    /// Its place among all the spans ever sent.
+    spans: Range<usize>,
+    asks_for_ack: bool,
+    was_alone: bool,
+    is_settled: bool,
 }
 
 pub(super) struct InFlight {
-    last_number: u64,
-    unacked: VecDeque<Sent>,
-    /// Given up as lost. On a path slower than the timeout, only these are ever acknowledged.
-    overdue: VecDeque<Sent>,
-    in_class: [usize; 2],
-    /// How many packets each size class may have unacknowledged.
-    window: usize,
-    /// Acknowledgements towards the next step of the window; `None` before the first loss.
-    growth: Option<usize>,
+    /// Every packet from the oldest unsettled one on, whose number is `first_number`.
+    packets: VecDeque<Sent>,
+    first_number: u64,
+    /// Their spans, of which the first has the place `first_span`.
+    spans: VecDeque<Span>,
+    first_span: usize,
+    bytes: usize,
+    bytes_by_queue: Vec<usize>,
+    largest_acked: u64,
     /// Losses up to this packet belong to a congestion event that was already answered.
     recovery: u64,
-    /// The smoothed round trip and its variation, as in RFC 6298.
-    round_trip: Option<(Duration, Duration)>,
+    /// The last packet that left with half the window in use. Only those up to it grow the window.
+    last_filling: u64,
+    /// The probe timeout runs from here.
+    timer_start: Time,
     backoff: Backoff,
+    rtt: Rtt,
+    pub congestion: Congestion,
+    pub mtu: PathMtu,
 }
 
 impl InFlight {
-    pub fn new() -> InFlight {
+    pub fn new(packet_size: usize) -> InFlight {
         InFlight {
-            last_number: 0,
-            unacked: VecDeque::new(),
-            overdue: VecDeque::new(),
-            in_class: [0; 2],
-            window: FIRST_WINDOW,
-            growth: None,
+            packets: VecDeque::new(),
+            first_number: 1,
+            spans: VecDeque::new(),
+            first_span: 0,
+            bytes: 0,
+            bytes_by_queue: Vec::new(),
+            largest_acked: 0,
             recovery: 0,
-            round_trip: None,
+            last_filling: 0,
+            timer_start: Time::ZERO,
             backoff: Backoff::default(),
+            rtt: Rtt::default(),
+            congestion: Congestion::new(),
+            mtu: PathMtu::new(packet_size),
         }
     }
 
-    pub fn has_room(&self, class: SizeClass) -> bool {
-        self.in_class[class as usize] < self.window
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn bytes_of(&self, queue: usize) -> usize {
+        self.bytes_by_queue.get(queue).copied().unwrap_or(0)
     }
 
     pub fn next_number(&self) -> u64 {
-        self.last_number + 1
+        self.first_number + self.packets.len() as u64
     }
 
-    pub fn sent(&mut self, now: Time, class: SizeClass, spans: Vec<Span>) {
-        self.last_number += 1;
-        self.in_class[class as usize] += 1;
-        self.unacked.push_back(Sent { number: self.last_number, at: now, class, spans });
+    /// Whether a delayed acknowledgement of the next packet would hold the sender up: the window is
+    /// filling, or the path has just lost packets.
+    pub fn needs_ack(&self, size: usize) -> bool {
+        self.is_filled_by(size)
+            || self.recovery != 0 && self.next_number() < self.recovery + Ack::SPAN
     }
 
-    /// The retransmission timeout: RFC 6298's, plus time for a delayed acknowledgement.
+    fn is_filled_by(&self, size: usize) -> bool {
+        self.bytes + size >= self.congestion.window() / 2
+    }
+
+    pub fn sent(
+        &mut self,
+        now: Time,
+        content: Content,
+        size: usize,
+        spans: &[Span],
+        asks_for_ack: bool,
+    ) {
+        let was_alone = self.packets.is_empty();
+        if let Content::Data(queue) = content {
+            if self.is_filled_by(size) {
+                self.last_filling = self.next_number();
+            }
+            self.bytes_by_queue.resize(self.bytes_by_queue.len().max(queue + 1), 0);
+            self.bytes_by_queue[queue] += size;
+            self.bytes += size;
+            self.congestion.handle_sent(now, size, &self.rtt);
+        }
+        let start = self.first_span + self.spans.len();
+        self.spans.extend(spans.iter().cloned());
+        let spans = start..start + spans.len();
+        let sent =
+            Sent { at: now, size, content, spans, asks_for_ack, was_alone, is_settled: false };
+        self.packets.push_back(sent);
+        self.timer_start = now;
+    }
+
+    /// The spans that are in flight, the oldest first.
+    pub fn spans(&self) -> impl Iterator<Item = &Span> {
+        self.packets.iter().filter(|sent| !sent.is_settled).flat_map(|sent| self.spans_of(sent))
+    }
+
+    fn spans_of(&self, sent: &Sent) -> impl Iterator<Item = &Span> {
+        self.spans.range(sent.spans.start - self.first_span..sent.spans.end - self.first_span)
+    }
+
+    /// How long to wait for an answer to the last packet.
     pub fn timeout(&self) -> Duration {
-        let measured = |(mean, variation)| mean + variation * 4 + ACK_DELAY * 2;
-        let base = self.round_trip.map_or(FIRST_TIMEOUT, measured);
+        let is_prompt = self.packets.back().is_some_and(|last| last.asks_for_ack);
+        let base = self.rtt.timeout() + if is_prompt { Duration::ZERO } else { ACK_DELAY * 2 };
         self.backoff.pause(base, BACKOFF_LIMIT.max(base))
     }
 
@@ -102,93 +174,122 @@ impl InFlight {
     }
 
     pub fn deadline(&self) -> Time {
-        self.unacked.front().map_or(Time::NEVER, |oldest| oldest.at + self.timeout())
+        match self.packets.front() {
+            Some(oldest) if self.first_number < self.largest_acked => {
+                oldest.at + self.rtt.loss_delay()
+            }
+            Some(_) => self.timer_start + self.timeout(),
+            None => Time::NEVER,
+        }
     }
 
     pub fn handle_ack(&mut self, now: Time, ack: Ack, mut report: impl FnMut(Delivery, &Span)) {
-        if ack.largest > self.last_number {
+        if !(self.first_number..self.next_number()).contains(&ack.largest) {
             return;
         }
-        for sent in std::mem::take(&mut self.overdue) {
-            match ack.contains(sent.number) {
-                true => self.arrived(now, ack, &sent, &mut report),
-                false if sent.number + Ack::SPAN > ack.largest => self.overdue.push_back(sent),
-                false => {}
+        let (mut is_news, mut grown_by) = (false, 0);
+        for number in self.first_number.max(ack.largest.saturating_sub(Ack::SPAN))..=ack.largest {
+            let index = (number - self.first_number) as usize;
+            let sent = &self.packets[index];
+            if sent.is_settled || !ack.contains(number) {
+                continue;
+            }
+            is_news = true;
+            if number == ack.largest {
+                let max_ack_delay = if sent.asks_for_ack { Duration::ZERO } else { ACK_DELAY };
+                self.rtt.update(now - sent.at, max_ack_delay, sent.was_alone);
+            }
+            if let Content::Data(_) = sent.content {
+                self.mtu.handle_acked(sent.size);
+                let counts = self.recovery < number && number <= self.last_filling;
+                grown_by += if counts { sent.size } else { 0 };
+            } else if sent.content == Content::MtuProbe {
+                self.mtu.handle_probe_acked(sent.size);
+            }
+            self.settle(index, Delivery::Arrived, &mut report);
+        }
+        if is_news {
+            self.largest_acked = self.largest_acked.max(ack.largest);
+            let recovery = self.recovery;
+            self.detect_losses(now, &mut report);
+            if grown_by > 0 && self.recovery == recovery {
+                self.congestion.handle_acked(now, grown_by, &self.rtt);
+            }
+            self.backoff = Backoff::default();
+        }
+    }
+
+    /// Returns whether probes are due.
+    pub fn handle_timeout(&mut self, now: Time, mut report: impl FnMut(Delivery, &Span)) -> bool {
+        if now < self.deadline() {
+            return false;
+        }
+        if self.first_number < self.largest_acked {
+            self.detect_losses(now, &mut report);
+            return false;
+        }
+        self.back_off();
+        self.timer_start = now;
+        while self.packets.front().is_some_and(|oldest| now - oldest.at >= LONGEST_FLIGHT) {
+            self.settle(0, Delivery::Lost, &mut report);
+            self.drop_settled();
+        }
+        true
+    }
+
+    /// Stops waiting for packets whose messages have all ended.
+    pub fn clear(&mut self) {
+        self.packets.iter_mut().for_each(|sent| sent.is_settled = true);
+        self.drop_settled();
+        self.bytes = 0;
+        self.bytes_by_queue.clear();
+    }
+
+    fn detect_losses(&mut self, now: Time, report: &mut impl FnMut(Delivery, &Span)) {
+        let (mut newest, mut largest_size) = (0, 0);
+        for (index, number) in (self.first_number..self.largest_acked).enumerate() {
+            let sent = &self.packets[index];
+            if sent.is_settled {
+                continue;
+            }
+            if number + REORDERING > self.largest_acked && now < sent.at + self.rtt.loss_delay() {
+                break;
+            }
+            if let Content::Data(_) = sent.content {
+                (newest, largest_size) = (number, largest_size.max(sent.size));
+            }
+            self.settle(index, Delivery::Lost, report);
+        }
+        self.drop_settled();
+        self.mtu.handle_loss(largest_size);
+        if newest > self.recovery {
+            self.recovery = self.next_number() - 1;
+            self.congestion.handle_loss(now);
+            if self.backoff.attempts >= PERSISTENT_TIMEOUTS {
+                self.congestion.handle_persistent_loss();
             }
         }
-        let mut index = 0;
-        while let Some(sent) = self.unacked.get(index).filter(|sent| sent.number <= ack.largest) {
-            if ack.contains(sent.number) {
-                let sent = self.remove_unacked(index);
-                self.arrived(now, ack, &sent, &mut report);
-                self.grow_window();
-            } else if sent.number + REORDERING <= ack.largest {
-                self.lose(index, &mut report);
-            } else {
-                index += 1;
-            }
-        }
     }
 
-    pub fn handle_timeout(&mut self, now: Time, mut report: impl FnMut(Delivery, &Span)) {
-        let (timeout, recovery) = (self.timeout(), self.recovery);
-        while self.unacked.front().is_some_and(|oldest| oldest.at + timeout <= now) {
-            self.lose(0, &mut report);
-        }
-        if self.recovery != recovery {
-            self.back_off();
-        }
-    }
-
-    fn remove_unacked(&mut self, index: usize) -> Sent {
-        let sent = self.unacked.remove(index).expect("the caller has seen the packet");
-        self.in_class[sent.class as usize] -= 1;
-        sent
-    }
-
-    fn arrived(
+    fn settle(
         &mut self,
-        now: Time,
-        ack: Ack,
-        sent: &Sent,
+        index: usize,
+        delivery: Delivery,
         report: &mut impl FnMut(Delivery, &Span),
     ) {
-        sent.spans.iter().for_each(|span| report(Delivery::Arrived, span));
-        self.backoff = Backoff::default();
-        if sent.number == ack.largest {
-            let sample = now - sent.at;
-            self.round_trip = Some(match self.round_trip {
-                None => (sample, sample / 2),
-                Some((mean, variation)) => {
-                    ((mean * 7 + sample) / 8, (variation * 3 + mean.abs_diff(sample)) / 4)
-                }
-            });
+        self.packets[index].is_settled = true;
+        let sent = &self.packets[index];
+        self.spans_of(sent).for_each(|span| report(delivery, span));
+        if let Content::Data(queue) = sent.content {
+            self.bytes -= sent.size;
+            self.bytes_by_queue[queue] -= sent.size;
         }
     }
 
-    fn lose(&mut self, index: usize, report: &mut impl FnMut(Delivery, &Span)) {
-        let sent = self.remove_unacked(index);
-        sent.spans.iter().for_each(|span| report(Delivery::Lost, span));
-        if sent.number > self.recovery {
-            self.recovery = self.last_number;
-            self.window = MIN_WINDOW.max(self.window / 2);
-            self.growth = Some(0);
+    fn drop_settled(&mut self) {
+        while let Some(sent) = self.packets.pop_front_if(|sent| sent.is_settled) {
+            self.spans.drain(..sent.spans.len());
+            (self.first_number, self.first_span) = (self.first_number + 1, sent.spans.end);
         }
-        if self.overdue.len() == MAX_OVERDUE {
-            self.overdue.pop_front();
-        }
-        self.overdue.push_back(sent);
-    }
-
-    /// Doubles each round trip until the first loss, and adds one packet a round trip after it.
-    fn grow_window(&mut self) {
-        if let Some(growth) = &mut self.growth {
-            *growth += 1;
-            if *growth < self.window {
-                return;
-            }
-            *growth = 0;
-        }
-        self.window = MAX_WINDOW.min(self.window + 1);
     }
 }

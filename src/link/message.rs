@@ -13,8 +13,8 @@ use crate::wire::trailer::Channel;
 pub(crate) const MAX_MESSAGE: usize = MAX_DATA + (16 << 10);
 /// How far sequence numbers may run ahead of the oldest unsettled message.
 pub(super) const SEQUENCE_WINDOW: u64 = 4096;
-/// The longest message of the small size class.
-const SMALL: usize = 4096;
+/// The longest message that counts as small.
+pub(super) const SMALL: usize = 4096;
 
 /// Whom a message is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,11 +59,17 @@ pub(crate) enum LinkEvent {
     Settled { to: Uuid, channel: Channel, id: MessageId, outcome: Outcome },
 }
 
-/// Each size class has its own queue and window, so a small message never waits for a large one.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum SizeClass {
-    Small,
-    Large,
+/// Each class has its own queue and budget, so that a flood of calls cannot keep out a vote, nor
+/// large replies a refusal.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Class {
+    channel: Channel,
+    is_small: bool,
+}
+
+/// What a message counts for in a budget, with its bookkeeping.
+pub(super) const fn cost(len: usize) -> usize {
+    len + 256
 }
 
 pub(super) struct Message {
@@ -75,7 +81,11 @@ pub(super) struct Message {
 }
 
 impl Message {
-    pub fn class(&self) -> SizeClass {
-        if self.data.len() <= SMALL { SizeClass::Small } else { SizeClass::Large }
+    pub fn class(&self) -> Class {
+        Class { channel: self.channel, is_small: self.data.len() <= SMALL }
+    }
+
+    pub fn cost(&self) -> usize {
+        cost(self.data.len())
     }
 }

@@ -5,14 +5,18 @@
 //! only after a handshake (hello, welcome) has shown that the peer is at that address.
 
 mod best_effort;
+mod congestion;
 mod connection;
+mod coverage;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod in_flight;
 mod message;
 mod packet;
+mod path_mtu;
 mod receiver;
 mod resources;
+mod rtt;
 mod sender;
 #[cfg(test)]
 mod tests;
@@ -26,6 +30,7 @@ use rand::RngExt;
 use uuid::Uuid;
 
 use self::connection::{Connection, Remote};
+use self::in_flight::Span;
 use self::message::Message;
 pub(crate) use self::message::{LinkEvent, MAX_MESSAGE, MessageId, Outcome, Target};
 use self::packet::{Kind, Packet};
@@ -52,7 +57,8 @@ pub(crate) struct Link {
     dirty: Vec<Uuid>,
     resources: Resources,
     last_id: u64,
-    buffer: Vec<u8>,
+    /// What the packet being built carries.
+    spans: Vec<Span>,
 }
 
 impl Default for Link {
@@ -64,7 +70,7 @@ impl Default for Link {
             dirty: Vec::new(),
             resources: Resources::default(),
             last_id: 0,
-            buffer: Vec::new(),
+            spans: Vec::new(),
         }
     }
 }
@@ -99,9 +105,8 @@ impl Link {
             self.open(io, to.uuid, to.addr)?;
         }
         self.mark_dirty(to.uuid);
-        self.resources.admit(&message)?;
         let connection = self.connections.get_mut(&to.uuid).expect("it was just opened");
-        connection.push(message);
+        connection.push(message, &mut self.resources)?;
         Ok(id)
     }
 
@@ -165,7 +170,7 @@ impl Link {
         connection.revision = Some(revision);
         connection.receive(io, remote, &packet, &mut self.resources);
         if connection.receiver.must_ack() {
-            connection.transmit(io, &mut self.resources, &mut self.buffer);
+            connection.transmit(io, &mut self.resources, &mut self.spans);
         }
         self.mark_dirty(from.uuid);
     }
@@ -193,7 +198,7 @@ impl Link {
                 self.reset(io, uuid, addr);
             }
             let Some(connection) = self.connections.get_mut(&uuid) else { continue };
-            connection.transmit(io, &mut self.resources, &mut self.buffer);
+            connection.transmit(io, &mut self.resources, &mut self.spans);
             // Timers only move earlier. Most deadlines are postponed, and an early wake-up is harmless.
             let deadline = connection.deadline();
             if deadline < connection.timer {
@@ -270,7 +275,7 @@ impl Link {
             }
         };
         let welcome = Packet { kind: Kind::Welcome, to: remote.id, from: id, ..Packet::default() };
-        welcome.send(io, uuid, addr, &mut self.buffer);
+        welcome.send(io, (uuid, addr));
         false
     }
 
@@ -279,7 +284,7 @@ impl Link {
             return Err(Error::Full { what: "the table of connections", limit: MAX_MEMBERS });
         }
         let id = self.take_id(io, uuid, addr);
-        self.connections.insert(uuid, Box::new(Connection::new(io.now, uuid, addr, id)));
+        self.connections.insert(uuid, Box::new(Connection::new(io, uuid, addr, id)));
         Ok(())
     }
 
@@ -288,7 +293,7 @@ impl Link {
         if self.connections.contains_key(&uuid) {
             let id = self.take_id(io, uuid, addr);
             let connection = self.connections.get_mut(&uuid).expect("it was just found");
-            connection.reset(io.now, addr, id, &mut self.resources);
+            connection.reset(io, addr, id, &mut self.resources);
         }
     }
 

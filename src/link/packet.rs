@@ -3,23 +3,25 @@
 use std::net::SocketAddr;
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
+use rmp::encode::{ByteBuf, write_array_len, write_bin, write_u32, write_uint};
+use serde::Deserialize;
 use uuid::Uuid;
 
 use super::message::MAX_MESSAGE;
 use crate::transport::Io;
 use crate::wire::codec;
-use crate::wire::trailer::Channel;
 
 /// Messages are cut at multiples of this, which bounds the work of tracking their pieces.
 pub(super) const UNIT: usize = 64;
+/// No message has this sequence number, which is below every floor.
+pub(super) const PADDING_SEQUENCE: u64 = 0;
 /// The most that a packet without pieces takes, encoded.
 pub(super) const HEADER_SIZE: usize = 1 + 1 + 4 * 9 + (1 + 2 * 9) + 3;
 /// The most that a piece takes besides its bytes, encoded.
 pub(super) const PIECE_HEADER_SIZE: usize = 1 + 9 + 2 + 5 + 5 + 3;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(into = "u8", try_from = "u8")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "u8")]
 pub(super) enum Kind {
     /// Pieces, an acknowledgement or both.
     #[default]
@@ -28,24 +30,20 @@ pub(super) enum Kind {
     Hello,
     /// Names the id that the sender will accept. It is never answered.
     Welcome,
-}
-
-impl From<Kind> for u8 {
-    fn from(kind: Kind) -> u8 {
-        kind as u8
-    }
+    /// Data whose acknowledgement must not be delayed. Revision 1 does not know it.
+    Urgent,
 }
 
 impl TryFrom<u8> for Kind {
     type Error = &'static str;
 
     fn try_from(code: u8) -> Result<Kind, Self::Error> {
-        let all = [Kind::Data, Kind::Hello, Kind::Welcome];
+        let all = [Kind::Data, Kind::Hello, Kind::Welcome, Kind::Urgent];
         all.get(usize::from(code)).copied().ok_or("unknown kind")
     }
 }
 
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Default, PartialEq, Deserialize)]
 pub(super) struct Packet<'a> {
     pub kind: Kind,
     /// The receiver's id for the connection; 0 while it is unknown.
@@ -62,14 +60,14 @@ pub(super) struct Packet<'a> {
 }
 
 /// The latest 64 packet numbers received.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 pub(super) struct Ack {
     pub largest: u64,
     /// Bit `n` stands for packet `largest - n`.
     bits: u64,
 }
 
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 pub(super) struct Piece<'a> {
     pub sequence: u64,
     pub channel: u8,
@@ -87,18 +85,59 @@ impl<'a> Packet<'a> {
         (packet.from != 0 && packet.pieces.iter().all(Piece::is_well_cut)).then_some(packet)
     }
 
-    pub fn encode(&self, out: &mut Vec<u8>) {
-        out.clear();
-        codec::append(out, self);
+    /// Appends the packet, with `pieces` in place of its own.
+    pub fn write<'p>(&self, out: &mut Vec<u8>, pieces: impl ExactSizeIterator<Item = Piece<'p>>) {
+        let mut bytes = ByteBuf::from_vec(std::mem::take(out));
+        let Ok(_) = write_array_len(&mut bytes, 7);
+        for number in [self.kind as u64, self.to, self.from, self.number, self.floor] {
+            let Ok(_) = write_uint(&mut bytes, number);
+        }
+        let Ok(_) = write_array_len(&mut bytes, 2);
+        let Ok(_) = write_uint(&mut bytes, self.ack.largest);
+        let Ok(_) = write_uint(&mut bytes, self.ack.bits);
+        let Ok(_) = write_array_len(&mut bytes, pieces.len() as u32);
+        pieces.for_each(|piece| piece.write(&mut bytes));
+        *out = bytes.into_vec();
     }
 
-    pub fn send(&self, io: &mut Io, uuid: Uuid, addr: SocketAddr, buffer: &mut Vec<u8>) {
-        self.encode(buffer);
-        io.send_datagram(uuid, addr, Channel::LINK, buffer);
+    #[cfg(any(test, fuzzing))]
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        out.clear();
+        self.write(out, self.pieces.iter().copied());
+    }
+
+    /// Sends a packet that has no pieces.
+    pub fn send(&self, io: &mut Io, to: (Uuid, SocketAddr)) {
+        io.transport.send_link_packet(io.now, to, |out| self.write(out, std::iter::empty()));
     }
 }
 
 impl Piece<'_> {
+    /// A piece that every receiver acknowledges and drops.
+    pub fn padding(bytes: &[u8]) -> Piece<'_> {
+        Piece {
+            sequence: PADDING_SEQUENCE,
+            channel: 0,
+            total: bytes.len() as u32,
+            offset: 0,
+            bytes,
+        }
+    }
+
+    fn write(&self, out: &mut ByteBuf) {
+        let Ok(_) = write_array_len(out, 5);
+        for number in [self.sequence, self.channel.into(), self.total.into()] {
+            let Ok(_) = write_uint(out, number);
+        }
+        // A fixed width gives a message's packets one size, so the kernel takes them as one buffer.
+        if self.bytes.len() < self.total as usize {
+            let Ok(_) = write_u32(out, self.offset);
+        } else {
+            let Ok(_) = write_uint(out, self.offset.into());
+        }
+        let Ok(_) = write_bin(out, self.bytes);
+    }
+
     pub fn range(&self) -> Range<usize> {
         self.offset as usize..(self.offset as usize).saturating_add(self.bytes.len())
     }
@@ -130,38 +169,6 @@ impl Ack {
 
 fn shifted(bits: u64, by: u64) -> u64 {
     if by < Ack::SPAN { bits << by } else { 0 }
-}
-
-/// Which units of a message are accounted for: received, or acknowledged.
-pub(super) struct Coverage {
-    covered: Vec<bool>,
-    missing: usize,
-}
-
-impl Coverage {
-    pub fn new(total: usize) -> Coverage {
-        let missing = total.div_ceil(UNIT);
-        Coverage { covered: vec![false; missing], missing }
-    }
-
-    pub fn add(&mut self, bytes: &Range<usize>) {
-        for unit in &mut self.covered[units(bytes)] {
-            self.missing -= usize::from(!std::mem::replace(unit, true));
-        }
-    }
-
-    /// An empty range is never contained, so that an empty message is sent again like any other.
-    pub fn contains(&self, bytes: &Range<usize>) -> bool {
-        !bytes.is_empty() && self.covered[units(bytes)].iter().all(|&unit| unit)
-    }
-
-    pub fn is_complete(&self) -> bool {
-        self.missing == 0
-    }
-}
-
-fn units(bytes: &Range<usize>) -> Range<usize> {
-    bytes.start / UNIT..bytes.end.div_ceil(UNIT)
 }
 
 #[cfg(test)]

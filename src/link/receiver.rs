@@ -3,11 +3,12 @@
 //! A packet is acknowledged only if all its pieces were kept, and a kept piece is dropped only when
 //! the sender gives up or the connection ends. So a fully acknowledged message was delivered.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use super::message::{LinkEvent, SEQUENCE_WINDOW};
-use super::packet::{Ack, Coverage, Packet, Piece};
+use super::coverage::Coverage;
+use super::message::{LinkEvent, SEQUENCE_WINDOW, SMALL, cost};
+use super::packet::{Ack, Kind, Packet, Piece};
 use super::resources::Resources;
 use crate::Time;
 use crate::base::member::Peer;
@@ -16,26 +17,43 @@ use crate::wire::trailer::Channel;
 /// How long an acknowledgement waits for a reply to piggyback on.
 pub(super) const ACK_DELAY: Duration = Duration::from_millis(5);
 /// This many packets are acknowledged without delay.
-pub(super) const ACK_EVERY: usize = 8;
+const ACK_EVERY: usize = 8;
 /// Half of what an [`Ack`] covers, so that one lost acknowledgement loses nothing.
 const MAX_UNACKED: usize = Ack::SPAN as usize / 2;
 /// The most bytes in one peer's partial messages.
 pub(super) const MAX_PARTIAL_PER_PEER: usize = 1 << 20;
-/// The same over all peers.
+/// So much of that is kept for small messages.
+const RESERVED_FOR_SMALL: usize = 64 << 10;
+/// The most bytes in the partial messages of all peers.
 pub(super) const MAX_PARTIAL: usize = 64 << 20;
 
 struct Partial {
     channel: u8,
+    total: usize,
+    /// It grows as pieces come, so those that come in order are written only once.
     data: Vec<u8>,
     received: Coverage,
+}
+
+impl Partial {
+    fn add(&mut self, piece: &Piece) {
+        let range = piece.range();
+        if range.start == self.data.len() {
+            self.data.extend_from_slice(piece.bytes);
+        } else {
+            self.data.resize(self.data.len().max(range.end), 0);
+            self.data[range.clone()].copy_from_slice(piece.bytes);
+        }
+        self.received.add(&range);
+    }
 }
 
 #[derive(Default)]
 pub(super) struct Receiver {
     /// Messages below this were delivered or abandoned.
     floor: u64,
-    /// Those at or above the floor that were delivered.
-    delivered: BTreeSet<u64>,
+    /// Whether each from the floor on was delivered.
+    delivered: VecDeque<bool>,
     partial: BTreeMap<u64, Partial>,
     partial_bytes: usize,
     ack: Ack,
@@ -56,13 +74,15 @@ impl Receiver {
         if packet.pieces.is_empty() {
             return true;
         }
-        if !packet.pieces.iter().all(|piece| self.keep(from, piece, resources)) {
+        // The pieces after a refused one may complete the messages that take up the room.
+        if packet.pieces.iter().filter(|piece| !self.keep(from, piece, resources)).count() > 0 {
             return false;
         }
         let in_order = packet.number.wrapping_sub(self.ack.largest) == 1;
         self.ack.insert(packet.number);
         self.unacked += 1;
-        self.ack_by(if in_order && self.unacked < ACK_EVERY { now + ACK_DELAY } else { now });
+        let may_wait = in_order && self.unacked < ACK_EVERY && packet.kind != Kind::Urgent;
+        self.ack_by(if may_wait { now + ACK_DELAY } else { now });
         true
     }
 
@@ -90,10 +110,9 @@ impl Receiver {
     }
 
     fn raise_floor(&mut self, floor: u64, resources: &mut Resources) {
-        self.floor = self.floor.max(floor);
-        while self.delivered.first().is_some_and(|&sequence| sequence < floor) {
-            self.delivered.pop_first();
-        }
+        let rise = floor.saturating_sub(self.floor);
+        self.floor += rise;
+        self.delivered.drain(..rise.min(self.delivered.len() as u64) as usize);
         while let Some(&sequence) = self.partial.keys().next().filter(|&&first| first < floor) {
             self.remove_partial(sequence, resources);
         }
@@ -101,27 +120,29 @@ impl Receiver {
 
     fn keep(&mut self, from: Peer, piece: &Piece, resources: &mut Resources) -> bool {
         let (sequence, total) = (piece.sequence, piece.total as usize);
-        if sequence < self.floor || self.delivered.contains(&sequence) {
-            return true;
-        }
-        if sequence - self.floor >= SEQUENCE_WINDOW {
+        let Some(ahead) = sequence.checked_sub(self.floor) else { return true };
+        if ahead >= SEQUENCE_WINDOW {
             return false;
+        }
+        let index = ahead as usize;
+        if self.delivered.get(index) == Some(&true) {
+            return true;
         }
         let whole = if piece.bytes.len() == total {
             self.remove_partial(sequence, resources);
             Some(piece.bytes.to_vec())
         } else {
             let Some(partial) = self.partial_for(piece, resources) else { return false };
-            partial.data[piece.range()].copy_from_slice(piece.bytes);
-            partial.received.add(&piece.range());
+            partial.add(piece);
             partial
                 .received
-                .is_complete()
+                .is_complete(total)
                 .then(|| self.remove_partial(sequence, resources))
                 .flatten()
         };
         if let Some(data) = whole {
-            self.delivered.insert(sequence);
+            self.delivered.resize(self.delivered.len().max(index + 1), false);
+            self.delivered[index] = true;
             resources.push(LinkEvent::Received { from, channel: Channel(piece.channel), data });
         }
         true
@@ -131,8 +152,9 @@ impl Receiver {
     fn partial_for(&mut self, piece: &Piece, resources: &mut Resources) -> Option<&mut Partial> {
         let (total, channel) = (piece.total as usize, piece.channel);
         if !self.partial.contains_key(&piece.sequence) {
-            let cost = Resources::cost(total);
-            if self.partial_bytes + cost > MAX_PARTIAL_PER_PEER
+            let cost = cost(total);
+            let reserved = if total > SMALL { RESERVED_FOR_SMALL } else { 0 };
+            if self.partial_bytes + cost + reserved > MAX_PARTIAL_PER_PEER
                 || resources.partial_bytes + cost > MAX_PARTIAL
             {
                 return None;
@@ -140,15 +162,20 @@ impl Receiver {
             self.partial_bytes += cost;
             resources.partial_bytes += cost;
         }
-        let new = || Partial { channel, data: vec![0; total], received: Coverage::new(total) };
+        let new = || Partial {
+            channel,
+            total,
+            data: Vec::with_capacity(total),
+            received: Coverage::default(),
+        };
         let partial = self.partial.entry(piece.sequence).or_insert_with(new);
-        (partial.data.len() == total && partial.channel == channel).then_some(partial)
+        (partial.total == total && partial.channel == channel).then_some(partial)
     }
 
     fn remove_partial(&mut self, sequence: u64, resources: &mut Resources) -> Option<Vec<u8>> {
-        let data = self.partial.remove(&sequence)?.data;
-        self.partial_bytes -= Resources::cost(data.len());
-        resources.partial_bytes -= Resources::cost(data.len());
+        let Partial { total, data, .. } = self.partial.remove(&sequence)?;
+        self.partial_bytes -= cost(total);
+        resources.partial_bytes -= cost(total);
         Some(data)
     }
 }

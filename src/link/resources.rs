@@ -2,11 +2,8 @@
 
 use std::collections::VecDeque;
 
-use foldhash::HashMap;
-use uuid::Uuid;
-
-use super::message::{LinkEvent, Message, Outcome, SizeClass};
-use crate::limits::{MAX_QUEUED_BYTES, MAX_QUEUED_BYTES_PER_MEMBER};
+use super::message::{Class, LinkEvent, Message, Outcome};
+use crate::limits::MAX_QUEUED_BYTES;
 use crate::{Error, Result};
 
 #[derive(Default)]
@@ -16,19 +13,13 @@ pub(super) struct Resources {
     pub partial_bytes: usize,
     pub pieces_lost: u64,
     pub packets_refused: u64,
-    /// Unsettled bytes for each target and (`None`) for all. Each channel and size class has its
-    /// own budget, so that a flood of calls cannot keep out a vote, nor large replies a refusal.
-    queued: HashMap<((u8, SizeClass), Option<Uuid>), usize>,
+    /// Unsettled bytes for all targets.
+    queued: Vec<(Class, usize)>,
 }
 
 impl Resources {
-    /// What a message counts for in a budget, with its bookkeeping.
-    pub const fn cost(len: usize) -> usize {
-        len + 256
-    }
-
     pub fn queued_bytes(&self) -> usize {
-        self.queued.iter().filter(|((_, target), _)| target.is_none()).map(|(_, bytes)| bytes).sum()
+        self.queued.iter().map(|(_, bytes)| bytes).sum()
     }
 
     pub fn push(&mut self, event: LinkEvent) {
@@ -36,33 +27,26 @@ impl Resources {
     }
 
     pub fn admit(&mut self, message: &Message) -> Result<()> {
-        let (class, cost) =
-            ((message.channel.0, message.class()), Resources::cost(message.data.len()));
-        let budgets = [
-            (Some(message.to.uuid), "the send queue to this member", MAX_QUEUED_BYTES_PER_MEMBER),
-            (None, "the send queue", MAX_QUEUED_BYTES),
-        ];
-        for (target, what, limit) in budgets {
-            if self.queued.get(&(class, target)).unwrap_or(&0) + cost > limit {
-                return Err(Error::Full { what, limit });
-            }
+        let queued = self.queued_in(message.class());
+        if *queued + message.cost() > MAX_QUEUED_BYTES {
+            return Err(Error::Full { what: "the send queue", limit: MAX_QUEUED_BYTES });
         }
-        for (target, ..) in budgets {
-            *self.queued.entry((class, target)).or_default() += cost;
-        }
+        *queued += message.cost();
         Ok(())
     }
 
-    /// Returns an admitted message's share of the budgets.
+    /// Returns an admitted message's share of the budget.
     pub fn release(&mut self, message: &Message) {
-        for target in [Some(message.to.uuid), None] {
-            let key = ((message.channel.0, message.class()), target);
-            let queued = self.queued.get_mut(&key).expect("the message was admitted");
-            *queued -= Resources::cost(message.data.len());
-            if *queued == 0 {
-                self.queued.remove(&key);
-            }
-        }
+        *self.queued_in(message.class()) -= message.cost();
+    }
+
+    fn queued_in(&mut self, class: Class) -> &mut usize {
+        let index =
+            self.queued.iter().position(|(other, _)| *other == class).unwrap_or_else(|| {
+                self.queued.push((class, 0));
+                self.queued.len() - 1
+            });
+        &mut self.queued[index].1
     }
 
     pub fn settle(&mut self, message: &Message, outcome: Outcome) {

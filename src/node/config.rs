@@ -134,7 +134,8 @@ impl Config {
         Config { cluster: Some(name.trim().to_lowercase()), ..self }
     }
 
-    /// The largest datagram to send, for paths with a small MTU; 1472 by default.
+    /// The largest datagram to send, for paths with a small MTU. At the default of 1472, large
+    /// messages use larger ones where the path is found to carry them.
     pub fn max_packet_size(self, bytes: usize) -> Config {
         Config { max_packet_size: Some(bytes), ..self }
     }

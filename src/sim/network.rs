@@ -13,7 +13,7 @@ use rand::rngs::StdRng;
 use super::random::{chance, log_uniform};
 use crate::Time;
 use crate::base::time::Budget;
-use crate::limits::{MAX_IPV6_PACKET_SIZE, MAX_PACKET_SIZE};
+use crate::limits::{MAX_IPV6_PACKET_SIZE, MAX_LINK_PACKET_SIZE, MAX_PACKET_SIZE};
 
 const IP_AND_UDP_HEADERS: u64 = 28;
 /// Linux sends another host so many ICMP errors at once, and then one each `ICMP_INTERVAL`.
@@ -91,6 +91,8 @@ pub struct Network {
     pub straggling: f64,
     /// The delay of a straggler.
     pub straggler_delay: RangeInclusive<Duration>,
+    /// Longer datagrams vanish, uncounted. By default the limit is 1,472 bytes, or 1,232 over IPv6.
+    pub max_datagram: Option<usize>,
     /// Whether "port unreachable" gets through.
     pub carries_icmp: bool,
     /// What has been sent since this was last reset.
@@ -118,6 +120,7 @@ impl Network {
             delay: Duration::from_millis(1)..=Duration::from_millis(1),
             straggling: 0.0,
             straggler_delay: Duration::from_millis(20)..=Duration::from_secs(2),
+            max_datagram: None,
             carries_icmp: true,
             sent: Tally::default(),
             recording: None,
@@ -138,8 +141,11 @@ impl Network {
     }
 
     pub(super) fn send(&mut self, now: Time, from: SocketAddr, to: SocketAddr, bytes: &[u8]) {
-        let longest = if to.is_ipv6() { MAX_IPV6_PACKET_SIZE } else { MAX_PACKET_SIZE };
-        assert!(bytes.len() <= longest, "a node sent an oversized datagram");
+        assert!(bytes.len() <= MAX_LINK_PACKET_SIZE, "a node sent an oversized datagram");
+        let usual = if to.is_ipv6() { MAX_IPV6_PACKET_SIZE } else { MAX_PACKET_SIZE };
+        if bytes.len() > self.max_datagram.unwrap_or(usual) {
+            return;
+        }
         let size = bytes.len() as u64 + IP_AND_UDP_HEADERS;
         self.sent.datagrams += 1;
         self.sent.bytes += size;

@@ -44,10 +44,7 @@ impl Io {
 
     /// The longest message that [`Io::send_datagram`] takes, whichever member it is for.
     pub fn message_room(&self) -> usize {
-        let transport = &self.transport;
-        let has_ipv6 = transport.is_dual_stack || self.me().addr.is_ipv6();
-        let room = if has_ipv6 { transport.ipv6_room() } else { transport.room() };
-        room - crate::wire::SOURCE_SIZE
+        self.transport.message_room(self.transport.common_packet_size())
     }
 
     /// Sends one unacknowledged datagram to a native member. It may be lost, repeated or reordered.

@@ -1,13 +1,15 @@
 //! Turns bodies and messages into datagrams and back: routing, the trailer, the codec.
 //!
 //! Whatever leaves over IPv4 is a valid stock packet within the stock size limits, and whatever leaves
-//! over IPv6 fits its minimum MTU. Whatever comes up has been read whole, and with a key its trailer
-//! is authentic and has not been seen before.
+//! over IPv6 fits its minimum MTU. Only the link's packets may be larger, where it has tried the
+//! path. Whatever comes up has been read whole, and with a key its trailer is authentic and has not
+//! been seen before.
 
 mod clients;
 mod cluster;
 mod contacts;
 mod destination;
+mod direct;
 mod dual_stack;
 mod fragments;
 mod io;
@@ -47,7 +49,7 @@ use crate::crypto::Nonces;
 use crate::limits::{MAX_IPV6_PACKET_SIZE, MAX_PACKET_SIZE};
 use crate::wire::trailer::{self, Channel, Options, REVISION, Trailer};
 use crate::wire::{BodyWriter, IPV6_EXTRA, MAX_META_SIZE, MAX_ROUTED_BODY, Meta, Route};
-use crate::{Keyring, Mode, Stats};
+use crate::{Codec, Keyring, Mode, Stats};
 
 /// The longest packet in two fragments: a full one whose route and record have IPv6 addresses.
 const MAX_FRAGMENTED_SIZE: usize = MAX_PACKET_SIZE + 4 * IPV6_EXTRA;
@@ -295,18 +297,15 @@ impl Transport {
         body: &[u8],
         trailer: Trailer,
     ) -> usize {
-        let (codec, out) = (self.keyring.sending(), &mut self.plaintext);
-        out.clear();
-        Meta::write(source, route, out);
-        let body_at = out.len();
-        out.extend_from_slice(body);
-        trailer.write(out);
-        let origin = address_bytes(source);
-        match trailer.has_mac.then(|| codec.mac([&origin, &out[body_at..]])).flatten() {
-            Some(mac) => out.extend(mac.to_be_bytes()),
-            None => out.extend(checksum(origin, &out[body_at..])),
-        }
-        body_at
+        self.plaintext.clear();
+        write_packet(
+            &mut self.plaintext,
+            self.keyring.sending(),
+            (source, route),
+            body,
+            trailer,
+            |_| (),
+        )
     }
 
     /// Queues the plaintext, unless it would be cut or would crash a stock proxy.
@@ -350,6 +349,27 @@ impl Transport {
         stats.gauge("clients", self.paths.len());
         stats.counter("clients_refused", self.clients_refused);
     }
+}
+
+/// Appends a plaintext whose message `rest` completes, and returns where its body starts.
+fn write_packet(
+    out: &mut Vec<u8>,
+    codec: &Codec,
+    (source, route): (SocketAddr, Option<Route>),
+    body: &[u8],
+    trailer: Trailer,
+    rest: impl FnOnce(&mut Vec<u8>),
+) -> usize {
+    Meta::write(source, route, out);
+    let body_at = out.len();
+    out.extend_from_slice(body);
+    trailer.write(out, rest);
+    let origin = address_bytes(source);
+    match trailer.has_mac.then(|| codec.mac([&origin, &out[body_at..]])).flatten() {
+        Some(mac) => out.extend(mac.to_be_bytes()),
+        None => out.extend(checksum(origin, &out[body_at..])),
+    }
+    body_at
 }
 
 /// What [`Transport::room`] would be with these settings.

@@ -64,6 +64,10 @@ impl Packet<'_> {
         Solicitation::decode(handshake.message)
     }
 
+    fn may_be_large(&self) -> bool {
+        self.trailer.is_some_and(|trailer| trailer.channel == Channel::LINK)
+    }
+
     fn is_ping(&self) -> bool {
         self.body.probe.is_some_and(|probe| !probe.is_ack)
     }
@@ -117,8 +121,11 @@ impl Transport {
         if datagram.is_empty() {
             return None;
         }
-        let rejection = match self.read(sender, datagram, scratch) {
+        let is_large = datagram.len() > max_size(self.may_be_stock(sender));
+        let rejection = match self.read(sender, datagram, is_large, scratch) {
             Ok(None) => return None,
+            Ok(Some(packet)) if is_large && !packet.may_be_large() => Rejection::Oversized,
+            Err(_) if is_large => Rejection::Oversized,
             Ok(Some(packet)) if self.cluster_name.admit(sender, packet.cluster()) => {
                 let hop = packet.via.unwrap_or(packet.origin);
                 if self.is_client() || is_client_address(packet.origin) || is_client_address(hop) {
@@ -180,11 +187,9 @@ impl Transport {
         &mut self,
         sender: SocketAddr,
         datagram: &'a [u8],
+        is_large: bool,
         scratch: &'a mut Vec<u8>,
     ) -> Result<Option<Packet<'a>>, Rejection> {
-        if datagram.len() > max_size(self.may_be_stock(sender)) {
-            return Err(Rejection::Oversized);
-        }
         let place = self.choose_codec(datagram, scratch)?;
         let codec = &self.keyring.codecs()[place];
         let mode = codec.mode();
@@ -195,6 +200,9 @@ impl Transport {
         })?;
         if self.may_be_stock(sender) && meta.has_ipv6() {
             return Err(Malformed::WrongType.into());
+        }
+        if is_large && meta.route.is_some() {
+            return Err(Rejection::Oversized);
         }
         self.traffic.opened_by_codec[place] += 1;
         if let Some(route) = meta.route.filter(|route| route.target != self.me.addr) {

@@ -104,7 +104,7 @@ impl Mixed {
             let mut out = plaintext[..plaintext.len() - rest.len()].to_vec();
             let (flags_at, options) = (out.len() + 2, Options(&[200, 0, 201, 2, 0xc1, 7]));
             Trailer { channel, message, revision: REVISION + 1, options, ..trailer }
-                .write(&mut out);
+                .write(&mut out, |_| ());
             out[flags_at] |= 0xe0;
             let (origin, covered) = (address_bytes(from), &out[plaintext.len() - content.len()..]);
             match self.codec.mac([&origin, covered]) {

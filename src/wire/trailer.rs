@@ -10,7 +10,7 @@ use super::{Malformed, codec};
 /// The protocol revision that this release speaks.
 pub(crate) const REVISION: u8 = 2;
 /// The revision of a trailer without a footer.
-const FIRST_REVISION: u8 = 1;
+pub(crate) const FIRST_REVISION: u8 = 1;
 
 /// Starts no MessagePack value, so it marks the end of the body and that of the message.
 const SEPARATOR: u8 = 0xc1;
@@ -113,8 +113,8 @@ impl<'a> Trailer<'a> {
         Ok(Some((trailer, tag)))
     }
 
-    /// Appends everything up to the closing tag.
-    pub fn write(&self, out: &mut Vec<u8>) {
+    /// Appends everything up to the closing tag. `rest` may append more of the message.
+    pub fn write(&self, out: &mut Vec<u8>, rest: impl FnOnce(&mut Vec<u8>)) {
         let flags_at = out.len() + MAGIC.len();
         out.extend(MAGIC);
         out.extend([if self.has_mac { HAS_MAC } else { 0 }, self.channel.0]);
@@ -130,6 +130,7 @@ impl<'a> Trailer<'a> {
         optional(HAS_COUNTER, self.counter.map(u64::to_be_bytes).as_ref().map(|b| &b[..]));
         optional(HAS_CHALLENGE, self.challenge.map(u64::to_be_bytes).as_ref().map(|b| &b[..]));
         out.extend_from_slice(self.message);
+        rest(out);
         if self.revision > FIRST_REVISION {
             out.extend([SEPARATOR, self.revision]);
             out.extend_from_slice(self.options.0);

@@ -46,7 +46,7 @@ fn a_flood_of_large_calls_raises_no_suspicion_and_delays_no_small_call() {
     let mut hosts = Hosts::new(2, 1, Config::new());
     hosts.cluster.network.delay = MS * 40..=MS * 40;
     (0..200).for_each(|_| hosts.call(0, 1, MAX_DATA, SECOND * 60));
-    hosts.run_for(SECOND * 2);
+    hosts.run_for(MS * 600);
     hosts.call(0, 1, 8, MS * 100);
     hosts.run_for(MS * 100);
     assert!(hosts.pending.len() > 100 && hosts.pending.values().all(|&(_, len)| len == MAX_DATA));

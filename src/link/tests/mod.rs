@@ -1,5 +1,7 @@
 //! The links of whole nodes on a faulty network, where every outcome is checked against the truth.
 
+mod paths;
+
 use std::collections::BTreeMap;
 
 use super::packet::Piece;
@@ -23,10 +25,15 @@ struct Net {
     tags: BTreeMap<(usize, MessageId), u64>,
     outcomes: BTreeMap<u64, Outcome>,
     last_tag: u64,
+    /// For each end, the messages of a bulk transfer that it has yet to receive.
+    backlog: BTreeMap<usize, Vec<u64>>,
 }
 
 fn content(tag: u64, len: usize) -> Vec<u8> {
-    (tag..).flat_map(u64::to_le_bytes).take(len).collect()
+    let mut data = vec![0; len.next_multiple_of(8)];
+    data.as_chunks_mut().0.iter_mut().zip(tag..).for_each(|(word, n)| *word = n.to_le_bytes());
+    data.truncate(len);
+    data
 }
 
 fn addr(end: usize, port: u16) -> SocketAddr {
@@ -41,8 +48,8 @@ impl Net {
             let end = cluster.add_with(|config| config.seeds([]));
             cluster.take_link_events(end);
         }
-        let (received, tags, outcomes) = Default::default();
-        Net { cluster, sent: Vec::new(), received, tags, outcomes, last_tag: 0 }
+        let (received, tags, outcomes, backlog) = Default::default();
+        Net { cluster, sent: Vec::new(), received, tags, outcomes, last_tag: 0, backlog }
     }
 
     fn restart(&mut self, end: usize, port: u16) {
@@ -64,11 +71,22 @@ impl Net {
     }
 
     fn send_to(&mut self, from: usize, to: Target, len: usize, timeout: Duration) -> Result<u64> {
+        self.send_on(CHANNEL, from, to, len, timeout)
+    }
+
+    fn send_on(
+        &mut self,
+        channel: Channel,
+        from: usize,
+        to: Target,
+        len: usize,
+        timeout: Duration,
+    ) -> Result<u64> {
         self.last_tag += 1;
         let data = content(self.last_tag, len);
         let id = self.cluster.with(from, |node| {
             let (link, io) = node.link_mut();
-            link.send(io, to, CHANNEL, data, timeout)
+            link.send(io, to, channel, data, timeout)
         })?;
         self.tags.insert((from, id), self.last_tag);
         self.observe(from);
@@ -90,7 +108,7 @@ impl Net {
             }
         }
         let sent = self.cluster.network.recording.replace(Vec::new()).unwrap();
-        let limit = self.cluster.node(end).io.transport.max_packet_size();
+        let limit = self.cluster.node(end).io.transport.max_link_packet_size();
         assert!(sent.iter().all(|datagram| datagram.bytes.len() <= limit));
         self.sent.extend(sent);
     }
@@ -136,6 +154,10 @@ fn outcomes_are_true_under_loss_duplication_reordering_and_restarts() {
                     net.link(to).1.transport.set_max_packet_size(size);
                 }
                 3 => net.run(SECOND * 70),
+                4 => {
+                    let limit = [600, 1472, 9000, 70_000][net.cluster.rng().random_range(0..4)];
+                    net.cluster.network.max_datagram = Some(limit);
+                }
                 _ => {}
             }
             let pause = net.cluster.rng().random_range(MS..MS * 100);
@@ -274,7 +296,7 @@ fn a_full_queue_refuses_its_own_channel_only_and_a_cancel_frees_it() {
     let to = (Uuid::max(), addr(9, 9));
     let mut send = |link: &mut Link, on| link.send(io, to, on, vec![0; MAX_DATA], SECOND);
     let ids: Vec<_> = std::iter::from_fn(|| send(link, CHANNEL).ok()).collect();
-    assert_eq!(ids.len(), MAX_QUEUED_BYTES_PER_MEMBER / Resources::cost(MAX_DATA));
+    assert_eq!(ids.len(), MAX_QUEUED_BYTES_PER_MEMBER / message::cost(MAX_DATA));
     assert!(send(link, Channel(201)).is_ok());
     assert_eq!(link.cancel(to.0, ids[7]), Some(Outcome::NotDelivered));
     assert_eq!(link.cancel(to.0, ids[7]), None);
