@@ -271,6 +271,10 @@ typedef enum swimring_request_kind {
   SWIMRING_REQUEST_ADD_VOTER = 21,
   /** `swimring_election_start_remove_voter` */
   SWIMRING_REQUEST_REMOVE_VOTER = 22,
+  /** `swimring_election_start_lock_info` */
+  SWIMRING_REQUEST_LOCK_INFO = 28,
+  /** `swimring_election_start_revoke_lock` */
+  SWIMRING_REQUEST_REVOKE_LOCK = 29,
   /** `swimring_election_start_lock` */
   SWIMRING_REQUEST_LOCK = 30,
   /** `swimring_ring_start_lock` */
@@ -1010,7 +1014,11 @@ enum swimring_status swimring_election_set_rank(const struct swimring_election *
 /** Makes this member hand over any lead, and not stand until it is given a rank. It still votes. */
 enum swimring_status swimring_election_clear_rank(const struct swimring_election *election);
 
-/** Asks the leader to hand over to a voter, and waits until that one leads. Any member may ask. */
+/**
+ * Asks the leader to hand over to a voter, and waits until that one leads. Any member may ask. With
+ * a null `voter` the leader picks the best other one. A better voter takes the lead back only after
+ * it has been away, or a rank has changed.
+ */
 enum swimring_status swimring_election_transfer(const struct swimring_election *election,
                                                 const uint8_t *voter,
                                                 double timeout_seconds);
@@ -1107,6 +1115,12 @@ uint64_t swimring_grant_fence(const struct swimring_grant *grant);
 double swimring_grant_held_for(const struct swimring_grant *grant);
 
 /**
+ * Whether `swimring_election_revoke_lock` has stopped the grant's renewal. The holder should finish
+ * within `swimring_grant_held_for`, and unlock.
+ */
+bool swimring_grant_is_revoked(const struct swimring_grant *grant);
+
+/**
  * Ends a grant, which must still be freed. `SWIMRING_NOT_HELD` says that it had lapsed, and
  * `SWIMRING_CANCELLED` that it had not been granted, and now never will be.
  */
@@ -1181,6 +1195,9 @@ enum swimring_status swimring_ring_unlock(const struct swimring_ring *ring, uint
  * so it is right even just after the process was paused.
  */
 double swimring_ring_held_for(const struct swimring_ring *ring, uint64_t fence);
+
+/** Whether `swimring_election_revoke_lock` has stopped a grant's renewal. */
+bool swimring_ring_is_revoked(const struct swimring_ring *ring, uint64_t fence);
 
 /** Takes `count` tickets in a row, and gives the first. A call that times out has taken none. */
 enum swimring_status swimring_ring_ticket(const struct swimring_ring *ring,
@@ -1348,6 +1365,73 @@ typedef struct swimring_ring_info {
 size_t swimring_ring_info_read(const uint8_t *data,
                                size_t data_size,
                                struct swimring_ring_info *info);
+
+/** What is known of a lock. */
+typedef enum swimring_lock_state {
+  /** Nobody holds it. */
+  SWIMRING_LOCK_FREE = 0,
+  /** The holder has said that it holds it. */
+  SWIMRING_LOCK_HELD = 1,
+  /** The same, but the grant was revoked and is no longer renewed. */
+  SWIMRING_LOCK_REVOKED = 2,
+  /** The member that has the token does not answer. The lock is free when its session ends. */
+  SWIMRING_LOCK_UNREACHABLE = 3,
+} swimring_lock_state;
+
+/** Who holds a lock and who waits. It points into the data that it was read from. */
+typedef struct swimring_lock_info {
+  /** Whether the lock is held. */
+  enum swimring_lock_state state;
+  /** Who holds it, or may hold it. All zeros if it is free. */
+  uint8_t holder[16];
+  /** The grant's fencing number; 0 if the lock is free or its holder is unreachable. */
+  uint64_t fence;
+  /** How long ago that grant was made, or else 0. */
+  double age_seconds;
+  /** The UUIDs of the members that wait for the lock or for tickets, one after the other. */
+  const uint8_t *waiters;
+  /** How many there are. */
+  size_t waiter_count;
+} swimring_lock_info;
+
+/** Reads the data of the answer to `swimring_election_lock_info`. False if it is no such data. */
+bool swimring_lock_info_read(const uint8_t *data,
+                             size_t data_size,
+                             struct swimring_lock_info *info);
+
+/**
+ * Asks who holds a ring's lock and who waits, without joining the ring. `swimring_lock_info_read`
+ * reads the `data` of the answer to free.
+ */
+enum swimring_status swimring_election_lock_info(const struct swimring_election *election,
+                                                 const char *ring,
+                                                 double timeout_seconds,
+                                                 struct swimring_answer **answer);
+
+/** `swimring_election_lock_info` without the wait. */
+enum swimring_status swimring_election_start_lock_info(const struct swimring_election *election,
+                                                       const char *ring,
+                                                       double timeout_seconds,
+                                                       void *user,
+                                                       uint64_t *request);
+
+/**
+ * Stops the renewal of the grant with this fence, whoever holds it, and waits until that grant has
+ * ended. That takes at most its holder's session ttl. A grant that is over already is no error.
+ * After a timeout the grant may have been revoked all the same.
+ */
+enum swimring_status swimring_election_revoke_lock(const struct swimring_election *election,
+                                                   const char *ring,
+                                                   uint64_t fence,
+                                                   double timeout_seconds);
+
+/** `swimring_election_revoke_lock` without the wait. */
+enum swimring_status swimring_election_start_revoke_lock(const struct swimring_election *election,
+                                                         const char *ring,
+                                                         uint64_t fence,
+                                                         double timeout_seconds,
+                                                         void *user,
+                                                         uint64_t *request);
 
 /* ==== 11. Key routing ========================================================================= */
 

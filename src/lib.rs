@@ -61,7 +61,7 @@ pub use api::{
     Started,
 };
 pub use base::address::{Endpoint, parse_uri};
-pub use base::call::{Call, CallId, Service};
+pub use base::call::{Call, CallId, KEYS_SERVICE, Service};
 pub use base::disk::DiskOp;
 pub use base::error::{Error, Result};
 pub use base::event::{Event, LogLevel, Notice};
@@ -71,12 +71,14 @@ pub use base::member::{
 };
 pub use base::name::uuid_of;
 pub use base::request::{Answer, Reply, RequestId};
-pub use base::ring::{Epoch, Jump, RingEvent, RingId, RingInfo};
+pub use base::ring::{Epoch, Jump, LockInfo, LockState, RingEvent, RingId, RingInfo};
 pub use base::stats::{Stat, Stats};
 pub use base::time::Time;
 pub use crypto::{Algo, Codec, Keyring, Mode};
 pub use driver::node::Driver;
 pub use driver::node_id::NodeId;
+#[doc(hidden)]
+pub use election::Vacancy;
 pub use election::{Algorithm, ElectionOptions, Voters};
 pub use node::ElectionStatus;
 pub use node::config::{Config, GcMode};

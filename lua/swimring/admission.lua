@@ -8,7 +8,7 @@ local request = require('swimring.request')
 ---@class swimring.Election
 local methods = election.methods
 
----@param method 'holder'|'lock_holder'|'delete_ring'
+---@param method 'holder'|'lock_holder'|'lock_info'|'delete_ring'
 local function ask_about(e, method, ring, timeout)
     local where = 'election:' .. method
     election.check(e, where)
@@ -39,6 +39,53 @@ function methods:holder(ring, timeout) return ask_holder(self, 'holder', ring, t
 ---@return swimring.Error?
 function methods:lock_holder(ring, timeout)
     return ask_holder(self, 'lock_holder', ring, timeout)
+end
+
+---@class swimring.LockInfo
+---@field state 'free'|'held'|'revoked'|'unreachable'
+---@field holder swimring.Uuid? who holds it or, if it is unreachable, may hold it
+---@field fence integer? nil if it is free or unreachable
+---@field age number? the seconds since that grant
+---@field waiters swimring.Uuid[] the members that wait for the lock or for tickets
+
+local LOCK_STATES = {[0] = 'free', 'held', 'revoked', 'unreachable'}
+local lock_info = ffi.new('swimring_lock_info')
+
+---Who held a ring's lock at some moment during the call, and who waited. It joins no ring.
+---@param ring string its name
+---@param timeout? number seconds; for ever by default
+---@return swimring.LockInfo?, swimring.Error?
+function methods:lock_info(ring, timeout)
+    local ok, data = ask_about(self, 'lock_info', ring, timeout)
+    if not ok then return nil, data end
+    assert(C.swimring_lock_info_read(data, #data, lock_info))
+    local lock = {state = LOCK_STATES[tonumber(lock_info.state)], waiters = {}}
+    if lock.state ~= 'free' then lock.holder = host.uuid(lock_info.holder) end
+    if lock_info.fence > 0 then
+        lock.fence, lock.age = tonumber(lock_info.fence), lock_info.age_seconds
+    end
+    -- They end the data. A pointer into it would not keep it from being collected.
+    for left = tonumber(lock_info.waiter_count), 1, -1 do
+        table.insert(lock.waiters, host.uuid(data:sub(-16 * left, -16 * left + 15)))
+    end
+    return lock
+end
+
+---Stops the renewal of the grant with this fence, whoever holds it, and waits until that grant has
+---ended. That takes at most its holder's `session_ttl`. A grant that is over already is no error.
+---@param ring string its name
+---@param fence integer
+---@param timeout? number seconds; for ever by default
+---@return true?, swimring.Error?
+function methods:revoke_lock(ring, fence, timeout)
+    local where = 'election:revoke_lock'
+    election.check(self, where)
+    ring, timeout = args.text(ring, where, 'name'), args.timeout(timeout, where)
+    fence = args.natural(fence, where, 'fence')
+    if not self._handle then return election.closed() end
+    local start = C.swimring_election_start_revoke_lock
+    local status = start(self._handle, ring, fence, timeout, nil, request.id)
+    return request.wait_done(self._node, status, 'election.revoke_lock')
 end
 
 ---@class swimring.RingInfo

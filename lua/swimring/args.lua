@@ -115,4 +115,10 @@ end
 
 args.NIL_UUID = NIL_UUID
 
+---A fence or a count.
+function args.natural(value, where, name)
+    if args.integer(value, where, name) >= 0 and value <= 2 ^ 53 then return value end
+    args.raise(where, '%s must be from 0 to 2^53', name)
+end
+
 return args

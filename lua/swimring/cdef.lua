@@ -58,6 +58,12 @@ typedef enum swimring_event_kind {
   SWIMRING_EVENT_APPLICANT = 33,
   SWIMRING_EVENT_OWNERS_CHANGED = 40,
 } swimring_event_kind;
+typedef enum swimring_lock_state {
+  SWIMRING_LOCK_FREE = 0,
+  SWIMRING_LOCK_HELD = 1,
+  SWIMRING_LOCK_REVOKED = 2,
+  SWIMRING_LOCK_UNREACHABLE = 3,
+} swimring_lock_state;
 typedef enum swimring_member_kind {
   SWIMRING_KIND_UNKNOWN = 0,
   SWIMRING_KIND_STOCK = 1,
@@ -97,6 +103,8 @@ typedef enum swimring_request_kind {
   SWIMRING_REQUEST_TRANSFER = 20,
   SWIMRING_REQUEST_ADD_VOTER = 21,
   SWIMRING_REQUEST_REMOVE_VOTER = 22,
+  SWIMRING_REQUEST_LOCK_INFO = 28,
+  SWIMRING_REQUEST_REVOKE_LOCK = 29,
   SWIMRING_REQUEST_LOCK = 30,
   SWIMRING_REQUEST_RING_LOCK = 31,
   SWIMRING_REQUEST_TURN = 32,
@@ -167,6 +175,14 @@ typedef struct swimring_started {
   uint64_t request;
   uint64_t number;
 } swimring_started;
+typedef struct swimring_lock_info {
+  enum swimring_lock_state state;
+  uint8_t holder[16];
+  uint64_t fence;
+  double age_seconds;
+  const uint8_t *waiters;
+  size_t waiter_count;
+} swimring_lock_info;
 typedef struct swimring_member_stats {
   double round_trip_seconds;
   double since_contact_seconds;
@@ -364,8 +380,31 @@ enum swimring_status swimring_election_lock_or_start(const struct swimring_elect
                                                      struct swimring_grant **grant);
 uint64_t swimring_grant_fence(const struct swimring_grant *grant);
 double swimring_grant_held_for(const struct swimring_grant *grant);
+bool swimring_grant_is_revoked(const struct swimring_grant *grant);
 enum swimring_status swimring_grant_unlock(const struct swimring_grant *grant);
 void swimring_grant_free(struct swimring_grant *grant);
+bool swimring_lock_info_read(const uint8_t *data,
+                             size_t data_size,
+                             struct swimring_lock_info *info);
+enum swimring_status swimring_election_lock_info(const struct swimring_election *election,
+                                                 const char *ring,
+                                                 double timeout_seconds,
+                                                 struct swimring_answer **answer);
+enum swimring_status swimring_election_start_lock_info(const struct swimring_election *election,
+                                                       const char *ring,
+                                                       double timeout_seconds,
+                                                       void *user,
+                                                       uint64_t *request);
+enum swimring_status swimring_election_revoke_lock(const struct swimring_election *election,
+                                                   const char *ring,
+                                                   uint64_t fence,
+                                                   double timeout_seconds);
+enum swimring_status swimring_election_start_revoke_lock(const struct swimring_election *election,
+                                                         const char *ring,
+                                                         uint64_t fence,
+                                                         double timeout_seconds,
+                                                         void *user,
+                                                         uint64_t *request);
 const char *swimring_member_status_name(uint32_t status);
 enum swimring_status swimring_uuid_generate(uint8_t *uuid);
 enum swimring_status swimring_uuid_parse(const char *text, uint8_t *uuid);
@@ -436,6 +475,7 @@ enum swimring_status swimring_ring_start_turn(const struct swimring_ring *ring,
                                               uint64_t *request);
 enum swimring_status swimring_ring_unlock(const struct swimring_ring *ring, uint64_t fence);
 double swimring_ring_held_for(const struct swimring_ring *ring, uint64_t fence);
+bool swimring_ring_is_revoked(const struct swimring_ring *ring, uint64_t fence);
 enum swimring_status swimring_ring_ticket(const struct swimring_ring *ring,
                                           uint64_t count,
                                           double timeout_seconds,

@@ -208,15 +208,16 @@ local CHANGE_TIMEOUT = 30
 local function ask_leader(e, method, voter, timeout)
     local where = 'election:' .. method
     election.check(e, where)
-    voter, timeout = read_uuid(voter, where), args.timeout(timeout or CHANGE_TIMEOUT, where)
+    local uuid = (voter ~= false or method ~= 'transfer') and read_uuid(voter, where) or nil
+    timeout = args.timeout(timeout or CHANGE_TIMEOUT, where)
     if not e._handle then return closed() end
     local start = C['swimring_election_start_' .. method]
-    local status = start(e._handle, voter, timeout, nil, request.id)
+    local status = start(e._handle, uuid, timeout, nil, request.id)
     return request.wait_done(e._node, status, 'election.' .. method)
 end
 
 ---Asks the leader to hand over to a voter, and waits until that one leads.
----@param voter swimring.Uuid
+---@param voter swimring.Uuid|false with false the leader picks the best other voter
 ---@param timeout? number seconds; 30
 ---@return true?, swimring.Error?
 function methods:transfer(voter, timeout) return ask_leader(self, 'transfer', voter, timeout) end

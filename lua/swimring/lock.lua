@@ -37,6 +37,12 @@ function grant_methods:is_held()
     return C.swimring_grant_held_for(check(self, 'grant:is_held')) > 0
 end
 
+---Whether `election:revoke_lock` has stopped its renewal. Finish within `held_for`, and unlock.
+---@return boolean
+function grant_methods:is_revoked()
+    return C.swimring_grant_is_revoked(check(self, 'grant:is_revoked'))
+end
+
 ---Ends the grant, without a yield. It fails if that had lapsed, so that others may have had the
 ---lock meanwhile.
 ---@return true?, swimring.Error?

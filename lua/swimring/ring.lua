@@ -15,11 +15,7 @@ local check, closed = Ring.check, Ring.closed
 
 ---@class swimring.Ring: swimring.Resource
 local methods = Ring.methods
-
-local function natural(value, where, name)
-    if args.integer(value, where, name) >= 0 and value <= 2 ^ 53 then return value end
-    args.raise(where, '%s must be from 0 to 2^53', name)
-end
+local natural = args.natural
 
 ---@class swimring.Election
 local election_methods = election.methods
@@ -126,6 +122,14 @@ end
 function methods:is_held(fence)
     local ring = check(self, 'ring:is_held')
     return C.swimring_ring_held_for(ring, natural(fence, 'ring:is_held', 'fence')) > 0
+end
+
+---Whether `election:revoke_lock` has stopped a grant's renewal.
+---@param fence integer
+---@return boolean
+function methods:is_revoked(fence)
+    local ring = check(self, 'ring:is_revoked')
+    return C.swimring_ring_is_revoked(ring, natural(fence, 'ring:is_revoked', 'fence'))
 end
 
 ---Takes `count` numbers in a row. It yields only if it has to wait, and a call that times out has

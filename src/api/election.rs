@@ -112,12 +112,19 @@ impl Election {
     }
 
     /// Asks the leader to hand over to a voter, and waits until that one leads. Any member may ask.
-    pub fn transfer(&self, voter: Uuid, timeout: Duration) -> Result<()> {
+    /// With `None` the leader picks the best other voter, and there must be a leader at the start.
+    ///
+    /// A better voter takes the lead back only after it has been away, or a rank has changed.
+    pub fn transfer(&self, voter: impl Into<Option<Uuid>>, timeout: Duration) -> Result<()> {
         self.node.request(|machine| machine.transfer(self.id, voter, timeout)).map(drop)
     }
 
     /// [`Election::transfer`] without the wait.
-    pub fn start_transfer(&self, voter: Uuid, timeout: Duration) -> Result<RequestId> {
+    pub fn start_transfer(
+        &self,
+        voter: impl Into<Option<Uuid>>,
+        timeout: Duration,
+    ) -> Result<RequestId> {
         self.node.command(|machine| machine.transfer(self.id, voter, timeout))
     }
 

@@ -61,7 +61,8 @@ impl Election {
     /// Waits for the lock of the ring of this name. A name costs nothing once nobody uses it.
     ///
     /// A timeout of zero is a try-lock: it gets a free lock, after the round trips that this takes,
-    /// and fails with [`Error::Timeout`] as soon as another is known to hold it.
+    /// and fails with [`Error::Timeout`] as soon as another is known to hold it. It also fails
+    /// if the holder has been silent for a lease, or if no leader answers within a second.
     pub fn lock(&self, name: &str, timeout: Duration) -> Result<Grant> {
         let mut ids = None;
         let answer = self
@@ -126,6 +127,12 @@ impl Grant {
         self.0.held_for()
     }
 
+    /// Whether [`Election::revoke_lock`] has stopped its renewal. The holder should finish within
+    /// [`Grant::held_for`], and unlock.
+    pub fn is_revoked(&self) -> bool {
+        self.0.is_revoked()
+    }
+
     /// Unlocks, and fails if the grant had lapsed.
     pub fn unlock(self) -> Result<()> {
         self.0.unlock()
@@ -176,6 +183,11 @@ impl NamedLock {
         let state = self.node.note_use().lock();
         state.binding().ok()?;
         state.machine.held_for(self.ring, self.fence_in(&state.machine)?)
+    }
+
+    pub fn is_revoked(&self) -> bool {
+        let machine = &self.node.peek().machine;
+        self.fence_in(machine).is_some_and(|fence| machine.is_revoked(self.ring, fence))
     }
 
     pub fn unlock(&self) -> Result<()> {

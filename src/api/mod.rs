@@ -6,6 +6,7 @@ mod guard;
 mod inbox;
 mod interrupter;
 mod lock;
+mod lock_admin;
 mod node;
 mod ring;
 mod router;

@@ -177,6 +177,12 @@ impl Ring {
         self.read(|machine| Ok(machine.held_for(self.id, fence))).ok()?
     }
 
+    /// Whether [`Election::revoke_lock`] has stopped a grant's renewal. Its holder should finish
+    /// within [`Ring::held_for`], and unlock.
+    pub fn is_revoked(&self, fence: u64) -> bool {
+        self.read(|machine| Ok(machine.is_revoked(self.id, fence))).unwrap_or(false)
+    }
+
     /// The cargo at the token's last visit, which is current under the lock.
     pub fn cargo(&self) -> Result<Arc<[u8]>> {
         self.read(|machine| machine.cargo(self.id))

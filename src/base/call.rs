@@ -2,6 +2,10 @@
 
 use uuid::Uuid;
 
+/// A service that every node answers by itself. The reply has a line for each of its codecs, with the
+/// [fingerprint](crate::Codec::fingerprint). The first is the one that it sends with.
+pub const KEYS_SERVICE: &str = "swimring.keys";
+
 /// Which handler a call is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use hashlink::LinkedHashSet;
 
 use crate::limits::MAX_REQUESTS;
-use crate::{Error, Owner, Result, RingInfo, Uuid};
+use crate::{Error, LockInfo, Owner, Result, RingInfo, Uuid};
 
 /// Names an operation that a node has started. A node never uses a number twice, nor 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -42,6 +42,8 @@ pub enum Answer {
     Tickets(u64),
     /// Who has a ring's token or its lock, if anyone.
     Holder(Option<Uuid>),
+    /// Who holds a lock and who waits for it.
+    Lock(LockInfo),
     /// An election's rings, in the order of their names.
     Rings(Vec<RingInfo>),
     /// The voters have changed, this member has left its ring, or a ring is deleted.

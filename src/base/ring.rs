@@ -1,6 +1,7 @@
 //! The ids of elections and rings, and what a ring tells its host.
 
 use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -85,4 +86,48 @@ pub struct Jump {
     pub from: u64,
     /// The first ticket after the gap.
     pub to: u64,
+}
+
+/// Who holds a ring's lock, and who waits for it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct LockInfo {
+    /// Whether the lock is held.
+    pub state: LockState,
+    /// Who holds it, or may hold it. `None` if it is free.
+    pub holder: Option<Uuid>,
+    /// The grant's fencing number; `None` if the lock is free or its holder is unreachable.
+    pub fence: Option<u64>,
+    /// How long ago that grant was made, or else zero.
+    pub age: Duration,
+    /// The members that wait for the lock or for tickets, in UUID order. One whose call has timed
+    /// out is listed for as long as it stays in the ring and the token has its request.
+    pub waiters: Vec<Uuid>,
+}
+
+/// What is known of a lock.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum LockState {
+    /// Nobody holds it.
+    #[default]
+    Free,
+    /// The holder has said that it holds it.
+    Held,
+    /// The same, but the grant was revoked and is no longer renewed.
+    Revoked,
+    /// The member that has the token does not answer. The lock is free when its session ends.
+    Unreachable,
+}
+
+impl LockState {
+    /// `free`, `held`, `revoked` or `unreachable`.
+    pub fn name(self) -> &'static str {
+        match self {
+            LockState::Free => "free",
+            LockState::Held => "held",
+            LockState::Revoked => "revoked",
+            LockState::Unreachable => "unreachable",
+        }
+    }
 }

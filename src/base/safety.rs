@@ -85,6 +85,8 @@ pub(crate) enum Rule {
     NoSurrenderUnderLock,
     /// A member passes the token on only after it has unlocked.
     KeepTokenUnderLock,
+    /// A revoked grant lasts for as long as its holder may have been told that it would.
+    RevokeAtEndOfLease,
     /// A member takes each hop of the token once.
     AcceptHopOnce,
     /// A member takes only the token of its view.

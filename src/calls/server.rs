@@ -10,7 +10,7 @@ use crate::base::member::Peer;
 use crate::link::Link;
 use crate::transport::Io;
 use crate::wire::trailer::Channel;
-use crate::{Call, CallId, Event, RequestId, Result, Service, Stats};
+use crate::{Call, CallId, Error, Event, KEYS_SERVICE, RequestId, Result, Service, Stats};
 
 /// The longest that a reply is retried, whatever its caller's timeout.
 const MAX_REPLY_TIME: Duration = Duration::from_secs(60);
@@ -57,6 +57,9 @@ impl Server {
 
     /// Starts to serve a name that has no handler yet.
     pub fn add_service(&mut self, name: &str) -> Result<()> {
+        if name == KEYS_SERVICE {
+            return Err(Error::invalid(format!("the library itself serves {name:?}")));
+        }
         self.handlers.add(name)
     }
 
@@ -83,6 +86,12 @@ impl Server {
             incoming;
         let (deadline, size) = (io.now + timeout, key.len() + data.len());
         let call = Unanswered { caller, request, hops, deadline, size };
+        if service_name == KEYS_SERVICE {
+            let codecs = io.transport.keyring().codecs().iter();
+            let lines: String = codecs.map(|codec| codec.fingerprint() + "\n").collect();
+            // With no room for the reply, the caller is left to its timeout.
+            return drop(call.answer(io, link, Kind::Reply, lines.as_bytes()));
+        }
         let Some(handler) = self.handlers.find(service, service_name) else {
             return self.refuse(io, link, call, Kind::NoHandler);
         };

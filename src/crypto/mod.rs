@@ -19,6 +19,9 @@ pub use keyring::Keyring;
 
 use crate::{Error, Result};
 
+/// Enough to tell a cluster's few keys apart, and short enough to compare by eye.
+const FINGERPRINT_SIZE: usize = 4;
+
 /// One way to encrypt packets, or plain text. Key material is wiped when the last clone is dropped.
 #[derive(Clone, Default)]
 pub struct Codec(Option<Arc<Keyed>>);
@@ -28,6 +31,7 @@ struct Keyed {
     mode: Mode,
     cipher: Box<dyn Cipher>,
     mac_key: Zeroizing<[u8; 32]>,
+    fingerprint: [u8; FINGERPRINT_SIZE],
 }
 
 impl Codec {
@@ -44,7 +48,18 @@ impl Codec {
             _ => stock::new(algo, mode, key),
         };
         let mac_key = Zeroizing::new(blake3::derive_key("swimring 1 trailer mac", key));
-        Ok(Codec(Some(Arc::new(Keyed { algo, mode, cipher, mac_key }))))
+        let hash = blake3::derive_key("swimring 1 key fingerprint", key);
+        let fingerprint = std::array::from_fn(|at| hash[at]);
+        Ok(Codec(Some(Arc::new(Keyed { algo, mode, cipher, mac_key, fingerprint }))))
+    }
+
+    /// Names the cipher and the key without giving the key away, such as `aes256-gcm/5e1c09ab`, or
+    /// `none`. A member gives its own to whoever calls its [`KEYS_SERVICE`](crate::KEYS_SERVICE).
+    pub fn fingerprint(&self) -> String {
+        match &self.0 {
+            Some(keyed) => format!("{self}/{}", hex::encode(keyed.fingerprint)),
+            None => self.to_string(),
+        }
     }
 
     /// The mode; `None` for plain text.

@@ -12,6 +12,7 @@ use crate::log::list;
 use crate::{Error, RequestId, Result, Time};
 
 const DECLINES: &str = "that voter declines to lead, or its host or disk is failing";
+const NO_TRANSFEREE: &str = "no other voter answers and is willing to lead";
 
 #[derive(Clone, Debug)]
 struct Pending {
@@ -56,12 +57,13 @@ impl AdminRequests {
             Some(Obstacle::LastVoter) => Err("the last voter cannot be removed".into()),
             Some(Obstacle::TooManyVoters) => Err(format!("there are {MAX_VOTERS} voters already")),
             Some(Obstacle::NotVoter) => Err("only a voter can lead".into()),
-            Some(Obstacle::Declines) => {
+            Some(obstacle @ (Obstacle::Declines | Obstacle::NoTransferee)) => {
+                let text = if *obstacle == Obstacle::Declines { DECLINES } else { NO_TRANSFEREE };
                 if step.now < *refuse_at.get_or_insert(step.after(timers::DECLINED_TRANSFER)) {
-                    *cause = Some(DECLINES.into());
+                    *cause = Some(text.into());
                     return;
                 }
-                Err(DECLINES.into())
+                Err(text.into())
             }
             Some(Obstacle::Silent(ids)) => {
                 *cause = (!ids.is_empty()).then(|| {

@@ -283,7 +283,7 @@ impl LeaderState {
             AdminRequest::Remove(voter) => Some(voters.without(voter))
                 .filter(|next| next.counted().next().is_some())
                 .ok_or(Some(Obstacle::LastVoter)),
-            AdminRequest::Transfer(_) => return,
+            AdminRequest::Transfer(_) | AdminRequest::TransferFrom(_) => return,
         };
         let silent = |ids| Some(Obstacle::Silent(ids));
         match next.and_then(|next| self.change_voters(step.now, log, next).map_err(silent)) {

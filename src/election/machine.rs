@@ -10,7 +10,7 @@ use super::majority::Majority;
 use super::message::{AdminRequest, Leadership, Message, To};
 use super::options::{ElectionOptions, Voters, check_voters};
 use super::replica::Replica;
-use super::status;
+use super::status::{self, Vacancy};
 use super::step::{Context, Output, Step};
 use super::storage::{DiskUse, Storage};
 use super::voteless::Voteless;
@@ -145,24 +145,23 @@ impl Election {
     }
 
     /// Why there is no leader; `None` if there is one.
-    pub fn vacancy(&self, now: Time) -> Option<String> {
+    pub fn vacancy(&self, now: Time) -> Option<(Vacancy, String)> {
         if self.leader().is_some() {
             return None;
         }
         let obstacle = match &self.mode {
-            _ if self.is_stalled => Some("the host has stopped polling".into()),
+            _ if self.is_stalled => Some((Vacancy::Other, "the host has stopped polling".into())),
             Mode::Majority(majority) => {
                 status::obstacle(majority, self.me.uuid, now, &self.options)
             }
             Mode::Voteless(_) => None,
         };
-        Some(obstacle.unwrap_or_else(|| match self.resigned {
-            Some(_) => "this member has resigned, and no other has taken over".into(),
-            None if self.declines => {
-                "this member declines to lead, and no other has taken over".into()
-            }
-            None => "an election is under way".into(),
-        }))
+        let text = match self.resigned {
+            Some(_) => "this member has resigned, and no other has taken over",
+            None if self.declines => "this member declines to lead, and no other has taken over",
+            None => "an election is under way",
+        };
+        Some(obstacle.unwrap_or_else(|| (Vacancy::Other, text.into())))
     }
 
     pub(super) fn own_term(&self) -> Option<u64> {
@@ -270,7 +269,8 @@ impl Election {
     ) -> Result<()> {
         let (AdminRequest::Add(voter)
         | AdminRequest::Remove(voter)
-        | AdminRequest::Transfer(voter)) = request;
+        | AdminRequest::Transfer(voter)
+        | AdminRequest::TransferFrom(voter)) = request;
         check_voters(&[voter])?;
         let Mode::Majority(majority) = &mut self.mode else {
             return Err(Error::invalid(

@@ -139,6 +139,8 @@ pub(crate) enum AdminRequest {
     Remove(Uuid),
     /// Hand the lead to this voter.
     Transfer(Uuid),
+    /// Hand the lead to the best other voter, if this one still has it.
+    TransferFrom(Uuid),
 }
 
 /// The message of the ring algorithm.
@@ -159,6 +161,8 @@ pub(crate) enum Obstacle {
     /// The transferee is no voter, or will not lead.
     NotVoter,
     Declines,
+    /// No other voter answers and is willing to lead.
+    NoTransferee,
 }
 
 /// Two groups have this name.

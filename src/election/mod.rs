@@ -35,6 +35,7 @@ pub(crate) use machine::Election;
 pub(crate) use message::{AdminRequest, Leadership, Message, To};
 pub use options::{Algorithm, ElectionOptions, Voters};
 pub(crate) use options::{check_name, check_voters, record_path};
+pub use status::Vacancy;
 pub(crate) use step::{Context, Failure, Output};
 pub(crate) use timers::with_drift;
 

@@ -37,6 +37,8 @@ pub(super) struct Progress {
     boot: u64,
     /// Since when it has been fit to lead, and has granted leases without a gap.
     pub steady_since: Time,
+    /// When it last restarted or changed its rank, if it has in this term.
+    pub changed_at: Time,
 }
 
 impl Progress {
@@ -78,6 +80,9 @@ impl Progress {
         let was_fit = self.grant.as_ref().is_some_and(|old| old.rank.is_some() && !old.is_slow);
         if !(was_fit && self.boot == boot && self.until > now) {
             self.steady_since = now;
+        }
+        if self.grant.as_ref().is_some_and(|old| old.rank != grant.rank || self.boot != boot) {
+            self.changed_at = now;
         }
         if self.until <= now {
             // It is back, and need not wait for a probe that has backed off.

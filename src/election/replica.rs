@@ -27,6 +27,8 @@ pub(super) struct Replica {
     advertise_at: Time,
     /// A `Release` that waits until the host has had time to notice that it no longer leads.
     delayed_release: Option<(Time, Vec<Uuid>, Message)>,
+    /// The term in which a transfer last chose this member, when that was, and its rank then.
+    pub chosen: Option<(u64, Time, u32)>,
 }
 
 impl Replica {
@@ -58,6 +60,7 @@ impl Replica {
             offer_at: Time::ZERO,
             advertise_at: Time::ZERO,
             delayed_release: None,
+            chosen: None,
         }
     }
 
@@ -90,7 +93,13 @@ impl Replica {
                 self.hand_over(step, Some(from.uuid), timers::STEP_DOWN_NOTICE);
             }
             Message::AdminRequest { id, term, request: AdminRequest::Transfer(to), .. } => {
-                self.handle_transfer(step, (from, id), term, to);
+                self.handle_transfer(step, (from, id), term, Some(to));
+            }
+            Message::AdminRequest {
+                id, term, request: AdminRequest::TransferFrom(old), ..
+            } => {
+                let me = Some(step.me.uuid).filter(|&me| me != old);
+                self.handle_transfer(step, (from, id), term, me);
             }
             _ => {}
         }
@@ -101,13 +110,27 @@ impl Replica {
         }
     }
 
-    fn handle_transfer(&mut self, step: &mut Step, (from, id): (Peer, u64), term: u64, to: Uuid) {
+    /// Without `to` it hands over to the best other voter.
+    fn handle_transfer(
+        &mut self,
+        step: &mut Step,
+        (from, id): (Peer, u64),
+        term: u64,
+        to: Option<Uuid>,
+    ) {
         let Some(leader) = self.consensus.leading().filter(|leader| leader.term == term) else {
             return;
         };
         let log = &self.consensus.voter.log;
+        let Some(to) = to.or_else(|| leader.transferee(step, log).map(|((_, id), _)| id)) else {
+            let obstacle = Some(Obstacle::NoTransferee);
+            return step.reply(from, Message::AdminResponse { id, obstacle });
+        };
         let obstacle = match leader.candidate(step, log, to) {
-            _ if to == step.me.uuid => None,
+            _ if to == step.me.uuid => {
+                self.chosen = Some((term, step.now, step.options.rank));
+                None
+            }
             // A host that asks for itself needs no notice.
             Some(_) if from == step.me => return self.hand_over(step, Some(to), timers::NONE),
             Some(_) => return self.hand_over(step, Some(to), timers::STEP_DOWN_NOTICE),
@@ -152,7 +175,14 @@ impl Replica {
         let leader = self.consensus.leading()?;
         let (priority, progress) = leader.transferee(step, &self.consensus.voter.log)?;
         let is_steady = step.now >= progress.steady_since + step.options.preempt_after?;
-        (is_steady && !progress.is_slow() && priority < step.priority())
+        // A transfer moves the lead off a voter that is about to be stopped, so it outranks that voter
+        // until it has been away. The first grants of a term take up to a lease.
+        let is_chosen = self.chosen.is_some_and(|(term, at, rank)| {
+            (term, rank) == (leader.term, step.options.rank)
+                && progress.changed_at <= at
+                && progress.steady_since <= at + step.options.lease
+        });
+        (is_steady && !is_chosen && !progress.is_slow() && priority < step.priority())
             .then_some((priority.1, leader.term))
     }
 

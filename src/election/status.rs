@@ -8,6 +8,20 @@ use super::options::ElectionOptions;
 use crate::Time;
 use crate::log::{Binding, list};
 
+/// The kind of reason why there is no leader.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Vacancy {
+    /// No member is known to take part in the election.
+    NoElection,
+    /// The first term needs a voter that does not answer.
+    SilentFounder,
+    /// Too few of the voters answer.
+    NoQuorum,
+    /// Any other.
+    Other,
+}
+
 /// What is wrong with this member's disk, if anything. `has_times` is for a status: a line of the
 /// log must stay the same from one sync to the next.
 pub(super) fn disk_trouble(
@@ -31,23 +45,26 @@ pub(super) fn obstacle(
     me: Uuid,
     now: Time,
     options: &ElectionOptions,
-) -> Option<String> {
+) -> Option<(Vacancy, String)> {
+    let other = |text: String| (Vacancy::Other, text);
     if let Binding::Superseded { own, by } = majority.identity.binding {
-        return Some(format!(
+        return Some(other(format!(
             "this member's group {own} has stopped serving, since the older group {by} has the \
              same name: to join that one, delete any record of this member's and restart it"
-        ));
+        )));
     }
     let (voters, own) = (majority.voters(), majority.consensus().map(|consensus| &consensus.voter));
-    let disk_trouble = disk_trouble(majority, now, options, true);
+    let disk_trouble = disk_trouble(majority, now, options, true).map(other);
     if own.is_some_and(|voter| voter.health.is_failing) {
         return disk_trouble;
     }
     if majority.identity.binding == Binding::Unbound && majority.identity.has_conflict() {
-        return Some("two groups have this name, and only the one that has stopped answers".into());
+        return Some(other(
+            "two groups have this name, and only the one that has stopped answers".into(),
+        ));
     }
     if voters.ids.is_empty() {
-        return Some("no member has answered for this election".into());
+        return Some((Vacancy::NoElection, "no member has answered for this election".into()));
     }
     let select = |test: &dyn Fn(Uuid, Option<&VoterStatus>) -> bool| -> Vec<Uuid> {
         voters.ids.iter().copied().filter(|id| test(*id, majority.hint.statuses.get(id))).collect()
@@ -64,14 +81,16 @@ pub(super) fn obstacle(
         let unsure = select(&|_, status| status.is_some_and(|it| !it.may_found));
         return match [differing, missing, unsure].map(|ids| list(&ids)) {
             [ids, ..] if !ids.is_empty() => {
-                Some(format!("these voters were given another list of voters: {ids}"))
+                Some(other(format!("these voters were given another list of voters: {ids}")))
             }
             [_, ids, _] if !ids.is_empty() => {
-                Some(format!("the first term needs every voter, and these do not answer: {ids}"))
+                let text =
+                    format!("the first term needs every voter, and these do not answer: {ids}");
+                Some((Vacancy::SilentFounder, text))
             }
-            [.., ids] if !ids.is_empty() => Some(format!(
+            [.., ids] if !ids.is_empty() => Some(other(format!(
                 "these voters have not founded the group, and their logs say why: {ids}"
-            )),
+            ))),
             _ => disk_trouble,
         };
     }
@@ -88,12 +107,12 @@ pub(super) fn obstacle(
     let counted_without = |lists: &[&Vec<Uuid>]| {
         voters.counted().filter(|(id, _)| lists.iter().all(|ids| !ids.contains(id))).count()
     };
-    Some(if counted_without(&[&missing]) < needed {
-        format!(
-            "{needed} of {count} voters are needed, and these do not answer: {}",
-            list(&missing)
-        )
-    } else if counted_without(&[&blank]) < needed {
+    if counted_without(&[&missing]) < needed {
+        let ids = list(&missing);
+        let text = format!("{needed} of {count} voters are needed, and these do not answer: {ids}");
+        return Some((Vacancy::NoQuorum, text));
+    }
+    Some(other(if counted_without(&[&blank]) < needed {
         format!(
             "{} came back without a record, which leaves no majority: recover a voter that has one",
             list(&blank)
@@ -107,5 +126,5 @@ pub(super) fn obstacle(
         "the last leader's lease has not run out".into()
     } else {
         return disk_trouble;
-    })
+    }))
 }

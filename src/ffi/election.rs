@@ -158,7 +158,22 @@ unsafe fn change<T>(
     call(election, unsafe { args::uuid(voter) }?, args::timeout(timeout_seconds)?)
 }
 
-/// Asks the leader to hand over to a voter, and waits until that one leads. Any member may ask.
+/// # Safety
+/// `voter` is null or points at a UUID.
+unsafe fn transfer<T>(
+    election: Option<&swimring_election>,
+    call: fn(&Election, Option<Uuid>, Duration) -> Result<T>,
+    voter: *const u8,
+    timeout_seconds: f64,
+) -> Result<T> {
+    // SAFETY: the caller's promise.
+    let voter = unsafe { args::uuid(voter) }.ok();
+    call(&required(election, "election")?.0, voter, args::timeout(timeout_seconds)?)
+}
+
+/// Asks the leader to hand over to a voter, and waits until that one leads. Any member may ask. With
+/// a null `voter` the leader picks the best other one. A better voter takes the lead back only after
+/// it has been away, or a rank has changed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn swimring_election_transfer(
     election: Option<&swimring_election>,
@@ -166,7 +181,7 @@ pub unsafe extern "C" fn swimring_election_transfer(
     timeout_seconds: f64,
 ) -> swimring_status {
     // SAFETY: the header's convention for UUIDs.
-    guard(|| unsafe { change(election, Election::transfer, voter, timeout_seconds) })
+    guard(|| unsafe { transfer(election, Election::transfer, voter, timeout_seconds) })
 }
 
 /// `swimring_election_transfer` without the wait.
@@ -179,7 +194,7 @@ pub unsafe extern "C" fn swimring_election_start_transfer(
     request: Option<&mut MaybeUninit<u64>>,
 ) -> swimring_status {
     // SAFETY: the header's convention for UUIDs.
-    let body = || unsafe { change(election, Election::start_transfer, voter, timeout_seconds) };
+    let body = || unsafe { transfer(election, Election::start_transfer, voter, timeout_seconds) };
     start(SWIMRING_REQUEST_TRANSFER, user, request, body)
 }
 

@@ -93,6 +93,13 @@ pub extern "C" fn swimring_grant_held_for(grant: Option<&swimring_grant>) -> f64
     or(0.0, || Some(grant?.0.held_for()?.as_secs_f64()))
 }
 
+/// Whether `swimring_election_revoke_lock` has stopped the grant's renewal. The holder should finish
+/// within `swimring_grant_held_for`, and unlock.
+#[unsafe(no_mangle)]
+pub extern "C" fn swimring_grant_is_revoked(grant: Option<&swimring_grant>) -> bool {
+    or(false, || Some(grant?.0.is_revoked()))
+}
+
 /// Ends a grant, which must still be freed. `SWIMRING_NOT_HELD` says that it had lapsed, and
 /// `SWIMRING_CANCELLED` that it had not been granted, and now never will be.
 #[unsafe(no_mangle)]

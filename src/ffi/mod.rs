@@ -14,6 +14,7 @@ mod exported;
 mod inbox;
 mod interrupter;
 mod lock;
+mod lock_admin;
 mod member;
 mod node;
 mod request;

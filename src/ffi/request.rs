@@ -5,8 +5,8 @@ use std::mem::MaybeUninit;
 
 use super::args::required;
 use super::exported::{Exported, terminate};
-use super::ring_info;
 use super::status::{guard, swimring_status};
+use super::{lock_admin, ring_info};
 use crate::base::request::Tag;
 use crate::driver::handle::TAG;
 use crate::{Answer, Owner, Reply, RequestId, Result, Started};
@@ -24,6 +24,10 @@ pub enum swimring_request_kind {
     SWIMRING_REQUEST_ADD_VOTER = 21,
     /// `swimring_election_start_remove_voter`
     SWIMRING_REQUEST_REMOVE_VOTER = 22,
+    /// `swimring_election_start_lock_info`
+    SWIMRING_REQUEST_LOCK_INFO = 28,
+    /// `swimring_election_start_revoke_lock`
+    SWIMRING_REQUEST_REVOKE_LOCK = 29,
     /// `swimring_election_start_lock`
     SWIMRING_REQUEST_LOCK = 30,
     /// `swimring_ring_start_lock`
@@ -82,6 +86,7 @@ pub(super) fn describe(answer: Answer) -> (swimring_answer, Vec<u8>) {
         Answer::Fence(number) | Answer::Tickets(number) => with_data(number, Vec::new()),
         Answer::Holder(holder) => with_data(0, holder.map(Vec::from).unwrap_or_default()),
         Answer::Rings(rings) => with_data(rings.len() as u64, ring_info::encode(&rings)),
+        Answer::Lock(info) => with_data(info.fence.unwrap_or(0), lock_admin::encode(&info)),
         Answer::Done => with_data(0, Vec::new()),
     }
 }

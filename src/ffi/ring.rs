@@ -153,6 +153,12 @@ pub extern "C" fn swimring_ring_held_for(ring: Option<&swimring_ring>, fence: u6
     or(0.0, || Some(ring?.0.held_for(fence)?.as_secs_f64()))
 }
 
+/// Whether `swimring_election_revoke_lock` has stopped a grant's renewal.
+#[unsafe(no_mangle)]
+pub extern "C" fn swimring_ring_is_revoked(ring: Option<&swimring_ring>, fence: u64) -> bool {
+    or(false, || Some(ring?.0.is_revoked(fence)))
+}
+
 /// Takes `count` tickets in a row, and gives the first. A call that times out has taken none.
 #[unsafe(no_mangle)]
 pub extern "C" fn swimring_ring_ticket(

@@ -67,9 +67,9 @@ pub unsafe extern "C" fn swimring_ring_view_free(view: *mut swimring_ring_view) 
 
 /// # Safety
 /// `ring` is null or a C string.
-unsafe fn query<T>(
+pub(super) unsafe fn query<T>(
     election: Option<&swimring_election>,
-    call: fn(&Election, &str, Duration) -> Result<T>,
+    call: impl FnOnce(&Election, &str, Duration) -> Result<T>,
     ring: *const c_char,
     timeout_seconds: f64,
 ) -> Result<T> {

@@ -110,6 +110,8 @@ impl Pair {
             }
             (3, variant) => {
                 let query = match variant {
+                    0 if bytes.len() > 4 => Query::LockInfo("r".into()),
+                    1 if bytes.len() > 4 => Query::Revoke("r".into(), (*fence).max(1)),
                     0 => Query::Holder("r".into()),
                     1 => Query::LockHolder("r".into()),
                     2 => Query::List(String::new()),

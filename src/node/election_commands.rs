@@ -6,9 +6,9 @@ use uuid::Uuid;
 
 use super::group::{LeaseCell, context, describe};
 use super::{ElectionId, Leader, Machine};
-use crate::election::{AdminRequest, Election};
+use crate::election::{AdminRequest, Election, Vacancy};
 use crate::log::Stored;
-use crate::{DiskOp, ElectionOptions, RequestId, Result};
+use crate::{DiskOp, ElectionOptions, Error, RequestId, Result};
 
 /// What one member knows of an election.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,6 +23,9 @@ pub struct ElectionStatus {
     pub voters: Vec<Uuid>,
     /// Why there is no leader, in words for an operator; `None` if there is one.
     pub reason: Option<String>,
+    /// The kind of `reason`. Only the `swimring` program uses it, to choose its advice.
+    #[doc(hidden)]
+    pub vacancy: Vacancy,
 }
 
 impl Machine {
@@ -117,14 +120,15 @@ impl Machine {
         let is_leader = now < election.lease_until();
         // The lease may have run out since the last input.
         let leader = election.leader().filter(|l| is_leader || l.peer.uuid != self.io.me().uuid);
-        let lapsed = || "this member's lease has run out".into();
+        let lapsed = || (Vacancy::Other, "this member's lease has run out".into());
+        let (vacancy, reason) =
+            leader.is_none().then(|| group.vacancy(now).unwrap_or_else(lapsed)).unzip();
         Ok(ElectionStatus {
             leader: leader.map(|leader| describe(leader, self.swim.table())),
             is_leader,
             voters: election.voters().to_vec(),
-            reason: leader
-                .is_none()
-                .then(|| self.with_names(&group.vacancy(now).unwrap_or_else(lapsed))),
+            reason: reason.map(|text| self.with_names(&text)),
+            vacancy: vacancy.unwrap_or(Vacancy::Other),
         })
     }
 
@@ -139,9 +143,21 @@ impl Machine {
         Ok(())
     }
 
-    /// Asks the leader to hand over to a voter.
-    pub fn transfer(&mut self, id: ElectionId, voter: Uuid, wait: Duration) -> Result<RequestId> {
-        self.ask_leader(id, AdminRequest::Transfer(voter), wait)
+    /// Asks the leader to hand over to a voter, or with `None` to the best other one.
+    pub fn transfer(
+        &mut self,
+        id: ElectionId,
+        voter: impl Into<Option<Uuid>>,
+        wait: Duration,
+    ) -> Result<RequestId> {
+        let request = match (voter.into(), self.election_status(id)?) {
+            (Some(voter), _) => AdminRequest::Transfer(voter),
+            (None, ElectionStatus { leader: Some(leader), .. }) => {
+                AdminRequest::TransferFrom(leader.member.uuid)
+            }
+            (None, status) => return Err(Error::NoLeader(status.reason.unwrap_or_default())),
+        };
+        self.ask_leader(id, request, wait)
     }
 
     /// Asks the leader to add a voter.

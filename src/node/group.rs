@@ -21,7 +21,7 @@ use crate::log::Stored;
 use crate::ring::{Outcome, Rings, packet};
 use crate::swim::{Swim, Table};
 use crate::transport::Io;
-use crate::{Answer, DiskOp, Error, Event, Leader, Member, Status, Time};
+use crate::{Answer, DiskOp, Error, Event, Leader, Member, Status, Time, Vacancy};
 
 /// An election takes about a lease, so the lack of a leader is logged only after this many.
 const LEASES_WITHOUT_LEADER: u32 = 2;
@@ -239,9 +239,11 @@ impl Group {
     }
 
     /// Why there is no leader; `None` if there is one.
-    pub fn vacancy(&self, now: Time) -> Option<String> {
+    pub fn vacancy(&self, now: Time) -> Option<(Vacancy, String)> {
         let founding = self.founding.as_ref().and_then(Founding::obstacle);
-        self.election.vacancy(now).map(|reason| founding.unwrap_or(reason))
+        self.election
+            .vacancy(now)
+            .map(|reason| founding.map_or(reason, |text| (Vacancy::Other, text)))
     }
 
     fn remember(&mut self, voter: Uuid, addr: SocketAddr) {
@@ -322,7 +324,7 @@ impl Group {
         let trouble = match self.election.disk_trouble(io.now) {
             Some(trouble) => Some(trouble),
             None if io.now < self.explain_at => return,
-            None => self.vacancy(io.now).map(|why| format!("there is no leader: {why}")),
+            None => self.vacancy(io.now).map(|(_, why)| format!("there is no leader: {why}")),
         };
         if let Some(text) = trouble.as_ref().filter(|_| trouble != self.logged_trouble) {
             self.log(io, Topic::Trouble, text);

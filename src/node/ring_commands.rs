@@ -149,6 +149,32 @@ impl Machine {
         self.start_query(election, Query::LockHolder(name.into()), timeout)
     }
 
+    /// Asks who holds a ring's lock and who waits. It yields [`Answer::Lock`](crate::Answer::Lock).
+    pub fn start_lock_info(
+        &mut self,
+        election: ElectionId,
+        name: &str,
+        timeout: Duration,
+    ) -> Result<RequestId> {
+        self.start_query(election, Query::LockInfo(name.into()), timeout)
+    }
+
+    /// Revokes a grant of any member's. The request ends when that grant has.
+    pub fn start_revoke_lock(
+        &mut self,
+        election: ElectionId,
+        name: &str,
+        fence: u64,
+        timeout: Duration,
+    ) -> Result<RequestId> {
+        self.start_query(election, Query::Revoke(name.into(), fence), timeout)
+    }
+
+    /// Whether a grant of this member's was revoked.
+    pub fn is_revoked(&self, ring: RingId, fence: u64) -> bool {
+        self.groups.rings(ring).is_ok_and(|rings| rings.is_revoked(ring, fence))
+    }
+
     /// Issues tickets if that leaves nothing to send and moves no deadline.
     #[inline]
     pub(crate) fn local_ticket(&mut self, ring: RingId, count: u64) -> Option<u64> {

@@ -105,7 +105,7 @@ impl Rings {
     }
 
     /// Joins a ring for the sake of one request for its lock. With no time to wait, that fails once
-    /// another is known to hold the lock, or when a lost holder would have been replaced.
+    /// another is known to hold the lock, or its holder or the leader is found silent.
     pub fn request_named_lock(
         &mut self,
         now: Time,
@@ -119,7 +119,7 @@ impl Rings {
         let deadline = now + if is_try { with_drift(ttl) + pace } else { timeout };
         self.with_member(now, ring, |member, cx| {
             check_room(member, cx, Request::Lock)?;
-            member.named.add(id, is_try);
+            member.named.add(now, id, is_try);
             member.enqueue(cx, id, Request::Lock, deadline);
             Ok(ring)
         })
@@ -132,10 +132,10 @@ impl Rings {
 
     /// Ends a grant of [`Rings::request_named_lock`]. It fails if that had lapsed, but ends it too.
     pub fn release_named_lock(&mut self, now: Time, ring: RingId, fence: u64) -> Result<()> {
+        let is_held = self.check_held(now, ring, fence).is_ok();
         let was_held = self.with_member(now, ring, |member, _| {
             let Some(id) = member.named.granted(fence) else { return Ok(false) };
             member.named.remove(now, id);
-            let is_held = member.local.grant == Some(fence);
             if is_held {
                 member.local.unlock(now);
             }
@@ -177,8 +177,16 @@ impl Rings {
 
     /// When a grant lapses unless the lease is renewed first; `None` if it is not held now.
     pub fn held_until(&self, now: Time, ring: RingId, fence: u64) -> Option<Time> {
-        let is_granted = self.members.get(ring).ok()?.local.grant == Some(fence);
-        self.cx.leases.until(LeaseKind::Long).filter(|&until| is_granted && now < until)
+        let local = &self.members.get(ring).ok()?.local;
+        let until = self.cx.leases.until(LeaseKind::Long)?;
+        let until = until.min(local.revoked_until().unwrap_or(until));
+        (local.grant == Some(fence) && now < until).then_some(until)
+    }
+
+    /// Whether this is the latest grant here that was revoked.
+    pub fn is_revoked(&self, ring: RingId, fence: u64) -> bool {
+        let revoked = self.members.get(ring).ok().and_then(|member| member.local.revoked);
+        revoked.is_some_and(|(revoked, _)| revoked == fence)
     }
 
     fn check_held(&mut self, now: Time, ring: RingId, fence: u64) -> Result<()> {

@@ -10,18 +10,18 @@ use uuid::Uuid;
 
 use super::admission::Admission;
 use super::context::Context;
-use super::directory;
 use super::message::{JoinError, LockQuery, Message, Name, Query, Reply, ToLeader, ToMember};
 use super::record::RingRecord;
 use super::store::{SHARED, Store};
 use super::types::{Cargo, check_name};
 use super::view_manager::{LeaderEnv, ManagerId, Participation, ViewManager, release};
+use super::{directory, inspection};
 use crate::base::deadline_map::DeadlineMap;
 use crate::base::member::Peer;
 use crate::election::{Election, Table};
 use crate::limits::MAX_KEPT_CARGOES;
 use crate::session::ParticipantId;
-use crate::{Result, Time};
+use crate::{LockInfo, Result, Time};
 
 /// How long a departure that nobody waits for may wait to share another write's sync.
 const DEPARTURE_DELAY: Duration = Duration::from_millis(5);
@@ -142,7 +142,16 @@ impl Coordinator {
                 }
             }
             Message::ToLeader(name, ToLeader::TryLock(id)) => {
-                self.ask_members(cx, &name, LockQuery { asker: from, run, id, is_try: true });
+                let query = LockQuery { asker: from, run, id, is_try: true };
+                self.ask_members(cx, &name, ToMember::LockQuery(query));
+                if self.silent_holder(cx, &name).is_some() {
+                    cx.send_to_member(from, &name, ToMember::HolderSilent { run, id });
+                }
+            }
+            Message::ToLeader(name, ToLeader::Inspected { query, info }) => {
+                let LockQuery { asker, run, id, .. } = query;
+                let reply = self.lock_reply(cx.now, &name, info);
+                cx.send(asker, Message::Reply { run, id, reply });
             }
             Message::ToLeader(name, ToLeader::LockStatus { query, is_locked }) => {
                 let LockQuery { asker, run, id, is_try } = query;
@@ -206,10 +215,14 @@ impl Coordinator {
             Query::Holder(name) => {
                 Some(Reply::Holder(self.manager(&name).and_then(ViewManager::holder)))
             }
-            Query::LockHolder(name) if self.ask_members(cx, &name, asker) => None,
+            Query::LockHolder(name) if self.ask_members(cx, &name, ToMember::LockQuery(asker)) => {
+                None
+            }
             Query::LockHolder(name) => {
                 self.env.store.load(election, &name).map(|_| Some(Reply::Holder(None)))?
             }
+            Query::LockInfo(name) => self.inspect(cx, election, &name, asker, None)?,
+            Query::Revoke(name, fence) => self.inspect(cx, election, &name, asker, Some(fence))?,
             Query::Delete(name, _) if self.manager(&name).is_some_and(ViewManager::is_emptying) => {
                 None
             }
@@ -228,11 +241,35 @@ impl Coordinator {
         })
     }
 
+    fn inspect(
+        &self,
+        cx: &mut Context,
+        election: &Election,
+        name: &Name,
+        query: LockQuery,
+        revoke: Option<u64>,
+    ) -> Result<Option<Reply>, JoinError> {
+        let info = match self.ask_members(cx, name, ToMember::Inspect { query, revoke }) {
+            true => self.silent_holder(cx, name).map(inspection::unreachable),
+            false => self.env.store.load(election, name).map(|_| Some(LockInfo::default()))?,
+        };
+        Ok(info.map(|info| self.lock_reply(cx.now, name, info)))
+    }
+
+    fn lock_reply(&self, now: Time, name: &str, info: LockInfo) -> Reply {
+        let waiters = self.manager(name).map(|it| it.waiters(now, &self.env, &info.waiters));
+        Reply::Lock(LockInfo { waiters: waiters.unwrap_or_default(), ..info })
+    }
+
+    fn silent_holder(&self, cx: &Context, name: &str) -> Option<Uuid> {
+        self.manager(name)?.silent_holder(cx, &self.env)
+    }
+
     /// Grants are made without the leader, so it asks the members. Returns whether there are any.
-    fn ask_members(&self, cx: &mut Context, name: &Name, query: LockQuery) -> bool {
+    fn ask_members(&self, cx: &mut Context, name: &Name, question: ToMember) -> bool {
         let members = self.manager(name).map_or(&[][..], ViewManager::members);
         for member in members {
-            cx.send_to_member(member.peer, name, ToMember::LockQuery(query));
+            cx.send_to_member(member.peer, name, question.clone());
         }
         !members.is_empty()
     }

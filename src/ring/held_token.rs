@@ -29,6 +29,9 @@ pub(super) struct LocalState {
     pub grant: Option<u64>,
     /// The request that was last granted the lock.
     pub granted_to: Option<RequestId>,
+    pub granted_at: Time,
+    /// The fence of a grant that was revoked, and when it lapses.
+    pub revoked: Option<(u64, Time)>,
     pub waiters: Waiters,
     last_ticket_at: Option<Time>,
     /// Whether tickets are taken in a loop: the latest request came within a time slice of the
@@ -52,6 +55,12 @@ impl LocalState {
             _ => {}
         }
         self.waiters.push(id, request, deadline);
+    }
+
+    /// When the present grant lapses, if it was revoked.
+    #[inline]
+    pub fn revoked_until(&self) -> Option<Time> {
+        self.revoked.filter(|&(fence, _)| self.grant == Some(fence)).map(|(_, until)| until)
     }
 
     pub fn unlock(&mut self, now: Time) {
@@ -129,6 +138,7 @@ impl HeldToken {
         {
             let fence = room.map(|()| {
                 (local.next.fence, local.granted_to) = (local.next.fence + 1, Some(id));
+                local.granted_at = cx.now;
                 *local.grant.insert(local.next.fence - 1)
             });
             local.waiters.remove(id);

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use super::context::{Context, Outcome};
 use super::held_token::LocalState;
+use super::inspection;
 use super::message::{JoinError, Name, StateReport, ToLeader, ToMember};
 use super::named_locks::NamedLocks;
 use super::token_passing::TokenPassing;
@@ -21,8 +22,12 @@ use crate::{Answer, Error, RequestId, RingEvent, RingId, Time};
 
 /// Cargo this small travels in every report, which saves the leader asking for it.
 const SMALL_CARGO: usize = 128;
+const NO_LEADER: &str = "the election has no leader";
+const NO_ANSWER: &str = "the leader does not answer";
 const HELD_HERE: &str = "another caller on this member has the lock";
 const HELD_ELSEWHERE: &str = "another member has the lock";
+const HOLDER_SILENT: &str =
+    "a member that does not answer may have the lock, until its session ends";
 
 /// What the host does after it closes a ring.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -144,6 +149,18 @@ impl RingMember {
                     cx.send_to_leader(&self.name, ToLeader::LockStatus { query, is_locked });
                 }
             }
+            ToMember::Inspect { query, revoke } if from_leader => {
+                if let Some(passing) = &self.passing
+                    && let Some(info) = inspection::inspect(cx, passing, &mut self.local, revoke)
+                {
+                    cx.send_to_leader(&self.name, ToLeader::Inspected { query, info });
+                }
+            }
+            ToMember::HolderSilent { run, id } if from_leader && run == cx.run => {
+                if self.named.attempts() >= inspection::ATTEMPTS_BEFORE_SILENCE {
+                    self.fail_tries(cx, RequestId(id), HOLDER_SILENT);
+                }
+            }
             ToMember::Locked { run, id } if from_leader && run == cx.run => {
                 self.fail_tries(cx, RequestId(id), HELD_ELSEWHERE);
             }
@@ -167,7 +184,7 @@ impl RingMember {
                 // The view has overtaken the lease, and will be sent again.
                 return;
             }
-            self.revoke_grant(cx);
+            self.lapse_grant(cx);
             self.passing = Some(TokenPassing::new(self.name.clone(), view.clone(), index));
             (self.recalled, self.departure) = (None, Departure::Unconfirmed);
             self.announce(cx, view);
@@ -248,7 +265,7 @@ impl RingMember {
         let is_orphan = |id: &RequestId| !self.named.has(*id);
         let orphans: Vec<_> = self.local.waiters.for_token().filter(is_orphan).collect();
         if self.local.granted_to.as_ref().is_some_and(is_orphan) {
-            self.revoke_grant(cx);
+            self.lapse_grant(cx);
         }
         orphans.into_iter().for_each(|id| self.end_waiter(cx, id, Error::RingClosed));
     }
@@ -278,9 +295,9 @@ impl RingMember {
         }
     }
 
-    /// Leaves the view at once, revoking any grant.
+    /// Leaves the view at once, which ends any grant.
     fn leave_view(&mut self, cx: &mut Context) {
-        self.revoke_grant(cx);
+        self.lapse_grant(cx);
         if self.view.take().is_some() {
             self.tell_host(cx, RingEvent::ViewChanged);
         }
@@ -289,7 +306,7 @@ impl RingMember {
         }
     }
 
-    fn revoke_grant(&mut self, cx: &mut Context) {
+    fn lapse_grant(&mut self, cx: &mut Context) {
         if let Some(fence) = self.local.grant.take() {
             self.tell_host(cx, RingEvent::Lapsed { fence });
         }
@@ -328,6 +345,9 @@ impl RingMember {
     /// Does whatever has become possible or due. Every input ends here.
     pub fn advance(&mut self, cx: &mut Context) {
         self.stop_lingering(cx, cx.now);
+        if self.local.revoked_until().is_some_and(|until| until <= cx.now) {
+            self.lapse_grant(cx);
+        }
         self.local.waiters.start_turns(cx.now);
         let may_lock = self.passing.as_ref().is_none_or(|passing| passing.view().may_lock)
             || !Rule::LockUnderLongLease.is_on();
@@ -345,6 +365,10 @@ impl RingMember {
         if self.local.grant.is_some() {
             self.fail_tries(cx, RequestId(u64::MAX), HELD_HERE);
         } else {
+            if let Some(last) = self.named.last_try_without_leader(cx) {
+                let reason = if cx.leader.is_some() { NO_ANSWER } else { NO_LEADER };
+                self.fail_tries(cx, last, reason);
+            }
             self.named.ask_for_holder(cx, &self.name);
         }
         while (self.departure >= Departure::Confirmed || self.is_wanted())
@@ -402,10 +426,10 @@ impl RingMember {
     /// Why a request was not served in time.
     fn timeout_reason(&self, cx: &Context, request: Request) -> &'static str {
         match &self.passing {
-            _ if cx.leader.is_none() => "the election has no leader",
+            _ if cx.leader.is_none() => NO_LEADER,
             _ if request == Request::Leave => "the leader did not confirm that this member left",
             _ if cx.leases.session().is_none() => "this member has no lease from a leader",
-            None if cx.leases.until(LeaseKind::Short).is_none() => "the leader does not answer",
+            None if cx.leases.until(LeaseKind::Short).is_none() => NO_ANSWER,
             None => {
                 "another member has the lock or was lost, which keeps the ring from changing its view"
             }
@@ -417,6 +441,7 @@ impl RingMember {
 
     pub fn deadline(&self) -> Time {
         let own = self.passing.as_ref().map_or(self.report.at, TokenPassing::deadline);
+        let own = own.min(self.local.revoked_until().unwrap_or(Time::NEVER));
         own.min(self.named.deadline()).min(self.local.waiters.deadline())
     }
 }

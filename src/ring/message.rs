@@ -9,10 +9,10 @@ use uuid::Uuid;
 use super::types::{
     Bytes, CargoVersion, CounterVersion, Epoch, Hop, MemberIndex, Numbers, View, ViewDelta, Wants,
 };
-use crate::RingInfo;
 use crate::base::member::Peer;
 use crate::limits::{MAX_CARGO, MAX_RING_NUMBER};
 use crate::session::{Grant, Renewal, Session};
+use crate::{LockInfo, RingInfo};
 
 /// A ring's name.
 pub(crate) type Name = Arc<str>;
@@ -55,6 +55,10 @@ pub(crate) enum Query {
     Holder(Name),
     /// Who holds its lock?
     LockHolder(Name),
+    /// Who holds its lock, and who waits?
+    LockInfo(Name),
+    /// The same, and revokes the grant with this fence if that is the one.
+    Revoke(Name, u64),
     /// Which rings follow this name?
     List(String),
     /// Deletes this version of a ring's counter, or asks for the version.
@@ -64,7 +68,11 @@ pub(crate) enum Query {
 impl Query {
     pub fn name(&self) -> Option<&str> {
         match self {
-            Query::Holder(name) | Query::LockHolder(name) | Query::Delete(name, _) => Some(name),
+            Query::Holder(name)
+            | Query::LockHolder(name)
+            | Query::LockInfo(name)
+            | Query::Revoke(name, _)
+            | Query::Delete(name, _) => Some(name),
             Query::List(_) => None,
         }
     }
@@ -73,6 +81,7 @@ impl Query {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Reply {
     Holder(Option<Uuid>),
+    Lock(LockInfo),
     Page { after: String, rings: Vec<RingInfo>, is_last: bool },
     Counter(CounterVersion),
     Deleted,
@@ -106,6 +115,11 @@ pub(crate) enum ToLeader {
         query: LockQuery,
         is_locked: bool,
     },
+    /// Its answer to [`ToMember::Inspect`]. The leader adds the waiters that only it knows of.
+    Inspected {
+        query: LockQuery,
+        info: LockInfo,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -134,6 +148,16 @@ pub(crate) enum ToMember {
     TokenAck(Hop),
     /// Only the member that has the token answers.
     LockQuery(LockQuery),
+    /// The same, for all that it knows of the lock. It first revokes the grant with this fence.
+    Inspect {
+        query: LockQuery,
+        revoke: Option<u64>,
+    },
+    /// The member that had the token when the leader last heard was silent after this request was made.
+    HolderSilent {
+        run: u64,
+        id: u64,
+    },
     /// The lock was held at some moment after this request was made.
     Locked {
         run: u64,

@@ -15,6 +15,7 @@ mod context;
 mod coordinator;
 mod directory;
 mod held_token;
+mod inspection;
 mod member;
 mod members;
 mod message;

@@ -1,22 +1,25 @@
 //! The callers that lock a ring by its name. Each keeps the member in the ring as a handle does,
 //! from its request until that fails or it releases its grant.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::context::{Context, Outcome};
 use super::message::{Name, ToLeader};
 use crate::base::backoff::Retry;
+use crate::session::LeaseKind;
 use crate::{Answer, RequestId, Time};
 
 /// How long a member stays after the last caller, so that a loop on one name changes no view.
 const LINGER: Duration = Duration::from_millis(50);
+/// How long a try-lock waits for a leader. That is enough to find one, but not to elect one.
+const LEADER_WAIT: Duration = Duration::from_secs(1);
 
 pub(super) struct NamedLocks {
     /// Each caller's request, and its fence once it was granted the lock.
     callers: BTreeMap<RequestId, Option<u64>>,
-    /// The requests that wait only until another is known to hold the lock.
-    tries: BTreeSet<RequestId>,
+    /// The requests that wait only until another is known to hold the lock, and when each was made.
+    tries: BTreeMap<RequestId, Time>,
     try_retry: Retry,
     linger_until: Option<Time>,
 }
@@ -25,7 +28,7 @@ impl Default for NamedLocks {
     fn default() -> NamedLocks {
         NamedLocks {
             callers: BTreeMap::new(),
-            tries: BTreeSet::new(),
+            tries: BTreeMap::new(),
             try_retry: Retry::STOPPED,
             linger_until: None,
         }
@@ -42,11 +45,11 @@ impl NamedLocks {
         self.callers.contains_key(&id)
     }
 
-    pub fn add(&mut self, id: RequestId, is_try: bool) {
+    pub fn add(&mut self, now: Time, id: RequestId, is_try: bool) {
         self.callers.insert(id, None);
         self.linger_until = None;
         if is_try {
-            self.tries.insert(id);
+            self.tries.insert(id, now);
             self.try_retry = Retry::NOW;
         }
     }
@@ -89,13 +92,27 @@ impl NamedLocks {
 
     /// The try-locks that wait, up to the request `last`.
     pub fn tries(&self, last: RequestId) -> impl Iterator<Item = RequestId> {
-        self.tries.range(..=last).copied()
+        self.tries.range(..=last).map(|(&id, _)| id)
+    }
+
+    /// How often the holder has been asked for since the latest try-lock.
+    pub fn attempts(&self) -> u32 {
+        self.try_retry.backoff.attempts
+    }
+
+    /// The latest try-lock that has waited long enough, while no leader renews this member's lease.
+    #[inline]
+    pub fn last_try_without_leader(&self, cx: &Context) -> Option<RequestId> {
+        let is_due = |(_, at): &(_, &Time)| {
+            cx.leases.until(LeaseKind::Short).is_none() && **at + LEADER_WAIT <= cx.now
+        };
+        self.tries.iter().take_while(is_due).last().map(|(&id, _)| id)
     }
 
     /// Asks who holds the lock, for as long as a try-lock waits.
     #[inline]
     pub fn ask_for_holder(&mut self, cx: &mut Context, name: &Name) {
-        let last = self.tries.last();
+        let last = self.tries.keys().next_back();
         if cx.retry_while(last.is_some(), &mut self.try_retry, cx.token_retransmit).is_some()
             && let Some(last) = last
         {

@@ -1,11 +1,12 @@
 //! A member's questions to the leader. They join no ring, and are repeated until they are answered.
 
 use super::context::Context;
+use super::inspection::ATTEMPTS_BEFORE_SILENCE;
 use super::message::{Message, Query, Reply};
 use crate::base::backoff::Retry;
 use crate::base::deadline_map::DeadlineMap;
 use crate::limits::{MAX_COUNTERS, MAX_RINGS};
-use crate::{Answer, Error, RequestId, Result, RingInfo, Time};
+use crate::{Answer, Error, LockState, RequestId, Result, RingInfo, Time};
 
 /// Rings come and go between pages, so a list may be longer than the limits, but not endless.
 const MAX_LISTED: usize = 2 * (MAX_COUNTERS + MAX_RINGS);
@@ -46,7 +47,7 @@ impl Queries {
                 continue;
             }
             let interval = match pending.query {
-                Query::Holder(_) => cx.token_retransmit,
+                Query::Holder(_) | Query::LockInfo(_) | Query::Revoke(..) => cx.token_retransmit,
                 _ => cx.control_retransmit,
             };
             cx.attempt(&mut pending.retry, interval);
@@ -82,6 +83,15 @@ impl Pending {
             (Query::Holder(_) | Query::LockHolder(_), Reply::Holder(holder)) => {
                 return Some(Ok(Answer::Holder(holder)));
             }
+            (Query::LockInfo(_), Reply::Lock(info)) => {
+                let is_settled = info.state != LockState::Unreachable
+                    || self.retry.backoff.attempts >= ATTEMPTS_BEFORE_SILENCE;
+                return is_settled.then_some(Ok(Answer::Lock(info)));
+            }
+            (&mut Query::Revoke(_, fence), Reply::Lock(info)) => {
+                let is_over = info.state != LockState::Unreachable && info.fence != Some(fence);
+                return is_over.then_some(Ok(Answer::Done));
+            }
             (Query::Delete(..), Reply::Deleted) => return Some(Ok(Answer::Done)),
             (Query::Delete(_, named @ None), Reply::Counter(version)) => *named = Some(version),
             (Query::List(asked), Reply::Page { after, rings, is_last }) if after == *asked => {
@@ -104,10 +114,11 @@ impl Pending {
             Query::Delete(_, Some(_)) => {
                 "the leader did not confirm the deletion, which may have been applied"
             }
+            Query::Revoke(..) => "the grant is not known to have ended, and may have been revoked",
             _ if cx.leader.is_none() => "the election has no leader",
             Query::Delete(_, None) => "the leader did not answer, and nothing was deleted",
             Query::Holder(_) => "the leader did not say who has the token",
-            Query::LockHolder(_) => "no member has answered for the token",
+            Query::LockHolder(_) | Query::LockInfo(_) => "no member has answered for the token",
             Query::List(_) => "the leader did not list the rings",
         }
     }

@@ -17,7 +17,7 @@ use super::context::Context;
 use super::message::StateReport;
 use super::record::RingRecord;
 use super::store::Store;
-use super::types::{CargoVersion, Epoch, Jump, MemberIndex, Numbers, View, ViewMember};
+use super::types::{CargoVersion, Epoch, Hop, Jump, MemberIndex, Numbers, View, ViewMember};
 use crate::Time;
 use crate::base::member::Peer;
 use crate::base::safety::Rule;
@@ -119,10 +119,20 @@ impl<'a> ViewChange<'a> {
 
     /// The member that the token was last known to be sent to.
     fn last_receiver(&self) -> Option<&ViewMember> {
+        self.last_receiver_since(self.record.view.first_hop())
+    }
+
+    fn last_receiver_since(&self, known: Hop) -> Option<&ViewMember> {
         let view = &self.record.view;
         let last_hops = self.reports.values().filter_map(|(_, report)| report.last_hop);
-        let hops = last_hops.filter(|hop| hop.epoch == view.epoch).chain([view.first_hop()]);
+        let hops = last_hops.filter(|hop| hop.epoch == view.epoch).chain([known]);
         view.member(hops.max_by_key(|hop| hop.number)?.to)
+    }
+
+    /// The member that most likely has the token, if it is silent. No view rests on this.
+    pub fn silent_holder(&self, hint: Hop) -> Option<Uuid> {
+        let member = self.last_receiver_since(hint).filter(|it| self.surrender(it).is_none())?;
+        self.admission.sessions.is_silent(self.now, member.id()).then_some(member.peer.uuid)
     }
 
     /// Whether the token is known to be dead, with every number that it issued in some report.

@@ -139,6 +139,25 @@ impl ViewManager {
         self.record.view.member(self.holder_hint.to).map(|member| member.peer.uuid)
     }
 
+    pub fn silent_holder(&self, cx: &Context, env: &LeaderEnv) -> Option<Uuid> {
+        self.view_change(cx, env).silent_holder(self.holder_hint)
+    }
+
+    /// The members that wait for the token, given those whose requests it carries. A report is
+    /// later news than a request, and a member that is silent waits no more.
+    pub fn waiters(&self, now: Time, env: &LeaderEnv, requested: &[Uuid]) -> Vec<Uuid> {
+        let view = &self.record.view;
+        let listed = |&uuid: &Uuid| view.member(view.index_of(uuid)?).map(ViewMember::id);
+        let in_view =
+            requested.iter().filter_map(listed).filter(|id| !self.reports.contains_key(id));
+        let reports =
+            self.reports.iter().filter(|(_, (_, it))| it.joining.is_some() && it.has_waiters);
+        let all = in_view.chain(reports.map(|(&id, _)| id));
+        let waiting = all.filter(|&id| !env.admission.sessions.is_silent(now, id));
+        let sorted: BTreeSet<Uuid> = waiting.map(|id| id.uuid).collect();
+        sorted.into_iter().take(MAX_RING_MEMBERS).collect()
+    }
+
     pub fn awaited_writes(&self) -> [Option<u64>; 2] {
         let view = if let Phase::Saving(write) = self.phase { Some(write) } else { None };
         [view, self.raising.as_ref().map(|(write, _)| *write)]

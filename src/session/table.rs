@@ -117,6 +117,11 @@ impl SessionTable {
             && Rule::WaitOutInheritedSessions.is_on()
     }
 
+    /// Whether a participant has stopped renewing, though its long lease may still run.
+    pub fn is_silent(&self, now: Time, id: ParticipantId) -> bool {
+        self.rows.get(id).map_or(self.inherited_until, |row| row.short_until) <= now
+    }
+
     /// The participant, if it has a lease from this leader.
     pub fn get(&self, id: ParticipantId) -> Option<Peer> {
         self.rows.get(id).map(|row| row.peer)

@@ -133,7 +133,8 @@ impl Chaos {
             Kind::Stall => cluster.set_stalled(victim, !cluster.hosts[victim].is_hung),
             Kind::Resign => _ = cluster.try_with(victim, |node| node.resign(ELECTION)),
             Kind::Transfer => {
-                _ = cluster.try_with(victim, |node| node.transfer(ELECTION, uuid_of(other), LEASE))
+                let to = (other != victim).then(|| uuid_of(other));
+                _ = cluster.try_with(victim, |node| node.transfer(ELECTION, to, LEASE))
             }
             Kind::ChangeVoters if self.can_spare_a_voter(cluster) => {
                 self.changes_end_at = cluster.now() + CHANGE_LIFETIME;

@@ -55,12 +55,18 @@ static void check_view_and_holder(member first, member second) {
 static void check_lock_and_cargo(member first, member second) {
     static uint8_t full[SWIMRING_MAX_CARGO + 1] = "cargo", copy[SWIMRING_MAX_CARGO];
     swimring_answer *answer;
+    swimring_lock_info info;
     uint64_t fence, cancelled, waiting, other = 0;
     size_t size;
     OK(swimring_ring_lock(first.ring, PATIENCE_SECONDS, &fence));
     CHECK(fence == 1 && swimring_ring_held_for(first.ring, fence) > 0);
     OK(swimring_election_lock_holder(second.election, "jobs", PATIENCE_SECONDS, &answer));
     CHECK(answer->data_size == SWIMRING_UUID_SIZE && answer->data[0] == 1);
+    swimring_answer_free(answer);
+    OK(swimring_election_lock_info(second.election, "jobs", PATIENCE_SECONDS, &answer));
+    CHECK(swimring_lock_info_read(answer->data, answer->data_size, &info));
+    CHECK(info.state == SWIMRING_LOCK_HELD && info.holder[0] == 1 && info.fence == fence);
+    CHECK(!swimring_lock_info_read(answer->data, 20, &info));
     swimring_answer_free(answer);
     FAILS(swimring_ring_lock(second.ring, 0.02, &other), SWIMRING_TIMEOUT, "another member");
     FAILS(swimring_ring_set_cargo(second.ring, fence, full, 1), SWIMRING_NOT_HELD, "not held");
@@ -71,6 +77,9 @@ static void check_lock_and_cargo(member first, member second) {
     OK(swimring_ring_start_lock(second.ring, PATIENCE_SECONDS, TAGGED(waiting)));
     OK(swimring_ring_cancel(second.ring, cancelled));
     FAILS(outcome_of(inbox, SWIMRING_REQUEST_RING_LOCK, &cancelled), SWIMRING_CANCELLED, "cancel");
+    CHECK(!swimring_ring_is_revoked(first.ring, fence));
+    FAILS(swimring_election_revoke_lock(second.election, "jobs", fence, 0.02), SWIMRING_TIMEOUT, "revoked");
+    EVENTUALLY(swimring_ring_is_revoked(first.ring, fence));
     OK(swimring_ring_unlock(first.ring, fence));
     CHECK(other == 0 && number_of(inbox, SWIMRING_REQUEST_RING_LOCK, &waiting) == 2);
     CHECK(swimring_ring_held_for(first.ring, fence) == 0);

@@ -26,7 +26,7 @@ const SECTIONS: &[(&str, &[&str])] = &[
     ("Views and figures", &["view", "stats"]),
     ("Calls and services", &["calls", "service"]),
     ("Elections", &["election_config", "election"]),
-    ("Locks and rings", &["lock", "ring", "ring_members", "ring_info"]),
+    ("Locks and rings", &["lock", "ring", "ring_members", "ring_info", "lock_admin"]),
     ("Key routing", &["router"]),
 ];
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
+use crate::election::machine::Mode;
 use crate::election::{Algorithm, Election, Table};
 use crate::log::Sizes;
 use crate::sim::{Chaos, Cluster, LEASE, index_of, seeds, uuid_of};
@@ -115,7 +116,7 @@ pub(super) fn suffer(seed: u64) -> (Cluster, Counters) {
     (cluster, counters)
 }
 
-/// Demands a leader that stays, and that is the best voter if pre-emption is on.
+/// Demands a leader that stays, and that is the best voter if pre-emption is on and no transfer chose it.
 fn demand_a_leader(cluster: &mut Cluster) {
     let leader = cluster.agreed_leader().unwrap_or_else(|| panic!("no leader: {}", cluster.dump()));
     let term = cluster.election(leader).leader();
@@ -127,7 +128,12 @@ fn demand_a_leader(cluster: &mut Cluster) {
         cluster.dump()
     );
     let election = cluster.election(leader);
-    if election.options().preempt_after.is_some() {
+    let chosen = match &election.mode {
+        Mode::Majority(majority) => majority.replica.as_ref().and_then(|replica| replica.chosen),
+        Mode::Voteless(_) => None,
+    };
+    let is_chosen = chosen.map(|(term, ..)| term) == term.map(|leader| leader.term);
+    if election.options().preempt_after.is_some() && !is_chosen {
         let voters = (0..cluster.size())
             .map(uuid_of)
             .filter(|id| election.is_voteless() || election.voters().contains(id));

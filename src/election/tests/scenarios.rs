@@ -32,6 +32,7 @@ fn change(cluster: &mut Cluster, asker: usize, change: AdminRequest) -> Result<A
         AdminRequest::Add(voter) => node.add_voter(ELECTION, voter, LEASE * 5),
         AdminRequest::Remove(voter) => node.remove_voter(ELECTION, voter, LEASE * 5),
         AdminRequest::Transfer(voter) => node.transfer(ELECTION, voter, LEASE * 5),
+        AdminRequest::TransferFrom(_) => node.transfer(ELECTION, None, LEASE * 5),
     })?;
     cluster.step_until(LEASE * 6, |it| it.events(asker).contains(&Event::Completed(request)));
     cluster.with(asker, |node| node.take_result(request)).unwrap()
@@ -303,6 +304,27 @@ fn any_member_can_move_the_lead_to_a_voter_that_is_willing() {
         assert!(refusal.to_string().contains(cause), "{refusal}");
     }
     assert!(cluster.leads(2) && cluster.leaders() == 2);
+}
+
+#[test]
+fn a_transfer_goes_to_the_best_other_voter_and_stands_until_a_restart_or_a_new_rank() {
+    let changes: [fn(&mut Cluster); 3] = [
+        |cluster| cluster.restart_after(0, LEASE / 10),
+        |cluster| cluster.with(0, |node| node.set_rank(ELECTION, Some(0))).unwrap(),
+        |cluster| cluster.with(2, |node| node.set_rank(ELECTION, Some(9))).unwrap(),
+    ];
+    for apply in changes {
+        let mut cluster = Cluster::group_with(1, 4, 3, |index, it| it.rank = [1, 3, 2, 4][index]);
+        until_leader_is(&mut cluster, 0);
+        cluster.run_for(LEASE * 2);
+        change(&mut cluster, 3, AdminRequest::TransferFrom(uuid_of(0))).unwrap();
+        cluster.run_for(LEASE * 30);
+        assert!(cluster.leads(2));
+        apply(&mut cluster);
+        until_leader_is(&mut cluster, 0);
+    }
+    let refusal = change(&mut settled(2, 1), 1, AdminRequest::TransferFrom(uuid_of(0)));
+    assert!(refusal.unwrap_err().to_string().contains("no other voter"));
 }
 
 #[test]

@@ -2,19 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::probe::{Membership, holds, is_lost};
+use super::probe::{Membership, held_until, holds, is_lost};
 use crate::ring::types::{Hop, MemberIndex};
 use crate::sim::Cluster;
-use crate::{Epoch, Jump};
+use crate::{Epoch, Jump, Time};
 
 #[derive(Default)]
 pub struct Checker {
     pub ring: usize,
     pub next_ticket: u64,
-    last_fence: u64,
+    pub last_fence: u64,
     pub gaps: usize,
     /// Every grant that may still be valid: the member and the fence.
     grants: Vec<(usize, u64)>,
+    /// The latest grant and how long `held_for` has said that it lasts, until its host gives it up.
+    promise: Option<(usize, u64, Membership, Time)>,
     /// The members that may have had the token since the last ticket.
     holders: Vec<Membership>,
     /// For each request that the token carries, the hop at which it was first seen.
@@ -31,16 +33,35 @@ impl Checker {
     pub fn check_grants(&mut self, cluster: &Cluster) {
         self.grants.retain(|&(member, fence)| holds(cluster, member, self.ring, fence));
         assert!(self.grants.len() <= 1, "unsafe: two holders, {:?}", self.grants);
+        if let Some((member, fence, by, promised)) = self.promise.take() {
+            let until = held_until(cluster, member, self.ring, fence);
+            let is_kept = until.unwrap_or(cluster.time_at(member)) >= promised;
+            assert!(is_kept || is_lost(cluster, &by), "unsafe: grant {fence} was cut short");
+            self.promise = until.map(|until| (member, fence, by, until));
+        }
+    }
+
+    /// A host has given a command that may end its own grant.
+    pub fn excuse(&mut self, member: usize) {
+        if let Some((.., promised)) = self.promise.as_mut().filter(|it| it.0 == member) {
+            *promised = Time::ZERO;
+        }
+    }
+
+    pub fn revoked(&self, cluster: &Cluster, fence: u64) {
+        let is_held = |&(member, _): &(usize, u64)| holds(cluster, member, self.ring, fence);
+        assert!(!self.grants.iter().any(is_held), "unsafe: grant {fence} outlived its revocation");
     }
 
     pub fn check_unlock(&self, member: usize, fence: u64) {
         assert!(self.grants.contains(&(member, fence)), "unsafe: grant {fence} revived");
     }
 
-    pub fn granted(&mut self, member: usize, fence: u64) {
+    pub fn granted(&mut self, member: usize, by: Membership, fence: u64) {
         assert!(fence > self.last_fence, "unsafe: fence {fence} follows {}", self.last_fence);
         self.last_fence = fence;
         self.grants.push((member, fence));
+        self.promise = Some((member, fence, by, Time::ZERO));
     }
 
     pub fn issued(

@@ -157,6 +157,11 @@ impl Workload {
 
         match choice {
             _ if !hosts.cluster.is_running(member) => {}
+            19 if count < 3 && usage != Use::Tickets && self.faults != Faults::Survivable => {
+                // Now and then it names a grant that is over.
+                let fence = hosts.checkers[ring].last_fence.saturating_sub(u64::from(churns));
+                hosts.revoke(member, ring, fence, timeout);
+            }
             _ if usage == Use::Names && is_open => hosts.close(member, ring, LeaveMode::Immediate),
             3..7 if usage == Use::Names => {
                 hosts.open(member, ring);
@@ -306,22 +311,23 @@ fn a_healthy_holder_keeps_its_lock_through_a_leaders_crash_a_handover_and_a_blip
 }
 
 /// Each search starts at a seed that is known to fail, and goes on if the code has changed since.
-const RULES: [(Rule, u64); 19] = [
+const RULES: [(Rule, u64); 20] = [
     (Rule::SessionFromRequest, 87),
-    (Rule::MembershipLastsOneSession, 9),
-    (Rule::LeaveViewsOnExpiry, 7),
+    (Rule::MembershipLastsOneSession, 59),
+    (Rule::LeaveViewsOnExpiry, 10),
     (Rule::WaitOutInheritedSessions, 3),
-    (Rule::WaitOutSilentMembers, 0),
+    (Rule::WaitOutSilentMembers, 2),
     (Rule::JumpAfterLoss, 3),
     (Rule::SaveViewFirst, 12),
-    (Rule::SaveCeilingsFirst, 39),
+    (Rule::SaveCeilingsFirst, 136),
     (Rule::StayBelowCeilings, 3),
     (Rule::SurrenderIsFinal, 4),
     (Rule::NoSurrenderUnderLock, 4),
     (Rule::KeepTokenUnderLock, 4),
+    (Rule::RevokeAtEndOfLease, 4),
     (Rule::AcceptHopOnce, 3),
     (Rule::RefuseOtherEpoch, 3),
-    (Rule::LeaseWithinLeaders, 100),
+    (Rule::LeaseWithinLeaders, 101),
     (Rule::WaitOutGrace, 10),
     (Rule::LockUnderLongLease, 95),
     (Rule::FenceFloor, 4),

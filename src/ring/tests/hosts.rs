@@ -28,6 +28,8 @@ pub fn assert_fails<T: std::fmt::Debug>(result: Result<T>, part: &str) {
 enum Call {
     Request(usize, Request),
     NamedLock(usize),
+    /// With the fence.
+    Revoke(usize, u64),
     Query,
 }
 
@@ -172,7 +174,12 @@ impl Hosts {
     }
 
     pub fn close(&mut self, member: usize, ring: usize, mode: LeaveMode) {
+        self.excuse(member, ring);
         self.act_on(member, ring, |node, ring| node.leave_ring_with(ring, mode));
+    }
+
+    fn excuse(&mut self, member: usize, ring: usize) {
+        self.checkers.get_mut(ring).into_iter().for_each(|checker| checker.excuse(member));
     }
 
     pub fn observe(&mut self) {
@@ -192,12 +199,17 @@ impl Hosts {
                 Sighting::Done(request_id, answer, states) => {
                     let (id, call) =
                         self.pending.remove(&(member, request_id)).expect("a request ends once");
+                    if let (Call::Revoke(ring, fence), Some(_)) = (call, &answer) {
+                        self.checkers[ring].revoked(&self.cluster, fence);
+                    }
                     if let Call::Request(ring, _) | Call::NamedLock(ring) = call {
                         if let Some(checker) = self.checkers.get_mut(ring).filter(|_| self.checks) {
                             checker.waiting.entry(member).or_default().remove(&id);
                             let (by, jump) = states[ring];
                             match (call, &answer) {
-                                (_, &Some(Answer::Fence(fence))) => checker.granted(member, fence),
+                                (_, &Some(Answer::Fence(fence))) => {
+                                    checker.granted(member, by, fence)
+                                }
                                 (
                                     Call::Request(_, Request::Tickets(count)),
                                     &Some(Answer::Tickets(first)),
@@ -264,6 +276,12 @@ impl Hosts {
         })
     }
 
+    pub fn revoke(&mut self, member: usize, ring: usize, fence: u64, timeout: Duration) -> u64 {
+        self.start(member, Call::Revoke(ring, fence), |node| {
+            node.start_revoke_lock(ELECTION, &name_of(ring), fence, timeout)
+        })
+    }
+
     /// Starts a request that joins no ring.
     pub fn query(
         &mut self,
@@ -311,6 +329,7 @@ impl Hosts {
     pub fn cancel(&mut self, member: usize, ring: usize, id: u64) {
         if let Some(&(_, request)) = self.request_ids.get(&id).filter(|(asker, _)| *asker == member)
         {
+            self.excuse(member, ring);
             self.act_on(member, ring, |node, ring| {
                 node.cancel_ring_request(ring, request).unwrap()
             });
@@ -367,6 +386,7 @@ impl Hosts {
     /// Returns whether the member still had the lock, or `None` if it is down or paused.
     pub fn unlock(&mut self, member: usize, ring: usize, fence: u64) -> Option<bool> {
         let id = self.ring_id(member, ring);
+        self.excuse(member, ring);
         let unlocked = self.cluster.try_with(member, |node| {
             match self.named_grants.remove(&(member, ring, fence)) {
                 true => node.release_named_lock(id, fence).is_ok(),

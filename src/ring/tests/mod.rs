@@ -3,6 +3,7 @@
 mod checker;
 mod faults;
 mod hosts;
+mod inspection;
 mod names;
 mod probe;
 mod scale;

@@ -136,7 +136,20 @@ fn a_try_lock_gets_a_free_lock_and_fails_at_once_on_a_held_one() {
     }
     hosts.lock_by_name(3, 0);
     hosts.cluster.crash(3);
+    let start = hosts.cluster.now();
+    (0..2).for_each(|_| assert_fails(hosts.try_by_name(2, 0), "a member that does not answer"));
+    assert!(hosts.cluster.now() - start < LEASE * 13 / 10);
+    hosts.run_for(TTL);
     assert!(hosts.try_by_name(2, 0).is_ok(), "the lock of a crashed holder is free after its ttl");
+}
+
+#[test]
+fn a_try_lock_waits_a_second_for_a_leader() {
+    let mut hosts = Hosts::idle(1, 4);
+    (0..2).for_each(|voter| hosts.cluster.crash(voter));
+    let start = hosts.cluster.now();
+    assert_fails(hosts.try_by_name(3, 0), "the leader does not answer");
+    assert!((1.0..1.2).contains(&(hosts.cluster.now() - start).as_secs_f64()));
 }
 
 #[test]

@@ -16,7 +16,7 @@ use crate::ring::types::{Hop, MemberIndex, View, ViewMember};
 use crate::ring::{Message, Outcome, Rings};
 use crate::session::{LeaseKind, Session};
 use crate::sim::{Cluster, ELECTION, index_of};
-use crate::{Answer, Epoch, Jump, RequestId, RingId};
+use crate::{Answer, Epoch, Jump, RequestId, RingId, Time};
 
 /// The rings that every member opens first, and the checker watches.
 pub const NAMES: [&str; 2] = ["a", "b"];
@@ -201,8 +201,13 @@ pub fn is_lost(cluster: &Cluster, &Membership(member, lease): &Membership) -> bo
 
 /// What `is_held` would answer now, even on a paused member.
 pub fn holds(cluster: &Cluster, member: usize, ring: usize, fence: u64) -> bool {
+    held_until(cluster, member, ring, fence).is_some()
+}
+
+/// The same for `held_for`, as a time on the member's clock.
+pub fn held_until(cluster: &Cluster, member: usize, ring: usize, fence: u64) -> Option<Time> {
     let (now, ring) = (cluster.time_at(member), ring_id(cluster, member, ring));
-    rings(cluster, member).is_some_and(|rings| rings.held_until(now, ring, fence).is_some())
+    rings(cluster, member)?.held_until(now, ring, fence)
 }
 
 pub fn is_open(cluster: &Cluster, member: usize, ring: usize) -> bool {

@@ -120,6 +120,34 @@ t.case('the lead goes where it is transferred, and passes voters that have no ra
     t.eq({e[1]:set_rank(2), e[3]:set_rank(false)}, {true, true})
     t.wait('the first leads', function() return e[1]:is_leader() end)
     t.fails('IllegalParams', 'voter', e[2]:transfer(nodes.uuid(), WAIT))
+    t.eq({e[3]:set_rank(1), e[2]:transfer(false, WAIT)}, {true, true})
+    t.wait('the third leads again', function() return e[3]:is_leader() end)
+end)
+
+t.case('a revoked grant stays until it is unlocked, and then its waiter is served', function()
+    local e, all = elections(2, 1, 1, {session_ttl = 60})
+    t.eq(e[1]:lock_info('order', WAIT), {state = 'free', waiters = {}})
+    local grant, later = assert(e[2]:lock('order', WAIT)), nil
+    fiber.create(function() later = e[1]:lock('order', WAIT) end)
+    local info = t.wait('one waits', function()
+        local info = assert(e[1]:lock_info('order', WAIT))
+        return info.waiters[1] and info
+    end)
+    t.eq({info.state, tostring(info.holder), info.fence, tostring(info.waiters[1]), info.age > 0},
+         {'held', tostring(all[2].uuid), grant.fence, tostring(all[1].uuid), true})
+    t.eq(grant:is_revoked(), false)
+    t.fails('TimedOut', 'may have been revoked', e[1]:revoke_lock('order', grant.fence, 0.2))
+    t.wait('it is revoked', function() return grant:is_revoked() end)
+    t.eq({e[2]:ring('order'):is_revoked(grant.fence), grant:is_held()}, {true, true})
+    t.eq({e[1]:lock_info('order', WAIT).state, later}, {'revoked'})
+    t.eq({grant:unlock(), e[1]:revoke_lock('order', grant.fence, WAIT)}, {true, true})
+    t.eq(t.wait('the waiter is served', function() return later end):is_revoked(), false)
+    t.raises('fence', e[1].revoke_lock, e[1], 'order')
+end)
+
+t.case('a member names its keys to any caller', function()
+    local _, all = elections(2)
+    t.eq(all[1].s:service('swimring.keys'):call(all[2].uuid, '', WAIT), 'none\n')
 end)
 
 t.case('bad arguments are named', function()
