@@ -50,11 +50,15 @@ fn voters_are_added_removed_and_recovered() {
     let b = place.agent("b", "--voters a --state-dir b");
     assert_eq!(place.run("swimring voters add B").text(), "b is now a voter\n");
     assert_eq!(column(&place.run("swimring voters list --json").json(), "name"), "a b");
-    place.run("swimring voters add c -t 0.7").fails_with("c must be running");
-    assert_eq!(place.run("swimring voters remove d").text(), "d was not a voter\n");
+    // The long timeout would outlast the test.
+    place.run("timeout 20 swimring voters add c -t 1h").fails_with("no member is named c");
+    place.run("swimring voters remove c").fails_with("no voter is named c: the voters are a, b");
+    let c = place.agent("c", "");
+    place.run("swimring voters add c -t 1").fails_with("c must be running, with this election");
+    assert_eq!(place.run("swimring voters remove c").text(), "c was not a voter\n");
     let before: u64 = place.run("swimring ticket").text().trim().parse().unwrap();
 
-    drop((agents, b));
+    drop((agents, b, c));
     std::fs::remove_file(place.path("seeds")).unwrap();
     place.run("swimring voters recover a --state-dir b").fails_with("must include");
     place.run("swimring voters recover b --state-dir b").text();
@@ -158,4 +162,33 @@ fn recovery_is_not_advised_while_a_majority_of_the_voters_runs() {
     expect_advice("A majority of the voters is running");
     drop(others);
     expect_advice("voters recover");
+}
+
+#[test]
+fn the_lead_moves_to_the_best_other_voter_or_to_a_named_one_and_stays_there() {
+    let place = Place::new();
+    let _agents = place.voters(&["a", "b", "c"], "--preempt-after 0.1 --lease 2");
+    place.json_when("swimring leader --json", |leader| leader["name"] == "a");
+    assert_eq!(place.run("swimring leader transfer --json").json()["name"], "b");
+    assert!(place.run("swimring leader transfer C").text().starts_with("c at "));
+    assert!(place.run("sleep 1; swimring leader").text().starts_with("c at "));
+    place.run("swimring leader transfer d").fails_with("d is not a voter: the voters are a, b, c");
+}
+
+#[test]
+fn flags_work_before_between_and_after_the_subcommands() {
+    let place = Place::new();
+    let a = place.agent("a", "--voters a --state-dir a");
+    place.write("voters", format!("join = '{}'", a.addr()));
+    for line in [
+        "-c voters voters add a",
+        "--config=voters -t 9 voters add a",
+        "voters -cvoters add a --timeout 9",
+        "-t9 voters --config voters add a",
+    ] {
+        assert_eq!(place.run(&format!("swimring {line}")).text(), "a was a voter already\n");
+    }
+    assert_eq!(place.run("swimring -c voters lock job -- echo -c x").text(), "-c x\n");
+    assert_eq!(place.run("swimring --json -c voters leader").json()["name"], "a");
+    place.run("swimring --nonsense leader").fails_with("unexpected argument '--nonsense'");
 }

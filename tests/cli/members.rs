@@ -54,17 +54,17 @@ fn an_interrupted_command_leaves_no_ghost() {
 #[test]
 fn silent_and_dead_members_are_listed_too() {
     let place = Place::new();
-    let a = place.agent("a", "--heartbeat-rate 0.1");
+    let a = place.agent("a", "--heartbeat-rate 0.1 --ack-timeout 30");
     let flags = format!("--join {}", a.addr());
     let [silent, crashed] = ["b", "c"].map(|name| place.agent(name, &flags));
     drop(crashed);
     a.wait_for("fail    c");
     silent.signal(Signal::STOP);
     let rows = place.run(&format!("swimring members {} --json", a.addr())).json();
-    let mut statuses: Vec<_> = column(&rows, "status").split(' ').map(String::from).collect();
-    statuses.sort();
-    assert_eq!(statuses, ["alive", "alive", "dead"]);
+    assert_eq!(column(&rows, "status"), "alive unreachable dead");
     assert_eq!((&rows[1]["name"], &rows[1]["round_trip_ms"]), (&json!("b"), &json!(null)));
+    let line = format!("swimring members {} --json --status Dead,alive", a.addr());
+    assert_eq!(column(&place.run(&line).json(), "name"), "a c");
 }
 
 #[test]

@@ -80,6 +80,15 @@ impl Place {
         Outcome::of(&mut self.shell(line))
     }
 
+    /// Runs a command until it prints JSON that is as `expected`, and returns that.
+    #[track_caller]
+    pub fn json_when(&self, line: &str, expected: impl Fn(&Value) -> bool) -> Value {
+        eventually(|| {
+            let Outcome { out, err, .. } = self.run(line);
+            serde_json::from_str(&out).ok().filter(&expected).ok_or(out + &err)
+        })
+    }
+
     /// Starts a command whose output goes to the file `log`.
     pub fn start(&self, log: &str, line: &str) -> Process {
         let file = File::create(self.path(log)).unwrap();

@@ -6,11 +6,11 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use swimring::{
-    Config, Election, ElectionOptions, ElectionStatus, Endpoint, Leader, Member, Node, Ring,
-    Status, Uuid, Voters,
+    Codec, Config, Election, ElectionOptions, ElectionStatus, Endpoint, Leader, Member, Node, Ring,
+    Status, Uuid, Vacancy, Voters,
 };
 
 use crate::bind::Bind;
@@ -21,6 +21,8 @@ use crate::{payload, signals};
 
 /// How long a command waits for the leader to confirm that it has left a ring.
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long the news of a member that has just started may take to reach a command.
+const GOSSIP_WAIT: Duration = Duration::from_millis(400);
 
 #[derive(Args)]
 #[group(skip)]
@@ -85,6 +87,8 @@ pub struct Client {
     pub names: Names,
     /// Whether the command had to join, since no member serves clients.
     pub is_member: bool,
+    /// The keys that the command started with.
+    pub codecs: Vec<Codec>,
     election: String,
     deadline: Instant,
 }
@@ -124,7 +128,14 @@ impl Client {
         }
         options.cluster.keys.follow(node.clone());
         let names = Names { node: node.clone(), listed: options.voters.clone() };
-        let client = Client { node, names, is_member, election: election.clone(), deadline };
+        let client = Client {
+            node,
+            names,
+            is_member,
+            codecs: codecs.clone(),
+            election: election.clone(),
+            deadline,
+        };
         if is_member {
             client.node.set_payload(&payload::encode([(payload::VISITOR, command)]))?;
             seeds.join(&client.node)?;
@@ -152,6 +163,12 @@ impl Client {
         Ok(self.node.election(&options)?)
     }
 
+    /// Joins the election, and waits for its leader.
+    pub fn follow_leader(&self) -> Result<Election> {
+        let election = self.follow()?;
+        self.wait_leader(&election).and(Ok(election))
+    }
+
     pub fn wait_leader(&self, election: &Election) -> Result<Leader> {
         _ = election.wait_leader(self.time_left());
         let status = election.status()?;
@@ -164,8 +181,8 @@ impl Client {
         let is_alive =
             |id: &&Uuid| self.node.member(**id).is_some_and(|it| it.status == Status::Alive);
         let has_majority = 2 * status.voters.iter().filter(is_alive).count() > status.voters.len();
-        let advice = match reason.contains("do not answer") {
-            false if status.voters.is_empty() && !reason.contains("group") => {
+        let advice = match status.vacancy {
+            Vacancy::NoElection => {
                 return anyhow!(
                     "no member takes part in the election {:?}. Start agents with --voters, call \
                      s:election in your program, or name another election with --election. Members \
@@ -173,17 +190,17 @@ impl Client {
                     self.election
                 );
             }
-            false => "",
-            true if reason.starts_with("the first term") => ". Start any voter that is down",
+            Vacancy::SilentFounder => ". Start any voter that is down",
             // They may be serving, and a recovery beside them would repeat numbers.
-            true if has_majority => {
+            Vacancy::NoQuorum if has_majority => {
                 ". A majority of the voters is running: upgrade any that runs 0.1.0, and check that \
                  each has this election open"
             }
-            true => {
+            Vacancy::NoQuorum => {
                 ". Start any voter that is down; if a majority is lost for good, see \
                  `swimring voters recover --help`"
             }
+            _ => "",
         };
         anyhow!("there is no leader: {reason}{advice}")
     }
@@ -196,6 +213,33 @@ impl Client {
     /// What is left of `--timeout`.
     pub fn time_left(&self) -> Duration {
         self.deadline.saturating_duration_since(Instant::now())
+    }
+
+    /// A message of the library's, with names for the UUIDs in it.
+    pub fn explain(&self, error: swimring::Error) -> anyhow::Error {
+        anyhow!(self.names.fill_in(&error.to_string()))
+    }
+
+    /// The entry that a person means. A member that was given a `--uuid` is found by its payload.
+    pub fn find(&self, identity: &Identity) -> Option<Member> {
+        let is_named = |it: &Member| identity.name.is_some() && payload::name(it) == identity.name;
+        let named =
+            || self.members().into_iter().filter(is_named).max_by_key(|it| it.status.is_live());
+        self.node.member(identity.uuid).or_else(named)
+    }
+
+    /// The same for a member that must be running. One that has just started gets time to be heard of.
+    pub fn find_running(&self, identity: &Identity) -> Result<Member> {
+        let is_running = || self.find(identity).is_some_and(|member| member.status.is_live());
+        seeds::wait_for(GOSSIP_WAIT.min(self.time_left()), is_running);
+        let unknown = || format!("no member is named {identity}; `swimring members` lists them");
+        let member = self.find(identity).with_context(unknown)?;
+        ensure!(
+            member.status.is_live(),
+            "{identity} is not running: its status is {}",
+            member.status.name()
+        );
+        Ok(member)
     }
 
     /// Everyone but this command.

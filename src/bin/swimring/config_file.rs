@@ -2,6 +2,7 @@
 //! each option is declared and parsed in one place.
 
 use std::error::Error;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -36,8 +37,8 @@ pub struct Change {
 }
 
 impl ConfigFile {
-    pub fn find(program: &Command) -> Result<Option<ConfigFile>> {
-        let Some((path, given)) = find_path(program) else { return Ok(None) };
+    pub fn find(program: &Command, words: &[OsString]) -> Result<Option<ConfigFile>> {
+        let Some((path, given)) = find_path(program, words) else { return Ok(None) };
         let agent = program.find_subcommand("agent").expect("there is an agent command").clone();
         let mut file = ConfigFile { path, settings: Settings::new(), agent, given };
         file.settings = file.read()?;
@@ -80,8 +81,8 @@ fn items(arg: &Arg, settings: &Settings) -> Vec<String> {
     items
 }
 
-fn find_path(program: &Command) -> Option<(PathBuf, ArgMatches)> {
-    let matches = program.clone().try_get_matches().ok()?;
+fn find_path(program: &Command, words: &[OsString]) -> Option<(PathBuf, ArgMatches)> {
+    let matches = program.clone().try_get_matches_from(words).ok()?;
     let levels = std::iter::successors(Some(&matches), |level| Some(level.subcommand()?.1));
     // Every level reads the environment, and only the last one has the flag.
     levels

@@ -2,25 +2,31 @@
 //! made with the library's public API. `docs/cli.md` is its manual.
 
 mod agent;
+mod arguments;
 mod bind;
 mod client;
 mod config_file;
 mod decode;
 mod demo;
 mod event;
+mod key_report;
 mod keys;
 mod leader;
 mod lock;
+mod locks;
 mod members;
 mod names;
 mod options;
 mod owner;
 mod payload;
 mod ping_sweep;
+mod requests;
 mod seeds;
 mod signals;
 mod sim;
+mod status;
 mod table;
+mod tags;
 mod terminal;
 mod text;
 mod ticket;
@@ -44,18 +50,26 @@ enum Command {
     Agent(Box<agent::Options>),
     /// List the members of a cluster
     Members(members::Options),
+    /// Check that the cluster has a leader and a quorum
+    Status(status::Options),
+    /// Print or change the tags of a running agent
+    Tags(tags::Options),
     /// Show members, the leader and tokens as they change
     Watch(watch::Options),
-    /// Print the leader and its term
-    Leader(leader::Options),
+    /// Print the leader and its term, or move the lead
+    Leader(Box<leader::Options>),
     /// Take a number that never repeats
     Ticket(ticket::Options),
     /// Run a command under a cluster-wide lock
     Lock(lock::Options),
+    /// List the locks and their holders, or release or delete one
+    Locks(Box<locks::Options>),
     /// Print the member that owns a key
     Owner(owner::Options),
     /// List, add, remove or recover the voters
     Voters(Box<voters::Options>),
+    /// List the keys that each member sends with and accepts
+    Keys(key_report::Options),
     /// Make a random key
     Keygen(keys::KeygenOptions),
     /// Print what a captured datagram says
@@ -81,16 +95,22 @@ fn run() -> Result<ExitCode> {
     if let Some(options) = lock::supervisor::Options::of_this_process() {
         return Ok(lock::supervisor::run(&options).into());
     }
-    let file = ConfigFile::find(&Command::command())?;
-    let program = file.iter().fold(Command::command(), |program, file| file.apply(program));
-    let matches = program.get_matches();
+    let program = Command::command();
+    let words = arguments::ordered(&program);
+    let file = ConfigFile::find(&program, &words)?;
+    let program = file.iter().fold(program, |program, file| file.apply(program));
+    let matches = program.get_matches_from(words);
     match Command::from_arg_matches(&matches)? {
         Command::Agent(options) => agent::run(&options, file.as_ref())?,
         Command::Members(options) => members::run(&options)?,
+        Command::Status(options) => return status::run(&options),
+        Command::Tags(options) => tags::run(&options)?,
         Command::Watch(options) => watch::run(&options)?,
         Command::Leader(options) => leader::run(&options)?,
         Command::Ticket(options) => ticket::run(&options)?,
         Command::Lock(options) => return Ok(lock::run(&options)),
+        Command::Locks(options) => locks::run(&options)?,
+        Command::Keys(options) => key_report::run(&options)?,
         Command::Owner(options) => owner::run(&options)?,
         Command::Voters(options) => voters::run(&options)?,
         Command::Demo(options) => demo::run(&options)?,

@@ -1,13 +1,17 @@
 //! `members`: the member table, for people or as JSON.
 
-use anyhow::Result;
-use clap::Args;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
 use swimring::{Endpoint, Kind, Member, MemberStats, Status};
 
 use crate::client::{self, Client, Scope};
 use crate::table::{self, Column, Style};
-use crate::{payload, ping_sweep, terminal, text};
+use crate::{payload, ping_sweep, text};
+
+pub const UNREACHABLE: &str = "unreachable";
 
 #[derive(Args)]
 pub struct Options {
@@ -16,6 +20,12 @@ pub struct Options {
     /// Print a JSON array
     #[arg(long)]
     json: bool,
+    /// List only the members that have this tag, with any value if none is given; may be repeated
+    #[arg(long = "tag", value_name = "KEY[=VALUE]", value_parser = tag_filter)]
+    tag_filters: Vec<(String, Option<String>)>,
+    /// List only the members that have one of these statuses
+    #[arg(long = "status", value_name = "STATUS,...", value_delimiter = ',', ignore_case = true)]
+    statuses: Vec<Shown>,
     /// Also list running `swimring` commands that had to join as members
     #[arg(short, long)]
     all: bool,
@@ -23,25 +33,63 @@ pub struct Options {
     client: client::Options,
 }
 
+/// A member's status as it is listed.
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Shown {
+    Alive,
+    /// The cluster takes it for alive, but it does not answer this command
+    Unreachable,
+    Suspected,
+    Dead,
+    Left,
+}
+
+fn tag_filter(text: &str) -> Result<(String, Option<String>)> {
+    let (key, value) = text.split_once('=').map_or((text, None), |(key, it)| (key, Some(it)));
+    let key = Some(key.trim()).filter(|key| !key.is_empty()).context("the key is empty")?;
+    Ok((key.into(), value.map(|value| value.trim().into())))
+}
+
+impl Options {
+    fn has_tags(&self, member: &Member) -> bool {
+        self.tag_filters.iter().all(|(key, wanted)| {
+            let found = payload::decode(&member.payload).get(key).map(payload::plain);
+            found.is_some() && (wanted.is_none() || found == *wanted)
+        })
+    }
+}
+
 pub struct Row {
     pub member: Member,
     name: Option<String>,
     stats: MemberStats,
+    status: Shown,
 }
 
 pub fn run(options: &Options) -> Result<()> {
     let client = Client::connect(&options.client, &options.addr, ("members", Scope::Cluster))?;
-    if !ping_sweep::complete(&client, client.time_left()) {
+    let is_complete = if client.is_member {
+        ping_sweep::complete(&client, client.time_left())
+    } else {
+        let mut wanted = client.members();
+        wanted.retain(|member| options.has_tags(member));
+        ping_sweep::measure(&client, &wanted, Instant::now() + client.time_left())
+    };
+    if !is_complete {
         text::complain("the list may be incomplete; try again, or with a longer --timeout");
     }
-    let rows = rows(&client, options.all);
+    let mut rows = rows(&client, options.all);
+    for row in rows.iter_mut().filter(|row| ping_sweep::is_unreachable(&client, &row.member)) {
+        row.status = Shown::Unreachable;
+    }
     drop(client);
-    Ok(text::say(match options.json {
-        true => text::json(&rows.iter().map(Row::to_json).collect()),
-        false => {
-            table::render(&columns(&rows), terminal::size().0, terminal::has_color()).join("\n")
-        }
-    })?)
+    let has_status =
+        |row: &Row| options.statuses.is_empty() || options.statuses.contains(&row.status);
+    rows.retain(|row| has_status(row) && options.has_tags(&row.member));
+    Ok(match options.json {
+        true => text::say(text::json(&rows.iter().map(Row::to_json).collect())),
+        false => table::print(&columns(&rows)),
+    }?)
 }
 
 /// In the order of names, and then of addresses.
@@ -51,7 +99,13 @@ pub fn rows(client: &Client, with_visitors: bool) -> Vec<Row> {
     };
     let row = |member: Member| {
         let stats = client.node.member_stats(member.uuid)?;
-        Some(Row { name: payload::name(&member), stats, member })
+        let status = match member.status {
+            Status::Alive => Shown::Alive,
+            Status::Suspected => Shown::Suspected,
+            Status::Dead => Shown::Dead,
+            Status::Left => Shown::Left,
+        };
+        Some(Row { name: payload::name(&member), stats, member, status })
     };
     let mut rows: Vec<_> = client.members().into_iter().filter(is_listed).filter_map(row).collect();
     rows.sort_by_cached_key(|row| (row.name.is_none(), row.name.clone(), row.member.addr));
@@ -81,17 +135,19 @@ impl Row {
 
     fn to_json(&self) -> Value {
         let mut object = describe(&self.member);
+        object["status"] = json!(self.status().0);
         object["kind"] = json!(self.kind());
         object["round_trip_ms"] = json!(self.stats.round_trip.map(|t| t.as_micros() as f64 / 1e3));
         object
     }
 
     fn status(&self) -> (String, Style) {
-        let style = match self.member.status {
-            Status::Alive => Style::Green,
-            Status::Suspected => Style::Yellow,
-            Status::Dead => Style::Red,
-            Status::Left => Style::Dim,
+        let style = match self.status {
+            Shown::Unreachable => return (UNREACHABLE.into(), Style::Yellow),
+            Shown::Alive => Style::Green,
+            Shown::Suspected => Style::Yellow,
+            Shown::Dead => Style::Red,
+            Shown::Left => Style::Dim,
         };
         (self.member.status.name().into(), style)
     }
@@ -104,14 +160,13 @@ impl Row {
 
 pub fn columns(rows: &[Row]) -> Vec<Column> {
     let column = |title, min_width, priority, text: fn(&Row) -> String| {
-        let cells = rows.iter().map(|row| (text(row), Style::Plain)).collect();
-        Column { title, min_width, priority, cells }
+        Column::of((title, min_width, priority), rows, text)
     };
     let statuses = rows.iter().map(Row::status).collect();
     vec![
         column("NAME", 12, 6, |row| row.name.clone().unwrap_or_default()),
         column("ADDRESS", 21, 7, |row| row.member.addr.to_string()),
-        Column { title: "STATUS", min_width: 9, priority: 8, cells: statuses },
+        Column { title: "STATUS", min_width: 11, priority: 8, cells: statuses },
         column("KIND", 7, 3, |row| row.kind().into()),
         column("RTT", 8, 4, Row::round_trip),
         column("UUID", 9, 1, |row| row.member.uuid.to_string()),

@@ -1,6 +1,7 @@
 //! Names that stand for UUIDs.
 
 use std::fmt;
+use std::net::SocketAddr;
 use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -60,17 +61,30 @@ impl Names {
 
     /// Locates a member of a ring, which may be a client, or outside the command's part of the table.
     pub fn locate_in_ring(&self, election: &Election, uuid: Uuid) -> String {
+        self.locate_at(uuid, self.find_in_ring(election, uuid))
+    }
+
+    /// The address of a member of a ring. That of a client is where its packets come from.
+    pub fn find_in_ring(&self, election: &Election, uuid: Uuid) -> Option<SocketAddr> {
         if self.node.member(uuid).is_none() {
             let leader = election.status().ok().and_then(|status| status.leader);
             let ask =
                 |leader: Leader| self.node.locate_client(&leader.member, uuid, LOOKUP_TIMEOUT);
             if let Some(source) = leader.and_then(ask) {
-                return format!("a client at {source}");
+                return Some(source);
             }
             _ = self.node.configure(&Config::new().table_scope(None));
             seeds::wait_for(LOOKUP_TIMEOUT, || self.node.member(uuid).is_some());
         }
-        self.locate_uuid(uuid)
+        self.node.member(uuid).map(|member| member.addr)
+    }
+
+    /// Describes what [`Names::find_in_ring`] found.
+    pub fn locate_at(&self, uuid: Uuid, addr: Option<SocketAddr>) -> String {
+        match addr.filter(|_| self.node.member(uuid).is_none()) {
+            Some(source) => format!("a client at {source}"),
+            None => self.locate_uuid(uuid),
+        }
     }
 
     pub fn locate_uuid(&self, uuid: Uuid) -> String {

@@ -4,7 +4,7 @@
 //! `{visitor: COMMAND}`.
 
 use rmpv::{Value as Packed, decode};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use swimring::{Member, Uuid};
 
 use crate::text::printable;
@@ -97,18 +97,19 @@ pub fn has_handler(member: &Member) -> bool {
     field(member, HANDLER.0).is_some_and(|value| value == HANDLER.1)
 }
 
-/// One line: `key=value` for a map, without an agent's own fields, and JSON for the rest.
+/// The fields of a payload that is a map, without an agent's own.
+pub fn tags(payload: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    let is_own = |key: &str, text: &str| key == NAME || (key, text) == HANDLER;
+    let fields = payload.as_object().into_iter().flatten();
+    fields.filter(move |(key, value)| !value.as_str().is_some_and(|text| is_own(key, text)))
+}
+
+/// One line: `key=value` for each of the [`tags`] of a map, and JSON for the rest.
 pub fn summary(bytes: &[u8]) -> String {
-    let pairs = |fields: &Map<String, Value>| {
-        let is_own = |key: &str, text: &str| key == NAME || (key, text) == HANDLER;
-        let shown = fields
-            .iter()
-            .filter(|(key, value)| !value.as_str().is_some_and(|text| is_own(key, text)));
-        shown.map(|(key, value)| format!("{key}={}", plain(value))).collect::<Vec<_>>().join(" ")
-    };
+    let pair = |(key, value)| format!("{key}={}", plain(value));
     printable(&match decode(bytes) {
         Value::Null => String::new(),
-        Value::Object(fields) => pairs(&fields),
+        map @ Value::Object(_) => tags(&map).map(pair).collect::<Vec<_>>().join(" "),
         other => other.to_string(),
     })
 }

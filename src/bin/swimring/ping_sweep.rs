@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use swimring::{Kind, Node, Uuid};
+use swimring::{Kind, Member, Node, Status, Uuid};
 
 use crate::client::Client;
 
@@ -29,18 +29,34 @@ pub fn complete(client: &Client, limit: Duration) -> bool {
     if client.is_member {
         return complete_table(node, deadline);
     }
-    // A client has the whole table already, and only native members answer it.
+    // A client has the whole table already.
+    measure(client, &client.members(), deadline)
+}
+
+/// Pings those of `members` that can answer, and returns whether all had their time to do so.
+pub fn measure(client: &Client, members: &[Member], deadline: Instant) -> bool {
     let is_unmeasured = |uuid: &Uuid| {
-        node.member_stats(*uuid)
-            .is_some_and(|it| it.kind == Kind::Native && it.round_trip.is_none())
+        let stats = client.node.member_stats(*uuid);
+        stats.is_some_and(|it| is_asked(client, it.kind) && it.round_trip.is_none())
     };
-    let live = client.members().into_iter().filter(|member| member.status.is_live());
+    let live = members.iter().filter(|member| member.status.is_live());
     let mut asked: Vec<_> = live.map(|member| member.uuid).collect();
     for _ in 0..CLIENT_ROUNDS {
         asked.retain(is_unmeasured);
-        ping_all(node, asked.clone(), deadline);
+        ping_all(&client.node, asked.clone(), deadline);
     }
-    true
+    Instant::now() < deadline
+}
+
+/// Only native members answer a client.
+fn is_asked(client: &Client, kind: Kind) -> bool {
+    client.is_member || kind == Kind::Native
+}
+
+/// Whether the cluster takes a member for alive, though it answered none of this command's pings.
+pub fn is_unreachable(client: &Client, member: &Member) -> bool {
+    let stats = client.node.member_stats(member.uuid).filter(|_| member.status == Status::Alive);
+    stats.is_some_and(|stats| is_asked(client, stats.kind) && stats.since_contact.is_none())
 }
 
 fn complete_table(node: &Node, deadline: Instant) -> bool {

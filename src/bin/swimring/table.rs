@@ -1,6 +1,10 @@
 //! Columns of text that fit a terminal.
 
+use std::io;
+
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use crate::{terminal, text};
 
 const GAP: &str = "  ";
 
@@ -31,6 +35,26 @@ pub struct Column {
     /// Then columns are left out, from the lowest priority up.
     pub priority: u8,
     pub cells: Vec<(String, Style)>,
+}
+
+impl Column {
+    /// A column in the plain style. Its cells may hold a peer's text.
+    pub fn of<T>(
+        (title, min_width, priority): (&'static str, usize, u8),
+        rows: &[T],
+        cell: impl Fn(&T) -> String,
+    ) -> Column {
+        let cells = rows.iter().map(|row| (text::printable(&cell(row)), Style::Plain)).collect();
+        Column { title, min_width, priority, cells }
+    }
+}
+
+/// Prints a table that fits standard output. Without rows it prints nothing.
+pub fn print(columns: &[Column]) -> io::Result<()> {
+    match columns[0].cells.is_empty() {
+        true => Ok(()),
+        false => text::say(render(columns, terminal::size().0, terminal::has_color()).join("\n")),
+    }
 }
 
 /// The heading and the rows, none wider than `room`. A column with no text is left out.

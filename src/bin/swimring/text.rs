@@ -51,7 +51,8 @@ pub fn span(span: Duration) -> String {
     match span.as_secs_f64() * 1000.0 {
         millis @ ..10.0 => format!("{millis:.2} ms"),
         millis @ ..1000.0 => format!("{millis:.0} ms"),
-        millis => format!("{:.2} s", millis / 1000.0),
+        millis @ ..100_000.0 => format!("{:.2} s", millis / 1000.0),
+        _ => humantime::format_duration(Duration::from_secs(span.as_secs())).to_string(),
     }
 }
 

@@ -1,17 +1,17 @@
 //! `voters`: lists and changes who decides an election.
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
-use swimring::{Election, Uuid};
+use swimring::{Election, ElectionStatus, Uuid};
 
 use crate::client::{self, Client, Scope};
 use crate::names::Identity;
-use crate::table::{self, Column, Style};
-use crate::{options, payload, terminal, text};
+use crate::table::{self, Column};
+use crate::{members, options, payload, ping_sweep, text};
 
 /// Once the list is known, a leader gets this long to show itself.
 const LEADER_TIMEOUT: Duration = Duration::from_millis(200);
@@ -94,48 +94,81 @@ fn list(options: &List) -> Result<()> {
         }
         break status;
     };
-    let leader = status.leader.map(|leader| leader.member.uuid);
-    let mut rows: Vec<_> = status.voters.iter().map(|&id| describe(&client, id, leader)).collect();
-    rows.sort_by_cached_key(|row| row["name"].as_str().map(str::to_owned));
-    Ok(text::say(match options.json {
-        true => text::json(&rows.into()),
-        false => {
-            table::render(&columns(&rows), terminal::size().0, terminal::has_color()).join("\n")
-        }
-    })?)
+    let rows = describe(&client, &status, None);
+    Ok(match options.json {
+        true => text::say(text::json(&rows.into())),
+        false => table::print(&columns(&rows)),
+    }?)
 }
 
-fn describe(client: &Client, uuid: Uuid, leader: Option<Uuid>) -> Value {
-    let member = client.node.member(uuid);
-    json!({
-        "uuid": uuid,
-        "name": client.names.name(uuid),
-        "address": member.as_ref().map(|member| member.addr),
-        "status": member.map_or("missing", |member| member.status.name()),
-        "role": if leader == Some(uuid) { "leader" } else { "voter" },
-    })
+/// The voters in the order of their names. With a deadline, they are pinged first.
+pub fn describe(
+    client: &Client,
+    status: &ElectionStatus,
+    ping_until: Option<Instant>,
+) -> Vec<Value> {
+    if let Some(deadline) = ping_until {
+        let known: Vec<_> = status.voters.iter().filter_map(|&id| client.node.member(id)).collect();
+        ping_sweep::measure(client, &known, deadline);
+    }
+    let row = |&uuid: &Uuid| {
+        let member = client.node.member(uuid);
+        let state = member.as_ref().map_or("missing", |member| {
+            match ping_until.is_some() && ping_sweep::is_unreachable(client, member) {
+                true => members::UNREACHABLE,
+                false => member.status.name(),
+            }
+        });
+        let leads = status.leader.as_ref().is_some_and(|leader| leader.member.uuid == uuid);
+        json!({
+            "uuid": uuid,
+            "name": client.names.name(uuid),
+            "address": member.map(|member| member.addr),
+            "status": state,
+            "role": if leads { "leader" } else { "voter" },
+        })
+    };
+    let mut rows: Vec<_> = status.voters.iter().map(row).collect();
+    rows.sort_by_cached_key(|row| row["name"].as_str().map(str::to_owned));
+    rows
 }
 
 fn columns(rows: &[Value]) -> [Column; 5] {
     let layout =
         [("NAME", 12, 5), ("ADDRESS", 21, 2), ("STATUS", 9, 3), ("ROLE", 6, 4), ("UUID", 9, 1)];
-    layout.map(|(title, min_width, priority)| {
-        let cell =
-            |row: &Value| (payload::plain_or_empty(&row[title.to_lowercase()]), Style::Plain);
-        Column { title, min_width, priority, cells: rows.iter().map(cell).collect() }
-    })
+    layout.map(|it| Column::of(it, rows, |row| payload::plain_or_empty(&row[it.0.to_lowercase()])))
+}
+
+/// The UUID of the voter that a person means.
+pub fn find(client: &Client, status: &ElectionStatus, voter: &Identity) -> Option<Uuid> {
+    let named = || client.find(voter).map(|member| member.uuid);
+    Some(voter.uuid).into_iter().chain(named()).find(|uuid| status.voters.contains(uuid))
+}
+
+/// "db1, db2, db3".
+pub fn names(client: &Client, status: &ElectionStatus) -> String {
+    let name = |&uuid: &Uuid| client.names.name(uuid).unwrap_or_else(|| uuid.to_string());
+    let mut names: Vec<_> = status.voters.iter().map(name).collect();
+    names.sort();
+    names.join(", ")
 }
 
 fn change(Change { voter, client }: &Change, adds: bool) -> Result<()> {
-    let mut client = Client::connect(client, &[], ("voters", Scope::Election))?;
+    let mut client = Client::connect(client, &[], ("voters", Scope::Cluster))?;
     client.names.listed.push(voter.clone());
-    let election = client.follow()?;
-    client.wait_leader(&election)?;
-    let was_voter = election.status()?.voters.contains(&voter.uuid);
+    let election = client.follow_leader()?;
+    let status = election.status()?;
+    let listed = find(&client, &status, voter);
+    let uuid = match listed {
+        Some(uuid) => uuid,
+        None if adds => client.find_running(voter)?.uuid,
+        None => client.find(voter).map(|member| member.uuid).with_context(|| {
+            format!("no voter is named {voter}: the voters are {}", names(&client, &status))
+        })?,
+    };
     let ask = if adds { Election::add_voter } else { Election::remove_voter };
-    ask(&election, voter.uuid, client.time_left())
-        .map_err(|error| anyhow!(client.names.fill_in(&error.to_string())))?;
-    let outcome = match (was_voter, adds) {
+    ask(&election, uuid, client.time_left()).map_err(|error| client.explain(error))?;
+    let outcome = match (listed.is_some(), adds) {
         (false, true) => "is now a voter",
         (true, true) => "was a voter already",
         (true, false) => "is no longer a voter",

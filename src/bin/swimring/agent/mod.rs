@@ -9,6 +9,7 @@ mod options;
 mod reload;
 mod roles;
 mod systemd;
+pub mod tags;
 
 use std::ffi::c_int;
 use std::net::TcpListener;
@@ -57,6 +58,8 @@ fn serve(options: &Options, file: Option<&ConfigFile>, signals: &Receiver<c_int>
     node.omit_event_logs();
     node.set_payload(&options.payload()?)?;
     node.accept_calls(options.takes_handovers())?;
+    let tag_service = node.service(tags::SERVICE)?;
+    tag_service.accept_calls(true)?;
     let roles = options.roles.take(&node, &options.cluster.base.election)?;
 
     let me = node.me();
@@ -101,6 +104,7 @@ fn report_events(names: Names, handler: Option<Arc<Handler>>, health: Arc<Health
     let mut report = move |event: Event| match &event {
         Event::Log { level: LogLevel::Warn, text } => log("warning", names.fill_in(text)),
         Event::Log { level: LogLevel::Info, text } => log("info", names.fill_in(text)),
+        Event::Call(call) if call.service_name == tags::SERVICE => tags::answer(&names.node, call),
         Event::Call(call) => {
             let term = handler.as_ref().and_then(|handler| handler.unfinished_term());
             handover::answer(&names.node, call, term);

@@ -128,7 +128,7 @@ fn uuid(text: &str) -> Result<Uuid> {
     Ok(identity.context("expected 32 hex digits that are not all 0")?.uuid)
 }
 
-fn tag(text: &str) -> Result<(String, String)> {
+pub fn tag(text: &str) -> Result<(String, String)> {
     let (key, value) = text.split_once('=').context("expected KEY=VALUE")?;
     let key = key.trim();
     ensure!(!key.is_empty(), "the key is empty");

@@ -2,7 +2,8 @@
 
 use crate::text;
 
-const LOST: u8 = 123;
+pub const UNHEALTHY: u8 = 122;
+pub const LOST: u8 = 123;
 pub const BUSY: u8 = 124;
 pub const FAILED: u8 = 125;
 

@@ -4,40 +4,38 @@
 //! command runs under a [`supervisor`], which this process tells how long the grant lasts. Each of the
 //! two ends the command if the other is killed or stopped.
 
+mod check;
 mod exit;
+mod gate;
 mod queue;
+mod run;
 pub mod supervisor;
 mod tree;
 
-use std::ffi::{OsString, c_int};
+use std::ffi::OsString;
 use std::process::ExitCode;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, Receiver};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use swimring::Ring;
 use swimring::limits::{MAX_LEASE, MAX_TIMER};
 
 use crate::client::{self, Client, Scope};
-use crate::{options, signals, text};
-use exit::{BUSY, FAILED, report_loss};
+use crate::{options, text};
+use exit::{BUSY, FAILED};
+use gate::Gate;
 use queue::Queue;
-use supervisor::{Deadlines, Supervisor};
 
-/// The command gets SIGKILL when this share of the ttl is left, or [`MIN_KILL_MARGIN`].
-const KILL_MARGIN: f64 = 0.02;
-const MIN_KILL_MARGIN: Duration = Duration::from_millis(100);
 const MIN_TTL: Duration = Duration::from_secs(1);
 const DEFAULT_GRACE: Duration = Duration::from_secs(3);
 /// The most of the ttl that the grace takes by default, and at all. While renewals arrive, more
 /// than half is always left.
 const DEFAULT_GRACE_SHARE: f64 = 0.3;
 const MAX_GRACE_SHARE: f64 = 0.4;
-/// How often the supervisor gets new deadlines.
-const UPDATE_INTERVAL: Duration = Duration::from_millis(40);
+/// The pause before a restart doubles from the first to the longest, so that a host on which the
+/// command keeps failing leaves it to the others. A run as long as the longest pause resets it.
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 #[derive(Args)]
 pub struct Options {
@@ -56,6 +54,11 @@ pub struct Options {
     /// The time from SIGTERM to SIGKILL if the lock cannot be kept [default: 3s, or 30% of --ttl]
     #[arg(long, value_name = "TIME", value_parser = options::duration)]
     grace: Option<Duration>,
+    /// Whenever the command ends, unlock, pause, and wait for the lock again. SIGTERM ends that
+    #[arg(long, conflicts_with = "wait")]
+    restart: bool,
+    #[command(flatten)]
+    check: check::Options,
     #[command(flatten)]
     client: client::Options,
 }
@@ -78,23 +81,23 @@ impl Options {
 }
 
 pub fn run(options: &Options) -> ExitCode {
-    ExitCode::from(hold(options).unwrap_or_else(|error| {
+    ExitCode::from(serve(options).unwrap_or_else(|error| {
         text::complain(format_args!("{error:#}"));
         FAILED
     }))
 }
 
-fn hold(options: &Options) -> Result<u8> {
-    let mut grace = options.grace()?;
-    // Whichever comes first sets this: a signal, which then ends the process, or the command.
-    let is_decided = Arc::new(AtomicBool::new(false));
-    let ((sender, signals), flag) = (mpsc::channel(), is_decided.clone());
-    let ends_on = move |signal| !flag.swap(true, Ordering::SeqCst) || sender.send(signal).is_err();
-    let purpose = format!("lock {}", options.ring);
+fn serve(options: &Options) -> Result<u8> {
+    let (full_grace, gate) = (options.grace()?, Gate::default());
+    let (purpose, signals) = (format!("lock {}", options.ring), gate.clone());
+    let ends_on = move |signal| signals.ends_on(signal);
     let client = Client::connect_with(&options.client, &[], (&purpose, Scope::Election), ends_on)?;
     let election = client.follow_with(Some(options.ttl))?;
     let ring = election.ring(&options.ring)?;
-    client.wait_leader(&election)?;
+    match client.wait_leader(&election) {
+        Err(error) if options.restart => text::complain(format_args!("{error}; still trying")),
+        found => _ = found?,
+    }
     client.distrust_gossip()?;
     let queue = Queue {
         client: &client,
@@ -105,45 +108,42 @@ fn hold(options: &Options) -> Result<u8> {
         // A holder that has crashed keeps the lock for its ttl, which is most likely this one.
         timeout: options.client.timeout + options.ttl,
     };
-    let Some(fence) = queue.acquire()? else { return Ok(BUSY) };
-    while is_decided.swap(true, Ordering::SeqCst) {
-        std::thread::park();
-    }
-    if election.status()?.voters.is_empty() {
-        // Without voters, a lock lasts only as long as the leader's lease.
-        let lease = ring.held_for(fence).unwrap_or_default();
-        grace = grace.min(lease.mul_f64(DEFAULT_GRACE_SHARE / 2.0));
-    }
-    let status = supervise(options, grace, (&ring, fence), signals);
-    client.leave(&ring);
-    status
-}
-
-/// Returns only when no process of the command is left.
-fn supervise(
-    options: &Options,
-    grace: Duration,
-    (ring, fence): (&Ring, u64),
-    signals: Receiver<c_int>,
-) -> Result<u8> {
-    let mut supervisor = Supervisor::start(&options.ring, fence, &options.command)?;
-    let mut longest = Duration::ZERO;
+    let mut pause = FIRST_PAUSE;
     loop {
-        // In this order, so that a pause between the two reads makes the deadlines earlier.
-        let now = supervisor::now();
-        let left = ring.held_for(fence).unwrap_or_default();
-        longest = longest.max(left);
-        let margin = longest.mul_f64(KILL_MARGIN).max(MIN_KILL_MARGIN.min(longest / 10));
-        let kill_at = now + left.saturating_sub(margin);
-        let signal = signals.try_iter().find(|&signal| !signals::is_from_keyboard(signal));
-        supervisor.send(Deadlines { term_at: kill_at.saturating_sub(grace), kill_at, signal });
-        if let Some(status) = supervisor.wait(UPDATE_INTERVAL.min(margin / 2))? {
-            return Ok(status);
+        let outcome = if options.restart { Ok(queue.stand_by()?) } else { queue.acquire()? };
+        let fence = match outcome {
+            Ok(fence) => fence,
+            Err(holder) => {
+                let (name, holder) =
+                    (&options.ring, client.names.locate_in_ring(&election, holder));
+                text::complain(format_args!("the lock {name:?} is busy: {holder} holds it"));
+                return Ok(BUSY);
+            }
+        };
+        gate.open();
+        let mut grace = full_grace;
+        if election.status()?.voters.is_empty() {
+            // Without voters, a lock lasts only as long as the leader's lease.
+            let lease = ring.held_for(fence).unwrap_or_default();
+            grace = grace.min(lease.mul_f64(DEFAULT_GRACE_SHARE / 2.0));
         }
-        // The supervisor is late, so it must have been stopped.
-        if left <= margin / 2 {
-            drop(supervisor);
-            return Ok(report_loss(&options.ring));
-        }
+        let started = Instant::now();
+        let ending = run::supervise(options, grace, (&ring, fence), &gate);
+        let status = match ending {
+            Ok(ending) if options.restart && !ending.was_requested && gate.close() => ending.status,
+            _ => {
+                client.leave(&ring);
+                return Ok(ending?.status);
+            }
+        };
+        // This fails if the grant has lapsed, which leaves nothing to do.
+        _ = ring.unlock(fence);
+        pause = if started.elapsed() < LONGEST_PAUSE { pause } else { FIRST_PAUSE };
+        text::complain(format_args!(
+            "the command ended with status {status}; asking for the lock {:?} again in {pause:?}",
+            options.ring
+        ));
+        std::thread::sleep(pause);
+        pause = LONGEST_PAUSE.min(pause * 2);
     }
 }

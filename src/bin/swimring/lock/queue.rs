@@ -35,16 +35,16 @@ enum Progress {
 }
 
 impl Queue<'_> {
-    /// The fencing number, or `None` if another member has said that it holds the lock.
-    pub fn acquire(&self) -> Result<Option<u64>> {
+    /// The fencing number, or else the member that has said that it holds the lock.
+    pub fn acquire(&self) -> Result<Result<u64, Uuid>> {
         let mut query_at = Instant::now() + self.wait;
         let request = match self.ring.start_lock((self.wait + self.timeout).min(MAX_TIMER))? {
-            Started::Done(fence) => return Ok(Some(fence)),
+            Started::Done(fence) => return Ok(Ok(fence)),
             Started::Pending(request) => request,
         };
         if self.wait > QUIET_WAIT && stderr().is_terminal() {
             let holder = match self.check(request, Instant::now() + QUIET_WAIT, QUIET_WAIT)? {
-                Progress::Ended => return self.fence(request).map(Some),
+                Progress::Ended => return self.fence(request).map(Ok),
                 Progress::HeldBy(uuid) => format!(", held by {}", self.locate(uuid)),
                 Progress::Pending => String::new(),
             };
@@ -52,15 +52,19 @@ impl Queue<'_> {
         }
         loop {
             match self.check(request, query_at, self.timeout)? {
-                Progress::Ended => return self.fence(request).map(Some),
-                Progress::HeldBy(uuid) => {
-                    let (name, holder) = (self.name, self.locate(uuid));
-                    text::complain(format_args!("the lock {name:?} is busy: {holder} holds it"));
-                    return Ok(None);
-                }
+                Progress::Ended => return self.fence(request).map(Ok),
+                Progress::HeldBy(uuid) => return Ok(Err(uuid)),
                 Progress::Pending => query_at = Instant::now() + QUERY_INTERVAL,
             }
         }
+    }
+
+    /// Waits for ever, and says when that begins and ends, for the log of a service.
+    pub fn stand_by(&self) -> Result<u64> {
+        text::complain(format_args!("waiting for the lock {:?}", self.name));
+        let fence = self.fence(self.ring.start_turn(Duration::ZERO)?)?;
+        text::complain(format_args!("got the lock {:?} with fence {fence}", self.name));
+        Ok(fence)
     }
 
     /// Waits for `request` until `query_at`, and then also for word of the lock's holder.

@@ -18,7 +18,7 @@ use rustix::process::{Pid, Signal, WaitOptions, setpgid, wait};
 use serde::{Deserialize, Serialize};
 use swimring::Time;
 
-use super::exit::{FAILED, report_loss};
+use super::exit::{FAILED, LOST, report_loss};
 use super::tree::Tree;
 use crate::{signals, text};
 
@@ -35,6 +35,8 @@ pub struct Deadlines {
     pub term_at: Duration,
     pub kill_at: Duration,
     pub signal: Option<c_int>,
+    /// Whether `lock` has chosen to end the command, and has said why.
+    pub is_stopping: bool,
 }
 
 /// The clock of leases, which all processes share.
@@ -58,7 +60,7 @@ pub struct Supervisor {
 
 impl Supervisor {
     /// The command starts with the first deadlines.
-    pub fn start(ring: &str, fence: u64, command: &[OsString]) -> Result<Supervisor> {
+    pub fn start(variables: [(&str, String); 2], command: &[OsString]) -> Result<Supervisor> {
         let tree = Some(Tree::adopt()?);
         let (socket, theirs) = UnixStream::pair()?;
         socket.set_nonblocking(true)?;
@@ -67,8 +69,7 @@ impl Supervisor {
             .arg0(PROGRAM)
             .args([&theirs.as_raw_fd().to_string(), "--"])
             .args(command)
-            .env("SWIMRING_LOCK", ring)
-            .env("SWIMRING_FENCE", fence.to_string())
+            .envs(variables)
             .spawn();
         Ok(Supervisor { process: process.context("start /proc/self/exe")?, socket, tree })
     }
@@ -137,7 +138,8 @@ fn start_command(options: &Options) -> Result<u8> {
     let tree = Tree::adopt()?;
     let first = rmp_serde::from_read::<_, Deadlines>(&socket).ok();
     let Some(deadlines) = first.filter(|deadlines| now() < deadlines.term_at) else {
-        return Ok(report_loss(&options.lock));
+        let is_stopping = first.is_some_and(|deadlines| deadlines.is_stopping);
+        return Ok(if is_stopping { LOST } else { report_loss(&options.lock) });
     };
     let program = &options.command[0];
     let command = match signals::tied(Command::new(program).args(&options.command[1..])).spawn() {
@@ -186,14 +188,15 @@ fn enforce(socket: &UnixStream, mut deadlines: Deadlines, tree: &Tree) -> ! {
             tree.signal(signal);
         }
         let now = now();
-        if (is_orphaned || now >= deadlines.term_at) && !IS_LOST.swap(true, Ordering::SeqCst) {
+        if (is_orphaned || now >= deadlines.term_at) && grace_ends_at == Duration::MAX {
+            IS_LOST.store(!deadlines.is_stopping, Ordering::SeqCst);
             tree.signal(Signal::TERM);
             head_start = self::now() - now;
             grace_ends_at = now + (deadlines.kill_at - deadlines.term_at);
             continue;
         }
         let kill_at = deadlines.kill_at.saturating_sub(head_start).min(grace_ends_at);
-        let next = if IS_LOST.load(Ordering::SeqCst) { kill_at } else { deadlines.term_at };
+        let next = if grace_ends_at == Duration::MAX { deadlines.term_at } else { kill_at };
         if now >= kill_at {
             tree.kill();
             std::thread::sleep(MAX_SLEEP);

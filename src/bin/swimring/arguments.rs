@@ -1,0 +1,52 @@
+//! The command line, in the order that the parser needs.
+//!
+//! Each subcommand declares its own flags, since not all of them share the same ones. So that a
+//! flag also works before the subcommand, as in `swimring -c FILE voters -t 9 add db4`, such flags
+//! are moved behind it.
+
+use std::ffi::OsString;
+
+use clap::{Arg, Command};
+
+pub fn ordered(program: &Command) -> Vec<OsString> {
+    let mut rest = std::env::args_os().peekable();
+    let (mut words, mut flags, mut level) = (Vec::from_iter(rest.next()), Vec::new(), program);
+    while level.has_subcommands()
+        && let Some(word) = rest.peek().map(|word| word.to_string_lossy())
+    {
+        if let Some(subcommand) = level.find_subcommand(&*word) {
+            level = subcommand;
+            words.extend(rest.next());
+        } else if let Some(count) = words_of_flag(level, &word) {
+            flags.extend(rest.by_ref().take(count));
+        } else {
+            break;
+        }
+    }
+    words.into_iter().chain(flags).chain(rest).collect()
+}
+
+/// How many words a flag takes with its value; `None` if no command under `level` has it.
+fn words_of_flag(level: &Command, word: &str) -> Option<usize> {
+    let (arg, has_value) = match word.strip_prefix("--") {
+        Some(long) => {
+            let name = long.split('=').next()?;
+            let is_meant = |arg: &Arg| {
+                arg.get_long() == Some(name)
+                    || arg.get_all_aliases().is_some_and(|all| all.contains(&name))
+            };
+            (find(level, &is_meant)?, name != long)
+        }
+        None => {
+            let mut letters = word.strip_prefix('-')?.chars();
+            let short = letters.next()?;
+            (find(level, &|arg| arg.get_short() == Some(short))?, letters.next().is_some())
+        }
+    };
+    Some(if arg.get_action().takes_values() && !has_value { 2 } else { 1 })
+}
+
+fn find<'a>(level: &'a Command, is_meant: &dyn Fn(&Arg) -> bool) -> Option<&'a Arg> {
+    let own = level.get_arguments().find(|arg| is_meant(arg));
+    own.or_else(|| level.get_subcommands().find_map(|below| find(below, is_meant)))
+}
