@@ -8,6 +8,8 @@
 //! | [`NamedService`] | Calls by name, so that modules can share a node |
 //! | [`Election`] | One leader at a time, chosen by a majority of voters, and locks by name |
 //! | [`Ring`] | A fenced lock and numbers that never repeat |
+//! | [`Channel`] | Messages that every subscriber reads in one order |
+//! | [`Map`] | Small durable settings, with versions and watches |
 //! | [`Router`] | The owner of each key, and calls to it |
 //! | [`node::Machine`], [`sim`] | The same protocol with no sockets or clock, and a seeded network for it |
 //!
@@ -39,7 +41,9 @@
 mod api;
 mod base;
 mod calls;
+mod channel;
 mod crypto;
+mod data;
 mod driver;
 mod election;
 mod ffi;
@@ -47,8 +51,10 @@ mod ffi;
 pub mod fuzz;
 mod link;
 mod log;
+mod map;
 pub mod node;
 mod pastry;
+mod proposal;
 mod ring;
 mod session;
 pub mod sim;
@@ -57,11 +63,12 @@ mod transport;
 pub mod wire;
 
 pub use api::{
-    Election, Grant, Inbox, Interrupter, LockGuard, NamedService, Node, PendingLock, Ring, Router,
-    Started,
+    Channel, Election, Grant, Inbox, Interrupter, LockGuard, Map, NamedService, Node, PendingLock,
+    Ring, Router, Started, Subscription, Watch,
 };
 pub use base::address::{Endpoint, parse_uri};
 pub use base::call::{Call, CallId, KEYS_SERVICE, Service};
+pub use base::data::{MapEntry, SubscriptionId};
 pub use base::disk::DiskOp;
 pub use base::error::{Error, Result};
 pub use base::event::{Event, LogLevel, Notice};
@@ -74,12 +81,14 @@ pub use base::request::{Answer, Reply, RequestId};
 pub use base::ring::{Epoch, Jump, LockInfo, LockState, RingEvent, RingId, RingInfo};
 pub use base::stats::{Stat, Stats};
 pub use base::time::Time;
+pub use channel::{ChannelSpec, Delivery, Message, Messages};
 pub use crypto::{Algo, Codec, Keyring, Mode};
 pub use driver::node::Driver;
 pub use driver::node_id::NodeId;
 #[doc(hidden)]
 pub use election::Vacancy;
 pub use election::{Algorithm, ElectionOptions, Voters};
+pub use map::{PutOptions, Update};
 pub use node::ElectionStatus;
 pub use node::config::{Config, GcMode};
 pub use pastry::{Id, IdRange, Moves, Ownership};

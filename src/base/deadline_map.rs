@@ -1,6 +1,7 @@
 //! A map whose entries each have a deadline, for timeouts and timers.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeBounds;
 
 use super::time::Time;
 
@@ -50,6 +51,14 @@ impl<K: Ord + Copy, V> DeadlineMap<K, V> {
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (K, &V)> {
         self.entries.iter().map(|(&key, (_, value))| (key, value))
+    }
+
+    pub fn range(&self, keys: impl RangeBounds<K>) -> impl Iterator<Item = (K, &V)> {
+        self.entries.range(keys).map(|(&key, (_, value))| (key, value))
+    }
+
+    pub fn range_mut(&mut self, keys: impl RangeBounds<K>) -> impl Iterator<Item = (K, &mut V)> {
+        self.entries.range_mut(keys).map(|(&key, (_, value))| (key, value))
     }
 
     /// The earliest deadline; [`Time::NEVER`] if the map is empty.

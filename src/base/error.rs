@@ -118,6 +118,22 @@ pub enum Error {
     /// A change of the voters or of the leader timed out, for this reason. It may still take effect.
     #[error("the change timed out, and may still take effect: {0}")]
     ChangeUnconfirmed(String),
+    /// A write to a channel or a map got no answer, for this reason. It may have been applied, or may
+    /// still be.
+    #[error("the write may have been applied: {0}")]
+    Unconfirmed(&'static str),
+    /// A key does not have the version that a write asked for.
+    #[error("conflict: the key's version is {version}")]
+    Conflict {
+        /// The version that it has; 0 if there is no such key.
+        version: u64,
+    },
+    /// The channel of a subscription was deleted.
+    #[error("the channel was deleted")]
+    ChannelDeleted,
+    /// The subscription or the watch was closed, or has ended with an earlier error.
+    #[error("the subscription has ended")]
+    Unsubscribed,
     /// The election was closed.
     #[error("the election is closed")]
     ElectionClosed,
@@ -137,6 +153,16 @@ pub enum Error {
 impl Error {
     pub(crate) fn invalid(message: impl Into<String>) -> Error {
         Error::InvalidArgument(message.into())
+    }
+
+    pub(crate) fn storage_full() -> Error {
+        Error::Full { what: "the group's storage", limit: super::limits::MAX_STORED_BYTES }
+    }
+
+    pub(crate) fn no_storage() -> Error {
+        Error::invalid(
+            "an election with voters = 'none' stores nothing, so it has no channels or maps",
+        )
     }
 
     /// An adapter for `map_err`.

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use crate::{Call, Changes, Leader, Member, RequestId, RingEvent, RingId};
+use crate::{Call, Changes, Leader, Member, RequestId, RingEvent, RingId, SubscriptionId};
 
 /// Something that happened to a node.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,6 +21,9 @@ pub enum Event {
     Call(Call),
     /// A request has finished, and its result waits to be taken.
     Completed(RequestId),
+    /// A [`Subscription`](crate::Subscription) or a [`Watch`](crate::Watch) has something to take, or
+    /// has ended.
+    Readable(SubscriptionId),
     /// An election has a new leader, or none. Only the latest change of each election is kept.
     Leader {
         /// The election's name.

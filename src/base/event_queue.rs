@@ -5,12 +5,12 @@ use std::fmt;
 use std::mem::discriminant;
 use std::time::Duration;
 
-use hashlink::LinkedHashMap;
+use hashlink::{LinkedHashMap, LinkedHashSet};
 use uuid::Uuid;
 
 use crate::base::request::Requests;
 use crate::base::time::{Budget, Time};
-use crate::{Call, CallId, Changes, Event, LogLevel, Member, Notice};
+use crate::{Call, CallId, Changes, Event, LogLevel, Member, Notice, SubscriptionId};
 
 const MAX_LOG_LINES: usize = 256;
 
@@ -37,6 +37,7 @@ pub(crate) struct EventQueue {
     members: LinkedHashMap<(Uuid, bool), (Member, Changes)>,
     others: VecDeque<Event>,
     pub requests: Requests,
+    readable: LinkedHashSet<SubscriptionId>,
     logs: VecDeque<Event>,
     throttles: [Throttle; 3],
     /// Whether the host logs member and leader events itself.
@@ -80,6 +81,14 @@ impl EventQueue {
     /// Queues an event whose number the calling layer bounds.
     pub fn push(&mut self, event: Event) {
         self.others.push_back(event);
+    }
+
+    /// Queues or takes back the one event of a subscription.
+    pub fn set_readable(&mut self, id: SubscriptionId, is_readable: bool) {
+        match is_readable {
+            true => _ = self.readable.replace(id),
+            false => _ = self.readable.remove(&id),
+        }
     }
 
     /// Takes back the chosen calls among those that the host has not seen.
@@ -128,6 +137,7 @@ impl EventQueue {
         member
             .or_else(|| self.others.pop_front())
             .or_else(|| self.requests.pop_news().map(Event::Completed))
+            .or_else(|| self.readable.pop_front().map(Event::Readable))
             .or_else(|| self.logs.pop_front())
     }
 
@@ -137,7 +147,8 @@ impl EventQueue {
     }
 
     pub fn len(&self) -> usize {
-        self.members.len() + self.others.len() + self.requests.news_len() + self.logs.len()
+        let news = self.requests.news_len() + self.readable.len();
+        self.members.len() + self.others.len() + news + self.logs.len()
     }
 }
 

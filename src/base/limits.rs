@@ -62,9 +62,10 @@ pub const MIN_LEASE: Duration = Duration::from_millis(50);
 pub const MAX_LEASE: Duration = Duration::from_secs(3600);
 /// The most bytes in one value that a group stores: the view of a full ring of IPv6 members.
 pub const MAX_LOG_VALUE: usize = 76 << 10;
-/// The most bytes that a group stores, with 64 for each name's bookkeeping.
+/// The most bytes that a group stores, with 64 for each name's bookkeeping. Rings may use a quarter
+/// more, so that a full group still locks.
 pub const MAX_STORED_BYTES: usize = 256 << 20;
-/// The most bytes in a call's data or its reply.
+/// The most bytes in a call's data or its reply, in a channel's message, or in a map's value.
 pub const MAX_DATA: usize = 64 << 10;
 /// The most bytes that one layer may have on their way to one member.
 pub const MAX_QUEUED_BYTES_PER_MEMBER: usize = 16 << 20;
@@ -98,3 +99,27 @@ pub const MAX_HOPS: u8 = 32;
 pub const MAX_OVERLAY_OWNERS: usize = 16;
 /// The clients that one member serves at a time.
 pub const MAX_CLIENTS: usize = 4096;
+/// The longest name of a channel, in bytes.
+pub const MAX_CHANNEL_NAME: usize = 128;
+/// The bytes of messages that a channel keeps, unless it is told otherwise.
+pub const DEFAULT_KEEP: usize = 16 << 20;
+/// The most that a channel can be told to keep.
+pub const MAX_KEEP: usize = 128 << 20;
+/// What a message counts for against its channel's `keep`, beyond its data.
+pub const MESSAGE_OVERHEAD: usize = 32;
+/// The largest checkpoint, in bytes.
+pub const MAX_CHECKPOINT: usize = 16 << 20;
+/// The most checkpoints that one member saves at a time in one election.
+pub const MAX_UPLOADS: usize = 16;
+/// The most subscriptions and watches that one member has in one election.
+pub const MAX_SUBSCRIPTIONS: usize = 4096;
+/// The longest name of a map, in bytes.
+pub const MAX_MAP_NAME: usize = 128;
+/// The longest key of a map, in bytes.
+pub const MAX_MAP_KEY: usize = 1024;
+/// The most ephemeral keys in the maps of one election.
+pub const MAX_EPHEMERAL_KEYS: usize = 65_536;
+/// The most bytes of messages and puts that one member has waiting for one election's voters.
+pub const MAX_PROPOSED_BYTES: usize = 64 << 20;
+/// The most members and clients whose latest writes a leader remembers. It forgets the longest idle.
+pub const MAX_PROPOSERS: usize = 32_768;

@@ -2,7 +2,9 @@
 
 pub(crate) mod address;
 pub(crate) mod backoff;
+pub(crate) mod bytes;
 pub(crate) mod call;
+pub(crate) mod data;
 pub(crate) mod deadline_map;
 pub(crate) mod disk;
 pub(crate) mod error;
@@ -15,5 +17,6 @@ pub(crate) mod request;
 pub(crate) mod ring;
 pub(crate) mod safety;
 pub(crate) mod stats;
+pub(crate) mod text;
 pub(crate) mod time;
 pub(crate) mod uuid_map;

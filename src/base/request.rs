@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use hashlink::LinkedHashSet;
 
 use crate::limits::MAX_REQUESTS;
-use crate::{Error, LockInfo, Owner, Result, RingInfo, Uuid};
+use crate::{Error, LockInfo, MapEntry, Owner, Result, RingInfo, Uuid};
 
 /// Names an operation that a node has started. A node never uses a number twice, nor 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -46,7 +46,17 @@ pub enum Answer {
     Lock(LockInfo),
     /// An election's rings, in the order of their names.
     Rings(Vec<RingInfo>),
-    /// The voters have changed, this member has left its ring, or a ring is deleted.
+    /// The position of a message in its channel.
+    Position(u64),
+    /// The version that a put has given its key.
+    Version(u64),
+    /// Whether a key that was to be deleted existed.
+    Existed(bool),
+    /// A key and its value, if it has one.
+    Entry(Option<MapEntry>),
+    /// Keys and their values, in the order of the keys.
+    Entries(Vec<MapEntry>),
+    /// The request has succeeded, and has nothing more to tell.
     Done,
 }
 
@@ -56,12 +66,12 @@ impl Answer {
         if let Answer::Reply(reply) = self { Some(reply) } else { None }
     }
 
-    /// The fence or the first ticket, if the request was for either.
+    /// The fence, the first ticket, the position or the version, if the request was for one.
     pub fn number(&self) -> Option<u64> {
-        if let Answer::Fence(number) | Answer::Tickets(number) = *self {
-            Some(number)
-        } else {
-            None
+        use Answer::{Fence, Position, Tickets, Version};
+        match *self {
+            Fence(number) | Tickets(number) | Position(number) | Version(number) => Some(number),
+            _ => None,
         }
     }
 

@@ -1,4 +1,4 @@
-//! The safety rules of the election and the ring. A test can switch one off, to show that the
+//! The safety rules of the election, rings, channels and maps. A test can switch one off, to show that the
 //! simulator's checks notice its absence.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,6 +93,18 @@ pub(crate) enum Rule {
     RefuseOtherEpoch,
     /// The token goes to the next member in the ring that wants it.
     RingOrder,
+    /// A new leader learns from the log which batches have been applied.
+    ApplyOnce,
+    /// A batch of a proposer that was forgotten is refused.
+    ProposerFloor,
+    /// A batch is answered only once it is committed.
+    AcknowledgeAfterCommit,
+    /// A leader answers a read only while its lease runs.
+    ReadUnderLease,
+    /// A watch reads the changes since the first page of its list.
+    ChangesSinceFirstPage,
+    /// A watch skips the changes that a later page already had.
+    SkipListedChanges,
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::text::check_text;
 use crate::limits::{MAX_DATA, MAX_SERVICE_NAME};
 use crate::wire::codec;
 use crate::{Error, Result};
@@ -84,12 +85,7 @@ pub(crate) fn check_size(what: &'static str, data: &[u8]) -> Result<()> {
 }
 
 pub(crate) fn check_service_name(name: &str) -> Result<()> {
-    if (1..=MAX_SERVICE_NAME).contains(&name.len()) && !name.contains(char::is_control) {
-        return Ok(());
-    }
-    Err(Error::invalid(format!(
-        "a service's name must be 1 to {MAX_SERVICE_NAME} bytes, with no control characters"
-    )))
+    check_text("a service's name", name, 1..=MAX_SERVICE_NAME)
 }
 
 #[cfg(test)]

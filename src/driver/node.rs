@@ -251,7 +251,7 @@ impl NodeDriver {
             self.flush(state);
         }
         let event = state.machine.poll_event();
-        if let Some(Event::Call(_) | Event::Completed(_)) = event {
+        if let Some(Event::Call(_) | Event::Completed(_) | Event::Readable(_)) = event {
             self.note_host_waiting(state);
         }
         if state.machine.io.events.len() > 0 || state.is_batching {

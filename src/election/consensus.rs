@@ -143,6 +143,9 @@ impl Consensus {
                 voter.follower.commit(&mut voter.log, term, commit);
                 return voter.renew(step, from, echo, term);
             }
+            (Message::Commit { term, index }, _) => {
+                voter.follower.commit(&mut voter.log, term, index)
+            }
             (Message::Release { term, .. }, _) => {
                 voter.released_term = voter.released_term.max(term)
             }

@@ -8,15 +8,13 @@ use uuid::Uuid;
 
 use super::message::{Leadership, Message, To, VoterStatus};
 use super::step::Step;
-use super::timers::{self, Timer};
+use super::timers::{self, SLOWEST_PACE, Timer};
 use crate::Time;
 use crate::limits::MIN_LEASE;
 use crate::log::{LogId, VoterSet};
 
 /// How many members are asked at a time while no voter is known.
 const SAMPLE: usize = 3;
-/// The lease that sets the pace of questions, unless the leader's is known to be longer too.
-const SLOWEST_PACE: Duration = Duration::from_secs(1);
 
 /// News of a leader.
 #[derive(Clone, Copy, Debug)]

@@ -170,6 +170,9 @@ impl LeaderState {
             if let Some(message) = progress.poll(step, log, self.term, self.shortest_lease) {
                 step.send(To::Member(id), message);
             }
+            if let Some(message) = progress.poll_commit(log, self.term) {
+                step.send(To::Member(id), message);
+            }
         }
     }
 

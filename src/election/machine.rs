@@ -13,6 +13,7 @@ use super::replica::Replica;
 use super::status::{self, Vacancy};
 use super::step::{Context, Output, Step};
 use super::storage::{DiskUse, Storage};
+use super::timers;
 use super::voteless::Voteless;
 use crate::base::member::Peer;
 use crate::log::{Binding, GroupId, Stored};
@@ -65,6 +66,16 @@ impl Election {
 
     pub fn lease(&self) -> Duration {
         self.options.lease
+    }
+
+    /// The lease that sets the pace of repeats. A member's own may be much longer than the leader's.
+    pub fn pace(&self) -> Duration {
+        self.options.lease.min(timers::SLOWEST_PACE)
+    }
+
+    /// The first and the longest pause before a message that is unanswered is sent again.
+    pub fn resend_intervals(&self) -> (Duration, Duration) {
+        (timers::RESEND.of(self.pace()), timers::LONGEST_RESEND.of(self.pace()))
     }
 
     pub fn is_stalled(&self) -> bool {
@@ -164,7 +175,7 @@ impl Election {
         Some(obstacle.unwrap_or_else(|| (Vacancy::Other, text.into())))
     }
 
-    pub(super) fn own_term(&self) -> Option<u64> {
+    pub fn own_term(&self) -> Option<u64> {
         self.leader().filter(|leader| leader.peer == self.me).map(|leader| leader.term)
     }
 

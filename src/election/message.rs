@@ -216,6 +216,11 @@ pub(crate) enum Message {
     Append(Append),
     SnapshotChunk(SnapshotChunk),
     AppendResponse(AppendResponse),
+    /// Tells a voter at once of a commit that its subscribers wait for.
+    Commit {
+        term: u64,
+        index: u64,
+    },
 
     /// Asks who leads. A voter that knows no leader sends its [`VoterStatus`].
     LeaderQuery(Echo),

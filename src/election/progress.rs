@@ -28,6 +28,8 @@ pub(super) struct Progress {
     /// Numbers the messages to it, and says whether the last one is unanswered.
     serial: u64,
     is_in_flight: bool,
+    /// The commit index that it was last sent, once there are transactions.
+    told_commit: u64,
     /// When a lost message or a lost acknowledgement is asked after.
     probe_at: Time,
     backoff: Backoff,
@@ -166,6 +168,15 @@ impl Progress {
         Some(self.next_message(log, term, is_probe))
     }
 
+    /// The news of a transaction that it could apply. If that is lost, the next renewal has it.
+    pub fn poll_commit(&mut self, log: &Log, term: u64) -> Option<Message> {
+        let index = log.commit_index().min(self.sent_after);
+        (self.told_commit < index.min(log.last_transaction())).then(|| {
+            self.told_commit = index;
+            Message::Commit { term, index }
+        })
+    }
+
     pub fn next_message(&mut self, log: &Log, term: u64, is_probe: bool) -> Message {
         (self.serial, self.is_in_flight) = (self.serial + 1, true);
         let (serial, commit, size) = (self.serial, log.commit_index(), log.sizes.batch);
@@ -174,7 +185,10 @@ impl Progress {
         let previous = log.id_at(self.sent_after);
         match previous.filter(|_| self.snapshot.is_none()) {
             _ if is_probe => append(previous.unwrap_or(log.last()), Vec::new()),
-            Some(previous) => append(previous, log.entries_after(previous.index, size)),
+            Some(previous) => {
+                self.told_commit = commit.min(log.last_transaction()).min(previous.index);
+                append(previous, log.entries_after(previous.index, size))
+            }
             None => {
                 // The entries that would repair this snapshot have been dropped.
                 self.snapshot.take_if(|(base, _)| log.id_at(base.last.index).is_none());

@@ -29,6 +29,9 @@ pub(super) struct Replica {
     delayed_release: Option<(Time, Vec<Uuid>, Message)>,
     /// The term in which a transfer last chose this member, when that was, and its rank then.
     pub chosen: Option<(u64, Time, u32)>,
+    /// Until when its log counts as up to date, and the commit index of the leader's last renewal.
+    pub current_until: Time,
+    renewal_commit: Option<u64>,
 }
 
 impl Replica {
@@ -61,6 +64,8 @@ impl Replica {
             advertise_at: Time::ZERO,
             delayed_release: None,
             chosen: None,
+            current_until: Time::ZERO,
+            renewal_commit: None,
         }
     }
 
@@ -72,7 +77,10 @@ impl Replica {
         leader: Option<Leadership>,
     ) {
         self.nomination.handle(step, &self.consensus, from, &message);
-        let is_vote = matches!(message, Message::VoteRequest { .. });
+        let renewal_commit = match message {
+            Message::LeaseRequest { commit, .. } => Some(commit),
+            _ => None,
+        };
         match message {
             Message::VoterStatus(ref status) => {
                 self.nomination.hear(&self.consensus, from.uuid, status)
@@ -103,10 +111,22 @@ impl Replica {
             }
             _ => {}
         }
-        match (self.consensus.handle(step, from, message), is_vote) {
-            (true, true) => self.nomination.hold_off(step, timers::HOLD_OFF),
-            (true, false) => self.nomination.follow(step),
+        match (self.consensus.handle(step, from, message), renewal_commit) {
+            (true, None) => self.nomination.hold_off(step, timers::HOLD_OFF),
+            (true, Some(commit)) => {
+                self.nomination.follow(step);
+                self.note_renewal(step, commit);
+            }
             (false, _) => {}
+        }
+    }
+
+    /// Under steady writes a follower always lacks the latest commits, so those of the renewal
+    /// before are enough.
+    fn note_renewal(&mut self, step: &Step, commit: u64) {
+        let earlier = self.renewal_commit.replace(commit).unwrap_or(commit);
+        if self.consensus.voter.log.commit_index() >= earlier.min(commit) {
+            self.current_until = step.now + step.options.lease;
         }
     }
 

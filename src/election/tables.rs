@@ -1,8 +1,12 @@
 //! The replicated tables that an election keeps for the layers above it.
 
 use super::machine::{Election, Mode};
-use crate::log::{Log, Table, Write};
+use crate::log::{Log, OpenTransaction, Table, Write};
 use crate::{Error, Result, Time};
+
+/// That is 2 MiB. It slows proposers to the pace of the disks, and bounds what a lock's write has
+/// ahead of it.
+const MAX_UNCOMMITTED_BATCHES: usize = 32;
 
 impl Election {
     pub fn is_voteless(&self) -> bool {
@@ -37,7 +41,7 @@ impl Election {
 
     /// A value as this leader's own writes have left it, committed or not.
     pub fn read(&self, table: Table, name: &str) -> Option<&[u8]> {
-        self.log()?.read(table, name)
+        Some(self.log()?.read(table, name)?)
     }
 
     /// The committed values of a table, in the order of their names, after `after`.
@@ -47,7 +51,7 @@ impl Election {
         after: &str,
     ) -> impl Iterator<Item = (&'a str, &'a [u8])> + use<'a> {
         let values = self.log().map(|log| log.state().scan(table, Some(after)));
-        values.into_iter().flatten().map(|(name, value)| (&**name, value))
+        values.into_iter().flatten().map(|(name, value)| (&**name, &value[..]))
     }
 
     /// Sets or deletes a value as the leader, and returns the entry's index. It is sent at the next
@@ -69,6 +73,38 @@ impl Election {
                 voteless.log.trim(index);
             }),
         }
+    }
+
+    /// Begins changes that share one entry. Only a leader that [is ready](Election::is_ready) and has
+    /// voters may call this.
+    pub fn transaction(&mut self) -> OpenTransaction<'_> {
+        let term = self.own_term().expect("it leads");
+        OpenTransaction::new(&mut self.mode.consensus_mut().expect("it leads").voter.log, term)
+    }
+
+    /// Until when this member's log counts as having all but the newest commits.
+    pub fn current_until(&self) -> Time {
+        match &self.mode {
+            Mode::Majority(_) if self.is_ready() => self.lease_until(),
+            Mode::Majority(majority) => {
+                majority.replica.as_ref().map_or(Time::ZERO, |it| it.current_until)
+            }
+            Mode::Voteless(_) => Time::ZERO,
+        }
+    }
+
+    pub fn is_current(&self, now: Time) -> bool {
+        now < self.current_until()
+    }
+
+    pub fn last_index(&self) -> u64 {
+        self.log().map_or(0, |log| log.last().index)
+    }
+
+    /// Whether transactions should wait until more is committed.
+    pub fn is_backlogged(&self) -> bool {
+        self.log()
+            .is_some_and(|log| log.uncommitted_bytes() >= log.sizes.batch * MAX_UNCOMMITTED_BATCHES)
     }
 
     pub fn commit_index(&self) -> u64 {

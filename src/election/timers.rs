@@ -32,6 +32,9 @@ pub(super) const SLOWEST_VOTE: Duration = Duration::from_secs(10);
 pub(super) const REQUEST_RETRY: Duration = Duration::from_millis(50);
 pub(super) const JOINER_WAIT: Duration = Duration::from_secs(1);
 
+/// The lease that sets the pace of questions, unless the leader's is known to be longer too.
+pub(super) const SLOWEST_PACE: Duration = Duration::from_secs(1);
+
 pub(super) const NONE: Timer = Timer(0.0);
 /// Between a leader's renewals, so that it can lose several in a row.
 pub(super) const RENEWAL: Timer = Timer(0.25);
@@ -39,6 +42,8 @@ pub(super) const RENEWAL: Timer = Timer(0.25);
 pub(super) const RENEWAL_RETRY: Timer = Timer(0.0625);
 /// Until a vote or pre-vote is asked for again. A lease is at least ten round trips.
 pub(super) const RESEND: Timer = Timer(0.05);
+/// What that pause grows to for a write, a read or a subscriber's question.
+pub(super) const LONGEST_RESEND: Timer = Timer(0.5);
 /// Until an unanswered question about a voter or the leader is asked again.
 pub(super) const QUERY_RETRY: Timer = Timer(0.1);
 /// Until a save that failed is tried again.

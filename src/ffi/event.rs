@@ -178,6 +178,7 @@ pub(super) fn export(node: NodeId, mut source: Event) -> *mut swimring_event {
             if *level == LogLevel::Warn { SWIMRING_EVENT_WARNING } else { SWIMRING_EVENT_INFO }
         }
         Event::Completed(_) => unreachable!("a result is taken with its event"),
+        Event::Readable(_) => unreachable!("C has no subscriptions yet"),
         Event::Call(call) => {
             (public.member.uuid, public.number) = (call.from.into_bytes(), call.id.0);
             (public.key, public.key_size) = (call.key.as_ptr(), call.key.len());

@@ -83,10 +83,18 @@ pub(super) fn describe(answer: Answer) -> (swimring_answer, Vec<u8>) {
         Answer::Owners { owners, hops } => {
             with_data(hops, owners.into_iter().flat_map(Owner::to_bytes).collect())
         }
-        Answer::Fence(number) | Answer::Tickets(number) => with_data(number, Vec::new()),
+        Answer::Fence(number)
+        | Answer::Tickets(number)
+        | Answer::Position(number)
+        | Answer::Version(number) => with_data(number, Vec::new()),
         Answer::Holder(holder) => with_data(0, holder.map(Vec::from).unwrap_or_default()),
         Answer::Rings(rings) => with_data(rings.len() as u64, ring_info::encode(&rings)),
         Answer::Lock(info) => with_data(info.fence.unwrap_or(0), lock_admin::encode(&info)),
+        Answer::Existed(existed) => with_data(existed.into(), Vec::new()),
+        Answer::Entry(entry) => {
+            entry.map_or_else(|| with_data(0, Vec::new()), |it| with_data(it.version, it.value))
+        }
+        Answer::Entries(entries) => with_data(entries.len() as u64, Vec::new()),
         Answer::Done => with_data(0, Vec::new()),
     }
 }

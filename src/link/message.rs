@@ -9,8 +9,8 @@ use crate::base::member::Peer;
 use crate::limits::MAX_DATA;
 use crate::wire::trailer::Channel;
 
-/// The longest message: a user's data and an upper layer's headers.
-pub(crate) const MAX_MESSAGE: usize = MAX_DATA + (16 << 10);
+/// The longest message: an entry of the log with a put, which has the value twice, and headers.
+pub(crate) const MAX_MESSAGE: usize = 2 * MAX_DATA + (16 << 10);
 /// How far sequence numbers may run ahead of the oldest unsettled message.
 pub(super) const SEQUENCE_WINDOW: u64 = 4096;
 /// The longest message that counts as small.

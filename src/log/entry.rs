@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use serde_bytes::ByteBuf;
 
 use super::group_id::Binding;
 use super::voter_set::{DiskId, VoterSet};
+use crate::base::bytes::Bytes;
 
 /// Terms and indexes stay below this, so they are exact as Lua numbers.
 pub(crate) const MAX_TERM: u64 = 1 << 53;
@@ -30,6 +30,16 @@ pub(crate) enum Table {
     Rings,
     /// The next ticket of each ring that has none.
     Counters,
+    /// The latest batches of each proposer.
+    Proposals,
+    /// The channels, which `channel::record` describes.
+    ChannelIds,
+    Channels,
+    Segments,
+    Chunks,
+    /// The keys of all maps, and the sessions of those that are ephemeral.
+    Map,
+    Owners,
 }
 
 /// Sets a value, or deletes it.
@@ -37,13 +47,28 @@ pub(crate) enum Table {
 pub(crate) struct Write {
     pub table: Table,
     pub name: Arc<str>,
-    pub value: Option<ByteBuf>,
+    pub value: Option<Bytes>,
 }
 
 impl Write {
     pub fn size(&self) -> usize {
         self.name.len() + self.value.as_ref().map_or(0, |value| value.len()) + OVERHEAD
     }
+}
+
+/// The names of a table from `from` up to but not including `to`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Range {
+    pub table: Table,
+    pub from: String,
+    pub to: String,
+}
+
+/// Writes that are applied in order, and then ranges that are deleted.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Transaction {
+    pub writes: Vec<Write>,
+    pub deleted: Vec<Range>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -53,6 +78,7 @@ pub(crate) enum Command {
     /// The voters. As in Raft, they take effect when they are appended.
     Voters(Arc<VoterSet>),
     Write(Arc<Write>),
+    Transaction(Arc<Transaction>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -62,8 +88,19 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
+    /// What it writes, and what it then deletes.
+    pub fn changes(&self) -> (&[Write], &[Range]) {
+        match &self.command {
+            Command::Noop | Command::Voters(_) => (&[], &[]),
+            Command::Write(write) => (std::slice::from_ref(write), &[]),
+            Command::Transaction(transaction) => (&transaction.writes, &transaction.deleted),
+        }
+    }
+
     pub fn size(&self) -> usize {
-        if let Command::Write(write) = &self.command { write.size() } else { OVERHEAD }
+        let (writes, deleted) = self.changes();
+        let ranges = deleted.iter().map(|range| range.from.len() + range.to.len() + OVERHEAD);
+        writes.iter().map(Write::size).chain(ranges).sum::<usize>().max(OVERHEAD)
     }
 
     pub fn is_valid(&self) -> bool {

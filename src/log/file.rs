@@ -27,7 +27,8 @@ use crate::wire::codec;
 use crate::{Error, Result};
 
 const MAGIC: &[u8; 8] = b"swimring";
-const FORMAT: u32 = 2;
+/// Format 3 has the frames of format 2, with transactions and more tables.
+const FORMAT: u32 = 3;
 const HEADER_SIZE: usize = 16;
 const CHECKSUM_SIZE: usize = 8;
 
@@ -67,8 +68,12 @@ pub(super) struct End {
 impl End {
     /// Starts a file in `out`.
     pub fn start(out: &mut Vec<u8>) -> End {
+        End::start_in(FORMAT, out)
+    }
+
+    fn start_in(format: u32, out: &mut Vec<u8>) -> End {
         let mut end = End::default();
-        out.extend(MAGIC.iter().chain(&FORMAT.to_be_bytes()));
+        out.extend(MAGIC.iter().chain(&format.to_be_bytes()));
         end.advance(out);
         end
     }
@@ -140,7 +145,7 @@ pub(crate) struct Stored {
     pub log: Log,
     /// How many bytes of a torn write follow the last whole frame.
     pub torn: usize,
-    /// `None` if the file must be written anew: it has format 1, or its last frame has no seal. That
+    /// `None` if the file must be written anew: it has an older format, or its last frame has no seal. That
     /// frame may have been acknowledged, or may be only in the page cache after a failed sync.
     pub(super) end: Option<End>,
 }
@@ -157,7 +162,7 @@ impl Stored {
         };
         let stored = match format.map(|bytes| u32::from_be_bytes(*bytes)) {
             Some(1) => whole().and_then(|body| Stored::migrate(body, sizes)),
-            Some(FORMAT) => Stored::replay(file, sizes),
+            Some(format @ (2 | FORMAT)) => Stored::replay(file, format, sizes),
             Some(format) if whole().is_some() => {
                 return Err(Error::Record(format!(
                     "{path:?} has format {format}, and this release reads up to {FORMAT}: upgrade it"
@@ -180,9 +185,9 @@ impl Stored {
         Some(Stored { owner, hard_state, log, torn: 0, end: None })
     }
 
-    fn replay(file: &[u8], sizes: Sizes) -> Option<Stored> {
+    fn replay(file: &[u8], format: u32, sizes: Sizes) -> Option<Stored> {
         let (mut end, mut state, mut is_sealed) =
-            (End::start(&mut Vec::new()), State::default(), false);
+            (End::start_in(format, &mut Vec::new()), State::default(), false);
         let (mut owner, mut hard_state, mut log) = (None, None, None::<Log>);
         while let Some(mut items) = end.read_frame(file) {
             is_sealed = items.is_empty();
@@ -212,7 +217,7 @@ impl Stored {
             return None;
         }
         let torn = file.len() - end.len;
-        let end = is_sealed.then(|| End {
+        let end = (is_sealed && format == FORMAT).then(|| End {
             seal: file[end.len - HEADER_SIZE - CHECKSUM_SIZE..end.len].into(),
             ..end
         });

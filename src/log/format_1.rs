@@ -49,7 +49,11 @@ impl Record {
         let last = LogId { term: stamp.term, index: stamp.version };
         let mut state = State::default();
         for (name, Value { value }) in entries {
-            state.apply(&Write { table: Table::Rings, name: name.into(), value: Some(value) });
+            state.apply(&Write {
+                table: Table::Rings,
+                name: name.into(),
+                value: Some(value.into_vec().into()),
+            });
         }
         let hard_state = HardState { term, lease, has_counted: true, ..HardState::default() };
         (hard_state, Base { last, is_committed: false, voters }, state)
@@ -66,7 +70,7 @@ pub(crate) fn encode(
     let (Base { last, voters, .. }, HardState { term, lease, .. }) = (log.base(), hard_state);
     let values = log.state().scan(Table::Rings, None);
     let entries: BTreeMap<_, _> =
-        values.map(|(name, value)| (name, [ByteBuf::from(value)])).collect();
+        values.map(|(name, value)| (name, [ByteBuf::from(&value[..])])).collect();
     let record = (term, lease, last, (&voters.ids, voters.config_version), entries);
     let mut file = b"swimring\0\0\0\x01".to_vec();
     rmp_serde::encode::write(&mut file, &(owner, record)).unwrap();

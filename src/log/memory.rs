@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::entry::{Base, Command, Entry, LogId, Table, Write};
-use super::state::{Key, State, take_about};
+use super::state::{State, take_about};
 use super::voter_set::VoterSet;
+use crate::base::bytes::Bytes;
 use crate::base::safety::Rule;
 use crate::limits::{MAX_LOG_VALUE, MAX_STORED_BYTES};
 use crate::{Error, Result};
@@ -18,13 +20,25 @@ pub(crate) struct Sizes {
     /// The bytes of committed entries that are kept for a voter that lags. A file is compacted when
     /// it is this much longer than twice its state.
     pub retained: usize,
+    /// The bytes that channels and maps may fill the state to.
+    pub capacity: usize,
+    /// How long the log remembers a proposer that has written nothing.
+    pub proposer_idle: Duration,
+    /// How many subscribers one member sends a channel's messages to.
+    pub fan_out: usize,
 }
 
 impl Sizes {
-    pub const DEFAULT: Sizes = Sizes { batch: 64 << 10, retained: 2 << 20 };
+    pub const DEFAULT: Sizes = Sizes {
+        batch: 64 << 10,
+        retained: 2 << 20,
+        capacity: MAX_STORED_BYTES,
+        proposer_idle: Duration::from_secs(300),
+        fan_out: 16,
+    };
     /// A snapshot of a few names takes several pieces, and is due after a few entries.
     #[cfg(test)]
-    pub const TINY: Sizes = Sizes { batch: 20, retained: 200 };
+    pub const TINY: Sizes = Sizes { batch: 20, retained: 200, fan_out: 1, ..Sizes::DEFAULT };
     /// Entries that a slow disk or a snapshot still needs are kept up to this multiple of `retained`.
     const PINNED: usize = 32;
 }
@@ -36,6 +50,10 @@ pub(crate) struct Log {
     first: LogId,
     entries: VecDeque<Entry>,
     bytes: usize,
+    /// How many of those bytes are not applied yet.
+    uncommitted_bytes: usize,
+    /// The index of the last transaction that was applied.
+    last_transaction: u64,
     /// The state and the voters as of the entry `applied`.
     state: State,
     applied: u64,
@@ -44,8 +62,8 @@ pub(crate) struct Log {
     is_committed: bool,
     /// The latest voters, and the index of their entry.
     voters: (Arc<VoterSet>, u64),
-    /// This leader's own writes that are not committed yet.
-    proposed: BTreeMap<Key, Arc<Write>>,
+    /// This leader's own writes that are not committed yet, each with the index of its entry.
+    proposed: BTreeMap<Table, BTreeMap<Arc<str>, (u64, Option<Bytes>)>>,
     /// Up to where the disk has these entries, and will have once the write under way has ended.
     saved: u64,
     saving: u64,
@@ -59,6 +77,8 @@ impl Log {
             first: base.last,
             entries: VecDeque::new(),
             bytes: 0,
+            uncommitted_bytes: 0,
+            last_transaction: 0,
             state,
             applied: base.last.index,
             applied_voters: base.voters.clone(),
@@ -104,6 +124,24 @@ impl Log {
         if self.is_committed { self.applied } else { 0 }
     }
 
+    pub fn uncommitted_bytes(&self) -> usize {
+        self.uncommitted_bytes
+    }
+
+    pub fn last_transaction(&self) -> u64 {
+        self.last_transaction
+    }
+
+    /// The names in a table that the applied entries after `index` wrote; `None` if those are gone.
+    pub fn written_after(&self, index: u64, table: Table) -> Option<impl Iterator<Item = &str>> {
+        let offset = |index: u64| Some(index.checked_sub(self.first.index)? as usize);
+        let entries = self
+            .entries
+            .range(offset(index).filter(|_| index <= self.applied)?..offset(self.applied)?);
+        let writes = entries.flat_map(|entry| entry.changes().0);
+        Some(writes.filter(move |write| write.table == table).map(|write| &*write.name))
+    }
+
     pub fn voters(&self) -> &VoterSet {
         &self.voters.0
     }
@@ -143,9 +181,9 @@ impl Log {
     }
 
     /// A value as this leader's own writes have left it.
-    pub fn read(&self, table: Table, name: &str) -> Option<&[u8]> {
-        match self.proposed.get(&(table, name.into())) {
-            Some(write) => write.value.as_ref().map(|value| &value[..]),
+    pub fn read(&self, table: Table, name: &str) -> Option<&Bytes> {
+        match self.proposed.get(&table).and_then(|proposed| proposed.get(name)) {
+            Some((_, value)) => value.as_ref(),
             None => self.state.get(table, name),
         }
     }
@@ -156,15 +194,21 @@ impl Log {
         if size > MAX_LOG_VALUE {
             return Err(Error::TooLarge { what: "a value of the log", size, limit: MAX_LOG_VALUE });
         }
-        // Names that exist have some more room, so that a full group still serves them.
+        // A group that channels and maps have filled still has room for rings, and yet more for those
+        // that exist.
         let is_new = self.state.get(write.table, &write.name).is_none();
-        let limit = if is_new { MAX_STORED_BYTES } else { MAX_STORED_BYTES / 4 * 5 };
+        let limit = MAX_STORED_BYTES + MAX_STORED_BYTES / if is_new { 8 } else { 4 };
         if write.value.is_some() && self.state.bytes() > limit {
-            return Err(Error::Full { what: "the group's storage", limit: MAX_STORED_BYTES });
+            return Err(Error::storage_full());
         }
-        let write = Arc::new(write);
-        self.proposed.insert((write.table, write.name.clone()), write.clone());
-        Ok(self.push(Entry { term, command: Command::Write(write) }))
+        self.note_proposed(&write);
+        Ok(self.push(Entry { term, command: Command::Write(write.into()) }))
+    }
+
+    /// Lets [`Log::read`] see a write that the next entry will have.
+    pub(super) fn note_proposed(&mut self, write: &Write) {
+        let proposed = (self.last().index + 1, write.value.clone());
+        self.proposed.entry(write.table).or_default().insert(write.name.clone(), proposed);
     }
 
     /// Returns the entry's index.
@@ -173,7 +217,8 @@ impl Log {
         if let Command::Voters(voters) = &entry.command {
             self.voters = (voters.clone(), index);
         }
-        self.bytes += entry.size();
+        let size = entry.size();
+        (self.bytes, self.uncommitted_bytes) = (self.bytes + size, self.uncommitted_bytes + size);
         self.entries.push_back(entry);
         index
     }
@@ -199,7 +244,7 @@ impl Log {
         if bytes == 0 {
             return;
         }
-        self.bytes -= bytes;
+        (self.bytes, self.uncommitted_bytes) = (self.bytes - bytes, self.uncommitted_bytes - bytes);
         self.proposed.clear();
         if Rule::ResaveAfterTruncation.is_on() {
             (self.saved, self.saving) = (self.saved.min(last), self.saving.min(last));
@@ -216,18 +261,27 @@ impl Log {
     pub fn commit(&mut self, index: u64) {
         self.is_committed |= index >= self.applied;
         while self.applied < index.min(self.last().index) {
-            match &self.entries[(self.applied - self.first.index) as usize].command {
-                Command::Noop => {}
+            let entry = &self.entries[(self.applied - self.first.index) as usize];
+            self.applied += 1;
+            self.uncommitted_bytes -= entry.size();
+            match &entry.command {
                 Command::Voters(voters) => self.applied_voters = voters.clone(),
-                Command::Write(write) => {
-                    self.state.apply(write);
-                    let key = (write.table, write.name.clone());
-                    if self.proposed.get(&key).is_some_and(|last| Arc::ptr_eq(last, write)) {
-                        self.proposed.remove(&key);
-                    }
+                Command::Transaction(_) => self.last_transaction = self.applied,
+                Command::Noop | Command::Write(_) => {}
+            }
+            let (writes, deleted) = entry.changes();
+            for write in writes {
+                self.state.apply(write);
+                if let Some(proposed) = self.proposed.get_mut(&write.table)
+                    && proposed.get(&write.name).is_some_and(|&(last, _)| last == self.applied)
+                {
+                    proposed.remove(&write.name);
                 }
             }
-            self.applied += 1;
+            deleted.iter().for_each(|range| self.state.delete(range));
+        }
+        if self.uncommitted_bytes == 0 {
+            self.proposed.clear();
         }
     }
 

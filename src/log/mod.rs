@@ -1,6 +1,6 @@
 //! The log that a group's voters replicate, the state that it builds, and its file.
 //!
-//! The state is a few tables of named values, and an entry sets or deletes one. Applying an entry
+//! The state is a few tables of named values, and an entry sets or deletes some. Applying an entry
 //! twice changes nothing, so a snapshot can be taken piece by piece while the log goes on: replaying
 //! the entries from its start repairs whatever changed meanwhile. Nothing ever copies the whole state
 //! at once.
@@ -13,6 +13,7 @@ mod memory;
 mod state;
 #[cfg(test)]
 mod tests;
+mod transaction;
 mod voter_set;
 mod writer;
 
@@ -22,6 +23,7 @@ pub(crate) use file::{Owner, Stored};
 pub(crate) use format_1::encode as encode_format_1;
 pub(crate) use group_id::{Binding, GroupId};
 pub(crate) use memory::{Log, Sizes};
-pub(crate) use state::{Key, State};
+pub(crate) use state::{Key, State, take_about};
+pub(crate) use transaction::OpenTransaction;
 pub(crate) use voter_set::{DiskId, VoterSet, list};
 pub(crate) use writer::{Writer, file_name, recover};

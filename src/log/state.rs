@@ -1,14 +1,15 @@
 //! The tables that the committed entries have built.
 
 use std::collections::BTreeMap;
-use std::ops::Bound::{Excluded, Unbounded};
+use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::sync::Arc;
 
-use super::entry::{OVERHEAD, Table, Write};
+use super::entry::{OVERHEAD, Range, Table, Write};
+use crate::base::bytes::Bytes;
 
 /// A position in the state, which is in the order of tables and then of names.
 pub(crate) type Key = (Table, Arc<str>);
-type Values = BTreeMap<Arc<str>, Box<[u8]>>;
+type Values = BTreeMap<Arc<str>, Bytes>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct State {
@@ -21,8 +22,8 @@ impl State {
         self.bytes
     }
 
-    pub fn get(&self, table: Table, name: &str) -> Option<&[u8]> {
-        Some(self.tables.get(&table)?.get(name)?)
+    pub fn get(&self, table: Table, name: &str) -> Option<&Bytes> {
+        self.tables.get(&table)?.get(name)
     }
 
     /// The values of a table in order, from the first or after a name.
@@ -30,10 +31,22 @@ impl State {
         &'a self,
         table: Table,
         after: Option<&str>,
-    ) -> impl Iterator<Item = (&'a Arc<str>, &'a [u8])> + use<'a> {
+    ) -> impl Iterator<Item = (&'a Arc<str>, &'a Bytes)> + use<'a> {
         let range = (after.map_or(Unbounded, Excluded), Unbounded);
         let values = self.tables.get(&table).map(|values| values.range::<str, _>(range));
-        values.into_iter().flatten().map(|(name, value)| (name, &value[..]))
+        values.into_iter().flatten()
+    }
+
+    /// The same from the last name that is not above `name`.
+    pub fn scan_from_floor<'a>(
+        &'a self,
+        table: Table,
+        name: &str,
+    ) -> impl Iterator<Item = (&'a Arc<str>, &'a Bytes)> + use<'a> {
+        let up_to =
+            |values: &'a Values| values.range::<str, _>((Unbounded, Included(name))).next_back();
+        let floor = self.tables.get(&table).and_then(up_to);
+        floor.into_iter().chain(self.scan(table, Some(name)))
     }
 
     pub fn apply(&mut self, write: &Write) {
@@ -41,11 +54,17 @@ impl State {
         let old = match &write.value {
             Some(value) => {
                 self.bytes += write.size();
-                values.insert(write.name.clone(), value[..].into())
+                values.insert(write.name.clone(), value.clone())
             }
             None => values.remove(&write.name),
         };
         self.bytes -= old.map_or(0, |old| write.name.len() + old.len() + OVERHEAD);
+    }
+
+    pub fn delete(&mut self, Range { table, from, to }: &Range) {
+        let Some(values) = self.tables.get_mut(table).filter(|_| from < to) else { return };
+        let deleted = values.extract_if(Arc::from(&**from)..Arc::from(&**to), |_, _| true);
+        self.bytes -= deleted.map(|(name, old)| name.len() + old.len() + OVERHEAD).sum::<usize>();
     }
 
     /// The next piece of a snapshot: values that follow `after`, of about `size` bytes. It is empty
@@ -54,10 +73,10 @@ impl State {
         let tables = self.tables.keys().filter(|&&table| after.is_none_or(|key| key.0 <= table));
         let writes = tables.flat_map(|&table| {
             let after = after.filter(|key| key.0 == table).map(|key| &*key.1);
-            let write = move |(name, value): (&Arc<str>, &[u8])| Write {
+            let write = move |(name, value): (&Arc<str>, &Bytes)| Write {
                 table,
                 name: name.clone(),
-                value: Some(value.to_vec().into()),
+                value: Some(value.clone()),
             };
             self.scan(table, after).map(write)
         });
@@ -66,7 +85,7 @@ impl State {
 }
 
 /// As many items as fit in `limit` bytes, but at least one.
-pub(super) fn take_about<T>(
+pub(crate) fn take_about<T>(
     items: impl Iterator<Item = T>,
     limit: usize,
     size: impl Fn(&T) -> usize,

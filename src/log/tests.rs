@@ -15,8 +15,9 @@ use crate::{DiskOp, Result};
 /// Written by the releases that brought these formats. Every later one must read them.
 const FORMAT_1: &[u8] = include_bytes!("../../tests/data/format-1.election");
 const FORMAT_2: &[u8] = include_bytes!("../../tests/data/format-2.election");
+const FORMAT_3: &[u8] = include_bytes!("../../tests/data/format-3.election");
 const NAME: &str = "default.election";
-const SIZES: Sizes = Sizes { batch: 20, retained: 300 };
+const SIZES: Sizes = Sizes { retained: 300, ..Sizes::TINY };
 
 fn decode(file: &[u8]) -> Result<Stored> {
     Stored::decode(file, Path::new(NAME), SIZES)
@@ -103,7 +104,7 @@ fn format_1_is_read_whole() {
     );
     assert_eq!(
         (log.state().scan(Table::Rings, None).count(), log.read(Table::Rings, "jobs")),
-        (1, Some(&[0, 1, 255][..]))
+        (1, Some(&[0, 1, 255].into()))
     );
 }
 
@@ -127,25 +128,41 @@ fn example() -> Voter {
 }
 
 #[test]
-fn format_2_is_read_and_written() {
-    let mut voter = example();
-    assert_eq!(voter.save_all(), FORMAT_2);
+fn format_2_is_read_and_then_replaced() {
+    let voter = example();
     let stored = decode(FORMAT_2).unwrap();
     assert_eq!((stored.hard_state, stored.log.voters()), (voter.hard_state, voter.log.voters()));
     assert_eq!(stored.log.commit_index(), 45);
     assert_eq!(read(FORMAT_2), contents(&voter.hard_state, &voter.log));
+    let migrated = Voter::open(FORMAT_2).save_all();
+    assert!(migrated.starts_with(b"swimring\0\0\0\x03") && read(&migrated) == read(FORMAT_2));
+}
+
+#[test]
+fn format_3_is_read_and_written() {
+    let mut voter = example();
+    let mut transaction = OpenTransaction::new(&mut voter.log, 7);
+    for name in ["1/a", "1/b", "10/a"] {
+        transaction.write(Table::Segments, name, Some([1].into()));
+    }
+    transaction.delete_under(Table::Segments, 1);
+    transaction.append();
+    assert_eq!(voter.save_all(), FORMAT_3);
+    let (.., state) = read(FORMAT_3);
+    assert!(state.scan(Table::Segments, None).map(|(name, _)| &**name).eq(["10/a"]));
+    assert_eq!(read(FORMAT_3), contents(&voter.hard_state, &voter.log));
 }
 
 /// 0.1.0 checks the checksum at the end, and then the format.
 #[test]
 fn a_later_format_is_told_from_damage_by_this_release_and_the_first() {
-    let (covered, checksum) = FORMAT_2.split_last_chunk().unwrap();
+    let (covered, checksum) = FORMAT_3.split_last_chunk().unwrap();
     assert!(
-        covered.starts_with(b"swimring\0\0\0\x02") && xxh3_64(covered).to_be_bytes() == *checksum
+        covered.starts_with(b"swimring\0\0\0\x03") && xxh3_64(covered).to_be_bytes() == *checksum
     );
-    let mut file = b"swimring\0\0\0\x03anything".to_vec();
+    let mut file = b"swimring\0\0\0\x04anything".to_vec();
     file.extend(xxh3_64(&file).to_be_bytes());
-    assert!(decode(&file).err().unwrap().to_string().contains("has format 3"));
+    assert!(decode(&file).err().unwrap().to_string().contains("has format 4"));
 }
 
 #[test]
@@ -184,7 +201,7 @@ fn a_power_cut_at_any_byte_loses_nothing_that_was_acknowledged() {
 
 #[test]
 fn a_torn_tail_is_cut_off_before_the_next_write() {
-    let mut voter = Voter::open(&[FORMAT_2, b"torn"].concat());
+    let mut voter = Voter::open(&[FORMAT_3, b"torn"].concat());
     voter.write("next", Some(vec![1]));
     let file = voter.save_all();
     assert_eq!(decode(&file).unwrap().torn, 0);
@@ -196,7 +213,7 @@ fn a_flipped_bit_is_found_and_never_served() {
     /// The last frame holds nothing, so it may pass for a torn write.
     const SEAL: usize = 24;
     assert_rule_is_needed(Rule::RefuseDamage, 0..1, |_| {
-        for (whole, seal) in [(FORMAT_1, 0), (FORMAT_2, SEAL)] {
+        for (whole, seal) in [(FORMAT_1, 0), (FORMAT_2, SEAL), (FORMAT_3, SEAL)] {
             for bit in 0..whole.len() * 8 {
                 let mut file = whole.to_vec();
                 file[bit / 8] ^= 1 << (bit % 8);

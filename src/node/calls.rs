@@ -77,7 +77,7 @@ impl Machine {
     }
 
     pub(crate) fn calls_in_progress(&self) -> usize {
-        self.calls.caller.len() + self.calls.server.len()
+        self.calls.caller.len() + self.calls.server.len() + self.groups.pending_data_calls()
     }
 
     /// Refuses a command whose messages could not leave.

@@ -77,7 +77,7 @@ impl Machine {
     /// Leaves an election, handing over any lead.
     pub fn close_election(&mut self, id: ElectionId) {
         if let Ok(group) = self.groups.get_mut(id) {
-            group.leave_rings(&mut self.io, &mut self.link, self.swim.table());
+            group.leave(&mut self.io, &mut self.link, self.swim.table());
             group.election.close(&mut context(&mut self.io));
             self.relay();
         }
@@ -86,7 +86,7 @@ impl Machine {
 
     pub(crate) fn forget_election(&mut self, id: ElectionId) {
         if let Some(mut group) = self.groups.open.remove(&id) {
-            group.leave_rings(&mut self.io, &mut self.link, self.swim.table());
+            group.leave(&mut self.io, &mut self.link, self.swim.table());
             group.discard(&mut self.io);
         }
     }

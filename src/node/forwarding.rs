@@ -18,6 +18,7 @@ use crate::wire::trailer::Channel;
 
 pub(super) const ELECTION: Channel = Channel(4);
 pub(super) const RING: Channel = Channel(5);
+pub(super) const DATA: Channel = Channel(7);
 /// A member asks the leader at least once a lease, so a route that is in use lasts.
 const ROUTE_LEASES: u32 = 2;
 

@@ -1,20 +1,22 @@
-//! One election of a node, with its rings. It carries their messages, and tells the host their news.
+//! One election of a node, with its rings, channels and maps. It carries their messages, and tells the host their news.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use hashlink::LruCache;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 use uuid::Uuid;
 
-use super::forwarding::{ELECTION, Forwarding, RING};
+use super::forwarding::{DATA, ELECTION, Forwarding, RING};
 use super::founding::{Founding, Verdict};
 use super::ring_events;
 use crate::base::event_queue::Topic;
 use crate::base::member::Peer;
 use crate::base::ring::ElectionId;
+use crate::data::{Data, Sessions};
 use crate::election::{Context, Election, Failure, GroupId, Leadership, Message, Output, To};
 use crate::link::Link;
 use crate::log::Stored;
@@ -25,6 +27,9 @@ use crate::{Answer, DiskOp, Error, Event, Leader, Member, Status, Time, Vacancy}
 
 /// An election takes about a lease, so the lack of a leader is logged only after this many.
 const LEASES_WITHOUT_LEADER: u32 = 2;
+
+/// Beyond this many, a repeated question may draw a second copy of a long answer.
+const MAX_ANSWERING: usize = 1024;
 
 /// When this node's lease ends, readable from any thread without a lock.
 #[derive(Clone, Debug, Default)]
@@ -46,6 +51,9 @@ pub(crate) struct Group {
     pub election: Election,
     /// A leader serves even the rings that it has not joined, so every group has them.
     pub rings: Rings,
+    pub data: Data,
+    /// The questions whose long answers the link still repeats, and until when.
+    answering: LruCache<u64, Time>,
     pub lease: LeaseCell,
     /// Present while this voter is about to found a group, or has been told not to.
     pub(super) founding: Option<Founding>,
@@ -77,6 +85,8 @@ impl Group {
             // A voter that restarts first waits out a lease.
             explain_at: io.now + election.lease() * (LEASES_WITHOUT_LEADER + 1),
             election,
+            data: Data::default(),
+            answering: LruCache::new(MAX_ANSWERING),
             lease: LeaseCell::default(),
             founding: None,
             unsaved: None,
@@ -100,8 +110,9 @@ impl Group {
         self.election = Election::new(&mut context(io), self.election.options().clone(), stored);
     }
 
-    /// Leaves the rings, before the election closes.
-    pub fn leave_rings(&mut self, io: &mut Io, link: &mut Link, table: &Table) {
+    /// Leaves the rings and ends the session, before the election closes.
+    pub fn leave(&mut self, io: &mut Io, link: &mut Link, table: &Table) {
+        self.data.quit(io, &mut self.election, self.rings.participant());
         self.rings.quit(io.now, &mut self.election);
         self.drain_rings(io, link, table);
     }
@@ -148,7 +159,8 @@ impl Group {
 
     pub fn deadline(&self) -> Time {
         let founding = self.founding.as_ref().map_or(Time::NEVER, Founding::deadline);
-        self.election.deadline().min(self.rings.deadline()).min(founding)
+        let data = self.data.deadline(&self.election);
+        self.election.deadline().min(self.rings.deadline()).min(data).min(founding)
     }
 
     /// Carries out what the election and the rings want. It follows every input and command.
@@ -178,7 +190,33 @@ impl Group {
                 }
             }
         }
+        self.rings.keeps_session = self.data.needs_session;
         self.flush_rings(io, link, table);
+        self.flush_data(io, link, table, is_silent);
+    }
+
+    fn flush_data(&mut self, io: &mut Io, link: &mut Link, table: &Table, is_silent: bool) {
+        let Group { rings, data, election, .. } = self;
+        let sessions = Sessions {
+            me: rings.participant(),
+            own: rings.session(io.now),
+            table: rings.session_table(),
+        };
+        data.settle(io, election, sessions);
+        for (to, message) in std::mem::take(&mut data.outbox).into_iter().filter(|_| !is_silent) {
+            let is_on_its_way =
+                |nonce| self.answering.peek(&nonce).is_some_and(|&until| io.now < until);
+            if message.answered().is_some_and(is_on_its_way) {
+                continue;
+            }
+            let bytes = message.encode(&self.election);
+            if let Some(nonce) = message.answered().filter(|_| bytes.len() > io.message_room()) {
+                self.answering.insert(nonce, io.now + self.election.pace());
+            }
+            for to in self.targets(io, table, to) {
+                self.forwarding.send(io, link, &self.election, to.into(), DATA, &bytes);
+            }
+        }
     }
 
     /// Fires the rings' timers, and carries out what they want.
@@ -265,16 +303,20 @@ impl Group {
         addr
     }
 
-    fn send(&mut self, io: &mut Io, link: &mut Link, table: &Table, to: To, message: &Message) {
+    fn targets(&mut self, io: &mut Io, table: &Table, to: To) -> Vec<(Uuid, SocketAddr)> {
         let listed = |&id: &Uuid| Some((id, table.get(id)?.member.addr));
-        let targets: Vec<(Uuid, SocketAddr)> = match to {
+        match to {
             To::Peer(peer) => vec![(peer.uuid, peer.addr)],
             To::Member(id) => self.locate(table, id).map(|addr| (id, addr)).into_iter().collect(),
             To::Anyone => {
                 table.natives().choose(&mut io.rng).and_then(listed).into_iter().collect()
             }
             To::Everyone => table.natives().iter().filter_map(listed).collect(),
-        };
+        }
+    }
+
+    fn send(&mut self, io: &mut Io, link: &mut Link, table: &Table, to: To, message: &Message) {
+        let targets = self.targets(io, table, to);
         let (bytes, me) = (message.encode(self.name(), self.election.group()), io.me().uuid);
         for to in targets.into_iter().filter(|&(uuid, _)| uuid != me) {
             let is_query = matches!(message, Message::LeaderQuery(_));

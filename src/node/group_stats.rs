@@ -9,7 +9,7 @@ use crate::{Stats, Time};
 impl Groups {
     pub(super) fn report(&self, now: Time, stats: &mut Stats) {
         type Reading = fn(&Group, Time) -> usize;
-        let gauges: [(_, Reading); 7] = [
+        let gauges: [(_, Reading); 10] = [
             ("election_is_leader", |group, now| (now < group.lease.until()).into()),
             ("election_term", |group, _| group.told.map_or(0, |leader| leader.term as usize)),
             ("election_voters", |group, _| group.election.voters().len()),
@@ -18,6 +18,9 @@ impl Groups {
             ("election_sync_microseconds", |group, _| {
                 group.election.disk_use().sync_time.as_micros() as usize
             }),
+            ("election_pending_calls", |group, _| group.data.pending()),
+            ("election_subscriptions", |group, _| group.data.readers().0),
+            ("election_feeds_served", |group, _| group.data.readers().1),
             ("election_stored_bytes", |group, _| {
                 group.election.log().map_or(0, |log| log.state().bytes())
             }),

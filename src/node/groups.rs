@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 
 use uuid::Uuid;
 
-use super::forwarding::{self, ELECTION, RING};
+use super::forwarding::{self, DATA, ELECTION, RING};
 use super::group::{Group, context};
 use crate::base::member::Peer;
 use crate::base::ring::ElectionId;
@@ -16,7 +16,7 @@ use crate::ring::{Rings, packet};
 use crate::swim::{Swim, Table};
 use crate::transport::{DropReason, Io};
 use crate::wire::trailer::Channel;
-use crate::{Changes, ElectionOptions, Error, Kind, Result, RingId, Time};
+use crate::{Changes, ElectionOptions, Error, Kind, Result, RingId, SubscriptionId, Time, data};
 
 // Each open election needs a slot of its own.
 const _: () = assert!(MAX_ELECTIONS <= 1 << u8::BITS);
@@ -37,6 +37,7 @@ pub(crate) struct Groups {
     pub(super) open: BTreeMap<ElectionId, Group>,
     last_id: u64,
     last_ring: u64,
+    last_subscription: u64,
 }
 
 impl Groups {
@@ -51,6 +52,15 @@ impl Groups {
     pub fn new_ring_id(&mut self, election: ElectionId) -> RingId {
         self.last_ring += 1;
         RingId::new(election, self.last_ring)
+    }
+
+    pub fn new_subscription_id(&mut self) -> SubscriptionId {
+        self.last_subscription += 1;
+        SubscriptionId(self.last_subscription)
+    }
+
+    pub fn pending_data_calls(&self) -> usize {
+        self.open.values().map(|group| group.data.pending()).sum()
     }
 
     pub fn election_of(&self, ring: RingId) -> Result<ElectionId> {
@@ -129,6 +139,8 @@ impl Groups {
                 group.forwarding.note_route(io, &group.election, from.uuid, sender);
                 if Channel(channel) == RING {
                     self.handle_ring_packet(io, from, packet);
+                } else if Channel(channel) == DATA {
+                    self.handle_data_packet(io, from, packet);
                 } else if let Some(decoded) = decode(io, packet) {
                     self.dispatch(io, swim, from, decoded);
                 }
@@ -169,6 +181,18 @@ impl Groups {
             for message in packet.messages {
                 rings.handle(io.now, election, (from, packet.run), message);
             }
+        }
+    }
+
+    pub(super) fn handle_data_packet(&mut self, io: &mut Io, from: Peer, bytes: &[u8]) {
+        let Some((name, group, message)) = data::Message::decode(bytes) else {
+            return io.transport.traffic.count_drop(DropReason::Malformed);
+        };
+        if let Some(Group { election, data, .. }) = self.named(name)
+            && election.group() == group
+            && from.uuid != io.me().uuid
+        {
+            data.handle(io, election, from, message);
         }
     }
 

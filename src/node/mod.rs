@@ -15,6 +15,7 @@ mod calls;
 mod clients;
 pub(crate) mod config;
 mod configure;
+mod data_commands;
 mod election_commands;
 mod forwarding;
 mod founding;
@@ -177,6 +178,7 @@ impl Machine {
                 trailer.message,
             ),
             forwarding::RING => self.groups.handle_ring_packet(&mut self.io, from, trailer.message),
+            forwarding::DATA => self.groups.handle_data_packet(&mut self.io, from, trailer.message),
             pastry::CHANNEL => self.routing.handle_datagram(&mut self.io, from, trailer.message),
             // A channel of a later release.
             _ => traffic.count_drop(DropReason::Malformed),
@@ -281,6 +283,7 @@ impl Machine {
         // A forked child must never use its parent's places in rings, whose numbers it does not know.
         for group in self.groups.open.values_mut() {
             group.rings.disown(self.io.now, rand::RngExt::random(&mut self.io.rng));
+            group.data.disown(&mut self.io, &group.election);
         }
         self.calls.close(&mut self.io, "the process has forked");
     }

@@ -55,6 +55,9 @@ impl Machine {
             LinkEvent::Received { channel: forwarding::RING, from, data } => {
                 self.groups.handle_ring_packet(io, from, &data);
             }
+            LinkEvent::Received { channel: forwarding::DATA, from, data } => {
+                self.groups.handle_data_packet(io, from, &data);
+            }
             LinkEvent::Received { channel: pastry::CHANNEL, from, data } => {
                 self.with_routing(|routing, layers, _| routing.handle_message(layers, from, &data));
             }

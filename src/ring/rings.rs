@@ -13,7 +13,7 @@ use super::waiters::{Kind, NEED_TOKEN};
 use crate::base::member::Peer;
 use crate::base::safety::Rule;
 use crate::election::Election;
-use crate::session::{LeaseKind, Session};
+use crate::session::{LeaseKind, ParticipantId, Session, SessionTable};
 use crate::{Error, RequestId, Time};
 
 /// All rings of one election on one node.
@@ -31,6 +31,8 @@ pub(crate) struct Rings {
     pub(super) coordinator: Option<Coordinator>,
     /// Whether this node's host decides who is admitted, when it leads.
     pub(super) asks_host: bool,
+    /// Whether it keeps its session even while it is in no ring, as ephemeral keys need.
+    pub keeps_session: bool,
     /// A stalled host's leases are left to run out, which frees its locks.
     stalled: bool,
 }
@@ -47,6 +49,7 @@ impl Rings {
             leases_lost: 0,
             coordinator: None,
             asks_host: false,
+            keeps_session: false,
             stalled: false,
         }
     }
@@ -59,6 +62,24 @@ impl Rings {
         self.members.iter().map(|member| member.handles).sum()
     }
 
+    pub fn participant(&self) -> ParticipantId {
+        self.cx.participant()
+    }
+
+    /// This member's session, while that is valid.
+    pub fn session(&self, now: Time) -> Option<Session> {
+        self.cx.leases.session().filter(|_| self.cx.leases.is_valid(LeaseKind::Long, now))
+    }
+
+    /// Everybody's sessions, if this member leads.
+    pub fn session_table(&self) -> Option<&SessionTable> {
+        self.coordinator.as_ref().map(|coordinator| &coordinator.env.admission.sessions)
+    }
+
+    fn wants_session(&self) -> bool {
+        self.members.wanted > 0 || self.keeps_session
+    }
+
     /// All zero unless this member leads.
     pub fn usage(&self) -> Usage {
         self.coordinator.as_ref().map(Coordinator::usage).unwrap_or_default()
@@ -69,8 +90,7 @@ impl Rings {
         self.cx.now = now;
         if self.cx.leases.expires_at() <= now {
             // An idle member does not renew, and must not take a lock on the rest of an old lease.
-            let keeps_long =
-                self.members.wanted > 0 && self.cx.leases.is_valid(LeaseKind::Long, now);
+            let keeps_long = self.wants_session() && self.cx.leases.is_valid(LeaseKind::Long, now);
             let is_lost = |member: &RingMember| {
                 member.view.as_ref().is_some_and(|view| !(keeps_long && view.may_lock))
             };
@@ -219,7 +239,7 @@ impl Rings {
     }
 
     fn needs_lease(&self) -> bool {
-        self.members.wanted > 0 && self.cx.leader.is_some() && !self.cx.evicted && !self.stalled
+        self.wants_session() && self.cx.leader.is_some() && !self.cx.evicted && !self.stalled
     }
 
     fn renew(&mut self) {

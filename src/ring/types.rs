@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+pub(super) use crate::base::bytes::Bytes;
 use crate::base::member::Peer;
 pub(super) use crate::base::ring::{Epoch, Jump};
 use crate::limits::{MAX_RING_MEMBERS, MAX_RING_NAME, MAX_RING_NUMBER};
@@ -187,22 +188,6 @@ impl CargoVersion {
     /// A new token gives its cargo a new version, so that a rolled-back copy can never win again.
     pub fn initial(start: Numbers) -> CargoVersion {
         CargoVersion { fence: start.fence, writes: 0 }
-    }
-}
-
-/// The users' bytes, cheap to copy.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Bytes(pub Arc<[u8]>);
-
-impl Serialize for Bytes {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_bytes(&self.0)
-    }
-}
-
-impl<'de> Deserialize<'de> for Bytes {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Bytes, D::Error> {
-        serde_bytes::ByteBuf::deserialize(deserializer).map(|bytes| Bytes(bytes[..].into()))
     }
 }
 

@@ -27,6 +27,8 @@ pub(crate) struct SessionTable {
     has_quit: DeadlineMap<ParticipantId>,
     /// Participants of which a lease has begun or ended, until the owner takes them.
     changed: BTreeSet<ParticipantId>,
+    /// How many it has taken.
+    pub changes: u64,
 }
 
 impl SessionTable {
@@ -36,6 +38,7 @@ impl SessionTable {
             rows: DeadlineMap::default(),
             has_quit: DeadlineMap::default(),
             changed: BTreeSet::new(),
+            changes: 0,
         }
     }
 
@@ -134,7 +137,10 @@ impl SessionTable {
     /// The next participant of which a lease has begun or ended.
     pub fn poll_change(&mut self, now: Time) -> Option<ParticipantId> {
         while self.has_quit.pop_expired(now).is_some() {}
-        let Some((id, row)) = self.rows.pop_expired(now) else { return self.changed.pop_first() };
+        let Some((id, row)) = self.rows.pop_expired(now) else {
+            return self.changed.pop_first().inspect(|_| self.changes += 1);
+        };
+        self.changes += 1;
         if now < row.long_until {
             self.rows.insert(id, row.long_until, row);
         }

@@ -71,6 +71,17 @@ impl Cluster {
         cluster
     }
 
+    /// Adds a client that follows the election, with node 0's options.
+    pub(crate) fn add_client_to_group(&mut self) -> usize {
+        let (id, mut options) = (self.size(), self.options(0).clone());
+        let seeds = (0..id.min(MAX_SEEDS)).map(|id| Cluster::addr(id).into());
+        self.add_with(|config| config.client(true).uuid(uuid_of(id)).seeds(seeds));
+        (options.voters, options.state_dir) = (Voters::Learn, None);
+        self.open_election(id, &options);
+        self.hosts[id].election = Some(options);
+        id
+    }
+
     /// Makes the network, the disks and the timers quick and sound, and every node run.
     pub(crate) fn end_faults(&mut self) {
         self.heal();

@@ -7,14 +7,16 @@ use syn::visit::{self, Visit};
 use syn::{Item, UseTree};
 
 /// Lowest first. A folder may import itself and the rows before its own.
-const LAYERS: [&[&str]; 12] = [
+const LAYERS: [&[&str]; 14] = [
     &["base"],
     &["wire", "crypto"],
     &["transport"],
     &["link", "swim", "log"],
     &["election", "calls"],
-    &["session"],
-    &["ring", "pastry"],
+    &["session", "proposal"],
+    &["ring", "pastry", "channel"],
+    &["map"],
+    &["data"],
     &["node"],
     &["driver", "sim"],
     &["api"],

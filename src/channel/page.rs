@@ -1,0 +1,100 @@
+//! Reads a channel from a voter's committed state.
+//!
+//! After a snapshot, and until the entries since its start are applied, a voter's values are from
+//! different moments. Each was committed, though, and a segment or a chunk never changes. So a read
+//! takes nothing from a value's absence but that it must wait.
+
+use serde::{Deserialize, Serialize};
+
+use super::record::{ChannelId, Checkpoint, LAST_ID, Record, decode};
+use super::segment::Segment;
+use crate::base::bytes::Bytes;
+use crate::log::{Log, State, Table, take_about};
+
+/// A page of messages holds this many batches of the log.
+pub(super) const BATCHES_PER_PAGE: usize = 2;
+
+/// When a reader takes the checkpoint, if that covers its position.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum CheckpointUse {
+    Never,
+    /// If the message at its position is no longer kept.
+    IfLost,
+    Always,
+    /// Always, and it has this one up to that offset.
+    Resume(Checkpoint, usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Query {
+    pub channel: ChannelId,
+    pub from: u64,
+    pub checkpoint: CheckpointUse,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Page {
+    /// Consecutive segments, of which the first has the position that was asked for.
+    Segments {
+        segments: Vec<Segment>,
+        is_last: bool,
+    },
+    Chunk {
+        checkpoint: Checkpoint,
+        offset: usize,
+        bytes: Bytes,
+    },
+    /// The source has no messages before this position.
+    Gap {
+        next: u64,
+    },
+    Deleted,
+}
+
+/// The position after these segments, if they are consecutive and the first has `from`.
+pub(super) fn end_of_segments(segments: &[Segment], from: u64) -> Option<u64> {
+    let are_consecutive = segments.windows(2).all(|pair| pair[0].end == pair[1].first);
+    (segments.first()?.has(from) && are_consecutive).then(|| segments[segments.len() - 1].end)
+}
+
+/// `None` if this log has nothing for the reader yet.
+pub(super) fn read(log: &Log, query: Query) -> Option<Page> {
+    let (Query { channel, from, checkpoint: usage }, state) = (query, log.state());
+    let Some(record) = Record::read(state, channel) else {
+        let last: u64 = decode(state.get(Table::Channels, LAST_ID))?;
+        return (1..=last).contains(&channel.0).then_some(Page::Deleted);
+    };
+    let is_lost = from < record.first;
+    let wants = usage != CheckpointUse::Never && (is_lost || usage != CheckpointUse::IfLost);
+    if let Some(checkpoint) = record.checkpoint.filter(|it| wants && it.position >= from) {
+        let offset = match usage {
+            CheckpointUse::Resume(begun, offset) if begun == checkpoint => offset,
+            _ => 0,
+        };
+        let bytes = state.get(Table::Chunks, &channel.chunk_name(checkpoint, offset))?.clone();
+        return Some(Page::Chunk { checkpoint, offset, bytes });
+    } else if is_lost {
+        return Some(Page::Gap { next: record.first });
+    } else if from >= record.end {
+        return None;
+    }
+    let segments = take_about(
+        segments_from(state, channel, from),
+        log.sizes.batch * BATCHES_PER_PAGE,
+        Segment::size,
+    );
+    let is_last = segments.last()?.end >= record.end;
+    Some(Page::Segments { segments, is_last })
+}
+
+fn segments_from(state: &State, channel: ChannelId, from: u64) -> impl Iterator<Item = Segment> {
+    let (prefix, mut next) = (format!("{channel}/"), from);
+    state.scan_from_floor(Table::Segments, &channel.segment_name(from)).map_while(
+        move |(name, bytes)| {
+            let segment = Segment::new(bytes.clone())
+                .filter(|it| name.starts_with(&prefix) && it.has(next))?;
+            next = segment.end;
+            Some(segment)
+        },
+    )
+}

@@ -1,0 +1,85 @@
+//! What a proposer and the leader say to each other. Any message may be lost, late or repeated.
+
+use std::fmt;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::log::Sizes;
+
+/// How many batches a proposer may have unanswered.
+pub(super) const WINDOW: u64 = 16;
+
+pub(crate) trait Operation: Clone {
+    /// The log stores these, so a change must leave old ones readable.
+    type Outcome: Serialize + DeserializeOwned;
+
+    /// At least half of the bytes that it adds to the log.
+    fn size(&self) -> usize;
+
+    /// Whether it is within the limits that its proposer has checked.
+    fn is_valid(&self) -> bool;
+}
+
+/// A leader hands these out, each above all earlier ones.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub(crate) struct ProposerId {
+    pub term: u64,
+    pub serial: u64,
+}
+
+impl fmt::Display for ProposerId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:x}.{:x}", self.term, self.serial)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Request<O> {
+    Register { nonce: u64 },
+    Batch(Batch<O>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Batch<O> {
+    pub proposer: ProposerId,
+    /// From 0, with no gaps.
+    pub number: u64,
+    /// The outcomes of the batches before this one have arrived, and need not be kept.
+    pub oldest: u64,
+    /// An operation whose caller has given up is left out of a repeat. A batch with no places at all
+    /// only asks for its outcomes.
+    pub operations: Vec<Option<O>>,
+}
+
+impl<O: Operation> Batch<O> {
+    pub fn size(&self) -> usize {
+        self.operations.iter().flatten().map(O::size).sum()
+    }
+
+    /// A larger batch would make an entry that cannot be replicated.
+    pub fn is_valid(&self) -> bool {
+        let (count, limit) = (self.operations.len(), Sizes::DEFAULT.batch);
+        self.number.checked_sub(self.oldest).is_some_and(|ahead| ahead < WINDOW)
+            && self.operations.iter().flatten().all(O::is_valid)
+            && (count == 1 || self.size() + count <= 2 * limit && self.size() <= limit)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Response<R> {
+    Registered {
+        nonce: u64,
+        proposer: ProposerId,
+    },
+    /// The batch is committed.
+    Applied {
+        proposer: ProposerId,
+        number: u64,
+        outcomes: Vec<Option<R>>,
+    },
+    /// No more of its batches will be applied, and nobody knows which were.
+    Forgotten(ProposerId),
+}

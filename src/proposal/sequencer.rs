@@ -1,0 +1,215 @@
+//! The leader's side of proposals, for one term.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use hashlink::{LinkedHashMap, LinkedHashSet};
+use serde::de::IgnoredAny;
+use uuid::Uuid;
+
+use super::message::{Batch, Operation, ProposerId, Request, Response};
+use crate::Time;
+use crate::base::deadline_map::DeadlineMap;
+use crate::base::member::Peer;
+use crate::base::safety::Rule;
+use crate::election::Election;
+use crate::limits::MAX_PROPOSERS;
+use crate::log::{OpenTransaction, Table};
+use crate::wire::codec;
+
+/// The name in `Proposals` of the highest id that was forgotten.
+const FLOOR: &str = "";
+/// Beyond these a batch or an answer is dropped, and its proposer repeats the batch.
+const MAX_WAITING_BYTES: usize = 32 << 20;
+const MAX_HELD: usize = 65_536;
+/// What a waiting batch counts for, beyond its operations.
+const BATCH_OVERHEAD: usize = 256;
+/// Its proposer has repeated it by then, or is gone.
+const LONGEST_WAIT: Duration = Duration::from_secs(3);
+
+/// What the log keeps of a batch.
+type Record<R> = (ProposerId, u64, R);
+
+fn name_of(proposer: ProposerId, number: u64) -> String {
+    format!("{proposer}/{number:016x}")
+}
+
+struct Row {
+    next_number: u64,
+    used_at: Time,
+}
+
+pub(crate) struct Sequencer<O: Operation> {
+    last_id: ProposerId,
+    is_loaded: bool,
+    floor: ProposerId,
+    /// The proposers that the log knows, the longest idle first.
+    rows: LinkedHashMap<ProposerId, Row>,
+    /// Batches that wait for an earlier one, or for room in the log.
+    waiting: DeadlineMap<(ProposerId, u64), (Peer, Batch<O>)>,
+    waiting_bytes: usize,
+    /// The proposers that may have a batch to apply. They take turns.
+    turns: LinkedHashSet<ProposerId>,
+    /// Answers, each with the entry that must be committed first.
+    held: VecDeque<(u64, Peer, Response<O::Outcome>)>,
+}
+
+impl<O: Operation> Sequencer<O> {
+    pub fn new(term: u64) -> Self {
+        Sequencer {
+            last_id: ProposerId { term, serial: 0 },
+            is_loaded: false,
+            floor: ProposerId::default(),
+            rows: LinkedHashMap::new(),
+            waiting: DeadlineMap::default(),
+            waiting_bytes: 0,
+            turns: LinkedHashSet::new(),
+            held: VecDeque::new(),
+        }
+    }
+
+    /// Returns the answer, if that needs no write.
+    pub fn handle(
+        &mut self,
+        now: Time,
+        from: Peer,
+        request: Request<O>,
+    ) -> Option<Response<O::Outcome>> {
+        let batch = match request {
+            Request::Register { nonce } => {
+                self.last_id.serial += 1;
+                return Some(Response::Registered { nonce, proposer: self.last_id });
+            }
+            Request::Batch(batch) => batch,
+        };
+        let (key, size) = ((batch.proposer, batch.number), batch.size() + BATCH_OVERHEAD);
+        let is_known = self.waiting.get(key).is_some_and(|(_, it)| !it.operations.is_empty());
+        if !is_known && batch.is_valid() && self.waiting_bytes + size <= MAX_WAITING_BYTES {
+            self.take_waiting(key);
+            self.waiting_bytes += size;
+            self.waiting.insert(key, now + LONGEST_WAIT, (from, batch));
+            self.turns.replace(key.0);
+        }
+        None
+    }
+
+    fn take_waiting(&mut self, key: (ProposerId, u64)) -> Option<(Peer, Batch<O>)> {
+        let (from, batch) = self.waiting.remove(key)?;
+        self.waiting_bytes -= batch.size() + BATCH_OVERHEAD;
+        Some((from, batch))
+    }
+
+    /// Writes the batches that are next. `apply` carries out one batch of the member with that UUID.
+    pub fn advance(
+        &mut self,
+        now: Time,
+        election: &mut Election,
+        mut apply: impl FnMut(&mut OpenTransaction, Uuid, Vec<Option<O>>) -> Vec<Option<O::Outcome>>,
+    ) {
+        while let Some(key) = { self.waiting.expired(now).next() } {
+            self.take_waiting(key);
+        }
+        if !election.is_ready() {
+            return;
+        }
+        if !std::mem::replace(&mut self.is_loaded, true) {
+            self.load(now, election);
+        }
+        while !election.is_backlogged()
+            && let Some(proposer) = self.turns.pop_front()
+        {
+            let next = self.rows.get(&proposer).map(|row| row.next_number);
+            let is_forgotten =
+                next.is_none() && proposer <= self.floor && Rule::ProposerFloor.is_on();
+            let last = if is_forgotten { u64::MAX } else { next.unwrap_or(0) };
+            let first = self.waiting.range((proposer, 0)..=(proposer, last)).next();
+            let Some((from, batch)) =
+                first.map(|(key, _)| key).and_then(|it| self.take_waiting(it))
+            else {
+                continue;
+            };
+            self.turns.replace(proposer);
+            let number = batch.number;
+            let applied = |outcomes| Response::Applied { proposer, number, outcomes };
+            let response = match batch.operations.is_empty() {
+                _ if is_forgotten => Some(Response::Forgotten(proposer)),
+                _ if number < last => saved_outcomes(election, proposer, number).map(applied),
+                true => None,
+                false => Some(applied(self.write(now, election, (from.uuid, batch), &mut apply))),
+            };
+            if let Some(response) = response.filter(|_| self.held.len() < MAX_HELD) {
+                self.held.push_back((election.last_index(), from, response));
+            }
+        }
+        while self.rows.len() > MAX_PROPOSERS || self.forget_at(election) <= now {
+            self.forget_oldest(election);
+        }
+    }
+
+    fn load(&mut self, now: Time, election: &Election) {
+        let floor = election.read(Table::Proposals, FLOOR).and_then(codec::decode);
+        self.floor = floor.unwrap_or_default();
+        let records =
+            election.scan(Table::Proposals, FLOOR).filter_map(|(_, it)| codec::decode(it));
+        for record in records.filter(|_| Rule::ApplyOnce.is_on()) {
+            let (proposer, number, _): Record<IgnoredAny> = record;
+            self.rows.insert(proposer, Row { next_number: number.saturating_add(1), used_at: now });
+        }
+    }
+
+    fn write(
+        &mut self,
+        now: Time,
+        election: &mut Election,
+        (sender, batch): (Uuid, Batch<O>),
+        apply: impl FnOnce(&mut OpenTransaction, Uuid, Vec<Option<O>>) -> Vec<Option<O::Outcome>>,
+    ) -> Vec<Option<O::Outcome>> {
+        let Batch { proposer, number, oldest, operations } = batch;
+        let mut transaction = election.transaction();
+        let outcomes = apply(&mut transaction, sender, operations);
+        let record: Record<_> = (proposer, number, &outcomes);
+        let table = Table::Proposals;
+        transaction.write(table, name_of(proposer, number), Some(codec::encode(&record).into()));
+        transaction.delete_range(table, format!("{proposer}/"), name_of(proposer, oldest));
+        transaction.append();
+        self.rows.insert(proposer, Row { next_number: number + 1, used_at: now });
+        outcomes
+    }
+
+    fn forget_at(&self, election: &Election) -> Time {
+        let idle = election.options().log_sizes.proposer_idle;
+        self.rows.front().map_or(Time::NEVER, |(_, row)| row.used_at + idle)
+    }
+
+    fn forget_oldest(&mut self, election: &mut Election) {
+        let Some((proposer, _)) = self.rows.pop_front() else { return };
+        self.floor = self.floor.max(proposer);
+        let mut transaction = election.transaction();
+        transaction.write(Table::Proposals, FLOOR, Some(codec::encode(&self.floor).into()));
+        transaction.delete_under(Table::Proposals, proposer);
+        transaction.append();
+    }
+
+    /// The next answer whose entry is committed.
+    pub fn poll(&mut self, election: &Election) -> Option<(Peer, Response<O::Outcome>)> {
+        let is_committed = |(index, ..): &mut (u64, _, _)| {
+            *index <= election.commit_index() || !Rule::AcknowledgeAfterCommit.is_on()
+        };
+        self.held.pop_front_if(is_committed).map(|(_, to, response)| (to, response))
+    }
+
+    pub fn deadline(&self, election: &Election) -> Time {
+        self.waiting.deadline().min(self.forget_at(election))
+    }
+}
+
+/// `None` once its proposer has said that it has them.
+fn saved_outcomes<R: serde::de::DeserializeOwned>(
+    election: &Election,
+    proposer: ProposerId,
+    number: u64,
+) -> Option<R> {
+    let record: Record<R> =
+        codec::decode(election.read(Table::Proposals, &name_of(proposer, number))?)?;
+    Some(record.2)
+}
