@@ -1,11 +1,14 @@
-# What bench/ring and bench/locks share: three processes, beside a three-member etcd.
+# What the benchmarks of a group share: three processes, beside a three-member etcd.
 library=$(realpath "${LIBRARY_DIR:-target/release}")
+
+build_peer() {
+  GO111MODULE=off GOPATH=/usr/share/gocode go build -o "target/bench-$1" bench/src/{"$1",measure}.go ||
+    { echo "$0 needs its peers: run tests/install-tools benchmarks"; exit 1; }
+}
 
 # build C_PROGRAM...
 build() {
-  [[ -d /usr/share/gocode/src/go.etcd.io/etcd ]] && hash etcd go ||
-    { echo "$0 needs Debian's etcd-server, golang-go and golang-etcd-server-dev"; exit 1; }
-  GO111MODULE=off GOPATH=/usr/share/gocode go build -o target/bench-ring_etcd bench/src/ring_etcd.go
+  build_peer etcd
   for name; do
     cc -O2 -Iinclude bench/src/$name.c "$library/libswimring.a" -pthread -lm -ldl -o target/bench-$name
   done
@@ -23,17 +26,21 @@ run_etcd() {
       --{listen,initial-advertise}-peer-urls=http://127.0.0.$n:2380 \
       --{listen,advertise}-client-urls=http://127.0.0.$n:2379 2>/dev/null &
   done
-  target/bench-ring_etcd "$2" >"$scratch/etcd.out"
+  target/bench-etcd "$2" >"$scratch/etcd.out"
+  stop_servers
+}
+
+stop_servers() {
   local pids=$(jobs -p)
   disown -a
   kill -KILL $pids
 }
 
-# contend HOST COMMAND...
+# contend HOST COMMAND...: runs so many `members` (3), with their records under `state` (on the disk).
 contend() {
   local n pid pids=() start=$((EPOCHSECONDS + 3))
-  for n in 1 2 3; do
-    "${@:2}" $n "$scratch/$1" $start >"$scratch/$1.$n.out" 2>"$scratch/log.$n" &
+  for n in $(seq "${members:-3}"); do
+    "${@:2}" $n "${state:-$scratch}/$1" $start >"$scratch/$1.$n.out" 2>"$scratch/log.$n" &
     pids+=($!)
   done
   for pid in "${pids[@]}"; do wait $pid || { cat "$scratch"/log.*; exit 1; }; done

@@ -1,13 +1,9 @@
 -- The work of locks.c under Tarantool, with the same arguments and output.
-local clock, fiber, swimring = require('clock'), require('fiber'), require('swimring')
+local clock, fiber = require('clock'), require('fiber')
+local e = dofile('bench/src/member.lua').election
 
 local SPAN, PATIENCE = 2, 30
-local me, dir, start = tonumber(arg[1]), arg[2], tonumber(arg[3])
-
-local voters = {}
-for n = 1, 3 do voters[n] = ('00000000-0000-4000-8000-%012d'):format(n) end
-local s = assert(swimring.new({uuid = voters[me], uri = 10000 + me, seeds = {10001, 10002, 10003}}))
-local e = assert(s:election({voters = voters, state_dir = dir .. '/' .. me}))
+local me, start = tonumber(arg[1]), tonumber(arg[3])
 
 local count = 0
 for _, callers in ipairs({1, 256}) do

@@ -15,18 +15,24 @@ typedef struct {
     swimring_ring *ring;
 } member;
 
-/* Member `n` has port `10000 + n`. Members 1 to 3 vote, and keep their records under `dir`. */
+/* Member `n` has port `10000 + n`: on loopback, or with VETH set at 10.0.0.n. */
+static const char *write_uri(char *uri, int n) {
+    sprintf(uri, getenv("VETH") ? "10.0.0.%2$d:%1$d" : "127.0.0.1:%d", 10000 + n, n);
+    return uri;
+}
+
+/* Members 1 to 3 vote, and keep their records under `dir`. With GCM set, they encrypt. */
 static member join(int n, const char *dir) {
     const uint8_t voters[3][16] = {{1, 0, 1}, {1, 0, 2}, {1, 0, 3}};
-    const char *seeds[] = {"127.0.0.1:10001", "127.0.0.1:10002", "127.0.0.1:10003"};
-    char text[4096];
+    char uris[3][32], text[4096];
+    const char *seeds[] = {write_uri(uris[0], 1), write_uri(uris[1], 2), write_uri(uris[2], 3)};
     swimring_config *config;
     swimring_election_config *options;
     member m;
     MUST(swimring_config_new(&config));
     MUST(swimring_config_set_uuid(config, (uint8_t[16]){1, n >> 8, n}));
-    snprintf(text, sizeof text, "127.0.0.1:%d", 10000 + n);
-    MUST(swimring_config_set_uri(config, text));
+    MUST(swimring_config_set_uri(config, write_uri(text, n)));
+    if (getenv("GCM")) MUST(swimring_config_set_codec(config, "aes256", "gcm", (uint8_t[32]){7}, 32));
     MUST(swimring_config_set_seeds(config, seeds, 3));
     MUST(swimring_inbox_new(&m.inbox));
     MUST(swimring_node_new(config, m.inbox, SWIMRING_DRIVER_BACKGROUND, &m.node));
