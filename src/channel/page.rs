@@ -20,8 +20,9 @@ pub(crate) enum CheckpointUse {
     Never,
     /// If the message at its position is no longer kept.
     IfLost,
-    Always,
-    /// Always, and it has this one up to that offset.
+    /// Always, and it knows that there is one at this position or a later one.
+    AtLeast(u64),
+    /// The same, and it has this one up to that offset.
     Resume(Checkpoint, usize),
 }
 
@@ -65,8 +66,15 @@ pub(super) fn read(log: &Log, query: Query) -> Option<Page> {
         return (1..=last).contains(&channel.0).then_some(Page::Deleted);
     };
     let is_lost = from < record.first;
-    let wants = usage != CheckpointUse::Never && (is_lost || usage != CheckpointUse::IfLost);
-    if let Some(checkpoint) = record.checkpoint.filter(|it| wants && it.position >= from) {
+    let checkpoint = match usage {
+        CheckpointUse::Never => None,
+        CheckpointUse::IfLost => record.checkpoint.filter(|it| is_lost && it.position >= from),
+        CheckpointUse::AtLeast(position)
+        | CheckpointUse::Resume(Checkpoint { position, .. }, _) => {
+            Some(record.checkpoint.filter(|it| it.position >= position)?)
+        }
+    };
+    if let Some(checkpoint) = checkpoint {
         let offset = match usage {
             CheckpointUse::Resume(begun, offset) if begun == checkpoint => offset,
             _ => 0,

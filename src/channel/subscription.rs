@@ -34,7 +34,7 @@ impl Subscription {
     pub fn new(start: Start, opened: Opened) -> Subscription {
         let from = start.from.unwrap_or(opened.end);
         let checkpoint = match start.takes_checkpoints {
-            true if opened.checkpoint >= from => CheckpointUse::Always,
+            true if opened.checkpoint >= from => CheckpointUse::AtLeast(opened.checkpoint),
             true => CheckpointUse::IfLost,
             false => CheckpointUse::Never,
         };
@@ -68,7 +68,7 @@ impl Subscription {
         let feed =
             feed.get_or_insert_with(|| Feed::new(query.channel, query.from.max(self.opened_at)));
         let wants_checkpoint =
-            matches!(query.checkpoint, CheckpointUse::Always | CheckpointUse::Resume(..));
+            matches!(query.checkpoint, CheckpointUse::AtLeast(_) | CheckpointUse::Resume(..));
         match feed.read(query.from, cx.election.options().log_sizes) {
             Some(Page::Deleted) => self.accept(Page::Deleted),
             page if wants_checkpoint || matches!(page, Some(Page::Gap { .. })) => {

@@ -14,7 +14,8 @@ pub(super) struct Call<O> {
 }
 
 /// `step` gives the state after an operation, or `None` if its result is not that of this state.
-/// `is_read` says that an operation changes no state.
+/// `is_read` says that an operation changes no state. Of two calls that never returned and that have
+/// one effect on a state, the earlier in `calls` is taken, so put the less useful ones first.
 pub(super) fn is_linearizable<O, S: Clone + Eq + Hash>(
     calls: &[Call<O>],
     initial: S,
@@ -35,9 +36,15 @@ pub(super) fn is_linearizable<O, S: Clone + Eq + Hash>(
         if let Some(read) = moves.iter().position(|&(at, _)| is_read(&calls[at].operation)) {
             moves = vec![moves.swap_remove(read)];
         }
-        // One that never returned can be left out where it changes nothing.
+        // One that never returned is not needed where it changes nothing, or does what another does.
+        let mut reached = vec![state.clone()];
         moves.retain(|(at, next)| {
-            calls[*at].returned.is_some() || *next != state || is_read(&calls[*at].operation)
+            let is_needed = calls[*at].returned.is_some() || is_read(&calls[*at].operation);
+            is_needed
+                || !reached.contains(next) && {
+                    reached.push(next.clone());
+                    true
+                }
         });
         // The one that returned first is tried first.
         moves.sort_by_key(|&(at, _)| std::cmp::Reverse(calls[at].returned.unwrap_or(u64::MAX)));
@@ -58,7 +65,7 @@ fn it_agrees_with_staterights_checker_on_random_histories_of_a_register() {
     use stateright::semantics::{ConsistencyTester, LinearizabilityTester};
 
     let mut verdicts = [0; 2];
-    for seed in crate::sim::seeds(500) {
+    for seed in 0..500 {
         let (mut rng, mut theirs) =
             (StdRng::seed_from_u64(seed), LinearizabilityTester::new(Register(0)));
         let (mut calls, mut running) = (Vec::<Call<(bool, u8)>>::new(), [None::<usize>; 3]);

@@ -10,6 +10,9 @@ fn number_of(value: &[u8]) -> u64 {
     u64::from_be_bytes(*value.first_chunk().unwrap())
 }
 
+/// Stands for any put whose value nobody has seen, since no call can tell those apart.
+const UNSEEN: u64 = u64::MAX;
+
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Input {
     Put { number: u64, if_version: Option<u64> },
@@ -148,7 +151,10 @@ impl MapChecker {
             Input::Get => {
                 return [Output::Unknown, Output::Found(state)].contains(&output).then_some(state);
             }
-            Input::Put { number, if_version } => (if_version, Some(number), Output::Written),
+            Input::Put { number, if_version } => {
+                let seen = if self.versions.contains_key(&number) { number } else { UNSEEN };
+                (if_version, Some(seen), Output::Written)
+            }
             Input::Delete { if_version } => (if_version, None, Output::Existed(state.is_some())),
         };
         match output {
@@ -163,7 +169,13 @@ impl MapChecker {
     }
 
     pub fn check_history(&self, key: &str) {
-        let calls = self.calls.get(key).map_or(&[][..], Vec::as_slice);
+        let mut calls = self.calls.get(key).cloned().unwrap_or_default();
+        calls.sort_by_key(|call| {
+            matches!(
+                call.operation.0,
+                Input::Put { if_version: None, .. } | Input::Delete { if_version: None }
+            )
+        });
         // The puts whose versions are known must come in the order of those, so the state counts them.
         let known = self.numbers.values().filter(|(_, of)| of == key);
         let order: Vec<u64> = known.map(|&(number, _)| number).collect();
@@ -182,7 +194,7 @@ impl MapChecker {
                 )
         };
         assert!(
-            is_linearizable(calls, (None, 0), step, is_read),
+            is_linearizable(&calls, (None, 0), step, is_read),
             "unsafe: {key} is not linearizable: {calls:?}"
         );
         for call in calls {
