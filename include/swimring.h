@@ -15,6 +15,8 @@
  *            that gives `SWIMRING_OK`, exactly one `SWIMRING_EVENT_COMPLETED` follows within the
  *            timeout, unless the node is freed. It has the result, the kind of request, your pointer
  *            `user`, and the number that was written to `request`, which may be null.
+ * Writes     to a channel or a map that fail with `SWIMRING_UNCONFIRMED` or `SWIMRING_WAIT_INTERRUPTED`
+ *            may have been applied, or may still be.
  * Callbacks  do not exist. Events wait in an inbox until you poll it, so your code never runs on the
  *            library's threads, which block all signals.
  * Fork       A child's inherited nodes are silent, and refuse commands, unless the parent exits: then
@@ -41,7 +43,9 @@
  *  8. Calls and services
  *  9. Elections
  * 10. Locks and rings
- * 11. Key routing
+ * 11. Channels
+ * 12. Maps
+ * 13. Key routing
  */
 
 #ifdef __cplusplus
@@ -76,7 +80,7 @@ typedef enum swimring_constant {
   SWIMRING_DEFAULT_POINTS = 128,
   /** The longest key of a routed call, in bytes. */
   SWIMRING_MAX_KEY = 1024,
-  /** The most bytes in a call's data or its reply. */
+  /** The most bytes in a call's data or its reply, in a channel's message, or in a map's value. */
   SWIMRING_MAX_DATA = 65536,
   /** The longest name of a service, in bytes. */
   SWIMRING_MAX_SERVICE_NAME = 64,
@@ -119,8 +123,8 @@ typedef enum swimring_status {
   /** No member answered in time. */
   SWIMRING_NOT_JOINED = 8,
   /**
-   * The node has quit or belongs to the process that this one was forked from, or the election
-   * is closed.
+   * The node has quit or belongs to the process that this one was forked from, or the election,
+   * ring, subscription or watch is closed.
    */
   SWIMRING_CLOSED = 9,
   /** The operating system refused; see `swimring_last_errno`. */
@@ -162,6 +166,12 @@ typedef enum swimring_status {
   SWIMRING_CANCELLED = 42,
   /** No member could be found to own the key. A call did not run. */
   SWIMRING_NO_OWNER = 50,
+  /** A write to a channel or a map got no answer. It may have been applied, or may still be. */
+  SWIMRING_UNCONFIRMED = 60,
+  /** The key does not have the version that the write asked for. */
+  SWIMRING_CONFLICT = 61,
+  /** The channel of a subscription was deleted. */
+  SWIMRING_CHANNEL_DELETED = 62,
 } swimring_status;
 
 /** The cause of the last failure on this thread. The text lives until the next failure. */
@@ -297,17 +307,23 @@ typedef enum swimring_request_kind {
   SWIMRING_REQUEST_OWNERS = 40,
   /** `swimring_router_start_call` */
   SWIMRING_REQUEST_ROUTED_CALL = 41,
+  /** `swimring_channel_start_publish` */
+  SWIMRING_REQUEST_PUBLISH = 50,
+  /** `swimring_channel_start_subscribe` */
+  SWIMRING_REQUEST_SUBSCRIBE = 51,
+  /** `swimring_channel_start_checkpoint` */
+  SWIMRING_REQUEST_CHECKPOINT = 52,
+  /** `swimring_channel_start_delete` */
+  SWIMRING_REQUEST_DELETE_CHANNEL = 53,
+  /** `swimring_map_start_put` */
+  SWIMRING_REQUEST_PUT = 60,
+  /** `swimring_map_start_get` */
+  SWIMRING_REQUEST_GET = 61,
+  /** `swimring_map_start_delete` */
+  SWIMRING_REQUEST_DELETE_KEY = 62,
+  /** `swimring_map_start_list` */
+  SWIMRING_REQUEST_LIST = 63,
 } swimring_request_kind;
-
-/** What a request yields. Its function says what the fields mean. */
-typedef struct swimring_answer {
-  /** A number. */
-  uint64_t number;
-  /** Bytes, followed by a zero that `data_size` does not count. They live as long as the answer. */
-  const uint8_t *data;
-  /** Their size. */
-  size_t data_size;
-} swimring_answer;
 
 /**
  * What an `_or_start` function gives. Those are for bindings to fibers or coroutines, which need
@@ -319,6 +335,45 @@ typedef struct swimring_started {
   /** Otherwise this is the answer's number, and no event follows. */
   uint64_t number;
 } swimring_started;
+
+/** What an entry says. A list has only the first kind. */
+typedef enum swimring_entry_kind {
+  /** `key` has `value`. */
+  SWIMRING_ENTRY_VALUE = 0,
+  /** `key` is gone. */
+  SWIMRING_ENTRY_DELETED = 1,
+  /** A watch has reported all present values: at its start, and after it had fallen behind. */
+  SWIMRING_ENTRY_CAUGHT_UP = 2,
+} swimring_entry_kind;
+
+/** A key of a map, or news from a watch. Fields that its kind does not name are empty, not null. */
+typedef struct swimring_entry {
+  /** What it says. */
+  enum swimring_entry_kind kind;
+  /** The key. */
+  const char *key;
+  /** Bytes, followed by a zero that `value_size` does not count. */
+  const uint8_t *value;
+  /** Their size. */
+  size_t value_size;
+  /** The version of the put or the delete. */
+  uint64_t version;
+} swimring_entry;
+
+/**
+ * What a request yields. Its function says what the fields mean. What they point at lives as long
+ * as the answer.
+ */
+typedef struct swimring_answer {
+  /** A number. */
+  uint64_t number;
+  /** Bytes, followed by a zero that `data_size` does not count. */
+  const uint8_t *data;
+  /** Their size. */
+  size_t data_size;
+  /** If not null, `number` entries of a map. */
+  const struct swimring_entry *entries;
+} swimring_answer;
 
 /** Frees an answer that a function gave. The one inside an event goes with its event. */
 void swimring_answer_free(struct swimring_answer *answer);
@@ -369,6 +424,8 @@ typedef enum swimring_event_kind {
   SWIMRING_EVENT_APPLICANT = 33,
   /** The owners of keys changed; see `swimring_ownership_new` and `swimring_router_take_moves`. */
   SWIMRING_EVENT_OWNERS_CHANGED = 40,
+  /** The subscription or the watch whose id is `number` has something to take, or has ended. */
+  SWIMRING_EVENT_READABLE = 50,
 } swimring_event_kind;
 
 /** The bits of `swimring_event.changes`. They are Tarantool's. */
@@ -1433,7 +1490,318 @@ enum swimring_status swimring_election_start_revoke_lock(const struct swimring_e
                                                          void *user,
                                                          uint64_t *request);
 
-/* ==== 11. Key routing ========================================================================= */
+/* ==== 11. Channels ============================================================================ */
+
+/** Fixed numbers of channels. */
+typedef enum swimring_channel_constant {
+  /** For `keep`: what the channel has, which for a new one is 16 MiB. */
+  SWIMRING_KEEP_UNCHANGED = -1,
+  /** The longest name of a channel, in bytes. */
+  SWIMRING_MAX_CHANNEL_NAME = 128,
+  /** The largest checkpoint, in bytes. */
+  SWIMRING_MAX_CHECKPOINT = 16777216,
+} swimring_channel_constant;
+
+/**
+ * A named stream of messages that every subscriber reads in the same order. Any thread may use it,
+ * and it may outlive its election.
+ */
+typedef struct swimring_channel swimring_channel;
+
+/**
+ * Names a channel, and sends nothing. Each publish through this handle sets how many bytes of
+ * messages the voters `keep`, unless that is `SWIMRING_KEEP_UNCHANGED`.
+ */
+enum swimring_status swimring_channel_new(const struct swimring_election *election,
+                                          const char *name,
+                                          int64_t keep,
+                                          struct swimring_channel **channel);
+
+/** Frees a handle. Its requests and subscriptions go on. */
+void swimring_channel_free(struct swimring_channel *channel);
+
+/**
+ * Appends a message of up to `SWIMRING_MAX_DATA` bytes, and waits until a majority of the voters
+ * has synced it. `position` may be null.
+ */
+enum swimring_status swimring_channel_publish(const struct swimring_channel *channel,
+                                              const uint8_t *data,
+                                              size_t data_size,
+                                              double timeout_seconds,
+                                              uint64_t *position);
+
+/**
+ * `swimring_channel_publish` without the wait. The answer's `number` is the position. A member's
+ * messages are appended in the order of these calls.
+ */
+enum swimring_status swimring_channel_start_publish(const struct swimring_channel *channel,
+                                                    const uint8_t *data,
+                                                    size_t data_size,
+                                                    double timeout_seconds,
+                                                    void *user,
+                                                    uint64_t *request);
+
+/**
+ * Saves the state that the messages up to `position` have built: up to `SWIMRING_MAX_CHECKPOINT`
+ * bytes. It succeeds, and changes nothing, if there is a checkpoint at that position or a later one.
+ */
+enum swimring_status swimring_channel_checkpoint(const struct swimring_channel *channel,
+                                                 uint64_t position,
+                                                 const uint8_t *state,
+                                                 size_t state_size,
+                                                 double timeout_seconds);
+
+/** `swimring_channel_checkpoint` without the wait. */
+enum swimring_status swimring_channel_start_checkpoint(const struct swimring_channel *channel,
+                                                       uint64_t position,
+                                                       const uint8_t *state,
+                                                       size_t state_size,
+                                                       double timeout_seconds,
+                                                       void *user,
+                                                       uint64_t *request);
+
+/**
+ * Deletes the messages and the checkpoint, so that positions start at 1 again. Subscriptions end
+ * with `SWIMRING_CHANNEL_DELETED`. A channel that does not exist is no error.
+ */
+enum swimring_status swimring_channel_delete(const struct swimring_channel *channel,
+                                             double timeout_seconds);
+
+/** `swimring_channel_delete` without the wait. */
+enum swimring_status swimring_channel_start_delete(const struct swimring_channel *channel,
+                                                   double timeout_seconds,
+                                                   void *user,
+                                                   uint64_t *request);
+
+/**
+ * A place in a channel. It holds one delivery and reads on only when that is taken, so a host that
+ * stays away costs no memory. Any thread may use it, and it may outlive its election.
+ */
+typedef struct swimring_subscription swimring_subscription;
+
+/** A message of a channel. */
+typedef struct swimring_message {
+  /** From 1, with no gaps. */
+  uint64_t position;
+  /** The member or client that published it. */
+  uint8_t sender[16];
+  /** Its bytes, with no terminator. */
+  const uint8_t *data;
+  /** Their size. */
+  size_t data_size;
+} swimring_message;
+
+/** What a delivery holds. */
+typedef enum swimring_delivery_kind {
+  /** One or more `messages`, of which the first is at `position`. */
+  SWIMRING_DELIVERY_MESSAGES = 0,
+  /** The `state` that the messages up to `position` built, in place of them. */
+  SWIMRING_DELIVERY_CHECKPOINT = 1,
+  /** The voters have dropped the messages from `position` on that come before `next`. */
+  SWIMRING_DELIVERY_GAP = 2,
+} swimring_delivery_kind;
+
+/**
+ * What comes next in a channel. Fields that its kind does not name are zero. The library allocates
+ * it, so fields can be added at the end. What they point at lives as long as the delivery.
+ */
+typedef struct swimring_delivery {
+  /** What it holds. */
+  enum swimring_delivery_kind kind;
+  /** A position. */
+  uint64_t position;
+  /** For every kind, where the subscription goes on. */
+  uint64_t next;
+  /** Messages, in order. */
+  const struct swimring_message *messages;
+  /** How many there are. */
+  size_t message_count;
+  /** A checkpoint's bytes, followed by a zero that `state_size` does not count. */
+  const uint8_t *state;
+  /** Their size. */
+  size_t state_size;
+} swimring_delivery;
+
+/**
+ * Subscribes to what comes next. It waits for the leader, so that every message that is published
+ * after it returns is delivered. With `takes_checkpoints`, a subscriber that falls too far behind
+ * gets the checkpoint in place of a gap.
+ */
+enum swimring_status swimring_channel_subscribe(const struct swimring_channel *channel,
+                                                bool takes_checkpoints,
+                                                double timeout_seconds,
+                                                struct swimring_subscription **subscription);
+
+/**
+ * `swimring_channel_subscribe` without the wait. The answer's `number` is the position of the
+ * first message to come. If the request fails, the subscription has ended and must still be freed.
+ */
+enum swimring_status swimring_channel_start_subscribe(const struct swimring_channel *channel,
+                                                      bool takes_checkpoints,
+                                                      double timeout_seconds,
+                                                      void *user,
+                                                      uint64_t *request,
+                                                      struct swimring_subscription **subscription);
+
+/**
+ * Subscribes from a position, which is 1 for all. It does not wait, and goes on trying for as long
+ * as there is no leader. With `takes_checkpoints` it starts with the checkpoint, if that covers
+ * `position`.
+ */
+enum swimring_status swimring_channel_subscribe_from(const struct swimring_channel *channel,
+                                                     uint64_t position,
+                                                     bool takes_checkpoints,
+                                                     struct swimring_subscription **subscription);
+
+/**
+ * Waits for what comes next, and gives a delivery to free, or null if none came in time. In an event
+ * loop, call it once with a timeout of 0 for each `SWIMRING_EVENT_READABLE`. No further event comes
+ * until you do. A failure other than `SWIMRING_WAIT_INTERRUPTED` or a bad argument is final.
+ */
+enum swimring_status swimring_subscription_recv(const struct swimring_subscription *subscription,
+                                                double timeout_seconds,
+                                                struct swimring_delivery **delivery);
+
+/** Frees a delivery. */
+void swimring_delivery_free(struct swimring_delivery *delivery);
+
+/** The `number` of its `SWIMRING_EVENT_READABLE`, or 0 for null. */
+uint64_t swimring_subscription_id(const struct swimring_subscription *subscription);
+
+/** Ends a subscription, and any wait for it on another thread. It must still be freed. */
+void swimring_subscription_close(const struct swimring_subscription *subscription);
+
+/** Closes and frees a subscription. */
+void swimring_subscription_free(struct swimring_subscription *subscription);
+
+/* ==== 12. Maps ================================================================================ */
+
+/** Fixed numbers of maps. */
+typedef enum swimring_map_constant {
+  /** For `if_version`: no condition. */
+  SWIMRING_ANY_VERSION = -1,
+  /** The longest name of a map, in bytes. */
+  SWIMRING_MAX_MAP_NAME = 128,
+  /** The longest key of a map, in bytes. */
+  SWIMRING_MAX_MAP_KEY = 1024,
+} swimring_map_constant;
+
+/**
+ * Small durable settings that all members of an election share. Any thread may use it, and it may
+ * outlive its election.
+ */
+typedef struct swimring_map swimring_map;
+
+/**
+ * Follows the keys of a map that have one prefix. Any thread may use it, and it may outlive its
+ * election.
+ */
+typedef struct swimring_watch swimring_watch;
+
+/** Names a map, and sends nothing. */
+enum swimring_status swimring_map_new(const struct swimring_election *election,
+                                      const char *name,
+                                      struct swimring_map **map);
+
+/** Frees a handle. Its requests and watches go on. */
+void swimring_map_free(struct swimring_map *map);
+
+/**
+ * Sets a key to up to `SWIMRING_MAX_DATA` bytes, and waits until a majority of the voters has synced
+ * that. It fails with `SWIMRING_CONFLICT` unless `if_version` is `SWIMRING_ANY_VERSION` or the key's
+ * version, which is 0 if there is no such key. An ephemeral key ends with this member's session.
+ * `version` gets the new version, and may be null.
+ */
+enum swimring_status swimring_map_put(const struct swimring_map *map,
+                                      const char *key,
+                                      const uint8_t *value,
+                                      size_t value_size,
+                                      int64_t if_version,
+                                      bool is_ephemeral,
+                                      double timeout_seconds,
+                                      uint64_t *version);
+
+/** `swimring_map_put` without the wait. The answer's `number` is the new version. */
+enum swimring_status swimring_map_start_put(const struct swimring_map *map,
+                                            const char *key,
+                                            const uint8_t *value,
+                                            size_t value_size,
+                                            int64_t if_version,
+                                            bool is_ephemeral,
+                                            double timeout_seconds,
+                                            void *user,
+                                            uint64_t *request);
+
+/**
+ * Reads a key from the leader, and sees every write that had finished. The `data` of the answer to
+ * free is the value, and its `number` is the version, or 0 if there is no such key.
+ */
+enum swimring_status swimring_map_get(const struct swimring_map *map,
+                                      const char *key,
+                                      double timeout_seconds,
+                                      struct swimring_answer **answer);
+
+/** `swimring_map_get` without the wait. */
+enum swimring_status swimring_map_start_get(const struct swimring_map *map,
+                                            const char *key,
+                                            double timeout_seconds,
+                                            void *user,
+                                            uint64_t *request);
+
+/** Deletes a key, with `if_version` as for `swimring_map_put`. `existed` may be null. */
+enum swimring_status swimring_map_delete(const struct swimring_map *map,
+                                         const char *key,
+                                         int64_t if_version,
+                                         double timeout_seconds,
+                                         bool *existed);
+
+/** `swimring_map_delete` without the wait. The answer's `number` is 1 if the key existed. */
+enum swimring_status swimring_map_start_delete(const struct swimring_map *map,
+                                               const char *key,
+                                               int64_t if_version,
+                                               double timeout_seconds,
+                                               void *user,
+                                               uint64_t *request);
+
+/**
+ * Reads the keys that start with `prefix`, in order, as the `entries` of an answer to free. A list
+ * of up to 128 KiB shows one moment. A longer one is read in pages, each of which does.
+ */
+enum swimring_status swimring_map_list(const struct swimring_map *map,
+                                       const char *prefix,
+                                       double timeout_seconds,
+                                       struct swimring_answer **answer);
+
+/** `swimring_map_list` without the wait. */
+enum swimring_status swimring_map_start_list(const struct swimring_map *map,
+                                             const char *prefix,
+                                             double timeout_seconds,
+                                             void *user,
+                                             uint64_t *request);
+
+/**
+ * Watches the keys that start with `prefix`: first their present values, and then each change. It
+ * does not wait, and goes on trying for as long as there is no leader.
+ */
+enum swimring_status swimring_map_watch(const struct swimring_map *map,
+                                        const char *prefix,
+                                        struct swimring_watch **watch);
+
+/** Like `swimring_subscription_recv`, for a watch. Its updates are the `entries` of an answer to free. */
+enum swimring_status swimring_watch_recv(const struct swimring_watch *watch,
+                                         double timeout_seconds,
+                                         struct swimring_answer **answer);
+
+/** The `number` of its `SWIMRING_EVENT_READABLE`, or 0 for null. */
+uint64_t swimring_watch_id(const struct swimring_watch *watch);
+
+/** Ends a watch, and any wait for it on another thread. It must still be freed. */
+void swimring_watch_close(const struct swimring_watch *watch);
+
+/** Closes and frees a watch. */
+void swimring_watch_free(struct swimring_watch *watch);
+
+/* ==== 13. Key routing ========================================================================= */
 
 /** A member's part in key routing. It owns keys until this is freed, before or after its node. */
 typedef struct swimring_router swimring_router;

@@ -32,6 +32,23 @@ function args.integer(value, where, name)
     return value
 end
 
+---A count, a fence, a position or a version, which a double holds exactly.
+function args.natural(value, where, name)
+    if args.integer(value, where, name) >= 0 and value <= 2 ^ 53 then return value end
+    args.raise(where, '%s must be from 0 to 2^53', name)
+end
+
+local NO_OPTIONS = {}
+
+---A table that may be left out, and has only the keys of `known`.
+function args.options(value, where, known)
+    if value == nil then return NO_OPTIONS end
+    for name in pairs(args.table(value, where, 'of options')) do
+        if not known[name] then args.raise(where, 'unknown option %s', tostring(name)) end
+    end
+    return value
+end
+
 function args.list(value, where, name, read_item)
     local items = {}
     for _ in pairs(args.table(value, where, name)) do
@@ -114,11 +131,5 @@ function args.bytes(value, size, where, name)
 end
 
 args.NIL_UUID = NIL_UUID
-
----A fence or a count.
-function args.natural(value, where, name)
-    if args.integer(value, where, name) >= 0 and value <= 2 ^ 53 then return value end
-    args.raise(where, '%s must be from 0 to 2^53', name)
-end
 
 return args

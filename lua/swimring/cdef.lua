@@ -1,6 +1,11 @@
 -- Generated from src/ffi by `make bindings`. Do not edit.
 require('ffi').cdef([[
 enum { SWIMRING_ABI_VERSION = 1 };
+typedef enum swimring_entry_kind {
+  SWIMRING_ENTRY_VALUE = 0,
+  SWIMRING_ENTRY_DELETED = 1,
+  SWIMRING_ENTRY_CAUGHT_UP = 2,
+} swimring_entry_kind;
 typedef enum swimring_status {
   SWIMRING_OK = 0,
   SWIMRING_INVALID_ARGUMENT = 1,
@@ -30,6 +35,9 @@ typedef enum swimring_status {
   SWIMRING_REFUSED = 41,
   SWIMRING_CANCELLED = 42,
   SWIMRING_NO_OWNER = 50,
+  SWIMRING_UNCONFIRMED = 60,
+  SWIMRING_CONFLICT = 61,
+  SWIMRING_CHANNEL_DELETED = 62,
 } swimring_status;
 typedef enum swimring_member_status {
   SWIMRING_ALIVE = 0,
@@ -57,6 +65,7 @@ typedef enum swimring_event_kind {
   SWIMRING_EVENT_RING_JUMP = 32,
   SWIMRING_EVENT_APPLICANT = 33,
   SWIMRING_EVENT_OWNERS_CHANGED = 40,
+  SWIMRING_EVENT_READABLE = 50,
 } swimring_event_kind;
 typedef enum swimring_lock_state {
   SWIMRING_LOCK_FREE = 0,
@@ -69,6 +78,11 @@ typedef enum swimring_member_kind {
   SWIMRING_KIND_STOCK = 1,
   SWIMRING_KIND_NATIVE = 2,
 } swimring_member_kind;
+typedef enum swimring_delivery_kind {
+  SWIMRING_DELIVERY_MESSAGES = 0,
+  SWIMRING_DELIVERY_CHECKPOINT = 1,
+  SWIMRING_DELIVERY_GAP = 2,
+} swimring_delivery_kind;
 typedef enum swimring_constant {
   SWIMRING_UUID_SIZE = 16,
   SWIMRING_UUID_TEXT_SIZE = 37,
@@ -83,6 +97,16 @@ typedef enum swimring_ring_constant {
   SWIMRING_MAX_CARGO = 65536,
   SWIMRING_MAX_RING_NAME = 128,
 } swimring_ring_constant;
+typedef enum swimring_channel_constant {
+  SWIMRING_KEEP_UNCHANGED = -1,
+  SWIMRING_MAX_CHANNEL_NAME = 128,
+  SWIMRING_MAX_CHECKPOINT = 16777216,
+} swimring_channel_constant;
+typedef enum swimring_map_constant {
+  SWIMRING_ANY_VERSION = -1,
+  SWIMRING_MAX_MAP_NAME = 128,
+  SWIMRING_MAX_MAP_KEY = 1024,
+} swimring_map_constant;
 typedef enum swimring_change {
   SWIMRING_CHANGE_NEW = 1,
   SWIMRING_CHANGE_STATUS = 2,
@@ -116,24 +140,44 @@ typedef enum swimring_request_kind {
   SWIMRING_REQUEST_DELETE_RING = 38,
   SWIMRING_REQUEST_OWNERS = 40,
   SWIMRING_REQUEST_ROUTED_CALL = 41,
+  SWIMRING_REQUEST_PUBLISH = 50,
+  SWIMRING_REQUEST_SUBSCRIBE = 51,
+  SWIMRING_REQUEST_CHECKPOINT = 52,
+  SWIMRING_REQUEST_DELETE_CHANNEL = 53,
+  SWIMRING_REQUEST_PUT = 60,
+  SWIMRING_REQUEST_GET = 61,
+  SWIMRING_REQUEST_DELETE_KEY = 62,
+  SWIMRING_REQUEST_LIST = 63,
 } swimring_request_kind;
+typedef struct swimring_channel swimring_channel;
 typedef struct swimring_config swimring_config;
 typedef struct swimring_election swimring_election;
 typedef struct swimring_election_config swimring_election_config;
 typedef struct swimring_grant swimring_grant;
 typedef struct swimring_inbox swimring_inbox;
 typedef struct swimring_interrupter swimring_interrupter;
+typedef struct swimring_map swimring_map;
 typedef struct swimring_node swimring_node;
 typedef struct swimring_ownership swimring_ownership;
 typedef struct swimring_ring swimring_ring;
 typedef struct swimring_router swimring_router;
 typedef struct swimring_service swimring_service;
 typedef struct swimring_stats swimring_stats;
+typedef struct swimring_subscription swimring_subscription;
 typedef struct swimring_view swimring_view;
+typedef struct swimring_watch swimring_watch;
+typedef struct swimring_entry {
+  enum swimring_entry_kind kind;
+  const char *key;
+  const uint8_t *value;
+  size_t value_size;
+  uint64_t version;
+} swimring_entry;
 typedef struct swimring_answer {
   uint64_t number;
   const uint8_t *data;
   size_t data_size;
+  const struct swimring_entry *entries;
 } swimring_answer;
 typedef struct swimring_member {
   uint8_t uuid[16];
@@ -214,12 +258,28 @@ typedef struct swimring_stat {
   bool is_counter;
   uint64_t reserved[4];
 } swimring_stat;
+typedef struct swimring_message {
+  uint64_t position;
+  uint8_t sender[16];
+  const uint8_t *data;
+  size_t data_size;
+} swimring_message;
+typedef struct swimring_delivery {
+  enum swimring_delivery_kind kind;
+  uint64_t position;
+  uint64_t next;
+  const struct swimring_message *messages;
+  size_t message_count;
+  const uint8_t *state;
+  size_t state_size;
+} swimring_delivery;
 typedef struct swimring_id_range {
   uint8_t first[16];
   uint8_t last[16];
 } swimring_id_range;
 uint32_t swimring_abi_version(void);
 const char *swimring_version(void);
+void swimring_answer_free(struct swimring_answer *answer);
 enum swimring_status swimring_node_call(const struct swimring_node *node,
                                         const uint8_t *uuid,
                                         const uint8_t *data,
@@ -242,6 +302,40 @@ enum swimring_status swimring_node_reply_error(const struct swimring_node *node,
                                                uint64_t call,
                                                const char *text);
 enum swimring_status swimring_node_decline(const struct swimring_node *node, uint64_t call);
+enum swimring_status swimring_channel_new(const struct swimring_election *election,
+                                          const char *name,
+                                          int64_t keep,
+                                          struct swimring_channel **channel);
+void swimring_channel_free(struct swimring_channel *channel);
+enum swimring_status swimring_channel_publish(const struct swimring_channel *channel,
+                                              const uint8_t *data,
+                                              size_t data_size,
+                                              double timeout_seconds,
+                                              uint64_t *position);
+enum swimring_status swimring_channel_start_publish(const struct swimring_channel *channel,
+                                                    const uint8_t *data,
+                                                    size_t data_size,
+                                                    double timeout_seconds,
+                                                    void *user,
+                                                    uint64_t *request);
+enum swimring_status swimring_channel_checkpoint(const struct swimring_channel *channel,
+                                                 uint64_t position,
+                                                 const uint8_t *state,
+                                                 size_t state_size,
+                                                 double timeout_seconds);
+enum swimring_status swimring_channel_start_checkpoint(const struct swimring_channel *channel,
+                                                       uint64_t position,
+                                                       const uint8_t *state,
+                                                       size_t state_size,
+                                                       double timeout_seconds,
+                                                       void *user,
+                                                       uint64_t *request);
+enum swimring_status swimring_channel_delete(const struct swimring_channel *channel,
+                                             double timeout_seconds);
+enum swimring_status swimring_channel_start_delete(const struct swimring_channel *channel,
+                                                   double timeout_seconds,
+                                                   void *user,
+                                                   uint64_t *request);
 enum swimring_status swimring_config_new(struct swimring_config **config);
 void swimring_config_free(struct swimring_config *config);
 enum swimring_status swimring_config_fill_defaults(struct swimring_config *config);
@@ -405,6 +499,65 @@ enum swimring_status swimring_election_start_revoke_lock(const struct swimring_e
                                                          double timeout_seconds,
                                                          void *user,
                                                          uint64_t *request);
+enum swimring_status swimring_map_new(const struct swimring_election *election,
+                                      const char *name,
+                                      struct swimring_map **map);
+void swimring_map_free(struct swimring_map *map);
+enum swimring_status swimring_map_put(const struct swimring_map *map,
+                                      const char *key,
+                                      const uint8_t *value,
+                                      size_t value_size,
+                                      int64_t if_version,
+                                      bool is_ephemeral,
+                                      double timeout_seconds,
+                                      uint64_t *version);
+enum swimring_status swimring_map_start_put(const struct swimring_map *map,
+                                            const char *key,
+                                            const uint8_t *value,
+                                            size_t value_size,
+                                            int64_t if_version,
+                                            bool is_ephemeral,
+                                            double timeout_seconds,
+                                            void *user,
+                                            uint64_t *request);
+enum swimring_status swimring_map_get(const struct swimring_map *map,
+                                      const char *key,
+                                      double timeout_seconds,
+                                      struct swimring_answer **answer);
+enum swimring_status swimring_map_start_get(const struct swimring_map *map,
+                                            const char *key,
+                                            double timeout_seconds,
+                                            void *user,
+                                            uint64_t *request);
+enum swimring_status swimring_map_delete(const struct swimring_map *map,
+                                         const char *key,
+                                         int64_t if_version,
+                                         double timeout_seconds,
+                                         bool *existed);
+enum swimring_status swimring_map_start_delete(const struct swimring_map *map,
+                                               const char *key,
+                                               int64_t if_version,
+                                               double timeout_seconds,
+                                               void *user,
+                                               uint64_t *request);
+enum swimring_status swimring_map_list(const struct swimring_map *map,
+                                       const char *prefix,
+                                       double timeout_seconds,
+                                       struct swimring_answer **answer);
+enum swimring_status swimring_map_start_list(const struct swimring_map *map,
+                                             const char *prefix,
+                                             double timeout_seconds,
+                                             void *user,
+                                             uint64_t *request);
+enum swimring_status swimring_map_watch(const struct swimring_map *map,
+                                        const char *prefix,
+                                        struct swimring_watch **watch);
+enum swimring_status swimring_watch_recv(const struct swimring_watch *watch,
+                                         double timeout_seconds,
+                                         struct swimring_answer **answer);
+uint64_t swimring_watch_id(const struct swimring_watch *watch);
+void swimring_watch_close(const struct swimring_watch *watch);
+void swimring_watch_free(struct swimring_watch *watch);
 const char *swimring_member_status_name(uint32_t status);
 enum swimring_status swimring_uuid_generate(uint8_t *uuid);
 enum swimring_status swimring_uuid_parse(const char *text, uint8_t *uuid);
@@ -447,7 +600,6 @@ struct swimring_event *swimring_node_take_event_about(const struct swimring_node
                                                       const uint8_t *uuid);
 void swimring_node_step(const struct swimring_node *node);
 double swimring_node_timeout_seconds(const struct swimring_node *node);
-void swimring_answer_free(struct swimring_answer *answer);
 enum swimring_status swimring_ring_new(const struct swimring_election *election,
                                        const char *name,
                                        struct swimring_ring **ring);
@@ -631,6 +783,27 @@ const char *swimring_last_error(void);
 int swimring_last_errno(void);
 bool swimring_last_error_is_bind(void);
 const char *swimring_last_handler_error(void);
+enum swimring_status swimring_channel_subscribe(const struct swimring_channel *channel,
+                                                bool takes_checkpoints,
+                                                double timeout_seconds,
+                                                struct swimring_subscription **subscription);
+enum swimring_status swimring_channel_start_subscribe(const struct swimring_channel *channel,
+                                                      bool takes_checkpoints,
+                                                      double timeout_seconds,
+                                                      void *user,
+                                                      uint64_t *request,
+                                                      struct swimring_subscription **subscription);
+enum swimring_status swimring_channel_subscribe_from(const struct swimring_channel *channel,
+                                                     uint64_t position,
+                                                     bool takes_checkpoints,
+                                                     struct swimring_subscription **subscription);
+enum swimring_status swimring_subscription_recv(const struct swimring_subscription *subscription,
+                                                double timeout_seconds,
+                                                struct swimring_delivery **delivery);
+void swimring_delivery_free(struct swimring_delivery *delivery);
+uint64_t swimring_subscription_id(const struct swimring_subscription *subscription);
+void swimring_subscription_close(const struct swimring_subscription *subscription);
+void swimring_subscription_free(struct swimring_subscription *subscription);
 enum swimring_status swimring_view_new(const struct swimring_node *node,
                                        struct swimring_view **view);
 void swimring_view_free(struct swimring_view *view);

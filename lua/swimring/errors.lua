@@ -34,6 +34,9 @@ local TYPES = {
     [C.SWIMRING_NOT_HELD] = 'NotHeld',
     [C.SWIMRING_REFUSED] = 'Refused',
     [C.SWIMRING_NO_OWNER] = 'NoOwner',
+    [C.SWIMRING_UNCONFIRMED] = 'Unconfirmed',
+    [C.SWIMRING_CONFLICT] = 'Conflict',
+    [C.SWIMRING_CHANNEL_DELETED] = 'ChannelDeleted',
 }
 
 local IS_OWN_TYPE = {SwimError = true}

@@ -17,7 +17,8 @@ local NEW_AND_DROPPED = C.SWIMRING_CHANGE_NEW + C.SWIMRING_CHANGE_DROP
 ---@field handlers {on_call: function?}
 ---@field services table<string, swimring.Service> for each name, the object that set its handler
 ---@field service_handlers table<string, function>
----@field resources table<any, swimring.Resource> its open elections, rings and router
+---@field resources table<any, swimring.Resource> its open elections, rings, readers and router
+---@field callbacks table? the queue of the callbacks of `start_` methods
 local Node = {}
 Node.__index = Node
 

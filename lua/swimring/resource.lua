@@ -1,5 +1,5 @@
--- What elections, rings and routers share: the check of `self`, the hold on the user's triggers and
--- handlers, and closing. Each owns a handle of the library, and closes with its node.
+-- What elections, rings, readers and routers share: the check of `self`, the hold on the user's
+-- callbacks, and closing. Each owns a handle of the library, and closes with its node.
 local args, errors = require('swimring.args'), require('swimring.errors')
 local inbox = require('swimring.inbox')
 

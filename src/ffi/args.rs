@@ -1,6 +1,7 @@
 //! Reads C's arguments, naming the one that is wrong.
 
 use std::ffi::{CStr, c_char};
+use std::mem::MaybeUninit;
 use std::time::Duration;
 
 use uuid::Uuid;
@@ -48,6 +49,19 @@ pub(super) unsafe fn uuid(pointer: *const u8) -> Result<Uuid> {
     // SAFETY: the caller's promise; an array of bytes needs no alignment.
     required(unsafe { pointer.cast::<[u8; 16]>().as_ref() }, "uuid")
         .map(|bytes| Uuid::from_bytes(*bytes))
+}
+
+/// A number for which -1 stands for none.
+pub(super) fn optional(number: i64, name: &str) -> Result<Option<u64>> {
+    let checked = (number != -1).then(|| number.try_into()).transpose();
+    checked.map_err(|_| Error::invalid(format!("{name} must be 0 or more, or -1, not {number}")))
+}
+
+/// Writes an output that may be null.
+pub(super) fn write<T>(output: Option<&mut MaybeUninit<T>>, value: T) {
+    if let Some(output) = output {
+        output.write(value);
+    }
 }
 
 /// Infinity, like any span too long to hold, means for ever.

@@ -2,10 +2,10 @@
 
 use std::ffi::{c_char, c_void};
 
+use super::answer::{self, swimring_answer, swimring_entry};
 use super::args::required;
 use super::exported::{Exported, terminate};
 use super::member::swimring_member;
-use super::request::{self, swimring_answer};
 use super::status::{fail, guard, swimring_status};
 use crate::node::Machine;
 use crate::{Error, Event, LogLevel, NodeId, Notice, RequestId, RingEvent, Service};
@@ -55,6 +55,8 @@ pub enum swimring_event_kind {
     SWIMRING_EVENT_APPLICANT = 33,
     /// The owners of keys changed; see `swimring_ownership_new` and `swimring_router_take_moves`.
     SWIMRING_EVENT_OWNERS_CHANGED = 40,
+    /// The subscription or the watch whose id is `number` has something to take, or has ended.
+    SWIMRING_EVENT_READABLE = 50,
 }
 use swimring_event_kind::*;
 
@@ -120,7 +122,7 @@ pub struct swimring_event {
 /// What an event was made from.
 enum Source {
     Event(Event),
-    Answer,
+    Answer { _entries: Vec<swimring_entry> },
     Failure(Error),
 }
 
@@ -151,9 +153,9 @@ fn export_result(node: NodeId, machine: &mut Machine, request: RequestId) -> *mu
     };
     let storage = match result {
         Ok(answer) => {
-            let data;
-            (public.answer, data) = request::describe(answer);
-            (Source::Answer, data)
+            let (data, _entries);
+            (public.answer, data, _entries) = answer::describe(answer);
+            (Source::Answer { _entries }, data)
         }
         Err(error) => {
             let mut text = error.to_string().into_bytes();
@@ -178,7 +180,6 @@ pub(super) fn export(node: NodeId, mut source: Event) -> *mut swimring_event {
             if *level == LogLevel::Warn { SWIMRING_EVENT_WARNING } else { SWIMRING_EVENT_INFO }
         }
         Event::Completed(_) => unreachable!("a result is taken with its event"),
-        Event::Readable(_) => unreachable!("C has no subscriptions yet"),
         Event::Call(call) => {
             (public.member.uuid, public.number) = (call.from.into_bytes(), call.id.0);
             (public.key, public.key_size) = (call.key.as_ptr(), call.key.len());
@@ -218,6 +219,10 @@ pub(super) fn export(node: NodeId, mut source: Event) -> *mut swimring_event {
             data.extend(election.as_bytes());
             public.member = (&*member).into();
             SWIMRING_EVENT_APPLICANT
+        }
+        Event::Readable(id) => {
+            public.number = id.0;
+            SWIMRING_EVENT_READABLE
         }
         Event::OwnersChanged => SWIMRING_EVENT_OWNERS_CHANGED,
         Event::Notice(Notice::Joined) => SWIMRING_EVENT_JOINED,

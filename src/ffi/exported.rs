@@ -27,6 +27,7 @@ pub(super) fn terminate(data: &mut Vec<u8>) -> (*const u8, usize) {
     if data.is_empty() {
         return (c"".as_ptr().cast(), 0);
     }
+    data.reserve_exact(1);
     data.push(0);
     (data.as_ptr(), data.len() - 1)
 }

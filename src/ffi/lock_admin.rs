@@ -3,10 +3,11 @@
 use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 
+use super::answer::{answered, swimring_answer};
 use super::args;
 use super::election::swimring_election;
+use super::request::start;
 use super::request::swimring_request_kind::*;
-use super::request::{answered, start, swimring_answer};
 use super::ring_members::query;
 use super::status::{guard, or, swimring_status};
 use crate::{Answer, Election, LockInfo, LockState};

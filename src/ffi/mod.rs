@@ -4,8 +4,10 @@
 //! byte ranges need `unsafe` to read. Names are spelled as C sees them.
 #![allow(unsafe_code, non_camel_case_types, clippy::missing_safety_doc)]
 
+mod answer;
 mod args;
 mod calls;
+mod channel;
 mod config;
 mod election;
 mod election_config;
@@ -15,6 +17,7 @@ mod inbox;
 mod interrupter;
 mod lock;
 mod lock_admin;
+mod map;
 mod member;
 mod node;
 mod request;
@@ -25,6 +28,7 @@ mod router;
 mod service;
 mod stats;
 mod status;
+mod subscription;
 mod view;
 
 use std::ffi::c_char;
@@ -50,7 +54,7 @@ pub enum swimring_constant {
     SWIMRING_DEFAULT_POINTS = 128,
     /// The longest key of a routed call, in bytes.
     SWIMRING_MAX_KEY = 1024,
-    /// The most bytes in a call's data or its reply.
+    /// The most bytes in a call's data or its reply, in a channel's message, or in a map's value.
     SWIMRING_MAX_DATA = 65536,
     /// The longest name of a service, in bytes.
     SWIMRING_MAX_SERVICE_NAME = 64,

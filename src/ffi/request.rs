@@ -1,15 +1,13 @@
-//! What every request shares: how it starts, and the answer that it yields.
+//! How every request starts.
 
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
-use super::args::required;
-use super::exported::{Exported, terminate};
+use super::args::{self, required};
 use super::status::{guard, swimring_status};
-use super::{lock_admin, ring_info};
 use crate::base::request::Tag;
 use crate::driver::handle::TAG;
-use crate::{Answer, Owner, Reply, RequestId, Result, Started};
+use crate::{RequestId, Result, Started};
 
 /// Which `start_` function began a request.
 #[repr(C)]
@@ -50,18 +48,22 @@ pub enum swimring_request_kind {
     SWIMRING_REQUEST_OWNERS = 40,
     /// `swimring_router_start_call`
     SWIMRING_REQUEST_ROUTED_CALL = 41,
-}
-
-/// What a request yields. Its function says what the fields mean.
-#[repr(C)]
-#[derive(Default)]
-pub struct swimring_answer {
-    /// A number.
-    pub number: u64,
-    /// Bytes, followed by a zero that `data_size` does not count. They live as long as the answer.
-    pub data: *const u8,
-    /// Their size.
-    pub data_size: usize,
+    /// `swimring_channel_start_publish`
+    SWIMRING_REQUEST_PUBLISH = 50,
+    /// `swimring_channel_start_subscribe`
+    SWIMRING_REQUEST_SUBSCRIBE = 51,
+    /// `swimring_channel_start_checkpoint`
+    SWIMRING_REQUEST_CHECKPOINT = 52,
+    /// `swimring_channel_start_delete`
+    SWIMRING_REQUEST_DELETE_CHANNEL = 53,
+    /// `swimring_map_start_put`
+    SWIMRING_REQUEST_PUT = 60,
+    /// `swimring_map_start_get`
+    SWIMRING_REQUEST_GET = 61,
+    /// `swimring_map_start_delete`
+    SWIMRING_REQUEST_DELETE_KEY = 62,
+    /// `swimring_map_start_list`
+    SWIMRING_REQUEST_LIST = 63,
 }
 
 /// What an `_or_start` function gives. Those are for bindings to fibers or coroutines, which need
@@ -72,53 +74,6 @@ pub struct swimring_started {
     pub request: u64,
     /// Otherwise this is the answer's number, and no event follows.
     pub number: u64,
-}
-
-type OwnedAnswer = Exported<swimring_answer, Vec<u8>>;
-
-/// An answer, and the memory that it points at.
-pub(super) fn describe(answer: Answer) -> (swimring_answer, Vec<u8>) {
-    match answer {
-        Answer::Reply(Reply { data, hops }) => with_data(hops, data),
-        Answer::Owners { owners, hops } => {
-            with_data(hops, owners.into_iter().flat_map(Owner::to_bytes).collect())
-        }
-        Answer::Fence(number)
-        | Answer::Tickets(number)
-        | Answer::Position(number)
-        | Answer::Version(number) => with_data(number, Vec::new()),
-        Answer::Holder(holder) => with_data(0, holder.map(Vec::from).unwrap_or_default()),
-        Answer::Rings(rings) => with_data(rings.len() as u64, ring_info::encode(&rings)),
-        Answer::Lock(info) => with_data(info.fence.unwrap_or(0), lock_admin::encode(&info)),
-        Answer::Existed(existed) => with_data(existed.into(), Vec::new()),
-        Answer::Entry(entry) => {
-            entry.map_or_else(|| with_data(0, Vec::new()), |it| with_data(it.version, it.value))
-        }
-        Answer::Entries(entries) => with_data(entries.len() as u64, Vec::new()),
-        Answer::Done => with_data(0, Vec::new()),
-    }
-}
-
-fn with_data(number: u64, mut storage: Vec<u8>) -> (swimring_answer, Vec<u8>) {
-    let (data, data_size) = terminate(&mut storage);
-    (swimring_answer { number, data, data_size }, storage)
-}
-
-/// An answer of bytes and a number.
-pub(super) fn bytes(number: u64, data: Vec<u8>) -> Answer {
-    Answer::Reply(Reply { data, hops: number })
-}
-
-/// Runs the body of a function that gives an answer to free.
-pub(super) fn answered(
-    answer: Option<&mut MaybeUninit<*mut swimring_answer>>,
-    body: impl FnOnce() -> Result<Answer>,
-) -> swimring_status {
-    guard(|| {
-        let (out, (public, storage)) = (required(answer, "answer")?, describe(body()?));
-        out.write(OwnedAnswer { public, storage }.into_raw());
-        Ok(())
-    })
 }
 
 /// A request that `body` starts has this kind and this pointer in its event.
@@ -139,7 +94,7 @@ pub(super) fn start(
 ) -> swimring_status {
     guard(|| {
         let id = tagged(kind, user, body)?;
-        request.map(|out| out.write(id.0));
+        args::write(request, id.0);
         Ok(())
     })
 }
@@ -159,11 +114,4 @@ pub(super) fn finish_or_start(
         });
         Ok(())
     })
-}
-
-/// Frees an answer that a function gave. The one inside an event goes with its event.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn swimring_answer_free(answer: *mut swimring_answer) {
-    // SAFETY: the caller passes an answer of ours once.
-    unsafe { OwnedAnswer::free(answer) };
 }

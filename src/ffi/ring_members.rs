@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
+use super::answer::{answered, swimring_answer};
 use super::args::{self, required};
 use super::election::swimring_election;
 use super::exported::Exported;
+use super::request::start;
 use super::request::swimring_request_kind::*;
-use super::request::{answered, start, swimring_answer};
 use super::ring::swimring_ring;
 use super::status::{guard, or, swimring_status};
 use crate::{Answer, Election, Result};

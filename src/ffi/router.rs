@@ -4,11 +4,12 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
+use super::answer::{answered, bytes, swimring_answer};
 use super::args::{self, required};
 use super::member::swimring_member;
 use super::node::{swimring_node, with};
+use super::request::start;
 use super::request::swimring_request_kind::*;
-use super::request::{answered, bytes, start, swimring_answer};
 use super::status::{free, guard, or, swimring_status};
 use crate::{Answer, Id, IdRange, Owner, Ownership, Result, Router};
 

@@ -3,11 +3,12 @@
 use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 
+use super::answer::{answered, bytes, swimring_answer};
 use super::args::{self, required};
 use super::calls::read_call;
 use super::node::{swimring_node, with};
+use super::request::start;
 use super::request::swimring_request_kind::*;
-use super::request::{answered, bytes, start, swimring_answer};
 use super::status::{free, guard, swimring_status};
 use crate::NamedService;
 

@@ -30,8 +30,8 @@ pub enum swimring_status {
     SWIMRING_FULL = 7,
     /// No member answered in time.
     SWIMRING_NOT_JOINED = 8,
-    /// The node has quit or belongs to the process that this one was forked from, or the election
-    /// is closed.
+    /// The node has quit or belongs to the process that this one was forked from, or the election,
+    /// ring, subscription or watch is closed.
     SWIMRING_CLOSED = 9,
     /// The operating system refused; see `swimring_last_errno`.
     SWIMRING_SYSTEM = 10,
@@ -70,6 +70,12 @@ pub enum swimring_status {
     SWIMRING_CANCELLED = 42,
     /// No member could be found to own the key. A call did not run.
     SWIMRING_NO_OWNER = 50,
+    /// A write to a channel or a map got no answer. It may have been applied, or may still be.
+    SWIMRING_UNCONFIRMED = 60,
+    /// The key does not have the version that the write asked for.
+    SWIMRING_CONFLICT = 61,
+    /// The channel of a subscription was deleted.
+    SWIMRING_CHANNEL_DELETED = 62,
 }
 use swimring_status::*;
 
@@ -100,9 +106,10 @@ impl From<&Error> for swimring_status {
             Error::NoLeader(_) | Error::ChangeUnconfirmed(_) => SWIMRING_TIMEOUT,
             Error::ElectionClosed => SWIMRING_CLOSED,
             Error::Record(_) => SWIMRING_BAD_RECORD,
-            Error::RingClosed | Error::ChannelDeleted | Error::Unsubscribed => SWIMRING_CLOSED,
-            Error::Unconfirmed(_) => SWIMRING_TIMEOUT,
-            Error::Conflict { .. } => SWIMRING_REFUSED,
+            Error::RingClosed | Error::Unsubscribed => SWIMRING_CLOSED,
+            Error::ChannelDeleted => SWIMRING_CHANNEL_DELETED,
+            Error::Unconfirmed(_) => SWIMRING_UNCONFIRMED,
+            Error::Conflict { .. } => SWIMRING_CONFLICT,
             Error::NotHeld(_) => SWIMRING_NOT_HELD,
             Error::RingRefused(_) => SWIMRING_REFUSED,
             Error::Cancelled => SWIMRING_CANCELLED,

@@ -20,13 +20,15 @@ const SECTIONS: &[(&str, &[&str])] = &[
     ("Version and limits", &["mod"]),
     ("Failures", &["status"]),
     ("Members and UUIDs", &["member"]),
-    ("Requests and events", &["request", "event", "inbox"]),
+    ("Requests and events", &["request", "answer", "event", "inbox"]),
     ("Options of a node", &["config"]),
     ("Nodes", &["node", "interrupter"]),
     ("Views and figures", &["view", "stats"]),
     ("Calls and services", &["calls", "service"]),
     ("Elections", &["election_config", "election"]),
     ("Locks and rings", &["lock", "ring", "ring_members", "ring_info", "lock_admin"]),
+    ("Channels", &["channel", "subscription"]),
+    ("Maps", &["map"]),
     ("Key routing", &["router"]),
 ];
 
