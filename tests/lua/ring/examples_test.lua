@@ -1,24 +1,8 @@
 -- The ring's two examples, as real processes. The namespace has a subnet of its own.
 local fio, net_box, popen = require('fio'), require('net.box'), require('popen')
-local t = require('support.test')
+local programs, t = require('support.programs'), require('support.test')
 
-local function scratch()
-    local dir = fio.tempdir()
-    t.defer(function() fio.rmtree(dir) end)
-    return dir
-end
-
--- Returns the process, and a function that reads all that it has written.
-local function start(dir, name, command)
-    local path = fio.pathjoin(dir, name)
-    assert(io.open(path, 'w')):close()
-    local process = assert(popen.shell(('cd %s && exec %s >>%s 2>&1'):format(dir, command, name)))
-    t.defer(function() process:close() end)
-    return process, function()
-        local file = assert(io.open(path))
-        return file:read('*a'), file:close()
-    end
-end
+local scratch, start = programs.scratch, programs.start
 
 -- By Machin's formula, which has nothing in common with the example's.
 local function digits_of_pi(count)
@@ -47,12 +31,11 @@ local function digits_of_pi(count)
 end
 
 t.case('processes find each other by broadcast and compute pi, while some are killed', function()
-    local dir, library = scratch(), package.searchpath('libswimring', package.cpath)
-    assert(os.execute(([[ip link add lan type veth peer name lan-end && ip link set lan-end up &&
+    local dir = scratch()
+    assert(os.execute([[ip link add lan type veth peer name lan-end && ip link set lan-end up &&
         for host in 1 2; do ip address add 10.9.8.$host/24 broadcast + dev lan; done &&
-        ip link set lan up && ln -s %s %s/libswimring.so.1 &&
-        cc -std=c99 -Wall -Wextra -Werror -Iinclude examples/pi.c %s -Wl,-rpath,%s -o %s/pi
-    ]]):format(library, dir, library, dir, dir)) == 0)
+        ip link set lan up]]) == 0)
+    programs.compile(dir, 'pi', 'examples/pi.c')
     local processes, outputs = {}, {}
     local function add(host)
         local i = #outputs + 1
