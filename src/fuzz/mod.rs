@@ -1,6 +1,7 @@
 //! The bodies of the fuzz targets in `fuzz/`. They live here to reach private decoders.
 
 mod calls;
+mod data;
 mod election;
 mod membership;
 mod ring;
@@ -10,6 +11,7 @@ mod transport;
 use std::net::{Ipv4Addr, SocketAddr};
 
 pub use self::calls::calls;
+pub use self::data::data;
 pub use self::election::election;
 pub use self::membership::membership;
 pub use self::ring::ring;
@@ -50,7 +52,7 @@ mod tests {
     #[test]
     fn the_targets_hold_their_invariants_on_random_input() {
         let (mut rng, mut input) = (StdRng::seed_from_u64(1), [0; 2000]);
-        for target in [link, calls, transport, membership, ring, router, election] {
+        for target in [link, calls, transport, membership, ring, router, election, data] {
             for _ in 0..200 {
                 rng.fill_bytes(&mut input);
                 target(&input);
