@@ -99,8 +99,8 @@ impl LeaderState {
     }
 
     /// The entries after this index are still to be sent to some voter.
-    pub fn pin(&self, now: Time) -> u64 {
-        self.progress.values().map(|it| it.pin(now)).fold(u64::MAX, Ord::min)
+    pub fn needed_after(&self, now: Time) -> u64 {
+        self.progress.values().map(|it| it.needed_after(now)).fold(u64::MAX, Ord::min)
     }
 
     pub fn deadline(&self, me: Uuid, log: &Log) -> Time {

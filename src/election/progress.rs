@@ -134,7 +134,7 @@ impl Progress {
     }
 
     /// The entries after this index are still to be sent: after its snapshot, or while it is up.
-    pub fn pin(&self, now: Time) -> u64 {
+    pub fn needed_after(&self, now: Time) -> u64 {
         match &self.snapshot {
             Some((base, _)) => base.last.index,
             None if now < self.until => self.sent_after,

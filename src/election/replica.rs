@@ -227,8 +227,9 @@ impl Replica {
         }
         self.send_release(step, step.now);
         self.nomination.settle(step, &mut self.consensus);
-        let pin = self.consensus.leading().map_or(u64::MAX, |leader| leader.pin(step.now));
-        self.storage.settle(step, &mut self.consensus.voter, pin);
+        let needed_after =
+            self.consensus.leading().map_or(u64::MAX, |leader| leader.needed_after(step.now));
+        self.storage.settle(step, &mut self.consensus.voter, needed_after);
         if step.now >= self.offer_at
             && let Some((preemptor, _)) = self.preemptor(step)
         {

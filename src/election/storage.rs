@@ -77,8 +77,8 @@ impl Storage {
         voter.health = DiskHealth { is_slow, is_failing: self.failure.is_some() };
     }
 
-    /// Starts the next list if one is due. The entries after `pin` are kept in memory for others.
-    pub fn settle(&mut self, step: &mut Step, voter: &mut Voter, pin: u64) {
+    /// Starts the next list if one is due. The entries after `needed_after` are kept in memory for others.
+    pub fn settle(&mut self, step: &mut Step, voter: &mut Voter, needed_after: u64) {
         if std::mem::replace(&mut self.installs, voter.follower.installs) != self.installs {
             self.writer.drop_draft();
         }
@@ -91,7 +91,7 @@ impl Storage {
             self.running = Some((step.now, syncs.count() as u32));
             step.out.push_back(Output::Save(ops));
         }
-        voter.log.trim(pin.min(self.writer.pin(&voter.log)));
+        voter.log.trim(needed_after.min(self.writer.needed_after(&voter.log)));
     }
 
     pub fn deadline(&self, voter: &Voter) -> Time {

@@ -9,7 +9,9 @@ use crate::log::Sizes;
 use crate::node::group::context;
 use crate::session::ParticipantId;
 use crate::transport::Io;
-use crate::{ChannelSpec, Delivery, ElectionOptions, PutOptions, RequestId, SubscriptionId, Voters};
+use crate::{
+    ChannelSpec, Delivery, ElectionOptions, PutOptions, RequestId, SubscriptionId, Voters,
+};
 
 const TIMEOUT: Duration = Duration::from_secs(1);
 const SUBSCRIPTION: SubscriptionId = SubscriptionId(1);
@@ -68,11 +70,17 @@ impl Member {
         let next = &mut self.next_position;
         match delivery {
             Delivery::Messages(messages) => {
-                assert!(messages.iter().map(|it| it.position).eq(*next..*next + messages.len() as u64));
+                assert!(
+                    messages.iter().map(|it| it.position).eq(*next..*next + messages.len() as u64)
+                );
                 *next += messages.len() as u64;
             }
-            Delivery::Checkpoint { position, .. } => assert!(std::mem::replace(next, position + 1) <= position),
-            Delivery::Gap { first_lost, next: after } => assert_eq!(std::mem::replace(next, after), first_lost),
+            Delivery::Checkpoint { position, .. } => {
+                assert!(std::mem::replace(next, position + 1) <= position)
+            }
+            Delivery::Gap { first_lost, next: after } => {
+                assert_eq!(std::mem::replace(next, after), first_lost)
+            }
         }
     }
 }
@@ -88,7 +96,11 @@ impl Pair {
                 match output {
                     Output::Save(_) => election.handle_saved(&mut context(io), Ok(())),
                     Output::Send(_, message) => {
-                        other.election.handle_message(&mut context(&mut other.io), (io.me(), election.group()), message);
+                        other.election.handle_message(
+                            &mut context(&mut other.io),
+                            (io.me(), election.group()),
+                            message,
+                        );
                     }
                     _ => {}
                 }
@@ -101,7 +113,8 @@ impl Pair {
     }
 
     fn deliver(&mut self, to: usize, bytes: &[u8]) {
-        let (from, Member { io, election, data, .. }) = (self.members[1 - to].io.me(), &mut self.members[to]);
+        let (from, Member { io, election, data, .. }) =
+            (self.members[1 - to].io.me(), &mut self.members[to]);
         if let Some((.., message)) = Message::decode(bytes) {
             data.handle(io, election, from, message);
         }

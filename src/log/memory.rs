@@ -40,7 +40,7 @@ impl Sizes {
     #[cfg(test)]
     pub const TINY: Sizes = Sizes { batch: 20, retained: 200, fan_out: 1, ..Sizes::DEFAULT };
     /// Entries that a slow disk or a snapshot still needs are kept up to this multiple of `retained`.
-    const PINNED: usize = 32;
+    const MOST_NEEDED: usize = 32;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -176,7 +176,7 @@ impl Log {
     pub fn snapshot_pace(&self, index: u64) -> usize {
         let skipped = (index - self.first.index) as usize;
         let added: usize = self.entries.iter().skip(skipped).map(Entry::size).sum();
-        let room = self.sizes.retained * Sizes::PINNED / 2;
+        let room = self.sizes.retained * Sizes::MOST_NEEDED / 2;
         added + added.saturating_mul(self.state.bytes()) / room.max(1)
     }
 
@@ -285,10 +285,10 @@ impl Log {
         }
     }
 
-    /// Drops old entries from memory. Those after `pin` are kept if there is room.
-    pub fn trim(&mut self, pin: u64) {
+    /// Drops old entries from memory. Those after `needed_after` are kept if there is room.
+    pub fn trim(&mut self, needed_after: u64) {
         while self.first.index < self.applied {
-            let kept = if self.first.index < pin { 1 } else { Sizes::PINNED };
+            let kept = if self.first.index < needed_after { 1 } else { Sizes::MOST_NEEDED };
             let is_over = |_: &mut Entry| self.bytes > self.sizes.retained * kept;
             let Some(entry) = self.entries.pop_front_if(is_over) else { return };
             self.bytes -= entry.size();

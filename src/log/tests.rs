@@ -81,7 +81,7 @@ impl Voter {
             self.disk.apply(op).unwrap();
         }
         self.writer.finish(true, &mut self.log);
-        self.log.trim(self.writer.pin(&self.log));
+        self.log.trim(self.writer.needed_after(&self.log));
     }
 
     fn save_all(&mut self) -> Vec<u8> {

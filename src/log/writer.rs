@@ -99,7 +99,7 @@ impl Writer {
     }
 
     /// The entries after this index are still to be written.
-    pub fn pin(&self, log: &Log) -> u64 {
+    pub fn needed_after(&self, log: &Log) -> u64 {
         self.draft
             .as_ref()
             .map_or(log.saved_index(), |draft| draft.base.last.index.min(log.saved_index()))
@@ -115,7 +115,7 @@ impl Writer {
         self.draft = None;
     }
 
-    /// Whether what a failed list should have written is still to be.
+    /// Whether a write has failed, and has not been made up for yet.
     pub fn has_backlog(&self) -> bool {
         self.needs_sync
     }

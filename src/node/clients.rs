@@ -49,8 +49,9 @@ impl Machine {
         if self.is_client() {
             self.swim.handle_upstream(&mut self.io, (from, bytes), records);
         } else if is_client_address(from.addr) && !self.is_overlay() {
-            self.swim
-                .serve_client(&mut self.io, (from, bytes), |name| self.groups.principals(name));
+            self.swim.serve_client(&mut self.io, (from, bytes), |name| {
+                self.groups.voters_and_leader(name)
+            });
         } else {
             self.io.transport.traffic.count_drop(DropReason::Misdirected);
         }

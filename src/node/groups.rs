@@ -82,7 +82,7 @@ impl Groups {
     }
 
     /// The voters and the leader of an election, as far as this node knows them.
-    pub(super) fn principals(&self, name: &str) -> Vec<Uuid> {
+    pub(super) fn voters_and_leader(&self, name: &str) -> Vec<Uuid> {
         let Some(Group { election, .. }) = self.open.values().find(|it| it.name() == name) else {
             return Vec::new();
         };

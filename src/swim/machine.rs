@@ -123,14 +123,14 @@ impl Swim {
         replica::ping(io, (member.uuid, member.addr));
     }
 
-    /// Answers a client. `principals` gives the voters and the leader of an election.
+    /// Answers a client. `voters_and_leader` gives the voters and the leader of an election.
     pub fn serve_client(
         &mut self,
         io: &mut Io,
         message: (Peer, &[u8]),
-        principals: impl FnOnce(&str) -> Vec<Uuid>,
+        voters_and_leader: impl FnOnce(&str) -> Vec<Uuid>,
     ) {
-        self.table_server.handle(io, &self.members.view, message, principals);
+        self.table_server.handle(io, &self.members.view, message, voters_and_leader);
     }
 
     pub fn set_payload(&mut self, io: &mut Io, payload: Payload) {

@@ -25,13 +25,13 @@ pub(super) struct TableServer {
 }
 
 impl TableServer {
-    /// `principals` gives the voters and the leader of an election, as far as they are known.
+    /// `voters_and_leader` gives the voters and the leader of an election, as far as they are known.
     pub fn handle(
         &mut self,
         io: &mut Io,
         view: &View,
         (from, message): (Peer, &[u8]),
-        principals: impl FnOnce(&str) -> Vec<Uuid>,
+        voters_and_leader: impl FnOnce(&str) -> Vec<Uuid>,
     ) {
         let reply = match codec::decode(message) {
             Some(ClientMessage::Ping(echo)) => {
@@ -39,7 +39,7 @@ impl TableServer {
                 ClientMessage::Pong { echo, is_alone }
             }
             Some(ClientMessage::Poll { after, election }) => {
-                let chosen = election.map_or(Vec::new(), |name| principals(&name));
+                let chosen = election.map_or(Vec::new(), |name| voters_and_leader(&name));
                 let (entries, uuid_sum) = select(view, chosen, after);
                 let (after, is_complete) = self.send_pages(io, view, from, after, entries);
                 let table = is_complete.then_some((view.table.revision(), uuid_sum));

@@ -1,9 +1,10 @@
 //! What a channel does in each case that its users meet.
 
 use super::verbs::{MAP, Read, TIMEOUT, group, spec};
+use crate::base::safety::Rule;
 use crate::limits::{MAX_CHECKPOINT, MAX_DATA, MAX_PROPOSED_BYTES, MESSAGE_OVERHEAD};
 use crate::log::Sizes;
-use crate::sim::{Cluster, ELECTION, LEASE};
+use crate::sim::{Cluster, ELECTION, LEASE, assert_rule_is_needed};
 use crate::{Answer, Error, PutOptions};
 
 #[test]
@@ -174,4 +175,21 @@ fn an_election_without_voters_refuses_channels() {
     let mut cluster = Cluster::group(1, 2, 0);
     let refusal = cluster.publish(1, &spec(None), b"").unwrap_err().to_string();
     assert!(refusal.contains("stores nothing"), "{refusal}");
+}
+
+#[test]
+fn a_batch_that_is_repeated_after_its_proposer_was_forgotten_is_not_applied_again() {
+    assert_rule_is_needed(Rule::ProposerFloor, 0..1, |_| {
+        let mut cluster = group(4, 3, Sizes { proposer_idle: LEASE * 3, ..Sizes::DEFAULT });
+        let request =
+            cluster.with(3, |node| node.publish(ELECTION, &spec(None), b"once", TIMEOUT * 5));
+        let before = cluster.election(0).last_index();
+        cluster.step_until(LEASE, |it| it.election(0).last_index() > before);
+        cluster.partition(&[3]);
+        cluster.run_for(LEASE * 4);
+        cluster.heal();
+        let result = cluster.wait(3, request.unwrap());
+        assert!(matches!(result, Err(Error::Unconfirmed(_))), "unsafe: {result:?}");
+        assert_eq!(cluster.publish(3, &spec(None), b"next").unwrap(), 2);
+    });
 }

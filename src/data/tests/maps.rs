@@ -1,9 +1,10 @@
 //! What a map does in each case that its users meet.
 
 use super::verbs::{MAP, TIMEOUT, group};
+use crate::base::safety::Rule;
 use crate::limits::{MAX_DATA, MAX_MAP_KEY, MAX_MAP_NAME};
 use crate::log::Sizes;
-use crate::sim::{Cluster, ELECTION, LEASE};
+use crate::sim::{Cluster, ELECTION, LEASE, assert_rule_is_needed};
 use crate::{Answer, Error, MapEntry, PutOptions, Update};
 
 fn put(key: &str, value: &[u8], version: u64) -> Update {
@@ -97,6 +98,39 @@ fn a_watch_that_fell_behind_is_brought_to_the_present_state() {
         cluster.updates(3, watch),
         [put("changed", b"new", 104), deleted("gone", 104), Update::CaughtUp]
     );
+}
+
+#[test]
+fn a_watch_neither_misses_nor_repeats_what_changes_between_the_pages_of_its_list() {
+    for rule in [Rule::ChangesSinceFirstPage, Rule::SkipListedChanges] {
+        assert_rule_is_needed(rule, 0..1, |_| {
+            let mut cluster = group(3, 3, Sizes::TINY);
+            ["a", "b", "c"].into_iter().for_each(|key| _ = cluster.put(1, key, b"old"));
+            let watch = cluster.with(2, |node| node.watch(ELECTION, (MAP, ""))).unwrap();
+            cluster.run_for(LEASE);
+            ["a", "c", "c"].into_iter().for_each(|key| _ = cluster.put(1, key, b"new"));
+            let updates = cluster.updates(2, watch);
+            let listed = [put("a", b"old", 1), put("b", b"old", 2), put("c", b"new", 6)];
+            let changes = [Update::CaughtUp, put("a", b"new", 4)];
+            assert!(updates == [&listed[..], &changes].concat(), "unsafe: {updates:?}");
+        });
+    }
+}
+
+#[test]
+fn a_leader_that_was_paused_serves_no_stale_value() {
+    assert_rule_is_needed(Rule::ReadUnderLease, 0..1, |_| {
+        let mut cluster = group(3, 3, Sizes::DEFAULT);
+        cluster.put(0, "key", b"old");
+        cluster.partition(&[0]);
+        cluster.run_for(LEASE / 100);
+        cluster.pause(0);
+        cluster.put(1, "key", b"new");
+        cluster.heal();
+        cluster.resume(0);
+        let found = cluster.get(0, "key").unwrap();
+        assert!(found.value == b"new", "unsafe: {found:?}");
+    });
 }
 
 fn with_ephemeral_key(owner: usize) -> Cluster {
