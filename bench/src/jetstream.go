@@ -15,11 +15,12 @@ func main() {
 	for server := 1; server <= 3; server++ {
 		connection, err := nats.Connect(fmt.Sprintf("127.0.0.%d", server), nats.RetryOnFailedConnect(true))
 		check(err)
-		client, err := connection.JetStream(nats.MaxWait(time.Second))
+		client, err := connection.JetStream()
 		check(err)
-		// It fails until the servers have a leader.
+		// These fail until the servers, and then the stream, have a leader.
 		for tries := 0; tries < 30; tries++ {
-			if _, err = client.AddStream(stream); err == nil {
+			client.AddStream(stream, nats.MaxWait(time.Second))
+			if _, err = client.Publish(stream.Name, message); err == nil {
 				break
 			}
 			time.Sleep(200 * time.Millisecond)

@@ -1,6 +1,7 @@
 /* One of three processes that use a channel and a map from an event loop. Its arguments and output are
  * those of ring.c. A publish ends when its message comes back through this process's subscription,
- * which also takes the others'. A "watch" is a put that ends when a watch reports it. */
+ * which also takes the others'. A "watch" is a put that ends when a watch reports it. The leader
+ * makes no reads, since its own need no network and would swamp the others'. */
 #include "ring_member.h"
 
 #include "phases.h"
@@ -110,7 +111,8 @@ int main(int argc, char **argv) {
     for (size_t i = 0; i < WIDEST_WINDOW; i++) snprintf(callers[i].key, sizeof callers->key, "key-%d-%03zu", number, i);
     for (double at = atof(argv[3]); begin_phase(&at); end_phase()) {
         swimring_watch *watch = prepare();
-        for (size_t i = 0; i < phase.window; i++) start(&callers[i]);
+        bool is_idle = (operation == GET || operation == LIST) && swimring_election_is_leader(me.election);
+        for (size_t i = 0; i < phase.window && !is_idle; i++) start(&callers[i]);
         while (unanswered > 0) serve(watch, PATIENCE);
         swimring_watch_free(watch);
         while (now() < phase.end + (phase.end - phase.start) / 10) serve(NULL, 0.001);

@@ -47,6 +47,7 @@ for phase, name, size, window in os.getenv('PHASES'):gmatch('((%a+)-(%d+)-(%d+))
     local finish, waits, done, ended = clock.monotonic() + SPAN, {}, 0, fiber.channel(tonumber(window))
     if window == '1' then operations.put(key_of(1), data) end
     local watch = name == 'watch' and assert(map:watch(key_of(1), note_change))
+    if (name == 'get' or name == 'list') and e:is_leader() then window = 0 end
     for caller = 1, window do
         fiber.create(function()
             local key, since = key_of(caller), clock.monotonic()
