@@ -1,14 +1,17 @@
 //! The `swimring` program, as real processes on real sockets.
 
 mod agent;
+mod channel;
 mod election;
 mod files;
 mod handover;
+mod hold;
 mod host;
 mod keys;
 mod lock;
 mod locks;
 mod manual;
+mod map;
 mod members;
 mod nat;
 mod restart;

@@ -36,6 +36,14 @@ impl NamedEvent {
         NamedEvent { name: "vacancy", detail, facts, leadership: Some(Leadership::Vacant) }
     }
 
+    pub fn of_channel(name: &'static str, detail: String, facts: Value) -> NamedEvent {
+        NamedEvent { name, detail, facts, leadership: None }
+    }
+
+    pub fn is_of_channel(&self) -> bool {
+        self.facts.get("channel").is_some()
+    }
+
     /// The term, if the news is that this member leads.
     pub fn own_term(&self) -> Option<u64> {
         if let Some(Leadership::Own(term)) = self.leadership { Some(term) } else { None }

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::io::{IsTerminal, stderr};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
-use swimring::{Answer, Election, Error, LockInfo, LockState, RingInfo, Uuid};
+use swimring::{Answer, Election, Error, LockInfo, LockState, Map, RingInfo, Uuid};
 
 use crate::client::{self, Client, Scope};
+use crate::lock::hold;
 use crate::table::{self, Column};
 use crate::{requests, text};
 
@@ -28,12 +29,13 @@ pub struct Options {
 
 #[derive(Subcommand)]
 enum Action {
-    /// List the locks and the ticket counters, which is the default
+    /// List the locks, the holds and the ticket counters, which is the default
     List(List),
     /// Take a lock from its holder, and wait until that has let go
     ///
     /// `swimring lock` ends its command at once. Any other holder keeps the lock for the rest of its
-    /// ttl, unless it unlocks. Nobody else is granted the lock before that.
+    /// ttl, unless it unlocks. Nobody else is granted the lock before that. If nobody holds
+    /// the lock, this ends its --hold.
     Release(Named),
     /// Delete all that is kept of a name that nobody uses, so that its tickets start at 0 again
     Delete(Named),
@@ -62,6 +64,8 @@ struct Row {
     name: String,
     info: LockInfo,
     has_counter: bool,
+    /// When its latest `--hold` ends.
+    hold_until: Option<String>,
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -77,6 +81,25 @@ fn connect(options: &client::Options) -> Result<(Client, Election)> {
     let client = Client::connect(options, &[], ("locks", Scope::Election))?;
     let election = client.follow_leader()?;
     Ok((client, election))
+}
+
+/// An election without voters stores nothing.
+fn holds(election: &Election) -> Result<Option<Map>> {
+    let has_voters = !election.status()?.voters.is_empty();
+    Ok(has_voters.then(|| election.map(hold::MAP)).transpose()?)
+}
+
+/// Deletes the record of a `--hold`, and returns whether that was still in force.
+fn end_hold(client: &Client, election: &Election, lock: &str) -> Result<bool> {
+    let Some(map) = holds(election)? else { return Ok(false) };
+    let entry = match map.get(lock, client.time_left()) {
+        // Not every name of a ring can be a key, or have a hold.
+        Ok(None) | Err(Error::InvalidArgument(_)) => return Ok(false),
+        Ok(Some(entry)) => entry,
+        Err(error) => return Err(error.into()),
+    };
+    map.delete(lock, Some(entry.version), client.time_left())?;
+    Ok(hold::end_of(&entry).is_some_and(|end| SystemTime::now() < end))
 }
 
 fn list(options: &List) -> Result<()> {
@@ -99,16 +122,22 @@ fn read_rows(client: &Client, election: &Election) -> Result<Vec<Row>> {
     let in_use: Vec<_> = rings.iter().filter(|ring| !ring.members.is_empty()).collect();
     let ask = |ring: &&RingInfo| election.start_lock_info(&ring.name, client.time_left());
     let mut answers = requests::ask_each(&client.node, &in_use, ask).into_iter();
-    let mut rows = Vec::new();
+    let mut rows = BTreeMap::new();
     for RingInfo { name, members, has_counter, .. } in rings {
         let answer = (!members.is_empty()).then(|| answers.next()).flatten().transpose();
         let info = match answer.with_context(|| format!("ask about the lock {name:?}"))? {
             Some(Answer::Lock(info)) => info,
             _ => LockInfo::default(),
         };
-        rows.push(Row { name, info, has_counter });
+        rows.insert(name.clone(), Row { name, info, has_counter, hold_until: None });
     }
-    Ok(rows)
+    let listed = holds(election)?.map(|map| map.list("", client.time_left())).transpose()?;
+    for entry in listed.unwrap_or_default() {
+        let new = || Row { name: entry.key.clone(), ..Row::default() };
+        rows.entry(entry.key.clone()).or_insert_with(new).hold_until =
+            hold::end_of(&entry).map(|end| humantime::format_rfc3339_seconds(end).to_string());
+    }
+    Ok(rows.into_values().collect())
 }
 
 impl Row {
@@ -122,6 +151,7 @@ impl Row {
             "age_ms": info.fence.map(|_| info.age.as_millis() as u64),
             "waiters": info.waiters.iter().map(describe).collect::<Value>(),
             "has_counter": self.has_counter,
+            "hold_until": self.hold_until,
         })
     }
 }
@@ -138,6 +168,7 @@ fn columns(rows: &[Row], locate: impl Fn(&Uuid) -> String) -> Vec<Column> {
         }),
         Column::of(("AGE", 8, 3), rows, |row| if_held(row, text::span(row.info.age))),
         Column::of(("COUNTER", 7, 1), rows, |row| if row.has_counter { "yes" } else { "" }.into()),
+        Column::of(("HOLD UNTIL", 20, 4), rows, |row| row.hold_until.clone().unwrap_or_default()),
         Column::of(("WAITING", 12, 5), rows, waiters),
     ]
 }
@@ -146,7 +177,10 @@ fn columns(rows: &[Row], locate: impl Fn(&Uuid) -> String) -> Vec<Column> {
 fn release(Named { lock, client: options }: &Named) -> Result<()> {
     let (client, election) = connect(options)?;
     let mut info = election.lock_info(lock, client.time_left())?;
-    let Some(holder) = info.holder else { bail!("nobody holds the lock {lock:?}") };
+    let Some(holder) = info.holder else {
+        ensure!(end_hold(&client, &election, lock)?, "nobody holds the lock {lock:?}");
+        return Ok(text::say(text::printable(&format!("the hold on {lock:?} has ended")))?);
+    };
     let (name, mut fence) = (client.names.locate_in_ring(&election, holder), info.fence);
     let mut must_explain = stderr().is_terminal();
     // A later grant is spared, even one of the same member's.
@@ -172,5 +206,6 @@ fn delete(Named { lock, client }: &Named) -> Result<()> {
     let (client, election) = connect(client)?;
     let deleted = election.delete_ring(lock, client.time_left());
     deleted.with_context(|| format!("could not delete {lock:?}"))?;
+    end_hold(&client, &election, lock)?;
     Ok(text::say(text::printable(&format!("nothing is kept of {lock:?} now")))?)
 }

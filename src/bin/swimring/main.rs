@@ -4,6 +4,7 @@
 mod agent;
 mod arguments;
 mod bind;
+mod channel;
 mod client;
 mod config_file;
 mod decode;
@@ -14,6 +15,7 @@ mod keys;
 mod leader;
 mod lock;
 mod locks;
+mod map;
 mod members;
 mod names;
 mod options;
@@ -30,6 +32,7 @@ mod tags;
 mod terminal;
 mod text;
 mod ticket;
+mod value;
 mod voters;
 mod watch;
 
@@ -64,6 +67,18 @@ enum Command {
     Lock(lock::Options),
     /// List the locks and their holders, or release or delete one
     Locks(Box<locks::Options>),
+    /// Send a message to every subscriber of a channel
+    Publish(channel::Publish),
+    /// Print a channel's messages as they come
+    Subscribe(channel::Subscribe),
+    /// Print a shared setting
+    Get(map::Get),
+    /// Set a shared setting, and print its new version
+    Put(map::Put),
+    /// Delete a shared setting
+    Delete(map::Delete),
+    /// List the shared settings
+    List(map::List),
     /// Print the member that owns a key
     Owner(owner::Options),
     /// List, add, remove or recover the voters
@@ -111,6 +126,12 @@ fn run() -> Result<ExitCode> {
         Command::Lock(options) => return Ok(lock::run(&options)),
         Command::Locks(options) => locks::run(&options)?,
         Command::Keys(options) => key_report::run(&options)?,
+        Command::Publish(options) => channel::publish(&options)?,
+        Command::Subscribe(options) => channel::subscribe(&options)?,
+        Command::Get(options) => return map::get(&options),
+        Command::Put(options) => return map::put(&options),
+        Command::Delete(options) => return map::delete(&options),
+        Command::List(options) => return map::list(&options),
         Command::Owner(options) => owner::run(&options)?,
         Command::Voters(options) => voters::run(&options)?,
         Command::Demo(options) => demo::run(&options)?,

@@ -13,8 +13,8 @@ pub const NAME: &str = "name";
 pub const VISITOR: &str = "visitor";
 /// The field of an agent that answers its successor's calls about its handler.
 pub const HANDLER: (&str, &str) = ("handler", "swimring agent");
-/// The decoder counts two levels for each level of nesting.
-const MAX_DEPTH: usize = 64;
+/// Lua takes 128 levels of nesting. The decoder counts two for each, and up to three for a leaf.
+const MAX_DEPTH: usize = 2 * 128 + 3;
 /// Tarantool's extension type.
 const UUID_EXTENSION: i8 = 2;
 
@@ -30,15 +30,17 @@ pub fn encode<'a>(fields: impl IntoIterator<Item = (&'a str, &'a str)>) -> Vec<u
 
 /// Null if it is empty. What is not one MessagePack value is shown as text or as hex.
 pub fn decode(bytes: &[u8]) -> Value {
-    let mut rest = bytes;
-    match decode::read_value_with_max_depth(&mut rest, MAX_DEPTH) {
-        _ if bytes.is_empty() => Value::Null,
-        Ok(value) if rest.is_empty() => to_json(&value),
-        _ => raw(bytes),
-    }
+    if bytes.is_empty() { Value::Null } else { unpack(bytes).unwrap_or_else(|| raw(bytes)) }
 }
 
-fn raw(bytes: &[u8]) -> Value {
+/// `None` unless the bytes are one MessagePack value.
+pub fn unpack(mut bytes: &[u8]) -> Option<Value> {
+    let value = decode::read_value_with_max_depth(&mut bytes, MAX_DEPTH).ok()?;
+    bytes.is_empty().then(|| to_json(&value))
+}
+
+/// Text, or else hex.
+pub fn raw(bytes: &[u8]) -> Value {
     str::from_utf8(bytes).map_or_else(|_| json!({ "hex": hex::encode(bytes) }), Value::from)
 }
 

@@ -35,6 +35,11 @@ pub fn json(value: &Value) -> String {
     format!("{value:#}").lines().map(printable).collect::<Vec<_>>().join("\n")
 }
 
+/// JSON on one line, for a stream.
+pub fn json_line(value: &Value) -> String {
+    printable(&value.to_string())
+}
+
 /// Prints a line. Unlike `println!`, it does not panic when the reader has gone.
 pub fn say(line: impl Display) -> io::Result<()> {
     io::stdout().write_all(format!("{line}\n").as_bytes())

@@ -27,7 +27,20 @@ use crate::{payload, text};
 /// Enough to join the largest cluster.
 const MAX_QUEUED_EVENTS: usize = MAX_MEMBERS;
 /// These fields of the JSON are also variables, such as SWIMRING_EVENT.
-const VARIABLES: [&str; 7] = ["event", "uuid", "name", "address", "status", "term", "is_leader"];
+const VARIABLES: [&str; 10] = [
+    "event",
+    "uuid",
+    "name",
+    "address",
+    "status",
+    "term",
+    "is_leader",
+    "channel",
+    "position",
+    "message",
+];
+/// Linux starts no program that has a variable of 128 KiB.
+const MAX_VARIABLE: usize = 100 << 10;
 const UNPOISONED: &str = "nothing panics under it";
 
 pub struct Handler {
@@ -72,6 +85,17 @@ impl Handler {
         }
         state.queue.push_back(event.into());
         self.changed.notify_all();
+    }
+
+    /// Waits until no message is in the queue, and there is room for one. Once the agent is stopping,
+    /// it never returns.
+    pub fn wait_for_turn(&self) {
+        let is_busy = |state: &mut State| {
+            state.is_stopping
+                || state.queue.len() > MAX_QUEUED_EVENTS / 2
+                || state.queue.iter().any(|event| event.is_of_channel())
+        };
+        drop(self.changed.wait_while(self.state(), is_busy));
     }
 
     /// The oldest term of this agent's whose end the handler has yet to handle.
@@ -147,6 +171,7 @@ impl Handler {
         let is_next = state.queue.pop_front_if(|next| Arc::ptr_eq(next, event)).is_some();
         if is_next {
             state.own_term = event.own_term().or(state.own_term);
+            self.changed.notify_all();
         }
         is_next
     }
@@ -171,7 +196,8 @@ fn run(line: &str, event: &Value, timeout: Duration) -> Result<()> {
     command.env_remove("NOTIFY_SOCKET");
     for field in VARIABLES {
         let value = payload::plain_or_empty(&event[field]);
-        command.env(format!("SWIMRING_{}", field.to_uppercase()), value);
+        let fits = value.len() <= MAX_VARIABLE && !value.contains('\0');
+        command.env(format!("SWIMRING_{}", field.to_uppercase()), if fits { &value } else { "" });
     }
     let mut child = command.spawn().context("start /bin/sh")?;
     let (group, input) = (Pid::from_child(&child), child.stdin.take());
@@ -182,7 +208,7 @@ fn run(line: &str, event: &Value, timeout: Duration) -> Result<()> {
                 && kill_process_group(group, Signal::KILL).is_ok()
         });
         // A handler need not read its input.
-        _ = input.map(|mut input| writeln!(input, "{}", text::printable(&event.to_string())));
+        _ = input.map(|mut input| writeln!(input, "{}", text::json_line(event)));
         // It is not reaped while the timer runs, so its number cannot go to another process.
         _ = waitid(WaitId::Pid(group), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
         drop(running);

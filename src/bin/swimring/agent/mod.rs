@@ -8,6 +8,7 @@ mod log;
 mod options;
 mod reload;
 mod roles;
+mod subscriptions;
 mod systemd;
 pub mod tags;
 
@@ -75,6 +76,7 @@ fn serve(options: &Options, file: Option<&ConfigFile>, signals: &Receiver<c_int>
     let start = |command| Handler::start(command, options.handler_timeout, names.clone());
     let handler = options.handler.clone().map(start);
     report_events(names.clone(), handler.clone(), health.clone());
+    roles.channels.iter().for_each(|it| subscriptions::start(it.clone(), handler.clone()));
     if has_seeds {
         report_join_failure(node.clone());
     }

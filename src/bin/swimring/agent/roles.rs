@@ -1,5 +1,6 @@
-//! What an agent does besides being a member: vote, sit in rings and own keys.
+//! What an agent does besides being a member: vote, sit in rings, read channels and own keys.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use clap::Args;
 use clap::builder::BoolishValueParser;
-use swimring::{Algorithm, Election, ElectionOptions, Node, Ring, Router, Voters};
+use swimring::{Algorithm, Channel, Election, ElectionOptions, Node, Ring, Router, Voters};
 
 use crate::names::Identity;
 use crate::options::{duration, election_defaults as defaults, help};
@@ -42,6 +43,9 @@ pub struct Options {
     /// A ring to be a member of, which keeps its cargo alive; may be repeated
     #[arg(long = "ring", alias = "rings", value_name = "NAME", value_parser = trimmed)]
     rings: Vec<String>,
+    /// A channel whose messages go to the handler; may be repeated
+    #[arg(long, value_name = "CHANNEL", value_parser = trimmed)]
+    subscribe: Vec<String>,
     #[arg(help = format!("Own a share of the keys, in proportion to N ({} if left out) \
         [default: own none]", Router::DEFAULT_POINTS))]
     #[arg(long, value_name = "N", num_args = 0..=1)]
@@ -64,6 +68,7 @@ fn delay(text: &str) -> Result<Delay> {
 /// The agent has its roles until this is dropped.
 pub struct Roles {
     _rings: Vec<Ring>,
+    pub channels: Vec<Channel>,
     pub election: Option<Arc<Election>>,
     _router: Option<Router>,
 }
@@ -73,7 +78,11 @@ impl Options {
         let options = self.election(node, election)?;
         let election = options.map(|options| node.election(&options)).transpose()?;
         let rings = election.iter().flat_map(|one| self.rings.iter().map(|name| one.ring(name)));
+        let names: BTreeSet<_> = self.subscribe.iter().collect();
+        let channels =
+            election.iter().flat_map(|one| names.iter().map(|name| one.channel(name, None)));
         Ok(Roles {
+            channels: channels.collect::<Result<_, _>>()?,
             _rings: rings.collect::<Result<_, _>>()?,
             election: election.map(Arc::new),
             _router: self.points.map(|points| node.router(points)).transpose()?,
@@ -98,7 +107,7 @@ impl Options {
         let (has_dir, is_ranked) = (self.state_dir.is_some(), self.rank.is_some());
         Ok(Some(match uuids.len() {
             0 if has_dir || is_ranked => bail!("an agent that is to vote needs --voters NAME,..."),
-            0 if self.rings.is_empty() => return Ok(None),
+            0 if self.rings.is_empty() && self.subscribe.is_empty() => return Ok(None),
             0 => Voters::Learn,
             1 if has("learn") => Voters::Learn,
             1 if has("none") => Voters::None,

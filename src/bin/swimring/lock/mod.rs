@@ -7,6 +7,7 @@
 mod check;
 mod exit;
 mod gate;
+pub mod hold;
 mod queue;
 mod run;
 pub mod supervisor;
@@ -14,7 +15,7 @@ mod tree;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, ensure};
 use clap::Args;
@@ -24,6 +25,7 @@ use crate::client::{self, Client, Scope};
 use crate::{options, text};
 use exit::{BUSY, FAILED};
 use gate::Gate;
+use hold::Hold;
 use queue::Queue;
 
 const MIN_TTL: Duration = Duration::from_secs(1);
@@ -54,6 +56,10 @@ pub struct Options {
     /// The time from SIGTERM to SIGKILL if the lock cannot be kept [default: 3s, or 30% of --ttl]
     #[arg(long, value_name = "TIME", value_parser = options::duration)]
     grace: Option<Duration>,
+    /// For cron: skip the command quietly, with status 0, if it runs anywhere or was started less
+    /// than this long ago
+    #[arg(long, value_name = "TIME", value_parser = options::duration, conflicts_with = "restart")]
+    hold: Option<Duration>,
     /// Whenever the command ends, unlock, pause, and wait for the lock again. SIGTERM ends that
     #[arg(long, conflicts_with = "wait")]
     restart: bool,
@@ -88,11 +94,19 @@ pub fn run(options: &Options) -> ExitCode {
 }
 
 fn serve(options: &Options) -> Result<u8> {
-    let (full_grace, gate) = (options.grace()?, Gate::default());
+    let (full_grace, gate, launched) = (options.grace()?, Gate::default(), SystemTime::now());
     let (purpose, signals) = (format!("lock {}", options.ring), gate.clone());
     let ends_on = move |signal| signals.ends_on(signal);
     let client = Client::connect_with(&options.client, &[], (&purpose, Scope::Election), ends_on)?;
     let election = client.follow_with(Some(options.ttl))?;
+    let hold = |span| Hold::new(&election, &options.ring, (launched, span), options.client.timeout);
+    let hold = options.hold.map(hold).transpose()?;
+    // Before the ring is joined, so that a host that skips waits for no lock and writes nothing.
+    if let Some(hold) = &hold
+        && client.wait_leader(&election).and_then(|_| hold.find_over())?.is_none()
+    {
+        return Ok(0);
+    }
     let ring = election.ring(&options.ring)?;
     match client.wait_leader(&election) {
         Err(error) if options.restart => text::complain(format_args!("{error}; still trying")),
@@ -104,7 +118,7 @@ fn serve(options: &Options) -> Result<u8> {
         election: &election,
         ring: &ring,
         name: &options.ring,
-        wait: options.wait.unwrap_or(MAX_TIMER),
+        wait: options.wait.unwrap_or(if hold.is_some() { Duration::ZERO } else { MAX_TIMER }),
         // A holder that has crashed keeps the lock for its ttl, which is most likely this one.
         timeout: options.client.timeout + options.ttl,
     };
@@ -113,6 +127,7 @@ fn serve(options: &Options) -> Result<u8> {
         let outcome = if options.restart { Ok(queue.stand_by()?) } else { queue.acquire()? };
         let fence = match outcome {
             Ok(fence) => fence,
+            Err(_) if hold.is_some() => return Ok(0),
             Err(holder) => {
                 let (name, holder) =
                     (&options.ring, client.names.locate_in_ring(&election, holder));
@@ -120,6 +135,10 @@ fn serve(options: &Options) -> Result<u8> {
                 return Ok(BUSY);
             }
         };
+        if !hold.as_ref().map_or(Ok(true), Hold::begin)? {
+            client.leave(&ring);
+            return Ok(0);
+        }
         gate.open();
         let mut grace = full_grace;
         if election.status()?.voters.is_empty() {
