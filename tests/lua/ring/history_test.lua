@@ -1,12 +1,11 @@
 -- Five processes take locks and tickets while they are killed, paused, cut off and restarted, and
 -- while their disks are slow. A sixth, which is spared, must keep one lock throughout.
 -- RING_SECONDS makes the run last; by default each fault happens once.
-local clock, fiber, fio = require('clock'), require('fiber'), require('fio')
-local firewall, history = require('support.firewall'), require('ring.history')
+local fio = require('fio')
+local Faults, history = require('support.faults'), require('ring.history')
 local Process, t = require('support.process'), require('support.test')
 
 local LEASE = 0.4
-local SIZE = 5
 
 local function uuid(i) return ('00000000-0000-4000-8000-%012d'):format(i) end
 
@@ -75,101 +74,44 @@ local function keep_a_lock()
 end
 
 t.case('histories show no overlap, no repeated or falling number and no causeless gap', function()
-    local dir, uuids, workers = fio.tempdir(), {}, {}
+    local dir, uuids, faults, keeper = fio.tempdir(), {}, nil, nil
     t.defer(function() fio.rmtree(dir) end)
     local log = assert(io.open(dir .. '/history', 'a'))
     log:setvbuf('line')
-    for i = 1, SIZE do uuids[i] = uuid(i) end
+    for i = 1, Faults.SIZE do uuids[i] = uuid(i) end
 
-    local build = 'cc -shared -fPIC -o %s/slow.so tests/lua/ring/slow_disk.c'
-    assert(os.execute(build:format(dir)) == 0)
-    local function set_sync_time(i, millis)
-        local file = assert(io.open(dir .. '/slow-' .. i, 'w'))
-        file:write(millis)
-        file:close()
-    end
-    local function start(i)
-        local host = 'env LD_PRELOAD=%s/slow.so SLOW_DISK=%s/slow-%d %s'
-        workers[i] = Process.start(host:format(dir, dir, i, t.TARANTOOL))
-        workers[i]:call(work, i, uuids, dir, LEASE)
-    end
-    local function kill(i)
-        local from = clock.monotonic()
-        workers[i]:signal('SIGKILL')
-        workers[i].handle:wait()
-        log:write(('kill %.9f %.9f\n'):format(from, clock.monotonic()))
-    end
-    local function while_lost(undo)
-        local from = clock.monotonic()
-        fiber.sleep(LEASE * (0.5 + math.random() * 2.5))
-        undo()
-        log:write(('loss %.9f %.9f\n'):format(from - 0.1, clock.monotonic()))
-    end
     local function all_make_progress()
         local function counts() return package.loaded.worker.counts end
-        for i, worker in ipairs(workers) do
+        for i, worker in ipairs(faults.workers) do
             local before = worker:call(counts)
             t.wait(('worker %d is served'):format(i), function()
                 local after = worker:call(counts)
                 return after.ticket > before.ticket + 5 and after.grant > before.grant + 5
             end)
         end
+        if not keeper then return end
+        assert(keeper:call(function() return package.loaded.keeper.grant:is_held() end),
+               'a healthy holder lost its lock')
     end
-    local function host(i) return '127.0.0.' .. i end
-    local function hosts(...)
-        local list = {...}
-        for i in ipairs(list) do list[i] = host(list[i]) end
-        return '{' .. table.concat(list, ', ') .. '}'
-    end
-
-    local faults = {
-        function(order)
-            kill(order[1])
-            start(order[1])
-        end,
-        function(order)
-            workers[order[1]]:signal('SIGSTOP')
-            while_lost(function() workers[order[1]]:signal('SIGCONT') end)
-        end,
-        function(order)
-            while_lost(firewall.cut(hosts(order[1], order[2]), hosts(unpack(order, 3))))
-        end,
-        function(order) while_lost(firewall.cut(host(order[1]), host(order[2]))) end,
-        function(order)
-            for i = 1, 3 do set_sync_time(i, math.random(250)) end
-            kill(order[1])
-            start(order[1])
-            all_make_progress()
-            for i = 1, 3 do set_sync_time(i, 0) end
-        end,
-        function()
-            for i = 1, SIZE do kill(i) end
-            for i = 1, SIZE do start(i) end
-        end,
-    }
-    for i = 1, SIZE do start(i) end
+    faults = Faults.new({
+        dir = dir, lease = LEASE, await_progress = all_make_progress,
+        start_work = function(process, i) process:call(work, i, uuids, dir, LEASE) end,
+        -- The others may take a few more tickets before they pass the token to the dead one.
+        on_kill = function(from, to) log:write(('kill %.9f %.9f\n'):format(from, to + 0.1)) end,
+        on_loss = function(from, to) log:write(('loss %.9f %.9f\n'):format(from, to)) end,
+    })
+    faults:start_all()
     all_make_progress()
-    local keeper = Process.start()
+    keeper = Process.start()
     keeper:call(keep_a_lock)
-    local finish, rounds = clock.monotonic() + (tonumber(os.getenv('RING_SECONDS')) or 0), 0
-    repeat
-        for _, fault in ipairs(faults) do
-            local order = {}
-            for i = 1, SIZE do table.insert(order, math.random(i), i) end
-            fault(order)
-            all_make_progress()
-            assert(keeper:call(function() return package.loaded.keeper.grant:is_held() end),
-                   'a healthy holder lost its lock')
-        end
-        rounds = rounds + 1
-    until clock.monotonic() > finish
-    for i = 1, SIZE do kill(i) end
+    local rounds, injected = faults:run(tonumber(os.getenv('RING_SECONDS')) or 0)
+    faults:kill_all()
 
     local entries = history.parse(io.lines(dir .. '/history'))
     local gaps = history.check(entries)
     assert(gaps >= rounds, 'each full restart must jump')
     print(('# %d faults, %d grants, %d ticket calls, %d gaps'):format(
-        rounds * #faults, #entries.grant, #entries.ticket, gaps))
+        injected, #entries.grant, #entries.ticket, gaps))
 end)
 
 t.case('the checker notices each broken promise', function()

@@ -19,16 +19,25 @@ function firewall.drop(...)
     local script = ('add table %s; add chain %s input { type filter hook input priority 0; }')
         :format(name, name)
     for _, match in ipairs({...}) do
-        script = ('%s; add rule %s input %s drop'):format(script, name, match)
+        script = ('%s; add rule %s input %s counter drop'):format(script, name, match)
     end
     nft(script)
     return function() nft('delete table ' .. name) end
 end
 
+local LINK = 'ip saddr %s ip daddr %s'
+
 -- Cuts the link between two addresses or subnets, both ways.
-function firewall.cut(a, b)
-    local match = 'ip saddr %s ip daddr %s'
-    return firewall.drop(match:format(a, b), match:format(b, a))
+function firewall.cut(a, b) return firewall.drop(LINK:format(a, b), LINK:format(b, a)) end
+
+function firewall.cut_one_way(from, to) return firewall.drop(LINK:format(from, to)) end
+
+-- How many packets the rules that are in force have dropped.
+function firewall.count_dropped()
+    local listing, count = assert(io.popen('nft list ruleset')), 0
+    for packets in listing:read('*a'):gmatch('counter packets (%d+)') do count = count + packets end
+    listing:close()
+    return count
 end
 
 return firewall
