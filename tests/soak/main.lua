@@ -6,7 +6,11 @@ local nodes, t = require('support.nodes'), require('support.test')
 local SECONDS, SAMPLES, CHURN_PERIOD = tonumber(arg[1]) * 60, 60, 3
 local STAYERS = {'swimring', 'swimring', 'swimring', 'swimring', 'swim', 'swim'}
 local VOTERS, VISITORS = 3, 4
-local WORK = {'calls', 'routed', 'locks', 'tickets'}
+local WORK = {'calls', 'routed', 'locks', 'tickets', 'publishes', 'messages', 'checkpoints',
+              'writes', 'changes', 'readers'}
+-- This many writes fill the 4 MiB of changes that the voters keep for watches, and every smaller
+-- buffer. They also exceed the limit of a voter's file, if nothing is ever dropped from it.
+local FILLING_WRITES, WRITES_AT_ONCE = 3200, 100
 
 -- Visitors reuse their UUIDs and addresses, as restarted servers do. Each new one would rightly
 -- cost a tombstone or a session, up to limits that the run is too short to reach.
@@ -90,6 +94,26 @@ local function print_row(first, cells)
     io.flush()
 end
 
+local function native_stayers()
+    local members = {}
+    for _, member in ipairs(stayers) do
+        if member.module == 'swimring' then table.insert(members, member) end
+    end
+    return members
+end
+
+-- Fills what is meant to be kept, so that even a short run starts at its full size.
+local function warm_up()
+    local members = native_stayers()
+    for _ = 1, IDENTITIES do
+        replace_visitor()
+        fiber.sleep(0.3)
+    end
+    for i = 1, FILLING_WRITES / WRITES_AT_ONCE do
+        tell(members[i % #members + 1], 'fill', WRITES_AT_ONCE)
+    end
+end
+
 local function soak()
     local began, next_disturbance = clock.monotonic(), 0
     for sample = 1, SAMPLES do
@@ -126,6 +150,7 @@ t.case('members that stay do not grow', function()
     for i, figure in ipairs(usage.FIGURES) do headings[i] = figure.name end
     for _, member in ipairs(stayers) do start(member) end
 
+    warm_up()
     print_row(stayers[1].name, headings)
     soak()
     print()
@@ -137,6 +162,14 @@ t.case('members that stay do not grow', function()
     end
     print_totals()
     assert(#faults == 0, table.concat(faults, '; '))
+    for i = 1, VOTERS do assert(usage.file_kib(stayers[i].process) > 0, 'a voter has no file') end
+    for _, member in ipairs(native_stayers()) do
+        tell(member, 'resume_reading')
+        t.wait(member.name .. ' catches up with what it had stopped reading', function()
+            return tell(member, 'has_caught_up')
+        end)
+        tell(member, 'progress')
+    end
     for _, member in ipairs(stayers) do
         t.wait(member.name .. ' sees all that stayed alive', function()
             return tell(member, 'count_alive', uuids_of(stayers)) == #stayers

@@ -1,10 +1,12 @@
 -- One member of the soak, in a process of its own: its node, and the work that it does.
 local fiber, fio = require('fiber'), require('fio')
+local Data = require('soak.data')
 
 local member = {}
-local done = {calls = 0, routed = 0, locks = 0, tickets = 0, failed = 0}
+local done = {calls = 0, routed = 0, locks = 0, tickets = 0, publishes = 0, checkpoints = 0,
+              writes = 0, readers = 0, failed = 0}
 local faults = {}
-local s, election, ring, router
+local s, election, ring, router, shared
 
 local TIMEOUT = 5
 
@@ -76,6 +78,13 @@ local function start_work(options)
     repeatedly(5, call_owner, 'routed')
     repeatedly(5, lock, 'locks')
     repeatedly(2, take_ticket, 'tickets')
+    shared = Data.new(election, options.uuid, function(fault)
+        if s then table.insert(faults, tostring(fault)) end
+    end)
+    repeatedly(2, function() return shared:publish() end, 'publishes')
+    repeatedly(0.25, function() return shared:checkpoint() end, 'checkpoints')
+    repeatedly(2, function() return shared:write() end, 'writes')
+    repeatedly(0.5, function() return shared:visit() end, 'readers')
 end
 
 function member.start(module, options)
@@ -91,6 +100,18 @@ function member.start(module, options)
     end)
     if module == 'swimring' then start_work(options) end
 end
+
+-- Publishes and writes so many times, one after another, as the soak does.
+function member.fill(count)
+    for _ = 1, count do
+        shared:publish()
+        shared:write()
+    end
+end
+
+function member.resume_reading() shared:resume() end
+
+function member.has_caught_up() return shared:has_caught_up() end
 
 function member.resign() return election:is_leader() and election:resign() end
 
@@ -114,6 +135,7 @@ end
 -- What has been done so far. Raises if anything went wrong.
 function member.progress()
     assert(#faults == 0, faults[1])
+    for name, count in pairs(shared and shared.read or {}) do done[name] = count end
     return done
 end
 

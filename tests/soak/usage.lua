@@ -18,6 +18,9 @@ usage.FIGURES = {
     {name = 'descriptors', slack = 0},
     {name = 'threads', slack = 0},
     {name = 'fibers', slack = 2},
+    -- A voter's file rises and falls, so it has a limit: 2 MiB more than twice the state, which is
+    -- under 5 MiB here.
+    {name = 'file KiB', limit = 12 * 1024},
 }
 
 -- Runs in the measured process.
@@ -32,6 +35,12 @@ function usage.measure_inside()
             lua = math.floor(lua_kib), fibers = fibers}
 end
 
+-- The size of a voter's file, and 0 for any other member.
+function usage.file_kib(process)
+    local stat = fio.stat(process.dir .. '/default.election')
+    return stat and math.floor(stat.size / 1024) or 0
+end
+
 -- Measures a child process, in the order of `FIGURES`.
 function usage.measure(process)
     local inside = process:call(function() return require('soak.usage').measure_inside() end)
@@ -40,7 +49,7 @@ function usage.measure(process)
     local resident = tonumber(file:read('*a'):match('RssAnon:%s*(%d+)'))
     file:close()
     return {inside.malloc, inside.lua, resident, #fio.listdir(proc .. '/fd'),
-            #fio.listdir(proc .. '/task'), inside.fibers}
+            #fio.listdir(proc .. '/task'), inside.fibers, usage.file_kib(process)}
 end
 
 local function median_of_quarter(samples, figure, quarter)
@@ -50,14 +59,23 @@ local function median_of_quarter(samples, figure, quarter)
     return values[math.ceil(length / 2)]
 end
 
+local function highest(samples, figure)
+    local value = 0
+    for _, sample in ipairs(samples) do value = math.max(value, sample[figure]) end
+    return value
+end
+
 -- Compares the last quarter of a member's samples with the second; in the first, caches fill.
 -- Returns a cell of text for each figure, and the names of those that grew.
 function usage.judge(samples)
     local cells, grown = {}, {}
     for i, figure in ipairs(usage.FIGURES) do
         local before, after = median_of_quarter(samples, i, 2), median_of_quarter(samples, i, 4)
-        cells[i] = ('%d -> %d'):format(before, after)
-        if after > before + figure.slack then table.insert(grown, figure.name) end
+        local peak = figure.limit and highest(samples, i)
+        cells[i] = peak and 'at most ' .. peak or ('%d -> %d'):format(before, after)
+        if (peak or after) > (figure.limit or before + figure.slack) then
+            table.insert(grown, figure.name)
+        end
     end
     return cells, grown
 end
