@@ -61,15 +61,19 @@ int main(int argc, char **argv) {
     check(swimring_election_config_set_voters(options, (const uint8_t *)VOTERS, 3));
     check(swimring_election_config_set_state_dir(options, "C"));
     check(swimring_election_new(node, options, &election));
-    check(swimring_ring_new(election, "demo", &ring));
+    check(swimring_ring_new(election, "tickets", &ring));
 
-    uint64_t ticket, fence;
+    uint64_t ticket;
     await_cue("tickets");
     check(swimring_ring_ticket(ring, 1, 20, &ticket));
     printf("C      takes ticket %ju\n", (uintmax_t)ticket);
 
-    await_cue("lock");
-    check(swimring_ring_lock(ring, 20, &fence));
-    printf("C      has the lock, with fence %ju\n", (uintmax_t)fence);
+    swimring_channel *channel;
+    uint64_t position;
+    const char news[] = "deploy v1";
+    await_cue("publish");
+    check(swimring_channel_new(election, "news", SWIMRING_KEEP_UNCHANGED, &channel));
+    printf("C      publishes \"%s\"\n", news);
+    check(swimring_channel_publish(channel, (const uint8_t *)news, strlen(news), 20, &position));
     await_cue("a cue that never comes");
 }

@@ -43,14 +43,22 @@ local election = assert(node:election({voters = voters, state_dir = dir .. name}
 election:on_change(function(leader, term)
     if leader then say('sees that %s leads, in term %d', leader:uri(), term) end
 end)
-local ring = assert(election:ring('demo'))
+local ring, news = assert(election:ring('tickets')), assert(election:channel('news'))
+assert(news:subscribe({from = 1, on_message = function(text, position)
+    say('gets message %d, "%s"', position, text)
+end}))
 
 await_cue('tickets')
 say('takes ticket %d', assert(ring:ticket()))
 
-await_cue('contend')
-say('waits for the lock')
-assert(ring:with_lock(20, function(fence)
-    say('has the lock, with fence %d, and takes ticket %d', fence, assert(ring:ticket()))
-end))
+await_cue('lock for ' .. name)
+say('asks for the lock')
+local grant = assert(election:lock('job', 20))
+say('has the lock, with fence %d', grant.fence)
+
+await_cue('unlock for ' .. name)
+assert(grant:is_held())
+say('still has the lock, with fence %d. It publishes "deploy v2", and unlocks', grant.fence)
+assert(news:publish('deploy v2', 20))
+assert(grant:unlock())
 await_cue('a cue that never comes')
