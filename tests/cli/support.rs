@@ -35,12 +35,30 @@ pub fn in_own_network(test: impl FnOnce()) {
     if std::env::var_os(IN_OWN_NETWORK).is_some() {
         return test();
     }
+    run_again(std::thread::current().name().unwrap(), 0);
+}
+
+/// The same for each case, all at once, since they spend their time waiting.
+pub fn in_own_networks<T>(cases: &[T], test: impl FnOnce(&T)) {
+    if let Ok(case) = std::env::var(IN_OWN_NETWORK) {
+        return test(&cases[case.parse::<usize>().unwrap()]);
+    }
+    let thread = std::thread::current();
+    let name = thread.name().unwrap();
+    std::thread::scope(|scope| {
+        (0..cases.len()).for_each(|n| _ = scope.spawn(move || run_again(name, n)))
+    });
+}
+
+fn run_again(test: &str, case: usize) {
+    // The shell stays as process 1, so orphans are reaped, and no process outlives the test.
     let setup =
-        "PATH=$PATH:/usr/sbin; ip link set lo up && ip addr add 10.1.2.3 dev lo && exec \"$@\"";
+        "PATH=$PATH:/usr/sbin; ip link set lo up && ip addr add 10.1.2.3 dev lo && \"$@\"; exit";
     let mut command = Command::new("unshare");
-    command.args(["--net", "--map-root-user", "sh", "-c", setup, "sh"]).env(IN_OWN_NETWORK, "1");
-    command.arg(std::env::current_exe().unwrap());
-    let outcome = Outcome::of(command.args(["--exact", std::thread::current().name().unwrap()]));
+    command.args(["--net", "--pid", "--kill-child", "--mount-proc", "--map-root-user"]);
+    command.args(["sh", "-c", setup, "sh"]).env(IN_OWN_NETWORK, case.to_string());
+    let outcome =
+        Outcome::of(command.arg(std::env::current_exe().unwrap()).args(["--exact", test]));
     assert!(outcome.out.contains("1 passed"), "{}{}", outcome.out, outcome.err);
 }
 
@@ -120,12 +138,13 @@ impl Place {
     }
 }
 
-/// A network namespace, which lasts as long as its one process.
+/// Network, mount and UTS namespaces, which last as long as their one process.
 pub struct Host(Process);
 
 impl Host {
     pub fn new(place: &Place, name: &str) -> Host {
-        let host = place.start(name, "unshare --net sh -c 'echo ready; exec sleep 600'");
+        let host =
+            place.start(name, "unshare --net --mount --uts sh -c 'echo ready; exec sleep 600'");
         host.wait_for("ready");
         Host(host)
     }
@@ -148,7 +167,7 @@ impl Host {
     }
 
     pub fn command(&self, line: &str) -> String {
-        format!("nsenter -t {} --net {line}", self.pid())
+        format!("nsenter -t {} --net --mount --uts --wd {line}", self.pid())
     }
 
     pub fn configure(&self, place: &Place, script: &str) {

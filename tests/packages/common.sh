@@ -21,9 +21,10 @@ step() {
 # Runs the main job under HOST, from the present directory, with the swimring found in DIRECTORY.
 lua_job() { timeout -s KILL 120 "$1" "$checkout/tests/packages/job.lua" "$2"; }
 
-# Prints the shell sample of docs/install.md that starts with these words.
+# Prints the shell sample that starts with these words, from docs/install.md or from another PAGE.
 sample() {
-  sed -n "/^\`\`\`sh/,/^\`\`\`\$/p" "$checkout/docs/install.md" | sed -n "/^$1/,/^\`/p" | grep '^[^`]'
+  sed -n "/^\`\`\`sh/,/^\`\`\`\$/p" "$checkout/docs/${2:-install.md}" |
+    sed -n "/^$1/,/^\`/p" | grep '^[^`]'
 }
 
 # Sets the environment for PREFIX, as the manual says.
