@@ -1,5 +1,6 @@
 -- The main job, for Tarantool and LuaJIT: members form an encrypted cluster, trade payloads and a
--- call, share a lock and notice a death. The argument is where swimring must have come from.
+-- call, share a lock, a message and a setting, and notice a death. The argument is where swimring
+-- must have come from.
 local swimring = require('swimring')
 
 local function assert_installed(path)
@@ -46,6 +47,13 @@ local ours, theirs = assert(voter:ring('job')), assert(follower:ring('job'))
 local fence = assert(ours:lock(60))
 ours:unlock(fence)
 assert(assert(theirs:lock(60)) > fence)
+
+local message
+assert(follower:channel('news'):subscribe({from = 1, on_message = function(data) message = data end}))
+assert(voter:channel('news'):publish('hello', 60) == 1)
+wait('the message arrives', function() return message == 'hello' end)
+assert(follower:map('settings'):put('color', 'red', {timeout = 60}))
+assert(voter:map('settings'):get('color', 60) == 'red')
 
 local stranger = start(4, 'x', first)
 wait('a wrong key is refused', function() return next(first:stats().packets_unreadable or {}) end)

@@ -1,6 +1,6 @@
 #!/bin/bash
 # The main job, for the program at $1: agents form an encrypted cluster, trade payloads, elect a
-# leader, give out a lock and a ticket, and notice a death.
+# leader, give out a lock and a ticket, share a message and a setting, and notice a death.
 # It takes fixed ports, so run it through tests/isolated.
 set -euo pipefail
 swimring=$1
@@ -24,6 +24,11 @@ done
 "$swimring" leader --timeout 60 | grep '^node'
 test "$("$swimring" ticket --timeout 60)" = 0
 test "$("$swimring" lock job --timeout 60 -- printenv SWIMRING_FENCE)" = 1
+"$swimring" status --timeout 60
+"$swimring" publish news hello --timeout 60
+test "$("$swimring" subscribe news --from 1 --count 1 --timeout 60)" = hello
+"$swimring" put color red --timeout 60
+test "$("$swimring" get color --timeout 60)" = red
 "$swimring" owner key --timeout 60 | grep '^node'
 if SWIMRING_KEY=$("$swimring" keygen) "$swimring" members 127.0.0.1:3301 --timeout 1; then
   echo 'a wrong key was let in'
