@@ -49,7 +49,8 @@ ours:unlock(fence)
 assert(assert(theirs:lock(60)) > fence)
 
 local message
-assert(follower:channel('news'):subscribe({from = 1, on_message = function(data) message = data end}))
+local function on_message(data) message = data end
+assert(follower:channel('news'):subscribe({from = 1, on_message = on_message}))
 assert(voter:channel('news'):publish('hello', 60) == 1)
 wait('the message arrives', function() return message == 'hello' end)
 assert(follower:map('settings'):put('color', 'red', {timeout = 60}))
