@@ -1,92 +1,83 @@
--- A Tarantool 3 role that runs a node as the cluster config says. See docs/tarantool.md.
-local args, config = require('swimring.args'), require('swimring.config')
-local swimring = require('swimring')
+-- A Tarantool 3 role that runs a node, and its election, as the cluster config says.
+-- See docs/tarantool.md.
+local host, options = require('swimring.host'), require('swimring.role.options')
 local address, shutdown = require('swimring.role.address'), require('swimring.role.shutdown')
 
 local NAME = 'swimring.role'
-local MAX_KEY_FILE = 65536
 
 local role = {}
-local running
+local running, election, opened_with
+-- Once it has had voters, a node keeps its name's UUID until it stops.
+local named_uuid
 
-local function check(result, err)
-    if not result then args.raise(NAME, '%s', tostring(err)) end
-    return result
-end
-
--- A null in the config counts as left out.
-local function copy(source, what)
-    local result = {}
-    for key, value in pairs(source == nil and {} or args.table(source, NAME, what)) do
-        if value ~= nil then result[key] = value end
+local function has_failover()
+    for _, name in ipairs(require('config'):get('roles', {instance = box.info.name}) or {}) do
+        if name == 'swimring.failover' then return true end
     end
-    return result
+    return false
 end
 
-local function read_codec(path)
-    if path == nil then return {algo = 'none'} end
-    local file = check(io.open(args.text(path, NAME, 'key_file')))
-    local text, err = file:read(MAX_KEY_FILE + 1)
-    file:close()
-    if err then args.raise(NAME, '%s: %s', path, err) end
-    local codec = {keys = text or ''}
-    if #codec.keys > MAX_KEY_FILE then args.raise(NAME, '%s is too large for a key file', path) end
-    local checked, refusal = config.from_codec(codec)
-    if not checked then args.raise(NAME, '%s: %s', path, tostring(refusal)) end
-    config.free(checked)
-    return codec
+local function add_defaults(given)
+    local node = given.node
+    if given.election then
+        options.add_election_defaults(given, {
+            name = box.info.name, dir = box.cfg.memtx_dir, has_failover = has_failover(),
+        })
+        named_uuid = node.uuid
+    end
+    node.uuid = node.uuid or named_uuid or box.info.uuid
+    node.uri, node.advertise_uri = address.own(node)
+    node.seeds = node.seeds or address.seeds(node)
 end
 
--- Returns the arguments of `s:cfg` and `s:set_codec`, both checked by the library.
-local function read(role_config)
-    local options = copy(role_config, 'in roles_cfg')
-    if options.codec then args.raise(NAME, 'the codec comes from key_file, not from the config') end
-    local codec = read_codec(options.key_file)
-    options.key_file = nil
-    config.free(check(config.from_options(options)))
-    return options, codec
-end
-
-local function add_defaults(options)
-    options.uuid = options.uuid or box.info.uuid
-    options.uri, options.advertise_uri = address.own(options)
-    options.seeds = options.seeds or address.seeds(options)
-end
-
-local function start(options, codec)
-    local s = swimring.new()
-    check(s:set_codec(codec))
-    check(s:cfg(options))
-    running = s
-end
-
-local function change(s, options, codec)
-    check(s:reconfigure(options))
-    check(s:set_codec(codec))
+-- Closing the election would end every lock of the other roles, so it stays as it is.
+local function change_election(wanted)
+    election:set_rank(wanted.rank or 1)
+    for _, option in ipairs({'state_dir', 'lease', 'session_ttl', 'preempt_after'}) do
+        if wanted[option] ~= opened_with[option] then
+            host.log.warn(('%s: the new %s takes effect at a restart'):format(NAME, option))
+        end
+    end
+    if table.concat(wanted.voters, ' ') ~= table.concat(opened_with.voters, ' ') then
+        host.log.warn(NAME .. ': a running group changes its voters only by `swimring voters`')
+    end
 end
 
 ---Raises if `apply` would refuse these options. It cannot tell whether the port is free.
-function role.validate(role_config) read(role_config) end
+function role.validate(role_config) options.read(role_config) end
 
 ---Starts the node, or changes the running one. It reads the key file anew.
 function role.apply(role_config)
-    local options, codec = read(role_config)
-    add_defaults(options)
-    if running then change(running, options, codec) else start(options, codec) end
+    local given = options.read(role_config)
+    add_defaults(given)
+    if election and not given.election then
+        election:close()
+        election = nil
+    end
+    if running then options.change_node(running, given) else running = options.start_node(given) end
     shutdown.stop_at_exit(NAME, role)
     require('swimring.metrics').watch(running, 'role')
+    if election then
+        change_election(given.election)
+    elseif given.election then
+        election, opened_with = options.open_election(running, given, box.info.name), given.election
+    end
 end
 
 ---Hands over any lead, and leaves the cluster.
 function role.stop()
     local s = running
-    running = nil
+    running, election, named_uuid = nil, nil, nil
     if s then s:quit() end
 end
 
 ---The role's node, from `apply` until `stop`. Leave ending it to the role.
 ---@return swimring.Instance?
 function role.instance() return running end
+
+---The role's election, if the config has `voters`. Leave closing it to the role.
+---@return swimring.Election?
+function role.election() return election end
 
 -- After a code reloader has cleared `package.loaded`, Tarantool still runs this copy.
 package.preload[NAME] = function() return role end

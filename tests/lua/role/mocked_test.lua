@@ -71,6 +71,38 @@ t.case('with no options, the node takes the identity of the instance and finds t
     t.wait('it has left', function() return member:status() == 'left' end)
 end)
 
+t.case('with voters, the names give the UUIDs and the role opens the election', function()
+    local dir, warnings = fio.tempdir(), record_warnings()
+    t.defer(function() fio.rmtree(dir) end)
+    boot({})
+    local cfg = box.cfg
+    rawset(box, 'cfg', {memtx_dir = dir})
+    t.defer(function() rawset(box, 'cfg', cfg) end)
+    reload({})
+    t.eq(role.election(), nil)
+
+    local s, uuid = reload({voters = {' Me '}}), require('swimring').uuid_of('me')
+    local election = role.election()
+    t.eq({s:self():uuid(), s:self():payload()}, {uuid, {name = 'me'}})
+    t.eq(election:wait_leader(20):uuid(), uuid)
+    assert(fio.path.exists(dir .. '/default.election'))
+
+    reload({voters = {'me', 'other'}, lease = 2})
+    assert(role.election() == election and election:is_leader())
+    t.contains(warnings(), 'the new lease takes effect at a restart')
+    t.contains(warnings(), 'changes its voters only by `swimring voters`')
+    t.eq(reload({}):self():uuid(), uuid)
+    t.eq(role.election(), nil)
+end)
+
+t.case('wrong options of the election are refused', function()
+    t.raises('voters must have 1 to 9 names', role.validate, {voters = {}})
+    t.raises('expected table voters', role.validate, {voters = 'a, b'})
+    t.raises('voters: ', role.validate, {voters = {'a b'}})
+    t.raises('lease needs voters', role.validate, {lease = 1})
+    t.raises('leave out uuid', role.validate, {voters = {'a'}, uuid = nodes.uuid()})
+end)
+
 t.case('the seeds are the addresses that instances with the role advertise', function()
     local iproto = {listen = {{uri = '0.0.0.0:1'}}, advertise = {peer = {uri = '127.0.0.1:2'}}}
     boot({
