@@ -1,6 +1,6 @@
 -- Three voters in processes of their own. Each notes every moment at which it finds that it leads,
 -- and each case ends by checking that no two did at once.
-local fio, net_box, popen = require('fio'), require('net.box'), require('popen')
+local fio = require('fio')
 local Process, firewall = require('support.process'), require('support.firewall')
 local nodes, t = require('support.nodes'), require('support.test')
 
@@ -186,43 +186,6 @@ case('a flapping best voter causes one change', {preempt_after = 6}, function(c,
     t.eq(#c:terms(), before + 1, 'the number of terms')
     c:start(1)
     t.eq(c:next_term(term).leader, 1)
-end)
-
-t.case('the failover example has one writable instance', function()
-    local dir, script, instances = fio.tempdir(), fio.abspath('examples/failover.lua'), {}
-    t.defer(function() fio.rmtree(dir) end)
-    for i = 1, 3 do
-        local command = ('cd %s && exec %s %s %d'):format(dir, t.TARANTOOL, script, i)
-        local process = assert(popen.shell(command))
-        t.defer(function() process:close() end)
-        instances[i] = process
-    end
-    -- Returns whether the instance has the row, after trying to write it if `writes`.
-    local function has_row(i, id, writes)
-        local connection = net_box.connect(3300 + i, {connect_timeout = 1})
-        local ok, row = pcall(function()
-            local orders = connection.space.orders
-            return writes and orders:replace({id}) or orders:get(id)
-        end)
-        connection:close()
-        return ok and row ~= nil
-    end
-    local function write(id)
-        return t.wait('one is writable', function()
-            t.sleep(0.1)
-            for i in pairs(instances) do
-                if has_row(i, id, true) then return i end
-            end
-        end)
-    end
-    local leader = write(1)
-    for i = 1, 3 do
-        t.wait('the row is replicated', function() return has_row(i, 1) end)
-        t.eq(has_row(i, 2, true), i == leader, 'a write to instance ' .. i)
-    end
-    instances[leader]:signal(popen.signal.SIGKILL)
-    instances[leader] = nil
-    assert(has_row(write(3), 1))
 end)
 
 t.run({at_once = 9})

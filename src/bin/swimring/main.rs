@@ -10,6 +10,7 @@ mod config_file;
 mod decode;
 mod demo;
 mod event;
+mod failover;
 mod key_report;
 mod keys;
 mod leader;
@@ -85,6 +86,8 @@ enum Command {
     Voters(Box<voters::Options>),
     /// List the keys that each member sends with and accepts
     Keys(key_report::Options),
+    /// Show or switch the masters of Tarantool's replica sets, or pause their failover
+    Failover(Box<failover::Options>),
     /// Make a random key
     Keygen(keys::KeygenOptions),
     /// Print what a captured datagram says
@@ -134,6 +137,7 @@ fn run() -> Result<ExitCode> {
         Command::List(options) => return map::list(&options),
         Command::Owner(options) => owner::run(&options)?,
         Command::Voters(options) => voters::run(&options)?,
+        Command::Failover(options) => failover::run(&options)?,
         Command::Demo(options) => demo::run(&options)?,
         Command::Keygen(options) => keys::generate(&options)?,
         Command::Decode(options) => decode::run(&options)?,

@@ -1,0 +1,91 @@
+-- The master's upkeep of its record: who has returned, who has diverged, and what the quorum is.
+local queue, vclock = require('swimring.failover.queue'), require('swimring.failover.vclock')
+
+local roster = {}
+
+local function is_split_brain(message) return message and message:find('Split%-Brain') ~= nil end
+
+---The state that an instance should have in the record. It is a pure function.
+---@param state string? the one that it has
+---@param report swimring.failover.Report
+---@param master swimring.failover.Report taken after `report`
+---@param earlier swimring.failover.Vclock? what the master had a round ago
+---@param has_terms boolean
+---@return string?
+function roster.judge(state, report, master, earlier, has_terms)
+    if report.set_uuid ~= master.set_uuid then return 'diverged' end
+    -- The master's own rows can reach a replica before the master has counted them.
+    local known = vclock.union(master.vclock, {[master.id] = report.vclock[master.id]})
+    if not vclock.covers(known, report.vclock) then
+        -- With terms, Tarantool drops an old master's unconfirmed rows, and stops at any other.
+        local is_refused = is_split_brain(master.stopped[report.id]) or
+            is_split_brain(report.stopped[master.id])
+        return (is_refused or not has_terms) and 'diverged' or state
+    end
+    if state == 'member' then return state end
+    return state == 'joining' and earlier and vclock.covers(report.vclock, earlier) and 'member'
+        or 'joining'
+end
+
+local function is_same(a, b)
+    if type(a) ~= 'table' or type(b) ~= 'table' then return a == b end
+    for key in pairs(b) do
+        if a[key] == nil then return false end
+    end
+    for key, value in pairs(a) do
+        if not is_same(value, b[key]) then return false end
+    end
+    return true
+end
+
+local function write(instance, term, fields)
+    local function change(record)
+        local is_changed = false
+        for field, value in pairs(fields) do
+            is_changed = is_changed or not is_same(record[field], value)
+            record[field] = value
+        end
+        return is_changed and record.term == term and instance.term == term
+    end
+    -- An idle master asks the voters nothing.
+    if change(table.copy(instance:record())) then
+        instance.records:update(instance.settings.set, change)
+    end
+end
+
+---One round. It takes as long as a silent instance is waited for.
+---@param instance swimring.failover.Instance the master
+---@param earlier {term: integer, report: swimring.failover.Report}? the result of the last round
+function roster.update(instance, earlier)
+    local settings, term = instance.settings, instance.term
+    earlier = earlier and earlier.term == term and earlier.report or nil
+    write(instance, term, {
+        is_serving = true, queue_term = queue.term(), instances = settings.instances,
+        uri = settings.uri,
+        must_hear = math.max(instance:record().must_hear or 1, queue.must_hear() or 1),
+    })
+
+    local reports = instance.peers:survey(settings.instances, {op = 'report'})
+    local record, own, states = instance:record(), instance:report(), {}
+    local is_replicated = earlier ~= nil and earlier.must_hear == own.must_hear
+    for _, name in ipairs(settings.instances) do
+        local report, state = reports[name], record.states[name]
+        -- One that has not seen this term may still be taking rows from an old master.
+        local is_current = report and report.set_uuid and
+            (report.followed_term == term or report.set_uuid ~= own.set_uuid)
+        if is_current and name ~= settings.name then
+            state = roster.judge(state, report, own, earlier and earlier.vclock, queue.HAS_TERMS)
+        end
+        if state ~= record.states[name] then instance:log('info', '%s is now: %s', name, state) end
+        states[name] = state
+        if state == 'member' then
+            is_replicated = is_replicated and is_current and
+                vclock.covers(report.vclock, earlier.vclock)
+        end
+    end
+    -- A larger quorum counts only once the writes of the smaller one have spread.
+    write(instance, term, {states = states, must_hear = is_replicated and own.must_hear or nil})
+    return {term = term, report = own}
+end
+
+return roster
