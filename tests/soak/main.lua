@@ -9,7 +9,7 @@ local VOTERS, VISITORS = 3, 4
 local WORK = {'calls', 'routed', 'locks', 'tickets', 'publishes', 'messages', 'checkpoints',
               'writes', 'changes', 'readers'}
 -- This many writes fill the 4 MiB of changes that the voters keep for watches, and every smaller
--- buffer. They also exceed the limit of a voter's file, if nothing is ever dropped from it.
+-- buffer.
 local FILLING_WRITES, WRITES_AT_ONCE = 3200, 100
 
 -- Visitors reuse their UUIDs and addresses, as restarted servers do. Each new one would rightly

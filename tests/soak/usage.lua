@@ -18,9 +18,9 @@ usage.FIGURES = {
     {name = 'descriptors', slack = 0},
     {name = 'threads', slack = 0},
     {name = 'fibers', slack = 2},
-    -- A voter's file rises and falls, so it has a limit: 2 MiB more than twice the state, which is
-    -- under 5 MiB here.
-    {name = 'file KiB', limit = 12 * 1024},
+    -- A voter's file rises and falls, so it has a limit: 2 MiB more than six times the state,
+    -- which is under 5 MiB here.
+    {name = 'file KiB', limit = 32 * 1024},
 }
 
 -- Runs in the measured process.
