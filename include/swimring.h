@@ -11,7 +11,7 @@
  * Bytes      are a pointer and a size. The pointer may be null if the size is 0.
  * Inputs     are copied: nothing that you pass must outlive the call.
  * Waiting    Only functions that take a timeout wait. It is in seconds, and may be `INFINITY`.
- * Requests   A function that waits for another member has a `start_` form, which returns at once. If
+ * Requests   to other members have a form that waits, and a `start_` form that returns at once. If
  *            that gives `SWIMRING_OK`, exactly one `SWIMRING_EVENT_COMPLETED` follows within the
  *            timeout, unless the node is freed. It has the result, the kind of request, your pointer
  *            `user`, and the number that was written to `request`, which may be null.

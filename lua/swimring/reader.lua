@@ -16,6 +16,10 @@ local resource, Worker = require('swimring.resource'), require('swimring.worker'
 
 local reader = {}
 
+-- A program may keep nothing of a reader but what its callbacks write. If the collector then took
+-- the node, that data would go stale without a word.
+local open_readers = {} -- luacheck: ignore 241 (it only holds them)
+
 local function key_of(id) return ('reader %d'):format(tonumber(id)) end
 
 ---@class swimring.ReaderKind
@@ -36,6 +40,11 @@ function reader.class(kind)
     local function drop_batch(self)
         if self._batch then free_batch(ffi.gc(self._batch, nil)) end
         self._batch, self._index, self._count = nil, 0, 0
+    end
+
+    local function on_close(self)
+        open_readers[self] = nil
+        drop_batch(self)
     end
 
     ---Ends it. No callback starts after this. It does not yield, and closing twice does nothing.
@@ -91,8 +100,8 @@ function reader.class(kind)
         local key = key_of(C['swimring_' .. name .. '_id'](handle))
         local self = class.new(election._node, key, ffi.gc(handle, free), {}, election)
         for method, handler in pairs(handlers) do self._handlers[method] = handler end
-        self._title, self._index, self._count, self._on_close = title, 0, 0, drop_batch
-        self._is_readable, self._is_paused = false, false
+        self._title, self._index, self._count, self._on_close = title, 0, 0, on_close
+        self._is_readable, self._is_paused, open_readers[self] = false, false, true
         self._worker = Worker.new('swimring ' .. name, step, self)
         return self
     end

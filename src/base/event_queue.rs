@@ -38,6 +38,7 @@ pub(crate) struct EventQueue {
     others: VecDeque<Event>,
     pub requests: Requests,
     readable: LinkedHashSet<SubscriptionId>,
+    is_readable_next: bool,
     logs: VecDeque<Event>,
     throttles: [Throttle; 3],
     /// Whether the host logs member and leader events itself.
@@ -136,9 +137,16 @@ impl EventQueue {
         let member = self.members.pop_front().map(|(_, pending)| member_event(pending));
         member
             .or_else(|| self.others.pop_front())
-            .or_else(|| self.requests.pop_news().map(Event::Completed))
-            .or_else(|| self.readable.pop_front().map(Event::Readable))
+            .or_else(|| self.pop_completed_or_readable())
             .or_else(|| self.logs.pop_front())
+    }
+
+    /// The two take turns, since a busy host may never run out of either.
+    fn pop_completed_or_readable(&mut self) -> Option<Event> {
+        let is_readable_first = self.is_readable_next && !self.readable.is_empty();
+        let completed = if is_readable_first { None } else { self.requests.pop_news() };
+        self.is_readable_next = completed.is_some();
+        completed.map(Event::Completed).or_else(|| self.readable.pop_front().map(Event::Readable))
     }
 
     pub fn pop_about(&mut self, uuid: Uuid) -> Option<Event> {

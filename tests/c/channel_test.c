@@ -84,6 +84,24 @@ static void by_events(member m) {
     OK(outcome_of(m.inbox, SWIMRING_REQUEST_DELETE_CHANNEL, &request));
 }
 
+/* Otherwise a slow host that keeps many publishes under way would never hear of its messages. */
+static void results_do_not_hold_messages_back(member voter) {
+    swimring_channel *channel = open_channel(voter, "busy", SWIMRING_KEEP_UNCHANGED);
+    swimring_subscription *subscription;
+    int results = 0;
+    OK(swimring_channel_subscribe(channel, false, PATIENCE_SECONDS, &subscription));
+    for (int i = 0; i < 20; i++) OK(swimring_channel_start_publish(channel, NULL, 0, PATIENCE_SECONDS, NULL, NULL));
+    for (int i = 0; i < 2; i++) OK(swimring_channel_publish(channel, NULL, 0, PATIENCE_SECONDS, NULL));
+    for (bool is_readable = false; !is_readable;) {
+        swimring_event *event = swimring_inbox_poll(voter.inbox, PATIENCE_SECONDS);
+        CHECK(event && (results += event->kind == SWIMRING_EVENT_COMPLETED) <= 1);
+        is_readable = event->kind == SWIMRING_EVENT_READABLE;
+        swimring_event_free(event);
+    }
+    swimring_subscription_free(subscription);
+    swimring_channel_free(channel);
+}
+
 static void catching_up(member voter, member follower) {
     static const uint8_t large[SWIMRING_MAX_DATA];
     swimring_channel *here = open_channel(voter, "state", 0);
@@ -173,6 +191,7 @@ int main(void) {
     member voter = join(1, NULL), follower = join(2, voter.node);
     waiting(voter, follower);
     by_events(follower);
+    results_do_not_hold_messages_back(voter);
     catching_up(voter, follower);
     ending_a_wait(follower);
     bad_arguments(follower);

@@ -150,6 +150,24 @@ t.case('all ends with the election, or with the instance', function()
     t.fails('SwimError', 'election is closed', voter:channel('news'))
 end)
 
+t.case('an open subscription keeps its node alive, and a closed one does not', function()
+    local voter, _, all = group()
+    local held, seen = setmetatable({}, {__mode = 'v'}), {}
+    local function subscribe()
+        local s = assert(nodes.module.new({client = true, seeds = all[1].cfg.uri}))
+        local c = s:election({voters = 'learn'}):channel('news')
+        held.sub = c:subscribe({on_message = function(data) table.insert(seen, data) end})
+    end
+    subscribe()
+    t.sleep(0.2)
+    for _ = 1, 3 do collectgarbage() end
+    assert(voter:channel('news'):publish('still there'))
+    t.eq(await(seen, 1), {'still there'})
+    held.node = held.sub._node
+    held.sub:close()
+    t.wait('it is collected', function() return collectgarbage() and not held.node end)
+end)
+
 t.case('bad arguments of channels are refused by name', function()
     local e = group()
     local c = e:channel('news')

@@ -72,6 +72,16 @@ t.case('without a leader, a map times out', function()
     t.fails('TimedOut', 'present values', m:watch('', ignore):wait_ready(0.02))
 end)
 
+t.case('the callbacks that have not run are limited', function()
+    local e, ran = nodes.lively():election({voters = {nodes.uuid()}}), 0
+    local m = e:map('settings')
+    local function count() ran = ran + 1 end
+    for _ = 1, 65536 do assert(m:start_put('a', '', nil, count)) end
+    t.fails('Full', 'queue of callbacks', m:start_get('a'))
+    e:close()
+    t.wait('all have been told', function() return ran == 65536 end)
+end)
+
 t.case('bad arguments of maps are refused by name', function()
     local e = group()
     local m = e:map('settings')
