@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 
 use super::fetch::{Context, Fetched, Fetcher};
-use super::page::{BATCHES_PER_PAGE, CheckpointUse, Page, Query, end_of_segments};
+use super::page::{CheckpointUse, Page, Query, end_of_segments};
 use super::record::ChannelId;
 use super::segment::Segment;
 use crate::Time;
@@ -57,7 +57,7 @@ impl Feed {
             return Some(Page::Gap { next: first });
         }
         let rest = self.segments.range(self.segments.partition_point(|it| it.end <= from)..);
-        let segments = take_about(rest.cloned(), sizes.batch * BATCHES_PER_PAGE, Segment::size);
+        let segments = take_about(rest.cloned(), sizes.page(), Segment::size);
         let is_last = segments.last()?.end == self.end;
         Some(Page::Segments { segments, is_last })
     }

@@ -11,9 +11,6 @@ use super::segment::Segment;
 use crate::base::bytes::Bytes;
 use crate::log::{Log, State, Table, take_about};
 
-/// A page of messages holds this many batches of the log.
-pub(super) const BATCHES_PER_PAGE: usize = 2;
-
 /// When a reader takes the checkpoint, if that covers its position.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum CheckpointUse {
@@ -86,11 +83,7 @@ pub(super) fn read(log: &Log, query: Query) -> Option<Page> {
     } else if from >= record.end {
         return None;
     }
-    let segments = take_about(
-        segments_from(state, channel, from),
-        log.sizes.batch * BATCHES_PER_PAGE,
-        Segment::size,
-    );
+    let segments = take_about(segments_from(state, channel, from), log.sizes.page(), Segment::size);
     let is_last = segments.last()?.end >= record.end;
     Some(Page::Segments { segments, is_last })
 }

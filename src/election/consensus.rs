@@ -155,9 +155,7 @@ impl Consensus {
             (Message::Append(it), Role::Leader(own)) if it.term == own.term => {}
             (Message::SnapshotChunk(it), Role::Leader(own)) if it.term == own.term => {}
             (Message::Append(append), _) if voter.follow(append.term) => {
-                let serial = append.serial;
-                voter.follower.append(&mut voter.log, from, append);
-                voter.acknowledge(step, serial);
+                voter.append(step, from, append)
             }
             (Message::SnapshotChunk(chunk), _) if voter.follow(chunk.term) => {
                 let serial = chunk.serial;

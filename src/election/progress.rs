@@ -1,7 +1,7 @@
 //! What a leader knows of one voter, and its side of Raft's replication.
 //!
 //! One batch is on its way to a voter at a time, and is acknowledged when it arrives, before it is
-//! synced. So the next batch takes in all that was written during a round trip, and waits for no disk.
+//! synced. So the next batch takes in all that was written during a round trip, and waits for no slow disk.
 
 use std::time::Duration;
 
@@ -187,7 +187,7 @@ impl Progress {
             _ if is_probe => append(previous.unwrap_or(log.last()), Vec::new()),
             Some(previous) => {
                 self.told_commit = commit.min(log.last_transaction()).min(previous.index);
-                append(previous, log.entries_after(previous.index, size))
+                append(previous, log.entries_after(previous.index, log.sizes.page()))
             }
             None => {
                 // The entries that would repair this snapshot have been dropped.

@@ -74,7 +74,8 @@ impl Storage {
 
     pub fn report_health(&self, step: &Step, voter: &mut Voter) {
         let is_slow = self.slowness(step.now, step.options.lease).is_some();
-        voter.health = DiskHealth { is_slow, is_failing: self.failure.is_some() };
+        let is_quick = self.sync_time < timers::QUICK_SYNC && self.failure.is_none();
+        voter.health = DiskHealth { is_quick, is_slow, is_failing: self.failure.is_some() };
     }
 
     /// Starts the next list if one is due. The entries after `needed_after` are kept in memory for others.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::follower::Follower;
-use super::message::{Echo, LeaseGrant, Message, Vote, VoterStatus};
+use super::message::{Append, Echo, LeaseGrant, Message, Vote, VoterStatus};
 use super::step::Step;
 use super::timers::with_drift;
 use crate::Time;
@@ -26,6 +26,7 @@ struct AcceptedRequest {
 /// How a voter's disk is doing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct DiskHealth {
+    pub is_quick: bool,
     pub is_slow: bool,
     pub is_failing: bool,
 }
@@ -41,6 +42,8 @@ pub(super) struct Voter {
     /// Whether it may vote while its log is empty, since no group of this name exists.
     pub may_found: bool,
     accepted: Option<AcceptedRequest>,
+    /// The serial number of a message that the next sync's acknowledgement answers, or 0.
+    deferred_serial: u64,
     /// When the lease that it granted ends. Its holder's term is at most `leased_term`.
     leased_until: Time,
     leased_term: u64,
@@ -62,6 +65,7 @@ impl Voter {
             health: DiskHealth::default(),
             may_found: false,
             accepted: None,
+            deferred_serial: 0,
             leased_until: if Rule::LeaseOutlivesRestart.is_on() { inherited_until } else { now },
             leased_term: hard_state.term,
             inherited_until,
@@ -176,7 +180,7 @@ impl Voter {
                 Message::VoteResponse(Vote { echo, term, disk, is_saved, lease_left }),
             );
         } else if is_saved {
-            let DiskHealth { is_slow, is_failing } = self.health;
+            let DiskHealth { is_slow, is_failing, .. } = self.health;
             let rank = (step.is_willing && !is_failing).then_some(step.options.rank);
             let grant = LeaseGrant { echo, term, disk, has_counted, lease, rank, is_slow };
             step.reply(from, Message::LeaseGrant(grant));
@@ -188,11 +192,24 @@ impl Voter {
         if std::mem::replace(&mut self.saved, saved) != saved {
             self.answer(step);
         }
-        self.acknowledge(step, 0);
+        let serial = std::mem::take(&mut self.deferred_serial);
+        self.acknowledge(step, serial);
+    }
+
+    /// Takes a leader's entries. If the disk is as quick as the network, one acknowledgement after
+    /// the sync is enough, and the next batch is the larger for it.
+    pub fn append(&mut self, step: &mut Step, from: Peer, append: Append) {
+        let (serial, last) = (append.serial, self.log.last());
+        self.follower.append(&mut self.log, from, append);
+        self.deferred_serial =
+            if self.health.is_quick && self.log.last() != last { serial } else { 0 };
+        if self.deferred_serial == 0 {
+            self.acknowledge(step, serial);
+        }
     }
 
     /// Tells the leader how far this log agrees with its own. `serial` names the message that this
-    /// answers, and is 0 after a sync.
+    /// answers, or is 0.
     pub fn acknowledge(&self, step: &mut Step, serial: u64) {
         if let Some((leader, mut response)) = self.follower.response(serial, self.hard_state.disk)
             && (response.term == self.hard_state.term || !Rule::RefuseOlderTerm.is_on())

@@ -33,7 +33,7 @@ pub fn election(input: &[u8]) {
     let mut options = ElectionOptions::new(if setup % 4 == 0 { Voters::None } else { list });
     options.algorithm = if setup % 4 == 1 { Algorithm::Ring } else { Algorithm::Bully };
     (options.state_dir, options.preempt_after) = (Some("fuzzed".into()), Some(options.lease));
-    options.log_sizes = Sizes { batch: 100, retained: 200, ..Sizes::DEFAULT };
+    options.log_sizes = Sizes { batch: 100, retained: 200, ..Sizes::TINY };
     let start = |n| {
         let mut io = io(n);
         let election = Election::new(&mut context(&mut io), options.clone(), None);

@@ -15,11 +15,14 @@ use crate::{Error, Result};
 /// How much is kept and sent at a time. Tests shrink these, to meet snapshots soon.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Sizes {
-    /// The bytes of entries or values in one message, or in one piece of a snapshot.
+    /// The bytes of operations in one entry, and of values in one message of a snapshot.
     pub batch: usize,
     /// The bytes of committed entries that are kept for a voter that lags. A file is compacted when
-    /// it is this much longer than twice its state.
+    /// it is this much longer than twice its state, and its slack.
     pub retained: usize,
+    /// The most slack, which is otherwise four times the state. Without it, a busy channel would have
+    /// each byte written twice.
+    pub slack: usize,
     /// The bytes that channels and maps may fill the state to.
     pub capacity: usize,
     /// How long the log remembers a proposer that has written nothing.
@@ -32,13 +35,20 @@ impl Sizes {
     pub const DEFAULT: Sizes = Sizes {
         batch: 64 << 10,
         retained: 2 << 20,
+        slack: 64 << 20,
         capacity: MAX_STORED_BYTES,
         proposer_idle: Duration::from_secs(300),
         fan_out: 16,
     };
     /// A snapshot of a few names takes several pieces, and is due after a few entries.
     #[cfg(test)]
-    pub const TINY: Sizes = Sizes { batch: 20, retained: 200, fan_out: 1, ..Sizes::DEFAULT };
+    pub const TINY: Sizes =
+        Sizes { batch: 20, retained: 200, slack: 0, fan_out: 1, ..Sizes::DEFAULT };
+    /// The most bytes in one message that carries several batches: 128 KiB.
+    pub fn page(self) -> usize {
+        2 * self.batch
+    }
+
     /// Entries that a slow disk or a snapshot still needs are kept up to this multiple of `retained`.
     const MOST_NEEDED: usize = 32;
 }

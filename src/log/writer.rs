@@ -12,7 +12,7 @@ use uuid::Uuid;
 use super::entry::{Base, HardState, LogId};
 use super::file::{End, Item, Owner, Stored};
 use super::group_id::{Binding, GroupId};
-use super::memory::Log;
+use super::memory::{Log, Sizes};
 use super::state::Key;
 use super::voter_set::VoterSet;
 use crate::base::disk::DiskOp;
@@ -154,7 +154,8 @@ impl Writer {
         }
         let mut ops = Vec::new();
         self.running = Some(self.append(hard_state, log, &name, &mut ops));
-        let longest = (2 * log.state().bytes() + log.sizes.retained).max(self.compact_after);
+        let (state, Sizes { retained, slack, .. }) = (log.state().bytes(), log.sizes);
+        let longest = (2 * state + retained + slack.min(4 * state)).max(self.compact_after);
         let is_appendable = self.end.as_ref().is_some_and(|end| end.len <= longest);
         if self.draft.is_some() || !is_appendable || log.saved_id().is_none() {
             self.continue_draft(hard_state, log, &draft_name, &mut ops);

@@ -65,15 +65,10 @@ impl Reply {
     }
 }
 
-/// How many bytes of replies one message holds: 128 KiB.
-fn reply_room(log: &Log) -> usize {
-    2 * log.sizes.batch
-}
-
 /// Answers as many of the queries as fit in one message, and at least the first.
 pub(crate) fn answer(log: &Log, queries: &[(u64, Query)]) -> Vec<(u64, Reply)> {
     let replies = queries.iter().map(|(serial, query)| (*serial, read(log, query)));
-    take_about(replies, reply_room(log), |(_, reply)| reply.size())
+    take_about(replies, log.sizes.page(), |(_, reply)| reply.size())
 }
 
 fn read(log: &Log, query: &Query) -> Reply {
@@ -89,7 +84,7 @@ fn read(log: &Log, query: &Query) -> Reply {
         let items = exact.into_iter().chain(rest).take_while(|(key, _)| key.starts_with(&**prefix));
         items.map(|(key, value)| (key.clone(), value.clone()))
     };
-    let items = take_about(items_after(after.as_ref()), reply_room(log), item_size);
+    let items = take_about(items_after(after.as_ref()), log.sizes.page(), item_size);
     let is_last = items.last().is_none_or(|(key, _)| items_after(Some(key)).next().is_none());
     Reply::Page(Page { version: end_of(state, ChannelId::MAP_CHANGES) - 1, items, is_last })
 }

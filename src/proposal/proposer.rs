@@ -14,7 +14,7 @@ use crate::{Error, Result, Time};
 
 /// A batch leaves before it is full only while fewer than this are unanswered. So a lone operation
 /// waits for nothing, and a burst shares a few datagrams and syncs.
-const PARTIAL_WINDOW: usize = 4;
+const PARTIAL_WINDOW: usize = 2;
 /// A proposer registers anew long before a leader would forget it.
 const IDLE_SHARE: u32 = 4;
 

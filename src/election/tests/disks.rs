@@ -166,7 +166,7 @@ fn write_steadily(cluster: &mut Cluster, pause: Duration, leases: u32) {
 
 #[test]
 fn a_voter_catches_up_although_more_is_written_during_its_snapshot_than_is_retained() {
-    let sizes = Sizes { batch: 150, retained: 2000, ..Sizes::DEFAULT };
+    let sizes = Sizes { batch: 150, retained: 2000, ..Sizes::TINY };
     let mut cluster = Cluster::group_with(1, 3, 3, |_, options| options.log_sizes = sizes);
     assert_eq!(cluster.serve(), 0);
     cluster.crash(2);
