@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::Election;
 use super::reader::Reader;
+use crate::data::unreadable;
 use crate::driver::handle::Handle;
 use crate::node::{ElectionId, Machine};
 use crate::{Answer, ChannelSpec, Delivery, RequestId, Result, SubscriptionId};
@@ -13,7 +14,7 @@ use crate::{Answer, ChannelSpec, Delivery, RequestId, Result, SubscriptionId};
 /// A named stream of messages that every subscriber reads in the same order. Any thread may use it.
 ///
 /// A write that fails with [`Error::Unconfirmed`](crate::Error::Unconfirmed) may have been applied,
-/// or may still be. After any other error it was not.
+/// or may still be, and so may one whose wait was interrupted. After any other error it was not.
 ///
 /// ```
 /// use std::time::Duration;
@@ -72,7 +73,7 @@ impl Channel {
     pub fn publish(&self, data: &[u8], timeout: Duration) -> Result<u64> {
         let start =
             |machine: &mut Machine| machine.publish(self.election, &self.spec, data, timeout);
-        Ok(self.node.request(start)?.number().expect("a message is answered with its position"))
+        self.node.request(start)?.number().ok_or_else(unreadable)
     }
 
     /// [`Channel::publish`] without the wait. It yields an [`Answer::Position`]. A member's messages

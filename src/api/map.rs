@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::Election;
 use super::reader::Reader;
+use crate::data::unreadable;
 use crate::driver::handle::Handle;
 use crate::map::check_name;
 use crate::node::{ElectionId, Machine};
@@ -13,7 +14,7 @@ use crate::{Answer, MapEntry, PutOptions, RequestId, Result, SubscriptionId, Upd
 /// Small durable settings that all members of an election share. Any thread may use it.
 ///
 /// A write that fails with [`Error::Unconfirmed`](crate::Error::Unconfirmed) may have been applied,
-/// or may still be. After any other error it was not.
+/// or may still be, and so may one whose wait was interrupted. After any other error it was not.
 ///
 /// ```
 /// use std::time::Duration;
@@ -73,7 +74,7 @@ impl Map {
         let answer = self
             .node
             .request(|node| node.put(self.election, (&self.name, key), value, options, timeout))?;
-        Ok(answer.number().expect("a put is answered with a version"))
+        answer.number().ok_or_else(unreadable)
     }
 
     /// [`Map::put`] without the wait. It yields an [`Answer::Version`].

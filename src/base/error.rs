@@ -128,9 +128,9 @@ pub enum Error {
         /// The version that it has; 0 if there is no such key.
         version: u64,
     },
-    /// The channel of a subscription was deleted.
-    #[error("the channel was deleted")]
-    ChannelDeleted,
+    /// The channel of a subscription was deleted, or a recovery may have cut its end off.
+    #[error("{0}")]
+    ChannelDeleted(&'static str),
     /// The subscription or the watch was closed, or has ended with an earlier error.
     #[error("the subscription has ended")]
     Unsubscribed,

@@ -106,7 +106,7 @@ pub const DEFAULT_KEEP: usize = 16 << 20;
 /// The most that a channel can be told to keep.
 pub const MAX_KEEP: usize = 128 << 20;
 /// What a message counts for against its channel's `keep`, beyond its data.
-pub const MESSAGE_OVERHEAD: usize = 32;
+pub const MESSAGE_OVERHEAD: usize = 64;
 /// The largest checkpoint, in bytes.
 pub const MAX_CHECKPOINT: usize = 16 << 20;
 /// The most checkpoints that one member saves at a time in one election.

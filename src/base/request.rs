@@ -89,7 +89,7 @@ pub(crate) struct Tag {
 }
 
 enum State {
-    Running { is_announced: bool, tag: Tag },
+    Running { is_announced: bool, is_write: bool, tag: Tag },
     Done(Tag, Result<Answer>),
 }
 
@@ -110,14 +110,17 @@ impl Requests {
         }
         self.last_id += 1;
         let tag = std::mem::take(&mut self.next_tag);
-        self.states.insert(RequestId(self.last_id), State::Running { is_announced: true, tag });
+        self.states.insert(
+            RequestId(self.last_id),
+            State::Running { is_announced: true, is_write: false, tag },
+        );
         Ok(RequestId(self.last_id))
     }
 
     /// Does nothing to a request that is finished or forgotten.
     pub fn complete(&mut self, id: RequestId, result: Result<Answer>) {
         let Some(state) = self.states.get_mut(&id) else { return };
-        let State::Running { is_announced, tag } = *state else { return };
+        let State::Running { is_announced, tag, .. } = *state else { return };
         *state = State::Done(tag, result);
         if is_announced {
             self.news.insert(id);
@@ -128,7 +131,24 @@ impl Requests {
     pub fn close(&mut self, reason: &'static str) {
         let mut ids: Vec<_> = self.states.keys().copied().collect();
         ids.sort_unstable();
-        ids.into_iter().for_each(|id| self.complete(id, Err(Error::Closed(reason))));
+        for id in ids {
+            let is_write = matches!(self.states[&id], State::Running { is_write: true, .. });
+            self.complete(
+                id,
+                Err(if is_write {
+                    Error::Unconfirmed("the node has stopped")
+                } else {
+                    Error::Closed(reason)
+                }),
+            );
+        }
+    }
+
+    /// Notes that a request may take effect even if the node stops first.
+    pub fn mark_write(&mut self, id: RequestId) {
+        if let Some(State::Running { is_write, .. }) = self.states.get_mut(&id) {
+            *is_write = true;
+        }
     }
 
     /// Keeps a request out of the events, since a thread waits for it and no other may take it.

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 
 use super::fetch::{Context, Fetched, Fetcher};
-use super::page::{CheckpointUse, Page, Query, end_of_segments};
+use super::page::{CheckpointUse, End, Page, PageQuery, end_of_segments};
 use super::record::ChannelId;
 use super::segment::Segment;
 use crate::Time;
@@ -23,10 +23,10 @@ pub(super) struct Feed {
     segments: VecDeque<Segment>,
     bytes: usize,
     end: u64,
-    is_deleted: bool,
+    ended: Option<End>,
     pub fetcher: Fetcher,
     depth: u8,
-    current_until: Time,
+    up_to_date_until: Time,
 }
 
 impl Feed {
@@ -36,23 +36,24 @@ impl Feed {
             segments: VecDeque::new(),
             bytes: 0,
             end: from,
-            is_deleted: false,
+            ended: None,
             fetcher: Fetcher::default(),
             depth: 0,
-            current_until: Time::ZERO,
+            up_to_date_until: Time::ZERO,
         }
     }
 
     /// The depth of its readers, if it is fit to serve any.
     pub fn depth(&self, now: Time) -> Option<u8> {
-        (self.fetcher.is_attached && now < self.current_until).then(|| self.depth.saturating_add(1))
+        (self.fetcher.is_attached && now < self.up_to_date_until)
+            .then(|| self.depth.saturating_add(1))
     }
 
     /// A gap only says that this feed lacks the messages. `None` if it has nothing yet.
     pub fn read(&self, from: u64, sizes: Sizes) -> Option<Page> {
         let first = self.segments.front().map_or(self.end, |segment| segment.first);
-        if self.is_deleted {
-            return Some(Page::Deleted);
+        if let Some(end) = self.ended {
+            return Some(Page::Ended(end));
         } else if from < first {
             return Some(Page::Gap { next: first });
         }
@@ -65,15 +66,15 @@ impl Feed {
     /// Returns when to call again.
     pub fn advance(&mut self, cx: &mut Context) -> Time {
         let query =
-            Query { channel: self.channel, from: self.end, checkpoint: CheckpointUse::Never };
-        if self.is_deleted { Time::NEVER } else { self.fetcher.advance(cx, None, query) }
+            PageQuery { channel: self.channel, from: self.end, checkpoint: CheckpointUse::Never };
+        if self.ended.is_some() { Time::NEVER } else { self.fetcher.advance(cx, None, query) }
     }
 
     pub fn handle(&mut self, cx: &Context, from: Peer, nonce: u64, fetched: Fetched) {
         let Some((depth, page)) = self.fetcher.handle(cx, from, nonce, fetched) else { return };
         self.depth = depth;
         if matches!(page, None | Some(Page::Segments { is_last: true, .. })) {
-            self.current_until = cx.io.now + cx.election.pace() * STALE_LEASES;
+            self.up_to_date_until = cx.io.now + cx.election.pace() * STALE_LEASES;
         }
         match page {
             Some(Page::Segments { segments, .. }) => {
@@ -82,8 +83,8 @@ impl Feed {
             Some(Page::Gap { next }) if next > self.end => {
                 (self.segments, self.bytes, self.end) = (VecDeque::new(), 0, next);
             }
-            Some(Page::Deleted) => {
-                (self.segments, self.bytes, self.is_deleted) = (VecDeque::new(), 0, true)
+            Some(Page::Ended(end)) => {
+                (self.segments, self.bytes, self.ended) = (VecDeque::new(), 0, Some(end))
             }
             _ => {}
         }

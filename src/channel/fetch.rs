@@ -7,7 +7,7 @@ use rand::RngExt;
 use rand::seq::IteratorRandom;
 use serde::{Deserialize, Serialize};
 
-use super::page::{Page, Query};
+use super::page::{Page, PageQuery};
 use super::record::ChannelId;
 use crate::Time;
 use crate::base::backoff::Backoff;
@@ -33,7 +33,7 @@ pub(crate) struct FetchId {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Fetch {
     pub id: FetchId,
-    pub query: Query,
+    pub query: PageQuery,
     pub is_repeat: bool,
     /// Whether it must not be redirected.
     pub is_direct: bool,
@@ -73,7 +73,7 @@ pub(super) struct Fetcher {
     /// Whether that server has taken this reader on.
     pub is_attached: bool,
     /// The question that is unanswered, and its nonce.
-    asked: Option<(Query, u64)>,
+    asked: Option<(PageQuery, u64)>,
     due_at: Time,
     unanswered: Backoff,
     /// Spaces the repeats while there is no news, and the attempts while no server is up to date.
@@ -86,7 +86,12 @@ pub(super) struct Fetcher {
 
 impl Fetcher {
     /// Asks, if that is due. Returns when to call again.
-    pub fn advance(&mut self, cx: &mut Context, subscription: Option<u64>, query: Query) -> Time {
+    pub fn advance(
+        &mut self,
+        cx: &mut Context,
+        subscription: Option<u64>,
+        query: PageQuery,
+    ) -> Time {
         let (now, is_repeat) = (cx.io.now, self.is_asking(query));
         if is_repeat && now < self.due_at {
             return self.due_at;
@@ -124,12 +129,12 @@ impl Fetcher {
         (self.unanswered, self.failures) = (Backoff::default(), self.failures.saturating_add(1));
     }
 
-    pub fn is_asking(&self, query: Query) -> bool {
+    pub fn is_asking(&self, query: PageQuery) -> bool {
         self.asked.is_some_and(|(asked, _)| asked == query)
     }
 
     /// A new leader has brought the voters up to date, so a reader that has no server need not wait.
-    pub fn hurry(&mut self) {
+    pub fn retry_now(&mut self) {
         if !self.is_attached {
             (self.due_at, self.idle, self.failures) = Default::default();
         }

@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::record::{ChannelId, Checkpoint, LAST_ID, Record, decode};
 use super::segment::Segment;
 use crate::base::bytes::Bytes;
-use crate::log::{Log, State, Table, take_about};
+use crate::election::Election;
+use crate::log::{State, Table, take_about};
+use crate::{Error, Time};
 
 /// When a reader takes the checkpoint, if that covers its position.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,7 +26,7 @@ pub(crate) enum CheckpointUse {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Query {
+pub(crate) struct PageQuery {
     pub channel: ChannelId,
     pub from: u64,
     pub checkpoint: CheckpointUse,
@@ -46,7 +48,26 @@ pub(crate) enum Page {
     Gap {
         next: u64,
     },
+    Ended(End),
+}
+
+/// Why a channel's id names nothing any more.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) enum End {
     Deleted,
+    Recovered,
+}
+
+impl From<End> for Error {
+    fn from(end: End) -> Error {
+        Error::ChannelDeleted(match end {
+            End::Deleted => "the channel was deleted",
+            End::Recovered => {
+                "the group was recovered from a lost majority, so the channel's newest messages may \
+                 be gone and their positions used again"
+            }
+        })
+    }
 }
 
 /// The position after these segments, if they are consecutive and the first has `from`.
@@ -55,12 +76,16 @@ pub(super) fn end_of_segments(segments: &[Segment], from: u64) -> Option<u64> {
     (segments.first()?.has(from) && are_consecutive).then(|| segments[segments.len() - 1].end)
 }
 
-/// `None` if this log has nothing for the reader yet.
-pub(super) fn read(log: &Log, query: Query) -> Option<Page> {
-    let (Query { channel, from, checkpoint: usage }, state) = (query, log.state());
+/// `None` if this member's log has nothing for the reader yet.
+pub(super) fn read(election: &Election, now: Time, query: PageQuery) -> Option<Page> {
+    let (PageQuery { channel, from, checkpoint: usage }, log) = (query, election.log()?);
+    let state = log.state();
+    if channel.recoveries != state.recoveries() {
+        return (channel.recoveries < state.recoveries()).then_some(Page::Ended(End::Recovered));
+    }
     let Some(record) = Record::read(state, channel) else {
         let last: u64 = decode(state.get(Table::Channels, LAST_ID))?;
-        return (1..=last).contains(&channel.0).then_some(Page::Deleted);
+        return (1..=last).contains(&channel.number).then_some(Page::Ended(End::Deleted));
     };
     let is_lost = from < record.first;
     let checkpoint = match usage {
@@ -79,7 +104,9 @@ pub(super) fn read(log: &Log, query: Query) -> Option<Page> {
         let bytes = state.get(Table::Chunks, &channel.chunk_name(checkpoint, offset))?.clone();
         return Some(Page::Chunk { checkpoint, offset, bytes });
     } else if is_lost {
-        return Some(Page::Gap { next: record.first });
+        // A log that lags may lack the checkpoint that covers the gap.
+        let is_sure = usage == CheckpointUse::Never || election.is_up_to_date(now);
+        return is_sure.then_some(Page::Gap { next: record.first });
     } else if from >= record.end {
         return None;
     }
@@ -90,12 +117,10 @@ pub(super) fn read(log: &Log, query: Query) -> Option<Page> {
 
 fn segments_from(state: &State, channel: ChannelId, from: u64) -> impl Iterator<Item = Segment> {
     let (prefix, mut next) = (format!("{channel}/"), from);
-    state.scan_from_floor(Table::Segments, &channel.segment_name(from)).map_while(
-        move |(name, bytes)| {
-            let segment = Segment::new(bytes.clone())
-                .filter(|it| name.starts_with(&prefix) && it.has(next))?;
-            next = segment.end;
-            Some(segment)
-        },
-    )
+    state.scan_back(Table::Segments, &channel.segment_name(from)).map_while(move |(name, bytes)| {
+        let segment =
+            Segment::new(bytes.clone()).filter(|it| name.starts_with(&prefix) && it.has(next))?;
+        next = segment.end;
+        Some(segment)
+    })
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::children::{Children, reply};
+use super::children::{Children, Source, reply};
 use super::delivery::Delivery;
 use super::feed::Feed;
 use super::fetch::{Context, Fetch, FetchId, Fetched, Outbox};
@@ -39,10 +39,10 @@ pub(crate) struct Readers {
     children: Children,
     dirty: BTreeSet<Task>,
     timers: DeadlineMap<Task>,
-    /// What the last call saw: the commit index, the leader's term, and until when the log is current.
+    /// What the last call saw: the commit index, the leader's term, and until when the log is up to date.
     commit_index: u64,
     term: Option<u64>,
-    current_until: Option<Time>,
+    up_to_date_until: Option<Time>,
     pub outbox: Outbox,
     /// The subscriptions that have got a delivery, until the owner takes them.
     pub readable: Vec<SubscriptionId>,
@@ -84,24 +84,15 @@ impl Readers {
         Some(delivery)
     }
 
-    fn feed(&self, channel: ChannelId) -> Option<&Feed> {
-        self.channels.get(&channel)?.feed.as_ref()
-    }
-
-    fn depth(&self, now: Time, election: &Election, channel: ChannelId) -> Option<u8> {
-        election.is_current(now).then_some(0).or_else(|| self.feed(channel)?.depth(now))
-    }
-
     pub fn handle_fetch(&mut self, io: &mut Io, election: &Election, from: Peer, fetch: Fetch) {
-        let (channel, depth) =
-            (fetch.query.channel, self.depth(io.now, election, fetch.query.channel));
+        let now = io.now;
         let cx = &mut Context { io, election, outbox: &mut self.outbox };
         if fetch.id.subscription.is_none() {
-            self.dirty.insert(Task::Channel(channel));
-            return self.children.admit(cx, from, fetch, depth);
+            let feed = self.channels.get(&fetch.query.channel).and_then(|it| it.feed.as_ref());
+            return self.children.admit(cx, from, fetch, Source::of(now, election, feed));
         }
         // What is committed can be served even while there is no leader.
-        let Some(page) = election.log().and_then(|log| page::read(log, fetch.query)) else {
+        let Some(page) = page::read(election, now, fetch.query) else {
             return reply(cx, from, fetch, Fetched::Unavailable);
         };
         if fetch.is_repeat {
@@ -148,17 +139,21 @@ impl Readers {
     /// Wakes the readers that the election's news concerns.
     fn follow(&mut self, now: Time, election: &Election) {
         let after = std::mem::replace(&mut self.commit_index, election.commit_index());
-        let current_until = Some(election.current_until()).filter(|&until| now < until);
-        let was_current = std::mem::replace(&mut self.current_until, current_until).is_some();
+        let up_to_date_until = Some(election.up_to_date_until()).filter(|&until| now < until);
+        let was_up_to_date =
+            std::mem::replace(&mut self.up_to_date_until, up_to_date_until).is_some();
         let term = election.leader().map(|leader| leader.term);
-        if std::mem::replace(&mut self.term, term) != term || was_current != current_until.is_some()
+        if std::mem::replace(&mut self.term, term) != term
+            || was_up_to_date != up_to_date_until.is_some()
         {
             let feeds = self.channels.values_mut().filter_map(|it| it.feed.as_mut());
-            feeds.for_each(|feed| feed.fetcher.hurry());
+            feeds.for_each(|feed| feed.fetcher.retry_now());
             self.wake_all();
         } else if after != self.commit_index && self.subscriptions.len() + self.children.len() > 0 {
-            match election.log().and_then(|log| log.written_after(after, Table::Channels)) {
-                Some(names) => names.filter_map(ChannelId::parse).for_each(|id| self.wake(id)),
+            let Some(log) = election.log() else { return };
+            let parse = |name| ChannelId::parse(name, log.state().recoveries());
+            match log.written_after(after, Table::Channels) {
+                Some(names) => names.filter_map(parse).for_each(|id| self.wake(id)),
                 None => self.wake_all(),
             }
         }
@@ -203,25 +198,21 @@ impl Readers {
     }
 
     fn advance_channel(&mut self, io: &mut Io, election: &Election, channel: ChannelId) -> Time {
-        let (now, sizes) = (io.now, election.options().log_sizes);
+        let now = io.now;
         let cx = &mut Context { io, election, outbox: &mut self.outbox };
-        let is_current = election.is_current(now);
+        let is_up_to_date = election.is_up_to_date(now);
         let mut feed = self.channels.get_mut(&channel).and_then(|subscribed| {
-            subscribed.feed.take_if(|_| is_current);
+            subscribed.feed.take_if(|_| is_up_to_date);
             subscribed.feed.as_mut()
         });
         let deadline = feed.as_mut().map_or(Time::NEVER, |feed| feed.advance(cx));
-        let depth = is_current.then_some(0).or_else(|| feed.as_ref()?.depth(now));
-        self.children.serve(cx, channel, depth, |query| match &feed {
-            Some(feed) => feed.read(query.from, sizes),
-            None => page::read(election.log()?, query),
-        });
+        self.children.serve(cx, channel, Source::of(now, election, feed.as_deref()));
         deadline
     }
 
     pub fn deadline(&self) -> Time {
         let has_readers = self.subscriptions.len() + self.children.len() > 0;
-        let stale_at = self.current_until.filter(|_| has_readers).unwrap_or(Time::NEVER);
+        let stale_at = self.up_to_date_until.filter(|_| has_readers).unwrap_or(Time::NEVER);
         self.timers.deadline().min(self.children.deadline()).min(stale_at)
     }
 }

@@ -5,7 +5,7 @@
 //! | `ChannelIds` | A channel's name | Its id |
 //! | `Channels` | Empty | The last id |
 //! | `Channels` | `ID` | A [`Record`] |
-//! | `Segments` | `ID/FIRST` | A segment |
+//! | `Segments` | `ID/FIRST`, with the bits of `FIRST` inverted | A segment |
 //! | `Chunks` | `ID/CHECKPOINT/OFFSET` | A piece of a checkpoint |
 
 use std::fmt;
@@ -20,21 +20,40 @@ use crate::wire::codec;
 /// The name of the last id. It comes first in its table, so a snapshot reads it before any record.
 pub(super) const LAST_ID: &str = "";
 
-/// Names a channel from its first use until it is deleted. No number is used twice.
+/// After a recovery, the maps' versions go on from a multiple of this, so that none is used twice.
+const VERSIONS_PER_RECOVERY: u64 = 1 << 44;
+
+/// Names a channel from its first use until it is deleted, or until the group is recovered: the
+/// positions that a reader has had may then be given to other messages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct ChannelId(pub u64);
+pub(crate) struct ChannelId {
+    /// All that the tables store.
+    pub(super) number: u64,
+    pub(super) recoveries: u64,
+}
 
 impl ChannelId {
     /// The channel without a name that carries the changes of all maps.
-    pub const MAP_CHANGES: ChannelId = ChannelId(0);
-
-    pub(super) fn parse(name: &str) -> Option<ChannelId> {
-        u64::from_str_radix(name, 16).ok().map(ChannelId)
+    pub fn map_changes(recoveries: u64) -> ChannelId {
+        ChannelId { number: 0, recoveries }
     }
 
-    /// Positions have a fixed width, so that names sort as they do.
+    pub(super) fn parse(name: &str, recoveries: u64) -> Option<ChannelId> {
+        u64::from_str_radix(name, 16).ok().map(|number| ChannelId { number, recoveries })
+    }
+
+    /// The lowest position that a new message may have.
+    pub(super) fn lowest_position(self) -> u64 {
+        if self.number == 0 {
+            self.recoveries.saturating_mul(VERSIONS_PER_RECOVERY).saturating_add(1)
+        } else {
+            1
+        }
+    }
+
+    /// The newest sorts first. Otherwise a snapshot would chase the end of a busy channel for ever.
     pub(super) fn segment_name(self, first: u64) -> String {
-        format!("{self}/{first:014x}")
+        format!("{self}/{:016x}", !first)
     }
 
     pub(super) fn checkpoint_name(self, checkpoint: Checkpoint) -> String {
@@ -48,7 +67,7 @@ impl ChannelId {
 
 impl fmt::Display for ChannelId {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{:x}", self.0)
+        write!(f, "{:x}", self.number)
     }
 }
 
@@ -89,5 +108,5 @@ pub(super) fn decode<T: serde::de::DeserializeOwned>(value: Option<&Bytes>) -> O
 
 /// The position of a channel's next message.
 pub(crate) fn end_of(state: &State, id: ChannelId) -> u64 {
-    Record::read(state, id).map_or(1, |record| record.end)
+    Record::read(state, id).map_or(1, |record| record.end).max(id.lowest_position())
 }

@@ -3,13 +3,13 @@
 use super::delivery::{Delivery, Messages};
 use super::feed::Feed;
 use super::fetch::{Context, Fetched, Fetcher};
-use super::page::{self, CheckpointUse, Page, Query, end_of_segments};
+use super::page::{self, CheckpointUse, Page, PageQuery, end_of_segments};
 use super::record::Checkpoint;
 use super::writer::Opened;
 use crate::base::member::Peer;
 use crate::limits::MAX_CHECKPOINT;
 use crate::log::MAX_TERM;
-use crate::{Error, Result, SubscriptionId, Time};
+use crate::{Result, SubscriptionId, Time};
 
 /// Where a subscription starts.
 #[derive(Clone, Copy, Debug)]
@@ -21,7 +21,7 @@ pub(crate) struct Start {
 
 pub(super) struct Subscription {
     /// What it reads next.
-    pub query: Query,
+    pub query: PageQuery,
     /// Where the channel ended when it began. A feed that it starts begins no earlier.
     opened_at: u64,
     /// The part of a checkpoint that has arrived.
@@ -38,7 +38,7 @@ impl Subscription {
             true => CheckpointUse::IfLost,
             false => CheckpointUse::Never,
         };
-        let query = Query { channel: opened.channel, from, checkpoint };
+        let query = PageQuery { channel: opened.channel, from, checkpoint };
         Subscription {
             query,
             opened_at: opened.end,
@@ -58,11 +58,11 @@ impl Subscription {
         let (query, now) = (self.query, cx.io.now);
         if self.ready.is_some() {
             return Time::NEVER;
-        } else if let Some(page) = cx.election.log().and_then(|log| page::read(log, query)) {
+        } else if let Some(page) = page::read(cx.election, now, query) {
             self.accept(page);
             // A checkpoint is read a chunk at a time, so that the node does other work between.
             return if self.ready.is_none() && self.query != query { now } else { Time::NEVER };
-        } else if cx.election.is_current(now) {
+        } else if cx.election.is_up_to_date(now) {
             return Time::NEVER;
         }
         let feed =
@@ -70,7 +70,7 @@ impl Subscription {
         let wants_checkpoint =
             matches!(query.checkpoint, CheckpointUse::AtLeast(_) | CheckpointUse::Resume(..));
         match feed.read(query.from, cx.election.options().log_sizes) {
-            Some(Page::Deleted) => self.accept(Page::Deleted),
+            Some(page @ Page::Ended(_)) => self.accept(page),
             page if wants_checkpoint || matches!(page, Some(Page::Gap { .. })) => {
                 return self.fetcher.advance(cx, Some(id.0), query);
             }
@@ -103,7 +103,7 @@ impl Subscription {
                 (Delivery::Checkpoint { position, state }, position + 1)
             }
             Page::Gap { next } if next > from => (Delivery::Gap { first_lost: from, next }, next),
-            Page::Deleted => return self.ready = Some(Err(Error::ChannelDeleted)),
+            Page::Ended(end) => return self.ready = Some(Err(end.into())),
             Page::Chunk { .. } | Page::Gap { .. } => return,
         };
         if self.query.checkpoint != CheckpointUse::Never {
@@ -114,7 +114,7 @@ impl Subscription {
 
     /// Returns whether the checkpoint is whole.
     fn add_chunk(&mut self, checkpoint: Checkpoint, offset: usize, bytes: &[u8]) -> bool {
-        let Query { from, checkpoint: usage, .. } = self.query;
+        let PageQuery { from, checkpoint: usage, .. } = self.query;
         let is_valid = (from..MAX_TERM).contains(&checkpoint.position)
             && offset.saturating_add(bytes.len()) <= checkpoint.size
             && checkpoint.size <= MAX_CHECKPOINT;

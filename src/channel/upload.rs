@@ -43,7 +43,7 @@ impl Chunk {
 pub(crate) enum ChunkOutcome {
     Saved,
     /// The channel has a whole checkpoint at this position or a later one.
-    Covered,
+    Complete,
     /// It is another member's turn.
     Busy,
     PastEnd {
@@ -124,7 +124,7 @@ impl Uploads {
                 upload.retry_at = Some(now + election.resend_intervals().0);
                 return None;
             }
-            Ok(ChunkOutcome::Covered) => Ok(Ok(Answer::Done)),
+            Ok(ChunkOutcome::Complete) => Ok(Ok(Answer::Done)),
             Ok(ChunkOutcome::Full) => Ok(Err(Error::storage_full())),
             Ok(ChunkOutcome::PastEnd { last }) => Ok(Err(Error::invalid(format!(
                 "a checkpoint at position {} is past the channel's last message, which is {last}",

@@ -19,6 +19,10 @@ use crate::wire::codec;
 /// A member that sends no chunk for this long loses its turn to any other that saves a checkpoint.
 const UPLOAD_PATIENCE: Duration = Duration::from_secs(5);
 
+/// The most segments that one transaction drops, which takes about a millisecond. The largest message
+/// displaces a quarter as many.
+const MAX_TRIMMED: usize = 4096;
+
 /// The channels whose upload has lately made progress, which a leader keeps for its term.
 pub(crate) type Uploading = DeadlineMap<ChannelId>;
 
@@ -35,6 +39,7 @@ pub(crate) struct Opened {
 pub(crate) struct Writer<'t, 'l> {
     pub transaction: &'t mut OpenTransaction<'l>,
     sender: Uuid,
+    recoveries: u64,
     /// The records and the messages that [`Writer::finish`] writes.
     changed: BTreeMap<ChannelId, (Record, SegmentBuilder)>,
     unwritten_bytes: usize,
@@ -45,6 +50,7 @@ pub(crate) struct Writer<'t, 'l> {
 impl<'t, 'l> Writer<'t, 'l> {
     pub fn new(transaction: &'t mut OpenTransaction<'l>, sender: Uuid) -> Self {
         Writer {
+            recoveries: transaction.recoveries(),
             transaction,
             sender,
             changed: BTreeMap::new(),
@@ -59,8 +65,9 @@ impl<'t, 'l> Writer<'t, 'l> {
 
     fn find(&mut self, name: &Arc<str>) -> Option<ChannelId> {
         if self.last_named.as_ref().is_none_or(|(last, _)| last != name) {
-            let id = decode(self.transaction.read(Table::ChannelIds, name))?;
-            self.last_named = Some((name.clone(), id));
+            let number = decode(self.transaction.read(Table::ChannelIds, name))?;
+            self.last_named =
+                Some((name.clone(), ChannelId { number, recoveries: self.recoveries }));
         }
         self.last_named.as_ref().map(|&(_, id)| id)
     }
@@ -70,8 +77,8 @@ impl<'t, 'l> Writer<'t, 'l> {
         self.find(&spec.name).or_else(|| {
             self.has_room(spec.name.len()).then_some(())?;
             let last: Option<u64> = decode(self.transaction.read(Table::Channels, LAST_ID));
-            let id = ChannelId(last.unwrap_or(0) + 1);
-            let encoded = Some(codec::encode(&id).into());
+            let id = ChannelId { number: last.unwrap_or(0) + 1, recoveries: self.recoveries };
+            let encoded = Some(codec::encode(&id.number).into());
             self.transaction.write(Table::Channels, LAST_ID, Clone::clone(&encoded));
             self.transaction.write(Table::ChannelIds, spec.name.clone(), encoded);
             self.changed.insert(id, (Record::new(spec.keep), SegmentBuilder::default()));
@@ -86,7 +93,15 @@ impl<'t, 'l> Writer<'t, 'l> {
     }
 
     fn change(&mut self, id: ChannelId) -> &mut (Record, SegmentBuilder) {
-        let record = self.record(id);
+        let (mut record, lowest) = (self.record(id), id.lowest_position());
+        if record.end < lowest {
+            self.transaction.delete_range(
+                Table::Segments,
+                id.segment_name(lowest - 1),
+                id.segment_name(0),
+            );
+            (record.first, record.end, record.kept_bytes) = (lowest, lowest, 0);
+        }
         self.changed.entry(id).or_insert((record, SegmentBuilder::default()))
     }
 
@@ -103,7 +118,12 @@ impl<'t, 'l> Writer<'t, 'l> {
         Some(self.append(id, spec.keep, data))
     }
 
-    pub fn append(&mut self, id: ChannelId, keep: Option<usize>, data: &[u8]) -> u64 {
+    /// Returns the change's position, which is its version.
+    pub fn append_map_change(&mut self, keep: usize, change: &[u8]) -> u64 {
+        self.append(ChannelId::map_changes(self.recoveries), Some(keep), change)
+    }
+
+    fn append(&mut self, id: ChannelId, keep: Option<usize>, data: &[u8]) -> u64 {
         self.unwritten_bytes += data.len();
         let (record, segment) = self.change(id);
         segment.push(data);
@@ -136,7 +156,7 @@ impl<'t, 'l> Writer<'t, 'l> {
         if checkpoint.position >= record.end {
             return ChunkOutcome::PastEnd { last: record.end - 1 };
         } else if record.checkpoint.is_some_and(|it| it.position >= checkpoint.position) {
-            return ChunkOutcome::Covered;
+            return ChunkOutcome::Complete;
         } else if record.upload != Some((checkpoint, offset)) && !is_free {
             return ChunkOutcome::Busy;
         }
@@ -155,7 +175,7 @@ impl<'t, 'l> Writer<'t, 'l> {
         }
         self.change(id).0.checkpoint = Some(checkpoint);
         self.drop_chunks(id, record.checkpoint);
-        ChunkOutcome::Covered
+        ChunkOutcome::Complete
     }
 
     fn drop_chunks(&mut self, id: ChannelId, checkpoint: Option<Checkpoint>) {
@@ -179,10 +199,12 @@ impl<'t, 'l> Writer<'t, 'l> {
     }
 }
 
-/// The newest segment always stays.
+/// The newest segment always stays. After `keep` was lowered, each publish drops only some.
 fn trim(transaction: &mut OpenTransaction, id: ChannelId, record: &mut Record) {
     let first = record.first;
+    let mut budget = 0..MAX_TRIMMED;
     while record.kept_bytes > record.keep
+        && budget.next().is_some()
         && let Some(stored) = transaction.read(Table::Segments, &id.segment_name(record.first))
         && let Some(oldest) = Segment::new(stored.clone()).filter(|it| it.end < record.end)
         && let Some(rest) = record.kept_bytes.checked_sub(oldest.kept_bytes())
@@ -191,7 +213,7 @@ fn trim(transaction: &mut OpenTransaction, id: ChannelId, record: &mut Record) {
         (record.first, record.kept_bytes) = (oldest.end, rest);
     }
     if record.first > first {
-        let (from, to) = (id.segment_name(first), id.segment_name(record.first));
+        let (from, to) = (id.segment_name(record.first - 1), id.segment_name(first - 1));
         transaction.delete_range(Table::Segments, from, to);
     }
 }

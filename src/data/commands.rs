@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::machine::Data;
 use super::operation::Operation;
-use super::subscribers::{Reader, Writer};
+use super::subscribers::{ReadCaller, WriteCaller};
 use crate::base::event_queue::EventQueue;
 use crate::base::text::check_size;
 use crate::channel::{ChannelSpec, Delivery, Start};
@@ -17,7 +17,7 @@ type Call = (RequestId, Time);
 
 impl Data {
     fn propose(&mut self, (request, deadline): Call, operation: Operation) -> Result<()> {
-        self.calls.proposer.propose(operation, Writer::Host(request), deadline).map(drop)
+        self.calls.proposer.propose(operation, WriteCaller::Host(request), deadline).map(drop)
     }
 
     pub fn publish(&mut self, call: Call, spec: &ChannelSpec, data: &[u8]) -> Result<()> {
@@ -68,13 +68,13 @@ impl Data {
     }
 
     pub fn get(&mut self, (request, deadline): Call, key: (&str, &str)) -> Result<()> {
-        self.calls.reads.ask(Query::Get(full_key(key)?), Reader::Get(request), deadline);
+        self.calls.reads.ask(Query::Get(full_key(key)?), ReadCaller::Get(request), deadline);
         Ok(())
     }
 
     pub fn list(&mut self, (request, deadline): Call, prefix: (&str, &str)) -> Result<()> {
         let query = Query::List { prefix: full_prefix(prefix)?, after: None };
-        self.calls.reads.ask(query, Reader::List(request, deadline, Vec::new()), deadline);
+        self.calls.reads.ask(query, ReadCaller::List(request, deadline, Vec::new()), deadline);
         Ok(())
     }
 

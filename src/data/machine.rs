@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use super::leader::Leader;
 use super::message::Message;
 use super::operation::{Operation, Outcome};
-use super::subscribers::{Calls, Reader, Subscribers, Writer};
+use super::subscribers::{LeaderCalls, ReadCaller, Subscribers, WriteCaller};
 use crate::base::member::Peer;
 use crate::base::safety::Rule;
 use crate::channel::Uploads;
@@ -34,7 +34,7 @@ pub(crate) struct Sessions<'a> {
 /// After any input, call [`Data::settle`] and then drain the outbox.
 #[derive(Default)]
 pub(crate) struct Data {
-    pub(super) calls: Calls,
+    pub(super) calls: LeaderCalls,
     pub(super) uploads: Uploads,
     pub(super) subscribers: Subscribers,
     leader: Option<Box<Leader>>,
@@ -103,6 +103,13 @@ impl Data {
     pub fn settle(&mut self, io: &mut Io, election: &mut Election, sessions: Sessions) {
         if election.is_voteless() {
             return self.fail_all(io, election, Error::no_storage);
+        } else if election.is_superseded() {
+            let error = || {
+                Error::NoLeader(
+                    "this member's group has met an older one, and serves no more".into(),
+                )
+            };
+            return self.fail_all(io, election, error);
         }
         loop {
             while let Some(message) = self.loopback.pop_front() {
@@ -120,7 +127,7 @@ impl Data {
             self.subscribers.readers.advance(io, election);
             let has_work = self.subscribers.advance(&mut self.calls, &mut io.events);
             self.advance_calls(io, election, sessions);
-            let Calls { proposer, reads } = &self.calls;
+            let LeaderCalls { proposer, reads } = &self.calls;
             if !has_work && self.loopback.len() + proposer.ended.len() + reads.ended.len() == 0 {
                 break;
             }
@@ -130,9 +137,11 @@ impl Data {
     }
 
     fn advance_calls(&mut self, io: &mut Io, election: &Election, sessions: Sessions) {
-        let Calls { proposer, reads } = &mut self.calls;
+        let LeaderCalls { proposer, reads } = &mut self.calls;
         self.uploads.advance(io, election, |chunk, request, deadline| {
-            proposer.propose(Operation::Chunk(chunk), Writer::Upload(request), deadline).map(drop)
+            proposer
+                .propose(Operation::Chunk(chunk), WriteCaller::Upload(request), deadline)
+                .map(drop)
         });
         proposer.advance(io, election, |operation| {
             let Operation::Ephemeral(write) = operation else { return true };
@@ -167,18 +176,18 @@ impl Data {
                 "the election has no leader, so the write was not applied",
             ),
             Failure::Unconfirmed if closed.is_some() => {
-                Error::Unconfirmed("the election was closed")
+                Error::Unconfirmed("this member stopped waiting for the voters")
             }
-            Failure::Unconfirmed => Error::Unconfirmed("no leader confirmed it in time"),
+            Failure::Unconfirmed => Error::Unconfirmed("no leader has confirmed it"),
         };
         while let Some((writer, outcome)) = self.calls.proposer.ended.pop_front() {
             match writer {
-                Writer::Host(request) => {
+                WriteCaller::Host(request) => {
                     io.events
                         .requests
                         .complete(request, outcome.map_err(error).and_then(Outcome::into_answer));
                 }
-                Writer::Subscription(id) => {
+                WriteCaller::Subscription(id) => {
                     self.subscribers.handle_opened(
                         &mut self.calls,
                         &mut io.events,
@@ -186,7 +195,7 @@ impl Data {
                         outcome.ok(),
                     );
                 }
-                Writer::Upload(request) => {
+                WriteCaller::Upload(request) => {
                     let outcome = outcome.and_then(|outcome| match outcome {
                         Outcome::Chunk(outcome) => Ok(outcome),
                         _ => Err(Failure::Unconfirmed),
@@ -201,15 +210,15 @@ impl Data {
         }
         while let Some((reader, query, reply)) = self.calls.reads.ended.pop_front() {
             let (request, answer) = match (reader, query, reply) {
-                (Reader::Watch(id), _, reply) => {
+                (ReadCaller::Watch(id), _, reply) => {
                     self.subscribers.handle_page(&mut self.calls, &mut io.events, id, reply);
                     continue;
                 }
-                (Reader::Get(request), Query::Get(key), Some(Reply::Value(value))) => {
+                (ReadCaller::Get(request), Query::Get(key), Some(Reply::Value(value))) => {
                     (request, Ok(Answer::Entry(value.map(|stored| map::entry(&key, &stored)))))
                 }
                 (
-                    Reader::List(request, deadline, mut listed),
+                    ReadCaller::List(request, deadline, mut listed),
                     Query::List { prefix, .. },
                     Some(Reply::Page(page)),
                 ) => {
@@ -224,14 +233,14 @@ impl Data {
                             let next = Query::List { prefix, after: Some(last.clone()) };
                             self.calls.reads.ask(
                                 next,
-                                Reader::List(request, deadline, listed),
+                                ReadCaller::List(request, deadline, listed),
                                 deadline,
                             );
                             continue;
                         }
                     }
                 }
-                (Reader::Get(request) | Reader::List(request, ..), ..) => (
+                (ReadCaller::Get(request) | ReadCaller::List(request, ..), ..) => (
                     request,
                     Err(timeout("the leader did not answer", "the election has no leader")),
                 ),
@@ -244,6 +253,7 @@ impl Data {
     pub fn fail_all(&mut self, io: &mut Io, election: &Election, error: fn() -> Error) {
         self.subscribers.fail_all(&mut self.calls, &mut io.events, error);
         self.fail_calls(io, election, error);
+        self.leader = None;
     }
 
     fn fail_calls(&mut self, io: &mut Io, election: &Election, error: fn() -> Error) {

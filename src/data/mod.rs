@@ -12,3 +12,4 @@ mod tests;
 
 pub(crate) use machine::{Data, Sessions};
 pub(crate) use message::Message;
+pub(crate) use operation::unreadable;

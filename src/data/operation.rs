@@ -8,7 +8,7 @@ use crate::channel::{ChannelSpec, Chunk, ChunkOutcome, Opened};
 use crate::limits::MAX_DATA;
 use crate::{Answer, Error, Result, map, proposal};
 
-/// Half of what an operation may add to the log beyond its names and data: records, owner, outcome.
+/// What an operation counts for beyond its names and data, for the records that it also writes.
 const OVERHEAD: usize = 112;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -79,6 +79,6 @@ impl Outcome {
     }
 }
 
-pub(super) fn unreadable() -> Error {
+pub(crate) fn unreadable() -> Error {
     Error::Unconfirmed("the leader's answer could not be read")
 }

@@ -12,14 +12,14 @@ use crate::proposal::Proposer;
 use crate::{Answer, Error, MapEntry, RequestId, Result, SubscriptionId, Time};
 
 /// Who waits for an operation.
-pub(super) enum Writer {
+pub(super) enum WriteCaller {
     Host(RequestId),
     Upload(RequestId),
     Subscription(SubscriptionId),
 }
 
 /// Who waits for a query.
-pub(super) enum Reader {
+pub(super) enum ReadCaller {
     Get(RequestId),
     /// With its deadline, and the pages so far.
     List(RequestId, Time, Vec<MapEntry>),
@@ -28,9 +28,9 @@ pub(super) enum Reader {
 
 /// What a member asks of the leader.
 #[derive(Default)]
-pub(super) struct Calls {
-    pub proposer: Proposer<Operation, Writer>,
-    pub reads: Reads<Reader>,
+pub(super) struct LeaderCalls {
+    pub proposer: Proposer<Operation, WriteCaller>,
+    pub reads: Reads<ReadCaller>,
 }
 
 enum State {
@@ -69,21 +69,21 @@ impl Subscribers {
 
     pub fn subscribe(
         &mut self,
-        calls: &mut Calls,
+        calls: &mut LeaderCalls,
         (id, spec, start): (SubscriptionId, ChannelSpec, Start),
         request: Option<(RequestId, Time)>,
     ) -> Result<()> {
         self.check_room()?;
         let (request, deadline) = request.unzip();
         let (open, deadline) = (Operation::Open(spec.clone()), deadline.unwrap_or(Time::NEVER));
-        let serial = calls.proposer.propose(open, Writer::Subscription(id), deadline)?;
+        let serial = calls.proposer.propose(open, WriteCaller::Subscription(id), deadline)?;
         self.states.insert(id, State::Opening { serial, spec, start, request });
         Ok(())
     }
 
     pub fn watch(
         &mut self,
-        calls: &mut Calls,
+        calls: &mut LeaderCalls,
         events: &mut EventQueue,
         id: SubscriptionId,
         prefix: Arc<str>,
@@ -94,7 +94,12 @@ impl Subscribers {
         Ok(())
     }
 
-    pub fn unsubscribe(&mut self, calls: &mut Calls, events: &mut EventQueue, id: SubscriptionId) {
+    pub fn unsubscribe(
+        &mut self,
+        calls: &mut LeaderCalls,
+        events: &mut EventQueue,
+        id: SubscriptionId,
+    ) {
         match self.states.remove(&id) {
             Some(State::Opening { serial, request, .. }) => {
                 calls.proposer.cancel(serial);
@@ -112,7 +117,7 @@ impl Subscribers {
     /// Ends all, for an election that can serve none.
     pub fn fail_all(
         &mut self,
-        calls: &mut Calls,
+        calls: &mut LeaderCalls,
         events: &mut EventQueue,
         error: impl Fn() -> Error,
     ) {
@@ -134,7 +139,7 @@ impl Subscribers {
     /// `outcome` is `None` if the leader has not confirmed the opening.
     pub fn handle_opened(
         &mut self,
-        calls: &mut Calls,
+        calls: &mut LeaderCalls,
         events: &mut EventQueue,
         id: SubscriptionId,
         outcome: Option<Outcome>,
@@ -173,7 +178,7 @@ impl Subscribers {
 
     pub fn handle_page(
         &mut self,
-        calls: &mut Calls,
+        calls: &mut LeaderCalls,
         events: &mut EventQueue,
         id: SubscriptionId,
         reply: Option<Reply>,
@@ -189,14 +194,19 @@ impl Subscribers {
     }
 
     /// Tells the host of what the readers have got. Returns whether they have more to do.
-    pub fn advance(&mut self, calls: &mut Calls, events: &mut EventQueue) -> bool {
+    pub fn advance(&mut self, calls: &mut LeaderCalls, events: &mut EventQueue) -> bool {
         let readable = std::mem::take(&mut self.readers.readable);
         readable.iter().for_each(|&id| self.advance_one(calls, events, id));
         self.readers.has_work()
     }
 
     /// A watch reads on only while its host has taken all updates.
-    fn advance_one(&mut self, calls: &mut Calls, events: &mut EventQueue, id: SubscriptionId) {
+    fn advance_one(
+        &mut self,
+        calls: &mut LeaderCalls,
+        events: &mut EventQueue,
+        id: SubscriptionId,
+    ) {
         if let Some(State::Watching(watch, serial @ None)) = self.states.get_mut(&id)
             && watch.updates.is_empty()
         {
@@ -208,8 +218,9 @@ impl Subscribers {
                 }
                 None => {}
             }
-            *serial =
-                watch.query().map(|query| calls.reads.ask(query, Reader::Watch(id), Time::NEVER));
+            *serial = watch
+                .query()
+                .map(|query| calls.reads.ask(query, ReadCaller::Watch(id), Time::NEVER));
         }
         events.set_readable(id, self.states.contains_key(&id) && self.is_readable(id));
     }
@@ -226,7 +237,7 @@ impl Subscribers {
 
     pub fn take_delivery(
         &mut self,
-        calls: &mut Calls,
+        calls: &mut LeaderCalls,
         events: &mut EventQueue,
         id: SubscriptionId,
     ) -> Result<Option<Delivery>> {
@@ -237,7 +248,7 @@ impl Subscribers {
 
     pub fn take_updates(
         &mut self,
-        calls: &mut Calls,
+        calls: &mut LeaderCalls,
         events: &mut EventQueue,
         id: SubscriptionId,
     ) -> Result<Option<Vec<Update>>> {

@@ -247,7 +247,10 @@ impl Handle {
             self.end_deferral(&mut state);
         }
         loop {
-            state.binding()?;
+            // A request that ended with the node has its own error, which says whether it took effect.
+            if request.is_none_or(|id| state.machine.io.events.requests.is_running(id)) {
+                state.binding()?;
+            }
             let now = state.machine.io.now;
             self.inbox.note_poll(now);
             let answer = poll(&mut state.machine);

@@ -163,7 +163,8 @@ impl LeaderState {
         if step.now >= self.renew_at() {
             (self.renewed_at, self.renewal_commit) = (Some(step.now), log.commit_index());
             let (echo, term, commit) = (step.echo(), self.term, log.commit_index());
-            let renewal = Message::LeaseRequest { echo, term, commit, leads: self.leads };
+            let LeaderState { leads, shortest_lease, .. } = *self;
+            let renewal = Message::LeaseRequest { echo, term, commit, leads, shortest_lease };
             step.send_each(self.progress.keys().copied(), &renewal);
         }
         for (&id, progress) in self.progress.iter_mut().filter(|&(&id, _)| id != me) {

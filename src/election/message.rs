@@ -206,6 +206,9 @@ pub(crate) enum Message {
         term: u64,
         commit: u64,
         leads: bool,
+        /// The lease that sets the pace of its renewals.
+        #[serde(default)]
+        shortest_lease: Duration,
     },
     LeaseGrant(LeaseGrant),
     /// The leader of `term` has stopped leading.

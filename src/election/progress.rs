@@ -179,7 +179,7 @@ impl Progress {
 
     pub fn next_message(&mut self, log: &Log, term: u64, is_probe: bool) -> Message {
         (self.serial, self.is_in_flight) = (self.serial + 1, true);
-        let (serial, commit, size) = (self.serial, log.commit_index(), log.sizes.batch);
+        let (serial, commit, size) = (self.serial, log.commit_index(), log.sizes.page());
         let append =
             |previous, entries| Message::Append(Append { term, serial, previous, entries, commit });
         let previous = log.id_at(self.sent_after);
@@ -187,7 +187,7 @@ impl Progress {
             _ if is_probe => append(previous.unwrap_or(log.last()), Vec::new()),
             Some(previous) => {
                 self.told_commit = commit.min(log.last_transaction()).min(previous.index);
-                append(previous, log.entries_after(previous.index, log.sizes.page()))
+                append(previous, log.entries_after(previous.index, size))
             }
             None => {
                 // The entries that would repair this snapshot have been dropped.

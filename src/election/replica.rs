@@ -1,6 +1,8 @@
 //! What a member runs if it has a `state_dir`, and so is a voter or may become one: consensus, its
 //! file, nomination and leadership transfer.
 
+use std::time::Duration;
+
 use rand::RngExt;
 use uuid::Uuid;
 
@@ -30,7 +32,7 @@ pub(super) struct Replica {
     /// The term in which a transfer last chose this member, when that was, and its rank then.
     pub chosen: Option<(u64, Time, u32)>,
     /// Until when its log counts as up to date, and the commit index of the leader's last renewal.
-    pub current_until: Time,
+    pub up_to_date_until: Time,
     renewal_commit: Option<u64>,
 }
 
@@ -64,7 +66,7 @@ impl Replica {
             advertise_at: Time::ZERO,
             delayed_release: None,
             chosen: None,
-            current_until: Time::ZERO,
+            up_to_date_until: Time::ZERO,
             renewal_commit: None,
         }
     }
@@ -77,8 +79,8 @@ impl Replica {
         leader: Option<Leadership>,
     ) {
         self.nomination.handle(step, &self.consensus, from, &message);
-        let renewal_commit = match message {
-            Message::LeaseRequest { commit, .. } => Some(commit),
+        let renewal = match message {
+            Message::LeaseRequest { commit, shortest_lease, .. } => Some((commit, shortest_lease)),
             _ => None,
         };
         match message {
@@ -111,11 +113,11 @@ impl Replica {
             }
             _ => {}
         }
-        match (self.consensus.handle(step, from, message), renewal_commit) {
+        match (self.consensus.handle(step, from, message), renewal) {
             (true, None) => self.nomination.hold_off(step, timers::HOLD_OFF),
-            (true, Some(commit)) => {
+            (true, Some((commit, lease))) => {
                 self.nomination.follow(step);
-                self.note_renewal(step, commit);
+                self.note_renewal(step, commit, lease);
             }
             (false, _) => {}
         }
@@ -123,10 +125,10 @@ impl Replica {
 
     /// Under steady writes a follower always lacks the latest commits, so those of the renewal
     /// before are enough.
-    fn note_renewal(&mut self, step: &Step, commit: u64) {
+    fn note_renewal(&mut self, step: &Step, commit: u64, lease: Duration) {
         let earlier = self.renewal_commit.replace(commit).unwrap_or(commit);
         if self.consensus.voter.log.commit_index() >= earlier.min(commit) {
-            self.current_until = step.now + step.options.lease;
+            self.up_to_date_until = step.now + lease.min(step.options.lease);
         }
     }
 

@@ -83,18 +83,18 @@ impl Election {
     }
 
     /// Until when this member's log counts as having all but the newest commits.
-    pub fn current_until(&self) -> Time {
+    pub fn up_to_date_until(&self) -> Time {
         match &self.mode {
             Mode::Majority(_) if self.is_ready() => self.lease_until(),
             Mode::Majority(majority) => {
-                majority.replica.as_ref().map_or(Time::ZERO, |it| it.current_until)
+                majority.replica.as_ref().map_or(Time::ZERO, |it| it.up_to_date_until)
             }
             Mode::Voteless(_) => Time::ZERO,
         }
     }
 
-    pub fn is_current(&self, now: Time) -> bool {
-        now < self.current_until()
+    pub fn is_up_to_date(&self, now: Time) -> bool {
+        now < self.up_to_date_until()
     }
 
     pub fn last_index(&self) -> u64 {

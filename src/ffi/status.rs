@@ -107,7 +107,7 @@ impl From<&Error> for swimring_status {
             Error::ElectionClosed => SWIMRING_CLOSED,
             Error::Record(_) => SWIMRING_BAD_RECORD,
             Error::RingClosed | Error::Unsubscribed => SWIMRING_CLOSED,
-            Error::ChannelDeleted => SWIMRING_CHANNEL_DELETED,
+            Error::ChannelDeleted(_) => SWIMRING_CHANNEL_DELETED,
             Error::Unconfirmed(_) => SWIMRING_UNCONFIRMED,
             Error::Conflict { .. } => SWIMRING_CONFLICT,
             Error::NotHeld(_) => SWIMRING_NOT_HELD,

@@ -40,6 +40,8 @@ pub(crate) enum Table {
     /// The keys of all maps, and the sessions of those that are ephemeral.
     Map,
     Owners,
+    /// Under the empty name, how often the group has been recovered from a lost majority.
+    Recoveries,
 }
 
 /// Sets a value, or deletes it.

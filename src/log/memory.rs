@@ -15,7 +15,7 @@ use crate::{Error, Result};
 /// How much is kept and sent at a time. Tests shrink these, to meet snapshots soon.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Sizes {
-    /// The bytes of operations in one entry, and of values in one message of a snapshot.
+    /// The bytes of operations in one entry. Other sizes are multiples of it.
     pub batch: usize,
     /// The bytes of committed entries that are kept for a voter that lags. A file is compacted when
     /// it is this much longer than twice its state, and its slack.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::entry::{OVERHEAD, Range, Table, Write};
 use crate::base::bytes::Bytes;
+use crate::wire::codec;
 
 /// A position in the state, which is in the order of tables and then of names.
 pub(crate) type Key = (Table, Arc<str>);
@@ -26,6 +27,16 @@ impl State {
         self.tables.get(&table)?.get(name)
     }
 
+    /// A recovery may lose committed entries, so numbers from before it may be used again.
+    pub fn recoveries(&self) -> u64 {
+        self.get(Table::Recoveries, "").and_then(|count| codec::decode(count)).unwrap_or(0)
+    }
+
+    pub(super) fn count_recovery(&mut self) {
+        let value = Some(codec::encode(&(self.recoveries() + 1)).into());
+        self.apply(&Write { table: Table::Recoveries, name: "".into(), value });
+    }
+
     /// The values of a table in order, from the first or after a name.
     pub fn scan<'a>(
         &'a self,
@@ -37,16 +48,17 @@ impl State {
         values.into_iter().flatten()
     }
 
-    /// The same from the last name that is not above `name`.
-    pub fn scan_from_floor<'a>(
+    /// The values of a table in reverse order, from the first name that is not below `name`.
+    pub fn scan_back<'a>(
         &'a self,
         table: Table,
         name: &str,
     ) -> impl Iterator<Item = (&'a Arc<str>, &'a Bytes)> + use<'a> {
-        let up_to =
-            |values: &'a Values| values.range::<str, _>((Unbounded, Included(name))).next_back();
-        let floor = self.tables.get(&table).and_then(up_to);
-        floor.into_iter().chain(self.scan(table, Some(name)))
+        let values = self.tables.get(&table).and_then(|values| {
+            let (first, _) = values.range::<str, _>((Included(name), Unbounded)).next()?;
+            Some(values.range::<str, _>((Unbounded, Included(&**first))).rev())
+        });
+        values.into_iter().flatten()
     }
 
     pub fn apply(&mut self, write: &Write) {

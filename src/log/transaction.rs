@@ -23,6 +23,10 @@ impl<'a> OpenTransaction<'a> {
         self.log.sizes
     }
 
+    pub fn recoveries(&self) -> u64 {
+        self.log.state().recoveries()
+    }
+
     pub fn read(&self, table: Table, name: &str) -> Option<&Bytes> {
         self.log.read(table, name)
     }

@@ -298,8 +298,9 @@ pub(crate) fn recover(stored: Stored, voters: &[Uuid]) -> Result<Vec<DiskOp>> {
     };
     let voters = Arc::new(listed.with(owner.uuid, Some(hard_state.disk)));
     let last = LogId { term: hard_state.term, index: log.last().index + 1 };
-    let mut log =
-        Log::new(Base { last, is_committed: true, voters }, log.state().clone(), log.sizes);
+    let mut state = log.state().clone();
+    state.count_recovery();
+    let mut log = Log::new(Base { last, is_committed: true, voters }, state, log.sizes);
     let (mut writer, mut ops) = (Writer::blank(owner, hard_state), Vec::new());
     while writer.is_due(&hard_state, &log) {
         ops.extend(writer.poll(&hard_state, &mut log));

@@ -28,12 +28,13 @@ pub(crate) enum Query {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Reply {
     Value(Option<Bytes>),
-    Page(Page),
+    Page(ListPage),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Page {
-    /// That of the group's last change to any map.
+pub(crate) struct ListPage {
+    /// The channel of changes, and its last position.
+    pub changes: ChannelId,
     pub version: u64,
     pub items: Vec<(Arc<str>, Bytes)>,
     pub is_last: bool,
@@ -86,7 +87,8 @@ fn read(log: &Log, query: &Query) -> Reply {
     };
     let items = take_about(items_after(after.as_ref()), log.sizes.page(), item_size);
     let is_last = items.last().is_none_or(|(key, _)| items_after(Some(key)).next().is_none());
-    Reply::Page(Page { version: end_of(state, ChannelId::MAP_CHANGES) - 1, items, is_last })
+    let changes = ChannelId::map_changes(state.recoveries());
+    Reply::Page(ListPage { changes, version: end_of(state, changes) - 1, items, is_last })
 }
 
 pub(crate) fn entry(full_key: &str, stored: &[u8]) -> MapEntry {

@@ -9,7 +9,7 @@ use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::sync::Arc;
 
 use super::key::key_of;
-use super::query::{Page, Query, entry};
+use super::query::{ListPage, Query, entry};
 use super::write::Change;
 use crate::MapEntry;
 use crate::base::safety::Rule;
@@ -38,12 +38,20 @@ pub(crate) struct Watch {
     reported: BTreeMap<Arc<str>, u64>,
     /// The last key and the version of each page of the latest list. The last page has no such key.
     pages: Vec<(Option<Arc<str>>, u64)>,
+    /// The channel that those pages named. It is another after a recovery.
+    changes: Option<ChannelId>,
     pub updates: Vec<Update>,
 }
 
 impl Watch {
     pub fn new(prefix: Arc<str>) -> Watch {
-        Watch { prefix, reported: BTreeMap::new(), pages: Vec::new(), updates: Vec::new() }
+        Watch {
+            prefix,
+            reported: BTreeMap::new(),
+            pages: Vec::new(),
+            changes: None,
+            updates: Vec::new(),
+        }
     }
 
     /// The page that it needs next; `None` once it follows the changes.
@@ -58,8 +66,12 @@ impl Watch {
     /// After the last page, returns where to subscribe.
     pub fn handle_page(
         &mut self,
-        Page { version, items, is_last }: Page,
+        ListPage { changes, version, items, is_last }: ListPage,
     ) -> Option<(Start, Opened)> {
+        if self.changes.replace(changes) != Some(changes) && !self.pages.is_empty() {
+            self.handle_gap();
+            return None;
+        }
         let after = self.pages.last().and_then(|(last, _)| last.clone());
         let last = items.last().filter(|_| !is_last).map(|(key, _)| key.clone());
         if last.is_some() && last <= after {
@@ -83,14 +95,7 @@ impl Watch {
             self.updates.push(Update::CaughtUp);
             let first = if Rule::ChangesSinceFirstPage.is_on() { self.pages[0].1 } else { version };
             let start = Start { from: Some(first.saturating_add(1)), takes_checkpoints: false };
-            (
-                start,
-                Opened {
-                    channel: ChannelId::MAP_CHANGES,
-                    end: version.saturating_add(1),
-                    checkpoint: 0,
-                },
-            )
+            (start, Opened { channel: changes, end: version.saturating_add(1), checkpoint: 0 })
         })
     }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::ephemeral::{Ephemerals, Owner};
 use super::key::MAX_FULL_KEY;
 use crate::base::bytes::Bytes;
-use crate::channel::{self, ChannelId};
+use crate::channel;
 use crate::limits::{MAX_DATA, MAX_EPHEMERAL_KEYS};
 use crate::log::{Sizes, Table};
 use crate::session::SessionTable;
@@ -122,8 +122,7 @@ impl Write {
 fn set(writer: &mut channel::Writer, key: Arc<str>, value: Option<&[u8]>) -> u64 {
     let change: Change = (&key, value.map(serde_bytes::Bytes::new));
     let Sizes { batch, .. } = writer.transaction.sizes();
-    let version =
-        writer.append(ChannelId::MAP_CHANGES, Some(batch * KEPT_BATCHES), &codec::encode(&change));
+    let version = writer.append_map_change(batch * KEPT_BATCHES, &codec::encode(&change));
     let stored = value.map(|data| [&version.to_be_bytes(), data].concat().into());
     writer.transaction.write(Table::Map, key, stored);
     version

@@ -31,6 +31,17 @@ impl Machine {
         Ok(id)
     }
 
+    fn start_write(
+        &mut self,
+        election: ElectionId,
+        timeout: Duration,
+        start: impl FnOnce(&mut Data, (RequestId, Time)) -> Result<()>,
+    ) -> Result<RequestId> {
+        let id = self.start_data_request(election, timeout, start)?;
+        self.io.events.requests.mark_write(id);
+        Ok(id)
+    }
+
     /// Appends a message to a channel. It yields its position.
     pub fn publish(
         &mut self,
@@ -39,9 +50,7 @@ impl Machine {
         message: &[u8],
         timeout: Duration,
     ) -> Result<RequestId> {
-        self.start_data_request(election, timeout, |data, call| {
-            data.publish(call, channel, message)
-        })
+        self.start_write(election, timeout, |data, call| data.publish(call, channel, message))
     }
 
     /// Saves a channel's checkpoint.
@@ -53,7 +62,7 @@ impl Machine {
         state: Arc<[u8]>,
         timeout: Duration,
     ) -> Result<RequestId> {
-        self.start_data_request(election, timeout, |data, call| {
+        self.start_write(election, timeout, |data, call| {
             data.checkpoint(call, channel, (position, state))
         })
     }
@@ -65,7 +74,7 @@ impl Machine {
         channel: &ChannelSpec,
         timeout: Duration,
     ) -> Result<RequestId> {
-        self.start_data_request(election, timeout, |data, call| data.delete_channel(call, channel))
+        self.start_write(election, timeout, |data, call| data.delete_channel(call, channel))
     }
 
     /// Subscribes to what comes next. The request yields its position.
@@ -106,7 +115,7 @@ impl Machine {
         options: PutOptions,
         timeout: Duration,
     ) -> Result<RequestId> {
-        self.start_data_request(election, timeout, |data, call| data.put(call, key, value, options))
+        self.start_write(election, timeout, |data, call| data.put(call, key, value, options))
     }
 
     /// Deletes a key. It yields whether there was one.
@@ -117,9 +126,7 @@ impl Machine {
         if_version: Option<u64>,
         timeout: Duration,
     ) -> Result<RequestId> {
-        self.start_data_request(election, timeout, |data, call| {
-            data.delete_key(call, key, if_version)
-        })
+        self.start_write(election, timeout, |data, call| data.delete_key(call, key, if_version))
     }
 
     /// Reads a key.

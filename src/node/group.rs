@@ -29,7 +29,7 @@ use crate::{Answer, DiskOp, Error, Event, Leader, Member, Status, Time, Vacancy}
 const LEASES_WITHOUT_LEADER: u32 = 2;
 
 /// Beyond this many, a repeated question may draw a second copy of a long answer.
-const MAX_ANSWERING: usize = 1024;
+const MAX_LONG_ANSWERS: usize = 1024;
 
 /// When this node's lease ends, readable from any thread without a lock.
 #[derive(Clone, Debug, Default)]
@@ -53,7 +53,7 @@ pub(crate) struct Group {
     pub rings: Rings,
     pub data: Data,
     /// The questions whose long answers the link still repeats, and until when.
-    answering: LruCache<u64, Time>,
+    long_answers: LruCache<u64, Time>,
     pub lease: LeaseCell,
     /// Present while this voter is about to found a group, or has been told not to.
     pub(super) founding: Option<Founding>,
@@ -86,7 +86,7 @@ impl Group {
             explain_at: io.now + election.lease() * (LEASES_WITHOUT_LEADER + 1),
             election,
             data: Data::default(),
-            answering: LruCache::new(MAX_ANSWERING),
+            long_answers: LruCache::new(MAX_LONG_ANSWERS),
             lease: LeaseCell::default(),
             founding: None,
             unsaved: None,
@@ -205,13 +205,13 @@ impl Group {
         data.settle(io, election, sessions);
         for (to, message) in std::mem::take(&mut data.outbox).into_iter().filter(|_| !is_silent) {
             let is_on_its_way =
-                |nonce| self.answering.peek(&nonce).is_some_and(|&until| io.now < until);
+                |nonce| self.long_answers.peek(&nonce).is_some_and(|&until| io.now < until);
             if message.answered().is_some_and(is_on_its_way) {
                 continue;
             }
             let bytes = message.encode(&self.election);
             if let Some(nonce) = message.answered().filter(|_| bytes.len() > io.message_room()) {
-                self.answering.insert(nonce, io.now + self.election.pace());
+                self.long_answers.insert(nonce, io.now + self.election.pace());
             }
             for to in self.targets(io, table, to) {
                 self.forwarding.send(io, link, &self.election, to.into(), DATA, &bytes);

@@ -10,11 +10,14 @@ use crate::log::Sizes;
 /// How many batches a proposer may have unanswered.
 pub(super) const WINDOW: u64 = 16;
 
+/// No operation counts for less, so neither does one that was left out.
+const LEAST_SIZE: usize = 64;
+
 pub(crate) trait Operation: Clone {
     /// The log stores these, so a change must leave old ones readable.
     type Outcome: Serialize + DeserializeOwned;
 
-    /// At least half of the bytes that it adds to the log.
+    /// What it counts for in a batch. It may add up to twice as many bytes to the log.
     fn size(&self) -> usize;
 
     /// Whether it is within the limits that its proposer has checked.
@@ -49,8 +52,8 @@ pub(crate) struct Batch<O> {
     pub number: u64,
     /// The outcomes of the batches before this one have arrived, and need not be kept.
     pub oldest: u64,
-    /// An operation whose caller has given up is left out of a repeat. A batch with no places at all
-    /// only asks for its outcomes.
+    /// In a repeat, an operation whose caller has given up is `None`. An empty list only asks for the
+    /// outcomes.
     pub operations: Vec<Option<O>>,
 }
 
@@ -61,10 +64,10 @@ impl<O: Operation> Batch<O> {
 
     /// A larger batch would make an entry that cannot be replicated.
     pub fn is_valid(&self) -> bool {
-        let (count, limit) = (self.operations.len(), Sizes::DEFAULT.batch);
+        let size = self.operations.iter().map(|it| it.as_ref().map_or(LEAST_SIZE, O::size));
         self.number.checked_sub(self.oldest).is_some_and(|ahead| ahead < WINDOW)
             && self.operations.iter().flatten().all(O::is_valid)
-            && (count == 1 || self.size() + count <= 2 * limit && self.size() <= limit)
+            && (self.operations.len() == 1 || size.sum::<usize>() <= Sizes::DEFAULT.batch)
     }
 }
 

@@ -15,8 +15,8 @@ use crate::{Error, Result, Time};
 /// A batch leaves before it is full only while fewer than this are unanswered. So a lone operation
 /// waits for nothing, and a burst shares a few datagrams and syncs.
 const PARTIAL_WINDOW: usize = 2;
-/// A proposer registers anew long before a leader would forget it.
-const IDLE_SHARE: u32 = 4;
+/// A proposer registers anew after this fraction of the idle time in which a leader would forget it.
+const IDLE_DIVISOR: u32 = 4;
 
 /// Why an operation has no outcome.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,8 +30,8 @@ pub(crate) enum Failure {
 struct Unanswered<R> {
     number: u64,
     serials: Vec<u64>,
-    /// Until then the link repeats it by itself.
-    carried_until: Time,
+    /// A large batch is not sent again before then, since the link repeats its pieces.
+    resend_at: Time,
     /// They wait for those of the earlier batches.
     outcomes: Option<Vec<Option<R>>>,
 }
@@ -156,13 +156,13 @@ impl<O: Operation, T> Proposer<O, T> {
         self.expire(io.now);
         let term = election.leader().map(|leader| leader.term).filter(|_| self.calls.len() > 0);
         if std::mem::replace(&mut self.term, term) != term {
-            self.batches.iter_mut().for_each(|batch| batch.carried_until = Time::ZERO);
+            self.batches.iter_mut().for_each(|batch| batch.resend_at = Time::ZERO);
             self.retry = Retry::NOW;
         }
         if term.is_none() {
             return self.retry = Retry::STOPPED;
         }
-        let idle = election.options().log_sizes.proposer_idle / IDLE_SHARE;
+        let idle = election.options().log_sizes.proposer_idle / IDLE_DIVISOR;
         // The leader may have forgotten it, so nothing new is sent under this id.
         let is_stale = io.now > self.used_at + idle;
         if self.batches.is_empty() && is_stale {
@@ -183,8 +183,8 @@ impl<O: Operation, T> Proposer<O, T> {
         while !is_stale
             && let Some(serials) = self.next_batch(election.options().log_sizes.batch, &prepare)
         {
-            let (number, carried_until) = (self.next_number, Time::ZERO);
-            self.batches.push_back(Unanswered { number, serials, carried_until, outcomes: None });
+            let (number, resend_at) = (self.next_number, Time::ZERO);
+            self.batches.push_back(Unanswered { number, serials, resend_at, outcomes: None });
             (self.next_number, self.used_at) = (number + 1, io.now);
             self.send(io, election, id, self.batches.len() - 1);
         }
@@ -218,12 +218,12 @@ impl<O: Operation, T> Proposer<O, T> {
         let mut message = Batch { proposer, number: batch.number, oldest, operations: Vec::new() };
         if batch.outcomes.is_some() {
             return;
-        } else if io.now >= batch.carried_until {
+        } else if io.now >= batch.resend_at {
             let operation = |&serial: &u64| self.calls.get(serial).map(|(it, _)| it.clone());
             message.operations = batch.serials.iter().map(operation).collect();
             // A repeat would only queue behind it.
             if message.size() > 2 * io.message_room() {
-                batch.carried_until = io.now + election.pace();
+                batch.resend_at = io.now + election.pace();
             }
         }
         self.outbox.push(Request::Batch(message));

@@ -18,23 +18,23 @@ use crate::log::{OpenTransaction, Table};
 use crate::wire::codec;
 
 /// The name in `Proposals` of the highest id that was forgotten.
-const FLOOR: &str = "";
+const LAST_FORGOTTEN: &str = "";
 /// Beyond these a batch or an answer is dropped, and its proposer repeats the batch.
 const MAX_WAITING_BYTES: usize = 32 << 20;
-const MAX_HELD: usize = 65_536;
+const MAX_UNCOMMITTED: usize = 65_536;
 /// What a waiting batch counts for, beyond its operations.
 const BATCH_OVERHEAD: usize = 256;
 /// Its proposer has repeated it by then, or is gone.
 const LONGEST_WAIT: Duration = Duration::from_secs(3);
 
 /// What the log keeps of a batch.
-type Record<R> = (ProposerId, u64, R);
+type SavedBatch<R> = (ProposerId, u64, R);
 
 fn name_of(proposer: ProposerId, number: u64) -> String {
     format!("{proposer}/{number:016x}")
 }
 
-struct Row {
+struct Known {
     next_number: u64,
     used_at: Time,
 }
@@ -42,16 +42,16 @@ struct Row {
 pub(crate) struct Sequencer<O: Operation> {
     last_id: ProposerId,
     is_loaded: bool,
-    floor: ProposerId,
+    last_forgotten: ProposerId,
     /// The proposers that the log knows, the longest idle first.
-    rows: LinkedHashMap<ProposerId, Row>,
+    proposers: LinkedHashMap<ProposerId, Known>,
     /// Batches that wait for an earlier one, or for room in the log.
     waiting: DeadlineMap<(ProposerId, u64), (Peer, Batch<O>)>,
     waiting_bytes: usize,
     /// The proposers that may have a batch to apply. They take turns.
-    turns: LinkedHashSet<ProposerId>,
+    ready: LinkedHashSet<ProposerId>,
     /// Answers, each with the entry that must be committed first.
-    held: VecDeque<(u64, Peer, Response<O::Outcome>)>,
+    uncommitted: VecDeque<(u64, Peer, Response<O::Outcome>)>,
 }
 
 impl<O: Operation> Sequencer<O> {
@@ -59,12 +59,12 @@ impl<O: Operation> Sequencer<O> {
         Sequencer {
             last_id: ProposerId { term, serial: 0 },
             is_loaded: false,
-            floor: ProposerId::default(),
-            rows: LinkedHashMap::new(),
+            last_forgotten: ProposerId::default(),
+            proposers: LinkedHashMap::new(),
             waiting: DeadlineMap::default(),
             waiting_bytes: 0,
-            turns: LinkedHashSet::new(),
-            held: VecDeque::new(),
+            ready: LinkedHashSet::new(),
+            uncommitted: VecDeque::new(),
         }
     }
 
@@ -84,11 +84,12 @@ impl<O: Operation> Sequencer<O> {
         };
         let (key, size) = ((batch.proposer, batch.number), batch.size() + BATCH_OVERHEAD);
         let is_known = self.waiting.get(key).is_some_and(|(_, it)| !it.operations.is_empty());
-        if !is_known && batch.is_valid() && self.waiting_bytes + size <= MAX_WAITING_BYTES {
+        let is_valid = batch.is_valid() && batch.proposer <= self.last_id;
+        if !is_known && is_valid && self.waiting_bytes + size <= MAX_WAITING_BYTES {
             self.take_waiting(key);
             self.waiting_bytes += size;
             self.waiting.insert(key, now + LONGEST_WAIT, (from, batch));
-            self.turns.replace(key.0);
+            self.ready.replace(key.0);
         }
         None
     }
@@ -116,44 +117,49 @@ impl<O: Operation> Sequencer<O> {
             self.load(now, election);
         }
         while !election.is_backlogged()
-            && let Some(proposer) = self.turns.pop_front()
+            && let Some(proposer) = self.ready.pop_front()
         {
-            let next = self.rows.get(&proposer).map(|row| row.next_number);
-            let is_forgotten =
-                next.is_none() && proposer <= self.floor && Rule::ProposerFloor.is_on();
-            let last = if is_forgotten { u64::MAX } else { next.unwrap_or(0) };
-            let first = self.waiting.range((proposer, 0)..=(proposer, last)).next();
-            let Some((from, batch)) =
-                first.map(|(key, _)| key).and_then(|it| self.take_waiting(it))
-            else {
+            let first = self.waiting.range((proposer, 0)..=(proposer, u64::MAX)).next();
+            let Some((key, (_, batch))) = first else { continue };
+            let known = self.proposers.get(&proposer).map(|known| known.next_number);
+            let next = known.unwrap_or(0);
+            // Only a recovery loses batches that were answered.
+            let is_forgotten = batch.oldest > next
+                || known.is_none()
+                    && proposer <= self.last_forgotten
+                    && Rule::ProposerFloor.is_on();
+            if batch.number > next && !is_forgotten {
                 continue;
-            };
-            self.turns.replace(proposer);
+            }
+            let (from, batch) = self.take_waiting(key).expect("it was just found");
+            self.ready.replace(proposer);
             let number = batch.number;
             let applied = |outcomes| Response::Applied { proposer, number, outcomes };
             let response = match batch.operations.is_empty() {
                 _ if is_forgotten => Some(Response::Forgotten(proposer)),
-                _ if number < last => saved_outcomes(election, proposer, number).map(applied),
+                _ if number < next => saved_outcomes(election, proposer, number).map(applied),
                 true => None,
                 false => Some(applied(self.write(now, election, (from.uuid, batch), &mut apply))),
             };
-            if let Some(response) = response.filter(|_| self.held.len() < MAX_HELD) {
-                self.held.push_back((election.last_index(), from, response));
+            if let Some(response) = response.filter(|_| self.uncommitted.len() < MAX_UNCOMMITTED) {
+                self.uncommitted.push_back((election.last_index(), from, response));
             }
         }
-        while self.rows.len() > MAX_PROPOSERS || self.forget_at(election) <= now {
+        while self.proposers.len() > MAX_PROPOSERS || self.forget_at(election) <= now {
             self.forget_oldest(election);
         }
     }
 
     fn load(&mut self, now: Time, election: &Election) {
-        let floor = election.read(Table::Proposals, FLOOR).and_then(codec::decode);
-        self.floor = floor.unwrap_or_default();
+        let last_forgotten =
+            election.read(Table::Proposals, LAST_FORGOTTEN).and_then(codec::decode);
+        self.last_forgotten = last_forgotten.unwrap_or_default();
         let records =
-            election.scan(Table::Proposals, FLOOR).filter_map(|(_, it)| codec::decode(it));
+            election.scan(Table::Proposals, LAST_FORGOTTEN).filter_map(|(_, it)| codec::decode(it));
         for record in records.filter(|_| Rule::ApplyOnce.is_on()) {
-            let (proposer, number, _): Record<IgnoredAny> = record;
-            self.rows.insert(proposer, Row { next_number: number.saturating_add(1), used_at: now });
+            let (proposer, number, _): SavedBatch<IgnoredAny> = record;
+            self.proposers
+                .insert(proposer, Known { next_number: number.saturating_add(1), used_at: now });
         }
     }
 
@@ -167,25 +173,29 @@ impl<O: Operation> Sequencer<O> {
         let Batch { proposer, number, oldest, operations } = batch;
         let mut transaction = election.transaction();
         let outcomes = apply(&mut transaction, sender, operations);
-        let record: Record<_> = (proposer, number, &outcomes);
+        let record: SavedBatch<_> = (proposer, number, &outcomes);
         let table = Table::Proposals;
         transaction.write(table, name_of(proposer, number), Some(codec::encode(&record).into()));
         transaction.delete_range(table, format!("{proposer}/"), name_of(proposer, oldest));
         transaction.append();
-        self.rows.insert(proposer, Row { next_number: number + 1, used_at: now });
+        self.proposers.insert(proposer, Known { next_number: number + 1, used_at: now });
         outcomes
     }
 
     fn forget_at(&self, election: &Election) -> Time {
         let idle = election.options().log_sizes.proposer_idle;
-        self.rows.front().map_or(Time::NEVER, |(_, row)| row.used_at + idle)
+        self.proposers.front().map_or(Time::NEVER, |(_, known)| known.used_at + idle)
     }
 
     fn forget_oldest(&mut self, election: &mut Election) {
-        let Some((proposer, _)) = self.rows.pop_front() else { return };
-        self.floor = self.floor.max(proposer);
+        let Some((proposer, _)) = self.proposers.pop_front() else { return };
+        self.last_forgotten = self.last_forgotten.max(proposer);
         let mut transaction = election.transaction();
-        transaction.write(Table::Proposals, FLOOR, Some(codec::encode(&self.floor).into()));
+        transaction.write(
+            Table::Proposals,
+            LAST_FORGOTTEN,
+            Some(codec::encode(&self.last_forgotten).into()),
+        );
         transaction.delete_under(Table::Proposals, proposer);
         transaction.append();
     }
@@ -195,7 +205,7 @@ impl<O: Operation> Sequencer<O> {
         let is_committed = |(index, ..): &mut (u64, _, _)| {
             *index <= election.commit_index() || !Rule::AcknowledgeAfterCommit.is_on()
         };
-        self.held.pop_front_if(is_committed).map(|(_, to, response)| (to, response))
+        self.uncommitted.pop_front_if(is_committed).map(|(_, to, response)| (to, response))
     }
 
     pub fn deadline(&self, election: &Election) -> Time {
@@ -209,7 +219,7 @@ fn saved_outcomes<R: serde::de::DeserializeOwned>(
     proposer: ProposerId,
     number: u64,
 ) -> Option<R> {
-    let record: Record<R> =
+    let record: SavedBatch<R> =
         codec::decode(election.read(Table::Proposals, &name_of(proposer, number))?)?;
     Some(record.2)
 }

@@ -33,6 +33,8 @@ pub(super) struct ChannelChecker {
     numbers: BTreeMap<u64, usize>,
     checkpoints: BTreeSet<u64>,
     pub last_checkpoint: u64,
+    /// No gap has reached this position.
+    after_gaps: u64,
 }
 
 impl ChannelChecker {
@@ -115,14 +117,15 @@ impl ChannelChecker {
                     self.is_trimmed && first_lost == next && after > next,
                     "unsafe: a gap from {first_lost} to {after} at {next}"
                 );
+                self.after_gaps = self.after_gaps.max(after);
                 after
             }
         }
     }
 
-    /// Follows a last subscriber, which has read all from `first_kept` to `end`.
-    pub fn finish(&self, first_kept: u64, end: u64) {
-        assert!(self.last_position() < end, "unsafe: position {} is lost", self.last_position());
+    /// Follows a last subscriber, which has read all from `first_kept` on.
+    pub fn finish(&self, first_kept: u64) {
+        assert!(self.after_gaps <= first_kept, "unsafe: a gap had messages that are still kept");
         assert!(self.is_trimmed || first_kept == 1, "unsafe: messages were dropped");
         let mut last_of = BTreeMap::new();
         for (position, &number) in &self.numbers {

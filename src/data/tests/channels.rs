@@ -4,8 +4,8 @@ use super::verbs::{MAP, Read, TIMEOUT, group, spec};
 use crate::base::safety::Rule;
 use crate::limits::{MAX_CHECKPOINT, MAX_DATA, MAX_PROPOSED_BYTES, MESSAGE_OVERHEAD};
 use crate::log::Sizes;
-use crate::sim::{Cluster, ELECTION, LEASE, assert_rule_is_needed};
-use crate::{Answer, Error, PutOptions};
+use crate::sim::{Cluster, ELECTION, LEASE, assert_rule_is_needed, uuid_of};
+use crate::{Answer, ChannelSpec, Delivery, Error, PutOptions};
 
 #[test]
 fn voters_members_and_clients_read_one_order_that_outlives_a_power_cut() {
@@ -84,7 +84,7 @@ fn a_deleted_channel_ends_its_subscriptions_and_starts_again_at_1() {
     assert!(cluster.stored_bytes(0) < 2000);
     assert_eq!(cluster.publish(1, &spec(None), b"anew").unwrap(), 1);
     for (id, subscription) in subscriptions {
-        assert!(matches!(cluster.recv(id, subscription), Err(Error::ChannelDeleted)));
+        assert!(matches!(cluster.recv(id, subscription), Err(Error::ChannelDeleted(_))));
     }
     let resumed = cluster.subscribe_from(3, 4, false);
     let refusal = cluster.recv(3, resumed).unwrap_err().to_string();
@@ -192,4 +192,55 @@ fn a_batch_that_is_repeated_after_its_proposer_was_forgotten_is_not_applied_agai
         assert!(matches!(result, Err(Error::Unconfirmed(_))), "unsafe: {result:?}");
         assert_eq!(cluster.publish(3, &spec(None), b"next").unwrap(), 2);
     });
+}
+
+#[test]
+fn a_voter_with_a_long_lease_that_is_removed_does_not_stall_subscribers() {
+    let mut cluster = Cluster::group_with(1, 12, 3, |id, options| {
+        options.lease = if id == 2 { LEASE * 30 } else { LEASE };
+    });
+    cluster.run_for(LEASE * 40);
+    let leader = cluster.elect();
+    let subscriptions: Vec<_> =
+        (2..12).map(|id| (id, cluster.subscribe_from(id, 1, false))).collect();
+    cluster.run_for(LEASE * 2);
+    cluster.call(leader, |node| node.remove_voter(ELECTION, uuid_of(2), TIMEOUT)).unwrap();
+    cluster.run_for(LEASE);
+    cluster.publish(leader, &spec(None), b"news").unwrap();
+    cluster.run_for(LEASE * 10);
+    let is_stalled = |&&(id, it): &&(usize, _)| !cluster.node(id).is_readable(ELECTION, it);
+    let stalled: Vec<_> = subscriptions.iter().filter(is_stalled).map(|it| it.0).collect();
+    assert!(stalled.is_empty(), "after 10 s, members {stalled:?} lack the message");
+}
+
+#[test]
+fn a_restarted_voter_gets_the_checkpoint_and_not_a_gap_from_its_old_log() {
+    let (mut cluster, spec) = (group(3, 3, Sizes::DEFAULT), spec(Some(0)));
+    (0..5).for_each(|_| _ = cluster.publish(0, &spec, b"order").unwrap());
+    cluster.run_for(LEASE);
+    cluster.crash(2);
+    cluster.checkpoint(0, 5, &vec![1; 4 << 20]).unwrap();
+    cluster.restart(2);
+    let subscription = cluster.subscribe_from(2, 1, true);
+    let delivery = cluster.recv(2, subscription).unwrap();
+    assert!(matches!(delivery, Delivery::Checkpoint { .. }), "{delivery:?}");
+}
+
+#[test]
+fn a_channel_whose_keep_is_half_the_capacity_never_fills_the_group() {
+    let mut cluster = group(1, 1, Sizes { capacity: 100_000, ..Sizes::DEFAULT });
+    for count in 0..3000 {
+        let result = cluster.publish(0, &spec(Some(50_000)), &[]);
+        assert!(result.is_ok(), "message {count}: {result:?}");
+    }
+}
+
+#[test]
+fn a_burst_that_creates_channels_is_replicated() {
+    let mut cluster = group(4, 3, Sizes::DEFAULT);
+    let burst = |node: &mut crate::node::Machine| {
+        let spec = |number: u32| ChannelSpec::new(&format!("{number:x}"), Some(0)).unwrap();
+        (0..8000).map(|at| node.publish(ELECTION, &spec(at % 4000), b"", TIMEOUT)).last().unwrap()
+    };
+    cluster.call(3, burst).unwrap();
 }

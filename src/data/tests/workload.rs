@@ -68,6 +68,8 @@ pub(super) struct Workload {
     pace: Duration,
     padding: usize,
     next_call: Time,
+    /// Whether every call must succeed.
+    is_healed: bool,
 }
 
 fn ephemeral_key(host: usize) -> String {
@@ -87,6 +89,7 @@ impl Workload {
             *[LEASE / 2, LEASE * 3, sizes.proposer_idle].choose(&mut rng).unwrap();
         let mut cluster = Cluster::group_with(seed, members, voters, |_, options| {
             (options.rank, options.log_sizes) = (rng.random_range(0..3), sizes);
+            options.lease = if rng.random_bool(0.1) { LEASE * 4 / 5 } else { LEASE };
             options.session_ttl = *[None, Some(LEASE), Some(LEASE * 2)].choose(&mut rng).unwrap();
         });
         if rng.random_bool(0.2) {
@@ -107,6 +110,7 @@ impl Workload {
             pace: *[LEASE / 10, LEASE / 3].choose(&mut rng).unwrap(),
             padding,
             next_call: Time::ZERO,
+            is_healed: false,
             rng,
         }
     }
@@ -291,6 +295,7 @@ impl Workload {
     fn complete(&mut self, host: usize, request: RequestId) {
         let Some(call) = self.programs[host].calls.remove(&request) else { return };
         let result = self.cluster.node_mut(host).unwrap().take_result(request).unwrap();
+        assert!(result.is_ok() || !self.is_healed, "{host} is not served: {result:?}");
         match (call, result) {
             (Call::Publish(number), result) => {
                 self.channel.end_publish(number, result.map(|it| it.number().unwrap()))
@@ -300,6 +305,7 @@ impl Workload {
             }
             (Call::Map(key, index), result) => self.map.end(key, index, result),
             (Call::Ephemeral(index, session), result) => {
+                let session = session.filter(|&session| self.session(host) == Some(session));
                 if let (Ok(Answer::Version(version)), Some(session)) = (&result, session) {
                     self.programs[host].ephemeral = Some((*version, session));
                 }
@@ -334,13 +340,15 @@ impl Workload {
                     Err(error) => panic!("unsafe: a subscription at {next:?} ended: {error}"),
                 }
             }
-            Some(Reader::Scratch) => match cluster
-                .with(host, |node| node.take_delivery(ELECTION, id))
-            {
-                Ok(None) => {}
-                Err(Error::ChannelDeleted) if self.scratch_deletes > 0 => _ = readers.remove(&id),
-                other => panic!("unsafe: {other:?} from an empty channel"),
-            },
+            Some(Reader::Scratch) => {
+                match cluster.with(host, |node| node.take_delivery(ELECTION, id)) {
+                    Ok(None) => {}
+                    Err(Error::ChannelDeleted(_)) if self.scratch_deletes > 0 => {
+                        _ = readers.remove(&id)
+                    }
+                    other => panic!("unsafe: {other:?} from an empty channel"),
+                }
+            }
             Some(Reader::Watch(watched)) => {
                 let updates = cluster
                     .with(host, |node| node.take_updates(ELECTION, id))
@@ -382,6 +390,10 @@ impl Workload {
             self.take_events(host);
         }
         self.run_for(LEASE * 10);
+        self.is_healed = true;
+        self.scratch_deletes += 1;
+        let scratch = ChannelSpec::new("scratch", None).unwrap();
+        self.start(0, Call::Other, |node| node.delete_channel(ELECTION, &scratch, TIMEOUT));
         for host in hosts.clone() {
             assert!(self.programs[host].calls.is_empty(), "a call of {host} has not ended");
             self.publish(host, 0, TIMEOUT);
@@ -399,18 +411,20 @@ impl Workload {
                 "{host} is not served: {}",
                 self.cluster.dump()
             );
-            let has_key = entries.iter().any(|entry| entry.key == ephemeral_key(host));
-            assert!(
-                !has_key || self.session(host).is_some(),
-                "unsafe: {host}'s key outlived its session"
-            );
+            if let Some(entry) = entries.iter().find(|entry| entry.key == ephemeral_key(host)) {
+                let put =
+                    self.programs[host].ephemeral.filter(|&(version, _)| version == entry.version);
+                let is_live =
+                    self.session(host).is_some_and(|live| put.is_none_or(|(_, it)| it == live));
+                assert!(is_live, "unsafe: {host}'s key outlived its session");
+            }
             for reader in self.programs[host].readers.values() {
                 match reader {
                     Reader::Channel { next, .. } => {
                         assert_eq!(*next, Some(end), "a subscriber on {host} is behind")
                     }
                     Reader::Watch(watched) => self.map.check_watch(watched, &entries),
-                    Reader::Scratch => {}
+                    Reader::Scratch => panic!("unsafe: a subscriber on {host} has missed a delete"),
                 }
             }
         }
@@ -429,7 +443,7 @@ impl Workload {
             first = if let Delivery::Gap { next, .. } = delivery { next } else { first };
             next = self.channel.deliver(next, false, delivery);
         }
-        self.channel.finish(first, next);
+        self.channel.finish(first);
         if self.channel.last_checkpoint > 0 {
             let id = self.cluster.subscribe_from(host, 1, true);
             let next = self.channel.deliver(1, true, self.cluster.recv(host, id).unwrap());

@@ -31,12 +31,12 @@ pub fn start(channel: Channel, handler: Option<Arc<Handler>>) {
                 Ok(subscription) => read(name, &subscription, handler.as_deref()),
                 Err(error) => error,
             };
-            is_first = !matches!(error, Error::ChannelDeleted);
+            is_first = !matches!(error, Error::ChannelDeleted(_));
             match error {
                 Error::Closed(_) | Error::ElectionClosed => return,
                 // The log already says why there is no leader.
                 Error::Timeout(_) => {}
-                Error::ChannelDeleted => {
+                Error::ChannelDeleted(_) => {
                     log("info", format_args!("the channel {name:?} was deleted"))
                 }
                 error => {
