@@ -1,6 +1,6 @@
 -- The work of locks.c under Tarantool, with the same arguments and output.
 local clock, fiber = require('clock'), require('fiber')
-local e = dofile('bench/src/member.lua').election
+local e = dofile('bench/src/member.lua')
 
 local SPAN, PATIENCE = 2, 30
 local me, start = tonumber(arg[1]), tonumber(arg[3])

@@ -1,4 +1,4 @@
--- What the Lua benchmarks of a group share: one of three voters, as in ring_member.h.
+-- What the Lua benchmarks of a group share: the election of one of three voters.
 local swimring = require('swimring')
 
 local me, dir, voters, seeds = tonumber(arg[1]), arg[2], {}, {}
@@ -8,4 +8,4 @@ for n = 1, 3 do
 end
 local node = assert(swimring.new({uuid = voters[me], uri = seeds[me], seeds = seeds}))
 if os.getenv('GCM') then assert(node:set_codec({keys = 'aes256-gcm:' .. ('07'):rep(32)})) end
-return {node = node, election = assert(node:election({voters = voters, state_dir = dir .. '/' .. me}))}
+return assert(node:election({voters = voters, state_dir = dir .. '/' .. me}))

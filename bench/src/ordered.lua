@@ -1,11 +1,12 @@
 -- The work of ordered.c under Tarantool, with a fiber for each caller. A publish ends when the call
 -- returns, and the subscription must keep up.
 local clock, fiber = require('clock'), require('fiber')
-local e = dofile('bench/src/member.lua').election
+local e = dofile('bench/src/member.lua')
 
 local SPAN, PATIENCE, MOST_WAITS = tonumber(os.getenv('SPAN')), 30, 2 ^ 16
 local me, start = arg[1], tonumber(arg[3])
-local channel, map, options = assert(e:channel('bench')), assert(e:map('bench')), {timeout = PATIENCE}
+local channel, map = assert(e:channel('bench')), assert(e:map('bench'))
+local options = {timeout = PATIENCE}
 local last_read, last_published, watched, changed = 0, 0, 0, fiber.cond()
 assert(channel:subscribe({on_message = function(_, position) last_read = position end}))
 
@@ -44,7 +45,8 @@ for phase, name, size, window in os.getenv('PHASES'):gmatch('((%a+)-(%d+)-(%d+))
     -- MessagePack puts up to 5 bytes before a string.
     local data, operation = ('x'):rep(math.min(size, 2 ^ 16 - 5)), operations[name]
     while clock.time() < start do fiber.sleep(0.001) end
-    local finish, waits, done, ended = clock.monotonic() + SPAN, {}, 0, fiber.channel(tonumber(window))
+    local finish, waits, done = clock.monotonic() + SPAN, {}, 0
+    local ended = fiber.channel(tonumber(window))
     if window == '1' then operations.put(key_of(1), data) end
     local watch = name == 'watch' and assert(map:watch(key_of(1), note_change))
     if (name == 'get' or name == 'list') and e:is_leader() then window = 0 end
@@ -62,7 +64,9 @@ for phase, name, size, window in os.getenv('PHASES'):gmatch('((%a+)-(%d+)-(%d+))
     for _ = 1, window do assert(ended:get(SPAN + PATIENCE)) end
     while last_read < last_published do fiber.sleep(0.001) end
     print(('%s rate %.0f'):format(phase, done / (clock.monotonic() - finish + SPAN)))
-    for at = 1, #waits, 1 + math.floor(#waits / 4096) do print(('%s wait %.0f'):format(phase, waits[at] * 1e6)) end
+    for at = 1, #waits, 1 + math.floor(#waits / 4096) do
+        print(('%s wait %.0f'):format(phase, waits[at] * 1e6))
+    end
     if watch then watch:close() end
     start = start + SPAN * 1.25
 end

@@ -53,6 +53,9 @@ impl Sizes {
     const MOST_NEEDED: usize = 32;
 }
 
+/// Values by name, each with the index of the entry that writes it.
+type Proposed = BTreeMap<Arc<str>, (u64, Option<Bytes>)>;
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Log {
     pub sizes: Sizes,
@@ -72,8 +75,8 @@ pub(crate) struct Log {
     is_committed: bool,
     /// The latest voters, and the index of their entry.
     voters: (Arc<VoterSet>, u64),
-    /// This leader's own writes that are not committed yet, each with the index of its entry.
-    proposed: BTreeMap<Table, BTreeMap<Arc<str>, (u64, Option<Bytes>)>>,
+    /// This leader's own writes that are not committed yet.
+    proposed: BTreeMap<Table, Proposed>,
     /// Up to where the disk has these entries, and will have once the write under way has ended.
     saved: u64,
     saving: u64,

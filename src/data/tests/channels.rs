@@ -244,3 +244,18 @@ fn a_burst_that_creates_channels_is_replicated() {
     };
     cluster.call(3, burst).unwrap();
 }
+
+#[test]
+fn a_batch_that_is_repeated_to_the_next_leader_is_applied_once() {
+    assert_rule_is_needed(Rule::ApplyOnce, 0..1, |_| {
+        let mut cluster = group(4, 3, Sizes::DEFAULT);
+        let request = cluster.with(3, |node| node.publish(ELECTION, &spec(None), b"once", TIMEOUT));
+        let before = cluster.election(0).last_index();
+        cluster.step_until(LEASE, |it| it.election(0).last_index() > before);
+        cluster.cut(0, 3);
+        cluster.run_for(LEASE / 100);
+        cluster.crash(0);
+        let result = cluster.wait(3, request.unwrap());
+        assert!(matches!(result, Ok(Answer::Position(1))), "unsafe: {result:?}");
+    });
+}

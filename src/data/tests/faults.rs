@@ -22,9 +22,6 @@ fn no_fault_breaks_a_promise_and_every_reader_ends_at_the_true_state() {
 }
 
 #[test]
-fn the_checkers_notice_a_repeat_and_an_early_acknowledgement() {
-    // Each search starts at a seed that is known to fail, and goes on if the code has changed since.
-    for (rule, seed) in [(Rule::ApplyOnce, 9), (Rule::AcknowledgeAfterCommit, 0)] {
-        assert_rule_is_needed(rule, seed..seed + 1500, suffer);
-    }
+fn the_checkers_notice_an_acknowledgement_before_the_commit() {
+    assert_rule_is_needed(Rule::AcknowledgeAfterCommit, 0..1500, suffer);
 }

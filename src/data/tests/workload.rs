@@ -391,15 +391,15 @@ impl Workload {
         }
         self.run_for(LEASE * 10);
         self.is_healed = true;
-        self.scratch_deletes += 1;
-        let scratch = ChannelSpec::new("scratch", None).unwrap();
-        self.start(0, Call::Other, |node| node.delete_channel(ELECTION, &scratch, TIMEOUT));
         for host in hosts.clone() {
             assert!(self.programs[host].calls.is_empty(), "a call of {host} has not ended");
             self.publish(host, 0, TIMEOUT);
             self.get(host, KEYS[host % KEYS.len()], TIMEOUT);
             self.take_events(host);
         }
+        self.scratch_deletes += 1;
+        let scratch = ChannelSpec::new("scratch", None).unwrap();
+        self.start(0, Call::Other, |node| node.delete_channel(ELECTION, &scratch, TIMEOUT));
         self.run_for(LEASE * 3);
         let entries = self.cluster.list(0, "");
         let end = self.check_channel();
