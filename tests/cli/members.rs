@@ -112,3 +112,21 @@ fn a_command_that_is_given_a_stock_member_finds_one_that_serves_clients() {
     let timed = rows.as_array().unwrap().iter().filter(|row| row["round_trip_ms"].is_f64());
     assert_eq!(timed.count(), 1);
 }
+
+#[test]
+fn of_a_long_list_only_the_given_addresses_are_pinged_unless_all_are_asked_for() {
+    let place = Place::new();
+    let a = place.agent("a", "--ack-timeout 30");
+    let flags = format!("--join {} --ack-timeout 30", a.addr());
+    let others: Vec<_> = (10..27).map(|n| place.agent(&format!("b{n}"), &flags)).collect();
+    place.write("seeds", format!("{},{}", a.addr(), others[0].addr()));
+    place.json_when("swimring members --json", |rows| rows[17].is_object());
+    others[..2].iter().for_each(|agent| agent.signal(Signal::STOP));
+    let start = |flags| {
+        let rows = place.run(&format!("swimring members --json {flags}")).json();
+        column(&rows, "status").split(' ').take(3).collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(start(""), "alive unreachable alive");
+    assert_eq!(start("--ping"), "alive unreachable unreachable");
+    assert_eq!(start("--status unreachable"), "unreachable unreachable");
+}

@@ -87,6 +87,8 @@ pub struct Client {
     pub names: Names,
     /// Whether the command had to join, since no member serves clients.
     pub is_member: bool,
+    /// The addresses that it was given.
+    pub targets: Vec<SocketAddr>,
     /// The keys that the command started with.
     pub codecs: Vec<Codec>,
     election: String,
@@ -132,6 +134,7 @@ impl Client {
             node,
             names,
             is_member,
+            targets: targets.clone(),
             codecs: codecs.clone(),
             election: election.clone(),
             deadline,

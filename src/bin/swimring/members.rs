@@ -1,5 +1,6 @@
 //! `members`: the member table, for people or as JSON.
 
+use std::collections::HashSet;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
@@ -12,6 +13,8 @@ use crate::table::{self, Column, Style};
 use crate::{payload, ping_sweep, text};
 
 pub const UNREACHABLE: &str = "unreachable";
+/// A ping costs a client a handshake, so a longer list would take many times as long with them.
+const MAX_PINGED: usize = 16;
 
 #[derive(Args)]
 pub struct Options {
@@ -26,6 +29,9 @@ pub struct Options {
     /// List only the members that have one of these statuses
     #[arg(long = "status", value_name = "STATUS,...", value_delimiter = ',', ignore_case = true)]
     statuses: Vec<Shown>,
+    /// Ping every listed member, even if there are more than 16
+    #[arg(long)]
+    ping: bool,
     /// Also list running `swimring` commands that had to join as members
     #[arg(short, long)]
     all: bool,
@@ -68,19 +74,26 @@ pub struct Row {
 
 pub fn run(options: &Options) -> Result<()> {
     let client = Client::connect(&options.client, &options.addr, ("members", Scope::Cluster))?;
-    let is_complete = if client.is_member {
-        ping_sweep::complete(&client, client.time_left())
-    } else {
-        let mut wanted = client.members();
-        wanted.retain(|member| options.has_tags(member));
-        ping_sweep::measure(&client, &wanted, Instant::now() + client.time_left())
+    let mut pinged = client.members();
+    pinged.retain(|member| options.has_tags(member));
+    let must_ping = options.ping || options.statuses.contains(&Shown::Unreachable);
+    if pinged.len() > MAX_PINGED && !must_ping {
+        // The command has tried to reach these in any case.
+        pinged.retain(|member| client.targets.contains(&member.addr));
+    }
+    let is_complete = match client.is_member {
+        true => ping_sweep::complete(&client, client.time_left()),
+        false => ping_sweep::measure(&client, &pinged, Instant::now() + client.time_left()),
     };
     if !is_complete {
         text::complain("the list may be incomplete; try again, or with a longer --timeout");
     }
     let mut rows = rows(&client, options.all);
-    for row in rows.iter_mut().filter(|row| ping_sweep::is_unreachable(&client, &row.member)) {
-        row.status = Shown::Unreachable;
+    let pinged: HashSet<_> = pinged.iter().map(|member| member.uuid).collect();
+    for row in rows.iter_mut().filter(|row| client.is_member || pinged.contains(&row.member.uuid)) {
+        if ping_sweep::is_unreachable(&client, &row.member) {
+            row.status = Shown::Unreachable;
+        }
     }
     drop(client);
     let has_status =
