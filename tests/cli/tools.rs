@@ -102,3 +102,16 @@ fn the_demo_runs_over_ipv6() {
     assert!(story.contains("[::1]:") && !story.contains("127.0.0.1"), "{story}");
     assert!(story.contains("another leads") && story.contains("$ swimring ticket\n2\n"), "{story}");
 }
+
+#[test]
+fn each_commands_help_starts_with_its_line_in_the_list_of_commands() {
+    let place = Place::new();
+    let list = place.run("swimring --help").text();
+    let commands = list.lines().skip_while(|line| *line != "Commands:").skip(1);
+    let commands: Vec<_> = commands.map_while(|line| line.trim().split_once("  ")).collect();
+    assert!(commands.len() > 20, "{list}");
+    for (name, about) in commands.into_iter().filter(|(name, _)| *name != "help") {
+        let help = place.run(&format!("swimring {name} -h")).text();
+        assert!(help.starts_with(about.trim()), "{help}");
+    }
+}

@@ -10,7 +10,13 @@ use clap::{Arg, Command};
 
 pub fn ordered(program: &Command) -> Vec<OsString> {
     let mut rest = std::env::args_os().peekable();
-    let (mut words, mut flags, mut level) = (Vec::from_iter(rest.next()), Vec::new(), program);
+    let (mut words, mut flags) = (Vec::from_iter(rest.next()), Vec::new());
+    // Flags are known only once their command is built, and usually one command is enough.
+    let named = rest.peek().and_then(|word| program.find_subcommand(word));
+    words.extend(named.and_then(|_| rest.next()));
+    let mut top = named.unwrap_or(program).clone();
+    top.build();
+    let mut level = &top;
     while level.has_subcommands()
         && let Some(word) = rest.peek().map(|word| word.to_string_lossy())
     {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::parser::ValueSource;
-use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint};
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, ValueHint};
 use toml::de::{DeTable, DeValue};
 
 use crate::text;
@@ -23,6 +23,8 @@ pub struct ConfigFile {
     path: PathBuf,
     settings: Settings,
     agent: Command,
+    /// The name of the command that is being run.
+    command: String,
     /// The command's flags and variables, without the file.
     given: ArgMatches,
 }
@@ -38,16 +40,20 @@ pub struct Change {
 
 impl ConfigFile {
     pub fn find(program: &Command, words: &[OsString]) -> Result<Option<ConfigFile>> {
-        let Some((path, given)) = find_path(program, words) else { return Ok(None) };
-        let agent = program.find_subcommand("agent").expect("there is an agent command").clone();
-        let mut file = ConfigFile { path, settings: Settings::new(), agent, given };
+        let Some((command, path, given)) = find_path(program, words) else { return Ok(None) };
+        let agent = crate::agent::Options::augment_args(Command::new("agent"));
+        let mut file = ConfigFile { path, settings: Settings::new(), agent, command, given };
         file.settings = file.read()?;
         Ok(Some(file))
     }
 
-    /// Gives every command its defaults from the file.
+    /// Gives the command that is being run its defaults from the file.
     pub fn apply(&self, program: Command) -> Command {
-        apply(program, &self.settings)
+        program.mut_subcommand(&self.command, |mut command| {
+            // Until then it has no flags.
+            command.build();
+            apply(command, &self.settings)
+        })
     }
 
     /// Reads the file of a running agent again.
@@ -81,13 +87,14 @@ fn items(arg: &Arg, settings: &Settings) -> Vec<String> {
     items
 }
 
-fn find_path(program: &Command, words: &[OsString]) -> Option<(PathBuf, ArgMatches)> {
+fn find_path(program: &Command, words: &[OsString]) -> Option<(String, PathBuf, ArgMatches)> {
     let matches = program.clone().try_get_matches_from(words).ok()?;
     let levels = std::iter::successors(Some(&matches), |level| Some(level.subcommand()?.1));
     // Every level reads the environment, and only the last one has the flag.
-    levels
+    let (path, given) = levels
         .filter_map(|level| Some((level.try_get_one("config").ok()?.cloned()?, level.clone())))
-        .last()
+        .last()?;
+    Some((matches.subcommand_name()?.into(), path, given))
 }
 
 fn apply(command: Command, settings: &Settings) -> Command {

@@ -48,7 +48,8 @@ use config_file::ConfigFile;
 
 /// Cluster membership, a leader, locks, tickets and key routing over one UDP port.
 #[derive(Parser)]
-#[command(name = "swimring", version, max_term_width = 100)]
+// Declaring every command's flags would take a third of a short command's time.
+#[command(name = "swimring", version, max_term_width = 100, defer = true)]
 enum Command {
     /// Run a member, optionally a voter
     Agent(Box<agent::Options>),

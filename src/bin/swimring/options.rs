@@ -17,7 +17,7 @@ pub const DEFAULT_ADDRESS: &str = "127.0.0.1:3301";
 /// The port of an address that is given without one.
 pub const DEFAULT_PORT: u16 = 3301;
 
-/// What even a command that sends nothing needs.
+// What even a command that sends nothing needs.
 #[derive(Args)]
 #[command(next_help_heading = "Cluster")]
 pub struct Base {
@@ -29,7 +29,7 @@ pub struct Base {
     pub election: String,
 }
 
-/// What every member of one cluster agrees on.
+// What every member of one cluster agrees on. A doc comment here would replace each command's help.
 #[derive(Args)]
 #[command(next_help_heading = "Cluster")]
 pub struct Cluster {
