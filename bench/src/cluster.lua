@@ -1,5 +1,6 @@
 -- How fast a cluster learns things, and what that costs. All members are in this process.
 -- Arguments: the module, the count of members, the bytes of a payload, the heartbeat in seconds.
+-- With BOOTSTRAP_ONLY set, it ends after the bootstrap.
 local clock, fiber, uuid = require('clock'), require('fiber'), require('uuid')
 local firewall = require('support.firewall')
 
@@ -106,6 +107,7 @@ local function bootstrap()
         return has_everyone
     end))
     show('Bootstrap traffic, KiB a member', (ip_bytes_sent() - bytes) / SIZE / 1024)
+    if os.getenv('BOOTSTRAP_ONLY') then os.exit(0) end
     -- What it left undone must not slow down the other trials.
     for _, node in ipairs(cluster) do
         for _, other in ipairs(has_everyone(node) and {} or cluster) do

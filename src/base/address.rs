@@ -81,11 +81,17 @@ pub(crate) fn reachable(addr: SocketAddr) -> Result<SocketAddr> {
 
 /// The IP's 4 or 16 bytes and then the port's 2, in network order.
 pub(crate) fn to_bytes(addr: SocketAddr) -> Vec<u8> {
-    let port = addr.port().to_be_bytes();
+    let mut bytes = Vec::with_capacity(18);
+    append(&mut bytes, addr);
+    bytes
+}
+
+pub(crate) fn append(out: &mut Vec<u8>, addr: SocketAddr) {
     match addr.ip() {
-        IpAddr::V4(ip) => [&ip.octets()[..], &port].concat(),
-        IpAddr::V6(ip) => [&ip.octets()[..], &port].concat(),
+        IpAddr::V4(ip) => out.extend(ip.octets()),
+        IpAddr::V6(ip) => out.extend(ip.octets()),
     }
+    out.extend(addr.port().to_be_bytes());
 }
 
 pub(crate) fn from_bytes(bytes: &[u8]) -> Option<SocketAddr> {

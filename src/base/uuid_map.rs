@@ -1,7 +1,7 @@
 //! A compact map for values that contain their own UUID.
 //!
 //! Values keep their slot until removed, so a cursor survives changes, and iteration order depends
-//! only on the order of operations, never on hashing.
+//! only on the order of operations, never on hashing. It holds up to 65,536 values.
 
 use std::hash::BuildHasher;
 
@@ -15,8 +15,8 @@ pub(crate) trait HasUuid {
 
 pub(crate) struct UuidMap<T> {
     slots: Vec<Option<T>>,
-    vacant: Vec<u32>,
-    index: HashTable<u32>,
+    vacant: Vec<u16>,
+    index: HashTable<u16>,
     hasher: RandomState,
 }
 
@@ -43,7 +43,7 @@ impl<T: HasUuid> UuidMap<T> {
 
     #[inline]
     pub fn slot_of(&self, uuid: Uuid) -> Option<usize> {
-        let holds = |&slot: &u32| self.at(slot as usize).is_some_and(|value| value.uuid() == uuid);
+        let holds = |&slot: &u16| self.at(slot as usize).is_some_and(|value| value.uuid() == uuid);
         self.index.find(self.hasher.hash_one(uuid.as_u128()), holds).map(|&slot| slot as usize)
     }
 
@@ -67,17 +67,18 @@ impl<T: HasUuid> UuidMap<T> {
 
     fn claim_slot(&mut self, uuid: Uuid) -> usize {
         let slot = self.vacant.pop().unwrap_or_else(|| {
+            let slot = u16::try_from(self.slots.len()).expect("no table has so many members");
             self.slots.push(None);
-            self.slots.len() as u32 - 1
+            slot
         });
         let hash = |uuid: Uuid| self.hasher.hash_one(uuid.as_u128());
-        let rehash = |&slot: &u32| self.slots[slot as usize].as_ref().map_or(0, |v| hash(v.uuid()));
+        let rehash = |&slot: &u16| self.slots[slot as usize].as_ref().map_or(0, |v| hash(v.uuid()));
         self.index.insert_unique(hash(uuid), slot, rehash);
         slot as usize
     }
 
     pub fn remove(&mut self, uuid: Uuid) -> Option<T> {
-        let slot = self.slot_of(uuid)? as u32;
+        let slot = self.slot_of(uuid)? as u16;
         let hash = self.hasher.hash_one(uuid.as_u128());
         self.index.find_entry(hash, |&other| other == slot).ok()?.remove();
         self.vacant.push(slot);

@@ -25,7 +25,9 @@ pub struct swimring_view {
 /// A member in two thirds of the memory, since an IPv6 address is kept apart.
 struct Entry {
     uuid: Uuid,
-    ipv4_addr: Option<SocketAddrV4>,
+    /// An `Option` would take two bytes more, and the whole entry eight.
+    ipv4_addr: SocketAddrV4,
+    is_ipv6: bool,
     status: Status,
     incarnation: Incarnation,
     payload: Payload,
@@ -39,17 +41,26 @@ impl HasUuid for Entry {
 
 impl swimring_view {
     fn insert(&mut self, Member { uuid, addr, status, incarnation, payload }: Member) -> usize {
-        let ipv4_addr = if let SocketAddr::V4(addr) = addr { Some(addr) } else { None };
-        match ipv4_addr {
-            Some(_) => self.ipv6_addrs.remove(&uuid),
-            None => self.ipv6_addrs.insert(uuid, addr),
+        let (ipv4_addr, _) = match addr {
+            SocketAddr::V4(addr) => (addr, self.ipv6_addrs.remove(&uuid)),
+            SocketAddr::V6(_) => {
+                (SocketAddrV4::new(0.into(), 0), self.ipv6_addrs.insert(uuid, addr))
+            }
         };
-        self.entries.insert(Entry { uuid, ipv4_addr, status, incarnation, payload })
+        self.entries.insert(Entry {
+            uuid,
+            ipv4_addr,
+            is_ipv6: addr.is_ipv6(),
+            status,
+            incarnation,
+            payload,
+        })
     }
 
     fn at(&self, slot: usize) -> Option<Member> {
-        let &Entry { uuid, ipv4_addr, status, incarnation, ref payload } = self.entries.at(slot)?;
-        let addr = ipv4_addr.map_or_else(|| self.ipv6_addrs[&uuid], SocketAddr::from);
+        let &Entry { uuid, ipv4_addr, is_ipv6, status, incarnation, ref payload } =
+            self.entries.at(slot)?;
+        let addr = if is_ipv6 { self.ipv6_addrs[&uuid] } else { ipv4_addr.into() };
         Some(Member { uuid, addr, status, incarnation, payload: payload.clone() })
     }
 }

@@ -29,6 +29,7 @@ const MAX_BUCKETS: usize = 256;
 const BUCKET_HASH_SIZE: usize = 4;
 /// An unanswered pull keeps the next from starting for so long.
 const PULL_TIMEOUT: Periods = Periods(1, 2);
+const LONGEST_PULL_TIMEOUT: Periods = Periods(4, 1);
 /// Pulls that teach us nothing back off to this pause: it is the other side that is behind.
 const LONGEST_PULL_PAUSE: Periods = Periods(16, 1);
 /// So many changes in a row may have crossed each other, so digests are compared once they settle.
@@ -44,13 +45,16 @@ struct Pull {
     from: Destination,
     cookie: u32,
     digest_before: u64,
+    /// The slot that the last request began at, and when it left.
+    slot: u32,
+    asked_at: Time,
     until: Time,
 }
 
 #[derive(Default)]
 pub(super) struct AntiEntropy {
     cookie_key: [u8; 32],
-    pages: Budget<16_384>,
+    pages: Budget<131_072>,
     pull: Option<Pull>,
     retry: Retry,
     joined_at: Option<Time>,
@@ -139,7 +143,12 @@ impl AntiEntropy {
         if let Some(cookie) = cookie.filter(|_| self.retry.at <= io.now && !is_pulling) {
             self.pulls += 1;
             let digest_before = view.table.digest(Scope::All);
-            self.request_pages(io, view, Pull { from, cookie, digest_before, until: io.now }, 0);
+            self.request_pages(
+                io,
+                view,
+                Pull { from, cookie, digest_before, slot: 0, asked_at: io.now, until: io.now },
+                0,
+            );
         }
     }
 
@@ -151,7 +160,10 @@ impl AntiEntropy {
         let buckets = ByteBuf::from(hashes.as_flattened());
         let request = PullRequest { cookie: pull.cookie, from, buckets };
         view.send_message(io, pull.from, &Message::Pull(request));
-        self.pull = Some(Pull { until: io.now + view.timing.of(PULL_TIMEOUT), ..pull });
+        // A source that many joiners keep busy gets more time, or each would start over and add to that.
+        let timeout = view.timing.of(PULL_TIMEOUT).max((io.now - pull.asked_at) * 4);
+        let until = io.now + timeout.min(view.timing.of(LONGEST_PULL_TIMEOUT));
+        self.pull = Some(Pull { slot: from, asked_at: io.now, until, ..pull });
     }
 
     pub fn handle_pull(&mut self, io: &mut Io, view: &View, to: Destination, pull: &PullRequest) {
@@ -188,7 +200,9 @@ impl AntiEntropy {
     }
 
     pub fn handle_last_page(&mut self, io: &mut Io, view: &View, from: Destination, next: u32) {
-        let Some(pull) = self.pull.take_if(|pull| pull.from == from) else { return };
+        // If a request was repeated, only one of its answers is followed up.
+        let is_awaited = |pull: &mut Pull| pull.from == from && (next == 0 || next > pull.slot);
+        let Some(pull) = self.pull.take_if(is_awaited) else { return };
         if next > 0 {
             return self.request_pages(io, view, pull, next);
         }

@@ -57,6 +57,7 @@ impl Dissemination {
         let is_ipv6 = io.me().addr.is_ipv6();
         let natives = neighbours(view, if is_ipv6 { Scope::All } else { Scope::Ipv4 });
         let stock = stock_sync::destinations(view);
+        let mut batches = Vec::new();
         while self.deadline() <= io.now {
             let queue = self.urgent.iter().chain(&self.ordinary).copied();
             let mut entries = queue.filter_map(|uuid| view.table.get(uuid)).peekable();
@@ -75,11 +76,15 @@ impl Dissemination {
                 }
             }
             let Some(batch) = batch else { break };
-            for &to in natives.iter().chain(&stock) {
-                view::send(io, to, &batch.body, &Message::Updates(batch.natives));
-            }
+            batches.push(batch);
             let datagrams = (natives.len() + stock.len()) as u32;
             self.budget.spend(io.now, view.timing.gossip_period(), datagrams);
+        }
+        // One member's datagrams follow each other, so the kernel takes them as one buffer.
+        for &to in natives.iter().chain(&stock) {
+            for batch in &batches {
+                view::send(io, to, &batch.body, &Message::Updates(batch.natives));
+            }
         }
         self.quiet_until = io.now + view.timing.of(BATCH_WINDOW);
     }

@@ -65,7 +65,9 @@ impl Swim {
         // What a joiner pulls is new to nobody else.
         let is_joining =
             from.trust == Trust::Page && !anti_entropy.is_established(io.now, view.timing);
-        let spread = if is_joining { Spread::No } else { Spread::Yes };
+        // Nor does it pass on other joins before it has the table, since it does not know its neighbours.
+        let is_early = known.is_none() && from.trust == Trust::Update && !anti_entropy.has_joined();
+        let spread = if is_joining || is_early { Spread::No } else { Spread::Yes };
         let is_fresh = from.trust == Trust::Update;
         let is_accepted = match (known, record.status) {
             (Some(known), Status::Alive | Status::Suspected) if !known.status.is_live() => {

@@ -1,10 +1,7 @@
 //! Pings addresses that may not be members yet: seeds, and whatever the host or gossip names.
 
 use std::collections::VecDeque;
-use std::hash::Hash;
 use std::net::{SocketAddr, SocketAddrV4, SocketAddrV6};
-
-use foldhash::HashSet;
 
 use super::{Piggyback, View};
 use crate::base::time::{Budget, Time};
@@ -14,27 +11,33 @@ use crate::transport::{Destination, Io};
 /// The pings leave in small groups, so that their answers do not overflow our socket.
 const PINGS_AT_ONCE: usize = 32;
 
-/// A queue and a set take half the memory of a linked set, and a whole table may wait here.
+/// A whole table may wait here, and a sorted list takes under half the memory of a hash set.
 struct Queue<A> {
     addrs: VecDeque<A>,
-    queued: HashSet<A>,
+    sorted: Vec<A>,
 }
 
 impl<A> Default for Queue<A> {
     fn default() -> Queue<A> {
-        Queue { addrs: VecDeque::new(), queued: HashSet::default() }
+        Queue { addrs: VecDeque::new(), sorted: Vec::new() }
     }
 }
 
-impl<A: Copy + Eq + Hash + Into<SocketAddr>> Queue<A> {
+impl<A: Copy + Ord + Into<SocketAddr>> Queue<A> {
     fn push(&mut self, addr: A) {
-        if self.queued.insert(addr) {
+        if let Err(place) = self.sorted.binary_search(&addr) {
+            self.sorted.insert(place, addr);
             self.addrs.push_back(addr);
         }
     }
 
     fn pop(&mut self) -> Option<SocketAddr> {
-        self.addrs.pop_front().inspect(|addr| _ = self.queued.remove(addr)).map(Into::into)
+        let addr = self.addrs.pop_front()?;
+        self.sorted.remove(self.sorted.partition_point(|other| *other < addr));
+        if self.addrs.is_empty() {
+            *self = Queue::default();
+        }
+        Some(addr.into())
     }
 }
 

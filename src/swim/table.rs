@@ -117,13 +117,12 @@ impl Entry {
             return 0;
         }
         let Member { uuid, addr, incarnation, ref payload, .. } = self.member;
-        let fields: [&[u8]; 4] = [
-            uuid.as_bytes(),
-            &incarnation.generation.to_be_bytes(),
-            &incarnation.version.to_be_bytes(),
-            &address::to_bytes(addr),
-        ];
-        xxh3_64_with_seed(&fields.concat(), if self.is_current { xxh3_64(payload) } else { 0 })
+        let mut fields = Vec::with_capacity(50);
+        fields.extend(uuid.as_bytes());
+        fields.extend(incarnation.generation.to_be_bytes());
+        fields.extend(incarnation.version.to_be_bytes());
+        address::append(&mut fields, addr);
+        xxh3_64_with_seed(&fields, if self.is_current { xxh3_64(payload) } else { 0 })
     }
 
     /// `Some(true)` for the list of natives, `Some(false)` for the other, `None` for neither.
