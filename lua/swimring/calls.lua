@@ -4,6 +4,7 @@ local C, host = require('swimring.library'), require('swimring.host')
 local args, errors = require('swimring.args'), require('swimring.errors')
 local inbox, instance = require('swimring.inbox'), require('swimring.instance')
 local request, value = require('swimring.request'), require('swimring.value')
+local workers = require('swimring.workers')
 
 ---@class swimring.Instance
 local methods = instance.methods
@@ -56,9 +57,9 @@ function methods:call(uuid, data, timeout)
                       'swim:call', 'swim.call')
 end
 
----Sets the function that answers calls, or removes it. Each call runs it in a fiber of its own. It
----returns the reply, and fails the call by raising or by returning `nil, err`. `member` is nil for
----a caller that is not in the table.
+---Sets the function that answers calls, or removes it. It may yield, and holds up no other call.
+---It returns the reply, and fails the call by raising or by returning `nil, err`. `member` is nil
+---for a caller that is not in the table.
 ---@param handler? fun(member: swimring.Member?, data: any): any
 ---@return true?, swimring.Error?
 function methods:on_call(handler)
@@ -90,11 +91,11 @@ end
 function calls.serve(node, event, handler, subject)
     if not handler then return C.swimring_node_decline(node.handle, event.number) end
     local id, data = tonumber(event.number), ffi.string(event.data, event.data_size)
-    host.spawn('swimring call', answer, node, id, handler, subject, data)
+    workers.run(answer, node, id, handler, subject, data)
 end
 
 ---@return swimring.Member? caller nil if it is not in the table
-function calls.caller(node, event) return node.view:find(ffi.string(event.member.uuid, 16)) end
+function calls.caller(node, event) return node.view:find(event.member.uuid) end
 
 inbox.on(C.SWIMRING_EVENT_CALL, function(node, event)
     calls.serve(node, event, node.handlers.on_call, calls.caller(node, event))

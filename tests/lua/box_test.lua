@@ -1,5 +1,5 @@
 -- The module beside a database: transactions, net.box and `box.error`.
-local fio, net_box = require('fio'), require('net.box')
+local fiber, fio, net_box = require('fiber'), require('fio'), require('net.box')
 local nodes, t = require('support.nodes'), require('support.test')
 
 local dir = fio.tempdir()
@@ -44,6 +44,24 @@ t.case('a handler that returns inside a transaction fails its call', function()
     end)
     t.fails('HandlerFailed', 'inside a transaction', s:call(s:self():uuid(), 'x', 20))
     t.eq(space:count(), 0)
+end)
+
+t.case('a handler finds nothing that another left in its fiber', function()
+    local s, replies = nodes.quiet(), fiber.channel(100)
+    local traces = {
+        function() fiber.self().storage.secret = 1 end,
+        function() rawset(box.session.storage, 'secret', 1) end,
+        function() box.session.su('guest') end,
+        function() pcall(fiber.cancel, fiber.self()) end,
+    }
+    s:on_call(function(_, n)
+        local is_fresh = pcall(fiber.testcancel) and box.session.effective_user() == 'admin' and
+            not (fiber.self().storage.secret or box.session.storage.secret)
+        if n % 5 == 0 then traces[n / 5 % #traces + 1]() end
+        return is_fresh
+    end)
+    for n = 1, 100 do fiber.create(function() replies:put(s:call(s:self():uuid(), n, 20)) end) end
+    for _ = 1, 100 do t.eq(replies:get(20), true) end
 end)
 
 t.case('a token handler that returns inside a transaction leaves the cargo alone', function()

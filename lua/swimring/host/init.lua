@@ -22,6 +22,7 @@
 ---@field signal fun(): {wait: fun(self, timeout: number), broadcast: fun(self)}
 ---@field start fun(name: string, fn: function, ...): any runs `fn(...)` later; returns the task
 ---@field is_cancelled fun(): boolean whether this task is, so that its every yield would raise
+---@field watch_task fun(): fun(): boolean the result says whether this task is still as good as new
 ---@field rollback fun(): boolean ends this task's transaction; false if there was none
 ---@field stop fun(task: any) cancels another task and waits for its end
 ---@field cancel fun(task: any)? cancels any task without a yield; nil if there are no fibers

@@ -64,6 +64,10 @@ function host.stop() end
 
 function host.is_cancelled() return false end
 
+local function always() return true end
+
+function host.watch_task() return always end
+
 function host.rollback() return false end
 
 function host.poll(timeout)

@@ -88,6 +88,21 @@ end
 
 function host.is_cancelled() return not pcall(fiber.testcancel) end
 
+-- Tarantool 3 fails a fiber that runs long without a yield, so jobs must not add up.
+local LONGEST_TURN = 0.001
+
+local function no_user() end
+
+function host.watch_task()
+    local session = type(box.cfg) == 'table' and box.session or {storage = {}, euid = no_user}
+    local storage, session_storage, euid = fiber.self().storage, session.storage, session.euid
+    local user, deadline = euid(), clock.monotonic() + LONGEST_TURN
+    return function()
+        return not (next(storage) or next(session_storage)) and euid() == user and
+            clock.monotonic() < deadline and pcall(fiber.testcancel)
+    end
+end
+
 function host.rollback()
     -- Before `box.cfg` there is no such field, and a plain lookup raises.
     local is_in_txn = rawget(box, 'is_in_txn')
