@@ -2,8 +2,8 @@
 -- Usage: calls.lua netbox|plain|gcm CALLERS SIZE SECONDS [cpu|host]. Prints round trips per second.
 --
 -- With a last argument each caller calls once a millisecond. `cpu` prints the microseconds of CPU
--- that a call takes in both processes, and `host` the requests a second that the server makes of its
--- own database meanwhile.
+-- that a call takes in both processes, and `host` the requests a second that the server makes of
+-- its own database meanwhile.
 local clock, fiber, popen = require('clock'), require('fiber'), require('popen')
 
 local SERVER, CLIENT = '00000000-0000-0000-0000-000000000001', require('uuid').new()
@@ -55,8 +55,9 @@ if arg[2] == 'serve' then serve(arg[3]) end
 
 local fio = require('fio')
 local dir, namespace = fio.tempdir(), os.getenv('SERVER_NAMESPACE')
-local server = popen.shell(('exec %s %s %s %s serve %s - %s'):format(
-    namespace and 'nsenter --net=' .. namespace or '', arg[-1], arg[0], kind, dir, measure or ''), 'r')
+local program = (namespace and 'nsenter --net=' .. namespace .. ' ' or '') .. arg[-1]
+local command = ('exec %s %s %s serve %s - %s'):format(program, arg[0], kind, dir, measure or '')
+local server = popen.shell(command, 'r')
 assert(server:read({timeout = 10}) == 'ready')
 
 local call
@@ -64,7 +65,8 @@ if kind == 'netbox' then
     local connection = require('net.box').connect(URI)
     call = function(data) return connection:call('echo', {data}) end
 else
-    local s = start({uuid = CLIENT, uri = (os.getenv('CLIENT_IP') or '127.0.0.1') .. ':0', seeds = {URI}})
+    local uri = (os.getenv('CLIENT_IP') or '127.0.0.1') .. ':0'
+    local s = start({uuid = CLIENT, uri = uri, seeds = {URI}})
     assert(s:wait_joined(10))
     local to = require('uuid').fromstr(SERVER)
     call = function(data) return assert(s:call(to, data, 10)) end
@@ -89,7 +91,7 @@ for i = 1, callers do
 end
 for _, caller in ipairs(fibers) do assert(caller:join()) end
 local amount, elapsed = measure and reading() - before or count, clock.monotonic() - begun
-print(measure == 'cpu' and ('%.1f'):format(amount / count * 1e6) or ('%.0f'):format(amount / elapsed))
+print(('%.1f'):format(measure == 'cpu' and amount / count * 1e6 or amount / elapsed))
 server:kill()
 server:wait()
 fio.rmtree(dir)

@@ -19,7 +19,7 @@ compare() {
   for rival; do
     awk -v case="$callers x $size B" -v rival="$rival" -v figure="$(median "${figures[$rival]}")" \
       -v udp="$(median "${figures[c udp]:-0}")" -v netbox="$(median "${figures[tarantool netbox]}")" \
-      'BEGIN { printf "%-14s %-17s %8s %6.2f x net.box", case, rival, figure, figure / netbox
+      'BEGIN { printf "%-14s %-17s %9.1f %6.2f x net.box", case, rival, figure, figure / netbox
                print udp ? sprintf(" %6.2f UDP round trips", udp / figure) : "" }'
   done
 }

@@ -143,17 +143,21 @@ impl Caller {
         }
     }
 
-    pub(super) fn handle_reply(&mut self, io: &mut Io, link: &mut Link, from: Peer, frame: &Frame) {
-        let id = RequestId(frame.id);
+    pub(super) fn handle_reply(
+        &mut self,
+        io: &mut Io,
+        link: &mut Link,
+        from: Peer,
+        (kind, id): (Kind, RequestId),
+        reply: Reply,
+    ) {
         let Some(pending) = self.pending.get(id) else { return };
         if !pending.is_routed && pending.target.is_some_and(|target| target.uuid != from.uuid) {
             return;
         }
-        let result = match frame.kind {
-            Kind::Reply => {
-                Ok(Answer::Reply(Reply { data: frame.data.to_vec(), hops: frame.number }))
-            }
-            Kind::Failed => Err(Error::Handler(printable(frame.data))),
+        let result = match kind {
+            Kind::Reply => Ok(Answer::Reply(reply)),
+            Kind::Failed => Err(Error::Handler(printable(&reply.data))),
             Kind::NoHandler => Err(pending.no_handler(from.uuid)),
             Kind::Busy => Err(Error::Busy(from.uuid)),
             Kind::Call | Kind::ServiceCall | Kind::Check => return,

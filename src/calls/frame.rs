@@ -35,7 +35,7 @@ const KINDS: [Kind; 7] = {
 /// The first protocol revision that has [`Kind::ServiceCall`].
 pub(super) const SERVICES_REVISION: u8 = 2;
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Frame<'a> {
     pub kind: Kind,
     /// The caller's id for the request.

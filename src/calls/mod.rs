@@ -19,7 +19,7 @@ use crate::Time;
 use crate::base::member::Peer;
 use crate::link::Link;
 use crate::transport::Io;
-use crate::{RequestId, Service, Stats};
+use crate::{Reply, RequestId, Service, Stats};
 
 #[derive(Default)]
 pub(crate) struct Calls {
@@ -30,30 +30,28 @@ pub(crate) struct Calls {
 
 impl Calls {
     /// Takes a link message of the calls channel.
-    pub fn handle_message(&mut self, io: &mut Io, link: &mut Link, from: Peer, bytes: &[u8]) {
-        match Frame::decode(bytes) {
-            Some(Frame {
-                kind: kind @ (Kind::Call | Kind::ServiceCall),
-                id,
-                number,
-                data,
-                service,
-            }) => {
-                let call = Incoming {
-                    caller: from,
-                    id: RequestId(id),
-                    service: if kind == Kind::Call { Service::Member } else { Service::Named },
-                    service_name: service,
-                    key: Vec::new(),
-                    data: data.to_vec(),
-                    hops: 0,
-                    timeout: std::time::Duration::from_millis(number),
-                };
-                self.server.accept(io, link, call);
-            }
-            Some(frame) => self.caller.handle_reply(io, link, from, &frame),
-            None => self.malformed += 1,
+    pub fn handle_message(&mut self, io: &mut Io, link: &mut Link, from: Peer, mut bytes: Vec<u8>) {
+        let Some(frame) = Frame::decode(&bytes) else { return self.malformed += 1 };
+        let (Frame { kind, id, number, .. }, service) = (frame, frame.service.to_owned());
+        // The data stays in the message's buffer, which then also has room for C's terminator.
+        let start = frame.data.as_ptr().addr() - bytes.as_ptr().addr();
+        bytes.truncate(start + frame.data.len());
+        bytes.drain(..start);
+        if !matches!(kind, Kind::Call | Kind::ServiceCall) {
+            let reply = Reply { data: bytes, hops: number };
+            return self.caller.handle_reply(io, link, from, (kind, RequestId(id)), reply);
         }
+        let call = Incoming {
+            caller: from,
+            id: RequestId(id),
+            service: if kind == Kind::Call { Service::Member } else { Service::Named },
+            service_name: &service,
+            key: Vec::new(),
+            data: bytes,
+            hops: 0,
+            timeout: std::time::Duration::from_millis(number),
+        };
+        self.server.accept(io, link, call);
     }
 
     pub fn handle_timeout(&mut self, io: &mut Io, link: &mut Link) {

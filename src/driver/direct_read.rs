@@ -2,7 +2,8 @@
 //!
 //! Passing each datagram from the background thread to the host costs more than the round trip. So
 //! while the host keeps waiting for calls or replies it reads the socket, and the background thread
-//! only checks it once a period. A host that stops polling delays a packet by one period.
+//! only checks it once a period. A host that stops polling delays a packet by one period. The period
+//! doubles while those checks find nothing, since each costs about as much as a call.
 
 use std::os::fd::AsFd;
 use std::sync::Arc;
@@ -13,9 +14,11 @@ use super::poller::WakeablePoller;
 use crate::Time;
 
 pub(super) const PERIOD: Duration = Duration::from_millis(1);
+const LONGEST_PERIOD: Duration = Duration::from_millis(8);
 
 pub(super) struct DirectRead {
     pub until: Time,
+    period: Duration,
     /// Whether the host has waited for a call or a reply in this period.
     pub is_wanted: bool,
     socket_poller: Option<Arc<WakeablePoller>>,
@@ -23,13 +26,24 @@ pub(super) struct DirectRead {
 
 impl DirectRead {
     pub fn new(now: Time) -> DirectRead {
-        DirectRead { until: now + PERIOD, is_wanted: false, socket_poller: None }
+        DirectRead { until: now + PERIOD, period: PERIOD, is_wanted: false, socket_poller: None }
     }
 
     /// Starts the next period, and returns whether the host used the last.
     pub fn renew(&mut self, now: Time) -> bool {
-        self.until = now + PERIOD;
+        self.period = LONGEST_PERIOD.min(self.period * 2);
+        self.until = now + self.period;
         std::mem::take(&mut self.is_wanted)
+    }
+
+    /// A thread that is awake anyway renews a used period early, which saves its next wake-up.
+    pub fn is_due(&self, now: Time) -> bool {
+        now >= self.until || self.is_wanted && now + self.period / 2 >= self.until
+    }
+
+    /// After a check has found packets that the host had left.
+    pub fn shorten(&mut self, now: Time) {
+        (self.period, self.until) = (PERIOD, self.until.min(now + PERIOD));
     }
 
     /// Where a thread that blocks outside the inbox waits for the socket. `None` if there are no

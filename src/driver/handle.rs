@@ -29,6 +29,8 @@ use crate::{Answer, Config, Error, Event, RequestId, Result, Time};
 
 /// This many calls in progress make a burst.
 const BURST: usize = 8;
+/// A batch leaves at this size, so that the peer works on it while the host makes the next.
+const BATCH_BYTES: usize = 6000;
 
 thread_local! {
     /// The tag for the request that this thread is starting. It is attached under the node's lock,
@@ -182,12 +184,22 @@ impl Handle {
     /// host's next poll, or for the direct read's period, and shares a datagram with the others.
     pub fn batched_command<T>(&self, command: impl FnOnce(&mut Machine) -> Result<T>) -> Result<T> {
         let mut state = self.lock_for_command();
-        if state.direct_read.is_none() || state.machine.calls_in_progress() < BURST {
+        let is_burst = match state.expected_commands {
+            0 => state.machine.calls_in_progress() >= BURST,
+            expected => expected > 1 || state.machine.io.events.len() > 0,
+        };
+        state.expected_commands = state.expected_commands.saturating_sub(1);
+        if state.direct_read.is_none() || !is_burst {
             return self.update(&mut state, |state| command(&mut state.machine));
         }
-        state.is_batching = true;
-        self.notify_host(&mut state);
-        self.catch_panic(&mut state, |state| command(&mut state.machine))
+        let result = self.catch_panic(&mut state, |state| command(&mut state.machine));
+        if state.machine.unflushed_bytes() >= BATCH_BYTES {
+            self.input(&mut state, |_| ());
+        } else {
+            state.is_batching = true;
+            self.notify_host(&mut state);
+        }
+        result
     }
 
     /// Blocks until `poll` has an answer, or gives `None` after `timeout`. A host that waits here has

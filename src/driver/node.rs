@@ -26,7 +26,7 @@ use crate::{Error, Event, Notice, Result, Time};
 use std::path::Path;
 
 /// The batches that one step reads, so that a flood on one node starves neither timers nor others.
-const BATCHES_PER_STEP: usize = 8;
+const BATCHES_PER_STEP: usize = 16;
 const LONGEST_DEFERRAL: Duration = Duration::from_millis(250);
 
 /// Who reads a node's socket and runs its timers.
@@ -96,6 +96,7 @@ impl NodeDriver {
     /// Sends the messages that were held back for batching.
     pub fn flush(&self, state: &mut NodeState) {
         if state.is_batching {
+            state.expected_commands = 0;
             self.input(state, |_| ());
         }
     }
@@ -253,6 +254,7 @@ impl NodeDriver {
         let event = state.machine.poll_event();
         if let Some(Event::Call(_) | Event::Completed(_) | Event::Readable(_)) = event {
             self.note_host_waiting(state);
+            state.expected_commands += 1;
         }
         if state.machine.io.events.len() > 0 || state.is_batching {
             self.notify_host(state);
@@ -361,11 +363,11 @@ impl NodeDriver {
         }
     }
 
-    /// Renews or ends a direct read whose period is over.
+    /// Renews or ends a direct read whose period is about over.
     pub fn review_direct_read(&self, state: &mut NodeState) {
         let now = state.machine.io.now;
         let Some(direct_read) =
-            state.direct_read.as_mut().filter(|direct_read| direct_read.until <= now)
+            state.direct_read.as_mut().filter(|direct_read| direct_read.is_due(now))
         else {
             return;
         };
@@ -396,6 +398,13 @@ impl Step for NodeDriver {
             state.machine.io.events.notice(Notice::Interrupted);
             state.waiters.wake_all();
         }
+        let received = state.machine.io.transport.traffic.packets_received;
         self.read(&mut state, readiness.max(least));
+        let (now, has_read) =
+            (state.machine.io.now, state.machine.io.transport.traffic.packets_received > received);
+        if let Some(direct_read) = state.direct_read.as_mut().filter(|_| has_read) {
+            direct_read.shorten(now);
+            self.reschedule(&mut state);
+        }
     }
 }

@@ -12,7 +12,7 @@ use socket2::{Domain, Type};
 
 use crate::transport::{Outbox, Run};
 
-pub(super) const BATCH: usize = 32;
+pub(super) const BATCH: usize = 16;
 /// Holds any datagram, or any run that the kernel has joined. Only what is used becomes resident.
 const SLOT_SIZE: usize = 64 << 10;
 /// Room for a thousand members to call at once. The kernel caps it, and charges only what is used.

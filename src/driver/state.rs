@@ -2,7 +2,7 @@
 
 use std::io::ErrorKind;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use super::binding::Binding;
@@ -16,8 +16,10 @@ use super::reactor::Reactor;
 use super::records::Records;
 use super::shared_flag::SharedFlag;
 use super::socket::BATCH;
+use super::spin::SPIN;
 use super::waiters::Waiters;
 use crate::base::event_queue::Topic;
+use crate::limits::MAX_DATA;
 use crate::node::Machine;
 use crate::transport::DropReason;
 use crate::{Error, Result, Time};
@@ -55,6 +57,8 @@ pub(crate) struct NodeState {
     pub(super) host_waited_at: Time,
     /// Whether messages wait for the host's next poll, so that they share datagrams.
     pub(super) is_batching: bool,
+    /// The calls and results that the host has taken, less the replies and calls that it has made.
+    pub(super) expected_commands: usize,
 }
 
 impl NodeState {
@@ -75,6 +79,7 @@ impl NodeState {
             direct_read: None,
             host_waited_at: Time::ZERO,
             is_batching: false,
+            expected_commands: 0,
         }
     }
 
@@ -106,6 +111,10 @@ impl NodeState {
             let cause = loopback::explain(binding.bound, &error);
             events.log(io.now, Topic::Packet, format_args!("cannot send to {to}: {cause}"));
         });
+        SPIN.with_borrow_mut(|spin| spin.note_sent(transport.outbox.size()));
+        if transport.outbox.size() > MAX_DATA / 2 {
+            keep_heap_for_large_messages();
+        }
         transport.outbox.clear();
     }
 
@@ -147,4 +156,12 @@ impl NodeState {
         }
         has_more
     }
+}
+
+/// glibc returns free memory to the kernel from 128 KiB on, so a stream of large messages would
+/// spend a fifth of its time in page faults. As mallopt(3) says, freeing one large block raises that
+/// threshold to twice its size, unless the host has set its own.
+fn keep_heap_for_large_messages() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| drop(std::hint::black_box(Vec::<u8>::with_capacity(4 << 20))));
 }

@@ -25,7 +25,7 @@ pub fn calls(input: &[u8]) {
                     calls.server.reply(io, link, call.id, Ok(&call.data)).expect("an echo fits");
                 }
             }
-            _ => calls.handle_message(io, link, peer, bytes),
+            _ => calls.handle_message(io, link, peer, bytes.to_vec()),
         }
         calls.handle_timeout(io, link);
     }

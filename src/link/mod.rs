@@ -57,6 +57,7 @@ pub(crate) struct Link {
     dirty: Vec<Uuid>,
     resources: Resources,
     last_id: u64,
+    unflushed_bytes: usize,
     /// What the packet being built carries.
     spans: Vec<Span>,
 }
@@ -70,6 +71,7 @@ impl Default for Link {
             dirty: Vec::new(),
             resources: Resources::default(),
             last_id: 0,
+            unflushed_bytes: 0,
             spans: Vec::new(),
         }
     }
@@ -106,6 +108,7 @@ impl Link {
         }
         self.mark_dirty(to.uuid);
         let connection = self.connections.get_mut(&to.uuid).expect("it was just opened");
+        self.unflushed_bytes += message.cost();
         connection.push(message, &mut self.resources)?;
         Ok(id)
     }
@@ -192,6 +195,7 @@ impl Link {
     /// Transmits and sets timers. It must follow every batch of other calls; what the batch queued
     /// for one peer shares datagrams. It can add events.
     pub fn flush(&mut self, io: &mut Io) {
+        self.unflushed_bytes = 0;
         while let Some(uuid) = self.dirty.pop() {
             let moved = self.connections.get(&uuid).and_then(|known| known.better_addr(io.now));
             if let Some(addr) = moved {
@@ -206,6 +210,11 @@ impl Link {
                 connection.timer = deadline;
             }
         }
+    }
+
+    /// What has been queued since the last flush, with its bookkeeping.
+    pub fn unflushed_bytes(&self) -> usize {
+        self.unflushed_bytes
     }
 
     pub fn poll(&mut self) -> Option<LinkEvent> {

@@ -76,6 +76,10 @@ impl Machine {
         self.io.events.requests.take(request)
     }
 
+    pub(crate) fn unflushed_bytes(&self) -> usize {
+        self.link.unflushed_bytes()
+    }
+
     pub(crate) fn calls_in_progress(&self) -> usize {
         self.calls.caller.len() + self.calls.server.len() + self.groups.pending_data_calls()
     }

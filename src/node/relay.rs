@@ -44,7 +44,7 @@ impl Machine {
         let (io, link) = (&mut self.io, &mut self.link);
         match event {
             LinkEvent::Received { channel: Channel::CALLS, from, data } => {
-                self.calls.handle_message(io, link, from, &data);
+                self.calls.handle_message(io, link, from, data);
             }
             LinkEvent::Settled { channel: Channel::CALLS, id, outcome, .. } => {
                 self.calls.caller.handle_settled(io, link, id, outcome);

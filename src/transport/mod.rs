@@ -25,8 +25,9 @@ use std::net::SocketAddr;
 
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
+use twox_hash::XxHash3_64;
 use uuid::Uuid;
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+use xxhash_rust::xxh3::xxh3_64;
 
 use cluster::ClusterName;
 use contacts::Contacts;
@@ -396,5 +397,5 @@ fn address_bytes(addr: SocketAddr) -> [u8; 8] {
 }
 
 fn checksum(origin: [u8; 8], covered: &[u8]) -> [u8; trailer::CHECKSUM_SIZE] {
-    (xxh3_64_with_seed(covered, u64::from_be_bytes(origin)) as u32).to_be_bytes()
+    (XxHash3_64::oneshot_with_seed(u64::from_be_bytes(origin), covered) as u32).to_be_bytes()
 }

@@ -79,6 +79,11 @@ impl Outbox {
         })
     }
 
+    /// The bytes of all datagrams.
+    pub(crate) fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
     /// Whether there is nothing to send.
     pub fn is_empty(&self) -> bool {
         self.datagrams.is_empty()

@@ -41,7 +41,7 @@ const DROP_REASONS: [&str; DropReason::SendFailed as usize + 1] = [
 pub(crate) struct Traffic {
     packets_sent: u64,
     bytes_sent: u64,
-    packets_received: u64,
+    pub packets_received: u64,
     bytes_received: u64,
     pub(super) packets_forwarded: u64,
     drops: [u64; DROP_REASONS.len()],

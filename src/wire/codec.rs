@@ -10,7 +10,7 @@
 use rmp::Marker;
 use rmp::decode;
 use serde::de::value::{BorrowedStrDeserializer, Error};
-use serde::de::{self, DeserializeSeed, Deserializer, Error as _, IgnoredAny, Visitor};
+use serde::de::{self, DeserializeSeed, Deserializer, Error as _, Visitor};
 use serde::{Deserialize, Serialize};
 
 /// No message is nested nearly as deeply. The limit keeps a peer from overflowing the stack.
@@ -45,10 +45,55 @@ pub(crate) fn decode_batch<'a, T: Deserialize<'a>>(mut bytes: &'a [u8]) -> Optio
     while !bytes.is_empty() {
         match take(&mut bytes) {
             Some(message) => messages.push(message),
-            None => _ = take::<IgnoredAny>(&mut bytes)?,
+            None => bytes = skip(bytes)?,
         }
     }
     Some(messages)
+}
+
+/// The bytes after the first value. `None` if that is not whole.
+pub(crate) fn skip(mut bytes: &[u8]) -> Option<&[u8]> {
+    use Marker::*;
+    let mut values_left = 1u64;
+    while values_left > 0 {
+        let marker = Marker::from_u8(*bytes.split_off_first()?);
+        let mut length = |width| big_endian(&mut bytes, width);
+        let (size, values) = match marker {
+            FixPos(_) | FixNeg(_) | Null | True | False => (0, 0),
+            U8 | I8 => (1, 0),
+            U16 | I16 | FixExt1 => (2, 0),
+            FixExt2 => (3, 0),
+            U32 | I32 | F32 => (4, 0),
+            FixExt4 => (5, 0),
+            U64 | I64 | F64 => (8, 0),
+            FixExt8 => (9, 0),
+            FixExt16 => (17, 0),
+            FixStr(size) => (size.into(), 0),
+            Str8 | Bin8 => (length(1)?, 0),
+            Str16 | Bin16 => (length(2)?, 0),
+            Str32 | Bin32 => (length(4)?, 0),
+            Ext8 => (length(1)? + 1, 0),
+            Ext16 => (length(2)? + 1, 0),
+            Ext32 => (length(4)? + 1, 0),
+            FixArray(count) => (0, count.into()),
+            Array16 => (0, length(2)?),
+            Array32 => (0, length(4)?),
+            FixMap(count) => (0, 2 * u64::from(count)),
+            Map16 => (0, 2 * length(2)?),
+            Map32 => (0, 2 * length(4)?),
+            Reserved => return None,
+        };
+        bytes = bytes.get(usize::try_from(size).ok()?..)?;
+        values_left = (values_left - 1).checked_add(values)?;
+    }
+    Some(bytes)
+}
+
+#[inline(always)]
+fn big_endian(bytes: &mut &[u8], width: usize) -> Option<u64> {
+    let mut wide = [0; 8];
+    wide[8 - width..].copy_from_slice(bytes.split_off(..width)?);
+    Some(u64::from_be_bytes(wide))
 }
 
 /// Unlike `rmp_serde`'s reader, it takes an array that is longer than its struct.
@@ -76,6 +121,22 @@ impl<'a> Reader<'a> {
         self.bytes.split_off(..size as usize).ok_or(()).map_err(malformed)
     }
 
+    /// Reads an unsigned number, if that is next. Most values are, so this is kept inline.
+    #[inline(always)]
+    fn unsigned(&mut self) -> Option<u64> {
+        let (&marker, mut rest) = self.bytes.split_first()?;
+        let number = match Marker::from_u8(marker) {
+            Marker::FixPos(small) => small.into(),
+            Marker::U8 => big_endian(&mut rest, 1)?,
+            Marker::U16 => big_endian(&mut rest, 2)?,
+            Marker::U32 => big_endian(&mut rest, 4)?,
+            Marker::U64 => big_endian(&mut rest, 8)?,
+            _ => return None,
+        };
+        self.bytes = rest;
+        Some(number)
+    }
+
     fn text(&mut self) -> Result<&'a str, Error> {
         let size = decode::read_str_len(&mut self.bytes).map_err(malformed)?;
         str::from_utf8(self.take(size)?).map_err(malformed)
@@ -91,7 +152,9 @@ impl<'a> Reader<'a> {
             (self.depth < MAX_DEPTH).then_some(self.depth + 1).ok_or(()).map_err(malformed)?;
         let mut items = Items { reader: self, left: count };
         let value = visit(&mut items)?;
-        while de::SeqAccess::next_element::<IgnoredAny>(&mut items)?.is_some() {}
+        for _ in 0..items.left {
+            self.bytes = skip(self.bytes).ok_or(()).map_err(malformed)?;
+        }
         self.depth -= 1;
         Ok(value)
     }
@@ -109,7 +172,7 @@ impl<'a> Deserializer<'a> for &mut Reader<'a> {
         let (marker, bytes) = (self.peek()?, &mut self.bytes);
         match marker {
             FixPos(_) | U8 | U16 | U32 | U64 => {
-                visitor.visit_u64(decode::read_int(bytes).map_err(malformed)?)
+                visitor.visit_u64(self.unsigned().ok_or(()).map_err(malformed)?)
             }
             FixNeg(_) | I8 | I16 | I32 | I64 => {
                 visitor.visit_i64(decode::read_int(bytes).map_err(malformed)?)
@@ -146,6 +209,24 @@ impl<'a> Deserializer<'a> for &mut Reader<'a> {
         }
     }
 
+    #[inline]
+    fn deserialize_u64<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Error> {
+        match self.unsigned() {
+            Some(number) => visitor.visit_u64(number),
+            None => self.deserialize_any(visitor),
+        }
+    }
+
+    #[inline]
+    fn deserialize_u32<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.deserialize_u64(visitor)
+    }
+
+    #[inline]
+    fn deserialize_u8<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.deserialize_u64(visitor)
+    }
+
     /// MessagePack has no such integer, so `rmp_serde` writes its 16 bytes.
     fn deserialize_u128<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Error> {
         visitor.visit_u128(u128::from_be_bytes(serde_bytes::deserialize(self)?))
@@ -174,7 +255,7 @@ impl<'a> Deserializer<'a> for &mut Reader<'a> {
 
     serde::forward_to_deserialize_any! {
         <W: Visitor<'a>>
-        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf unit unit_struct
+        bool i8 i16 i32 i64 u16 f32 f64 char str string bytes byte_buf unit unit_struct
         seq tuple tuple_struct map struct identifier ignored_any
     }
 }
@@ -243,6 +324,8 @@ impl<'a> de::VariantAccess<'a> for &mut Items<'_, 'a> {
 
 #[cfg(test)]
 mod tests {
+    use serde::de::IgnoredAny;
+
     use super::*;
 
     #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -269,6 +352,31 @@ mod tests {
         let bytes = [New::Stop(0.5), New::Snapshot(vec![1]), vote].map(|it| encode(&it)).concat();
         assert_eq!(decode_batch(&bytes), Some(vec![Old::Stop, Old::Vote { term: 7, log: (1, 2) }]));
         assert_eq!(decode_batch::<Old>(&bytes[..bytes.len() - 1]), None);
+    }
+
+    #[test]
+    fn every_kind_of_value_is_skipped_exactly() {
+        use rmpv::Value;
+        let mut values = vec![Value::Nil, true.into(), 0.5f32.into(), 0.5f64.into()];
+        values.extend(
+            [0, 7, 15, 31, 62].into_iter().flat_map(|n| [1i64 << n, -2 << n]).map(Value::from),
+        );
+        for len in [0, 1, 2, 3, 4, 8, 16, 40, 300, 70_000] {
+            values.extend([
+                vec![0xc1u8; len].into(),
+                "x".repeat(len).into(),
+                Value::Ext(1, vec![0; len]),
+            ]);
+            values.extend([
+                Value::Array(vec![300.into(); len]),
+                Value::Map(vec![(1.into(), "x".into()); len]),
+            ]);
+        }
+        for value in values {
+            let mut bytes = Vec::new();
+            rmpv::encode::write_value(&mut bytes, &value).unwrap();
+            assert_eq!((skip(&bytes), skip(&bytes[..bytes.len() - 1])), (Some(&[][..]), None));
+        }
     }
 
     #[test]

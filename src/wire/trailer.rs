@@ -3,8 +3,6 @@
 //! It is a fixed header, a layer's message, a footer and a tag. Revision 1 has no footer, and reads
 //! each message without looking past its end. So whatever the trailer gains goes into the footer.
 
-use serde::de::IgnoredAny;
-
 use super::{Malformed, codec};
 
 /// The protocol revision that this release speaks.
@@ -146,8 +144,9 @@ fn split_footer(bytes: &[u8]) -> (&[u8], u8, Options<'_>) {
         if let [SEPARATOR, revision, options @ ..] = rest {
             return (&bytes[..bytes.len() - rest.len()], *revision, Options(options));
         }
-        if rest.is_empty() || codec::take::<IgnoredAny>(&mut rest).is_none() {
-            return (bytes, FIRST_REVISION, Options::default());
+        match codec::skip(rest) {
+            Some(after) => rest = after,
+            None => return (bytes, FIRST_REVISION, Options::default()),
         }
     }
 }
