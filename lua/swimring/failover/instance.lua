@@ -55,7 +55,6 @@ function Instance.new(settings, election, records, peers)
         -- The others need a writable instance to join, and may be the voters.
         is_founder = not box.info.ro or #settings.instances > 1 and box.space._cluster:len() == 1,
     }, Instance)
-    self.was_queue_recovered = queue.has_own()
     guard.install(function() return self:may_write() end)
     if self.is_founder then box.cfg({read_only = false}) else self:stop_writes() end
     return self
@@ -104,11 +103,6 @@ local function obstacle(self, stopped)
     if box.info.status ~= 'running' then return 'is ' .. box.info.status end
     if error_message then return 'has stopped replication: ' .. error_message end
     if self.replication:is_switched_off() then return 'has replication switched off' end
-    -- Tarantool 2.6 can finish such transactions only when another master says so.
-    self.was_queue_recovered = self.was_queue_recovered and queue.has_own()
-    if self.was_queue_recovered and not queue.HAS_TERMS then
-        return 'restarted with unconfirmed transactions of its own'
-    end
 end
 
 ---@return swimring.failover.Report

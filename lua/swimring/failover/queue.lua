@@ -37,6 +37,8 @@ if not queue.HAS_TERMS and not pcall(ffi.typeof, 'struct swimring_limbo') then
         struct swimring_limbo { struct swimring_limbo *prev, *next; uint32_t owner; };
         extern struct swimring_limbo swimring_limbo asm("txn_limbo");
         void swimring_limbo_confirm(struct swimring_limbo *, int64_t) asm("txn_limbo_read_confirm");
+        void swimring_limbo_write_confirm(struct swimring_limbo *, int64_t)
+            asm("txn_limbo_force_empty");
         void swimring_limbo_wake(struct swimring_limbo *) asm("txn_limbo_on_parameters_change");
     ]])
 end
@@ -105,7 +107,12 @@ function queue.release()
 end
 
 ---Takes the queue over, and confirms all in it: the last master may have done so already.
-function queue.claim()
+---@param has_restarted boolean whether any transactions of its own come from the log
+function queue.claim(has_restarted)
+    -- Tarantool 2.6.0 finishes those for another master only, and crashes at their quorum.
+    if VERSION == 20600 and has_restarted and queue.has_own() then
+        ffi.C.swimring_limbo_write_confirm(ffi.C.swimring_limbo, box.info.lsn)
+    end
     if is_mine() and (not queue.HAS_TERMS or box.info.ro_reason ~= 'synchro') then
         -- It never left this instance, so its transactions go on waiting for their quorum.
         return queue.serve()

@@ -86,7 +86,7 @@ local function promote(instance, term)
     instance:follow()
     if instance:time_left() == 0 then return false end
     instance.is_claiming = true
-    local ok, err = pcall(queue.claim)
+    local ok, err = pcall(queue.claim, box.cfg.read_only and not instance.served_term)
     instance.is_claiming = false
     if not ok then error(err, 0) end
     if instance:time_left() == 0 then return false end

@@ -3,12 +3,14 @@
 --
 -- Each fault happens once. With FAILOVER_SECONDS they then go on at random for that long, often two
 -- at a time. SEED repeats their order, and KEEP_LOGS names a directory for the instances' files.
+-- With WITNESS=1 the set has two instances, and an agent is the third voter.
 local clock, fiber = require('clock'), require('fiber')
 local Sets, t = require('support.replica_sets'), require('support.test')
 
 local SECONDS = tonumber(os.getenv('FAILOVER_SECONDS') or 0)
 local SEED = tonumber(os.getenv('SEED') or os.time())
-local NAMES = {'a', 'b', 'c'}
+local NAMES = os.getenv('WITNESS') and {'a', 'b'} or {'a', 'b', 'c'}
+local VOTERS = {'a', 'b', NAMES[3] or 'witness'}
 local SECOND_MASTER = 'a second master'
 
 -- An insert that yields has reached the log, whether or not it is ever confirmed.
@@ -64,11 +66,11 @@ local FAULTS = {
         return function() end
     end},
     {'full restart', function(sets)
-        for _, name in ipairs(NAMES) do
+        for _, name in ipairs(VOTERS) do
             if sets:is_running(name) then sets:signal(name, 'SIGKILL') end
         end
-        for _, name in ipairs(NAMES) do sets:stop(name) end
-        local late = any(NAMES)
+        for _, name in ipairs(VOTERS) do sets:stop(name) end
+        local late = any(VOTERS)
         for _, name in ipairs(sets:others(late)) do sets:start(name) end
         return function() restart(sets, late) end
     end},
@@ -172,7 +174,7 @@ end
 t.case('no confirmed insert is lost, and there are never two masters', function()
     math.randomseed(SEED)
     local sets = Sets.new({
-        sets = {set = NAMES}, voters = NAMES, node = {stall_limit = 1}, timeout = 0.4,
+        sets = {set = NAMES}, voters = VOTERS, node = {stall_limit = 1}, timeout = 0.4,
     })
     t.defer(function() sets:close() end)
     local history = start_writers(sets:boot())

@@ -8,12 +8,16 @@ local MANUAL = assert(io.open('docs/failover.md')):read('*a')
 
 local function sample(language) return assert(MANUAL:match('```' .. language .. '\n(.-)```')) end
 
-local function new_dir(name, text)
-    local dir = fio.tempdir()
-    t.defer(function() fio.rmtree(dir) end)
+local function write(dir, name, text)
     local file = assert(io.open(fio.pathjoin(dir, name), 'w'))
     file:write(text)
     file:close()
+end
+
+local function new_dir(name, text)
+    local dir = fio.tempdir()
+    t.defer(function() fio.rmtree(dir) end)
+    write(dir, name, text)
     return dir
 end
 
@@ -66,6 +70,38 @@ t.case_on_tarantool_3('the config boots two sets, and a client follows the maste
     running['storage-a-2']:signal(popen.signal.SIGKILL)
     wait_for('storage-a-1', '127.0.0.1:3301', 3)
     t.eq(seen['swimring.failover']['storage-b'].term, 1)
+end)
+
+t.case_on_tarantool_3('a reload adds an instance, and a router only watches', function()
+    local config = sample('yaml'):gsub('voters: %b[]', 'voters: [storage-a-1]')
+    config = config:gsub('storage%-b:.*', [[
+routers:
+        replication: {failover: 'off'}
+        instances:
+          router: {iproto: {listen: [{uri: '127.0.0.1:3303'}]}}
+]])
+    local dir = new_dir('config.yaml', (config:gsub(' +storage%-a%-2.-\n', '')))
+    local function run(name)
+        start(dir, ('tarantool --name %s --config config.yaml'):format(name))
+    end
+    local function eval(port, code)
+        local connection = net_box.connect('client:change-me@127.0.0.1:' .. port)
+        local ok, result = pcall(connection.eval, connection, code)
+        connection:close()
+        return ok and result
+    end
+    local MASTER = "return (require('swimring.failover').masters()['storage-a'] or {}).name"
+    run('storage-a-1')
+    run('router')
+    t.wait('the router knows the master', function() return eval(3303, MASTER) == 'storage-a-1' end)
+
+    write(dir, 'config.yaml', config)
+    run('storage-a-2')
+    t.wait('it has joined', function() return eval(3302, MASTER) end)
+    t.eq(eval(3301, "require('config'):reload() return true"), true)
+    expect(dir, 'swimring failover switch storage-a-2', 'storage-a-2 is the master of storage-a\n')
+    t.wait('the router knows that', function() return eval(3303, MASTER) == 'storage-a-2' end)
+    t.eq(eval(3303, 'return not box.info.ro'), true)
 end)
 
 t.case('the script boots three instances, and another script watches them', function()
