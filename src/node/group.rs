@@ -1,17 +1,14 @@
 //! One election of a node, with its rings, channels and maps. It carries their messages, and tells the host their news.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use hashlink::LruCache;
 use rand::RngExt;
-use rand::seq::IndexedRandom;
-use uuid::Uuid;
 
 use super::forwarding::{DATA, ELECTION, Forwarding, RING};
 use super::founding::{Founding, Verdict};
+use super::recipients::Recipients;
 use super::ring_events;
 use crate::base::event_queue::Topic;
 use crate::base::member::Peer;
@@ -59,10 +56,7 @@ pub(crate) struct Group {
     pub(super) founding: Option<Founding>,
     /// What the driver should do to the disk next.
     pub unsaved: Option<Vec<DiskOp>>,
-    /// Where the voters were last seen. The member table drops those that are cut off.
-    addresses: BTreeMap<Uuid, SocketAddr>,
-    /// Voters that were written to before their address was known.
-    unreached: BTreeSet<Uuid>,
+    recipients: Recipients,
     pub(super) forwarding: Forwarding,
     /// The leader that the host was last told of, and how many it has been told of.
     pub told: Option<Leadership>,
@@ -90,8 +84,7 @@ impl Group {
             lease: LeaseCell::default(),
             founding: None,
             unsaved: None,
-            addresses: BTreeMap::new(),
-            unreached: BTreeSet::new(),
+            recipients: Recipients::default(),
             forwarding: Forwarding::default(),
             told: None,
             leaders_seen: 0,
@@ -153,7 +146,7 @@ impl Group {
         }
         self.election.handle_message(&mut context(io), (from, group), message);
         if self.election.voters().contains(&from.uuid) {
-            self.remember(from.uuid, from.addr);
+            self.recipients.remember(self.election.voters(), from.uuid, from.addr);
         }
     }
 
@@ -170,7 +163,7 @@ impl Group {
         if self.election.is_stalled() != is_silent {
             self.election.set_stalled(&mut context(io), is_silent);
         }
-        for voter in self.unreached.extract_if(.., |&voter| table.get(voter).is_some()) {
+        for voter in self.recipients.take_reached(table) {
             self.election.greet(&mut context(io), voter);
         }
         // First, so that `is_leader` is false before any voter is released.
@@ -213,7 +206,7 @@ impl Group {
             if let Some(nonce) = message.answered().filter(|_| bytes.len() > io.message_room()) {
                 self.long_answers.insert(nonce, io.now + self.election.pace());
             }
-            for to in self.targets(io, table, to) {
+            for to in self.recipients.find(io, table, self.election.voters(), to) {
                 self.forwarding.send(io, link, &self.election, to.into(), DATA, &bytes);
             }
         }
@@ -284,39 +277,8 @@ impl Group {
             .map(|reason| founding.map_or(reason, |text| (Vacancy::Other, text)))
     }
 
-    fn remember(&mut self, voter: Uuid, addr: SocketAddr) {
-        if self.addresses.insert(voter, addr).is_none() {
-            self.addresses.retain(|id, _| self.election.voters().contains(id));
-        }
-    }
-
-    fn locate(&mut self, table: &Table, id: Uuid) -> Option<SocketAddr> {
-        let entry = table.get(id);
-        if let Some(entry) = entry.filter(|entry| entry.is_live()) {
-            self.remember(id, entry.member.addr);
-        }
-        let addr = self.addresses.get(&id).copied().or(entry.map(|entry| entry.member.addr));
-        if addr.is_none() {
-            self.unreached.insert(id);
-            self.unreached.retain(|id| self.election.voters().contains(id));
-        }
-        addr
-    }
-
-    fn targets(&mut self, io: &mut Io, table: &Table, to: To) -> Vec<(Uuid, SocketAddr)> {
-        let listed = |&id: &Uuid| Some((id, table.get(id)?.member.addr));
-        match to {
-            To::Peer(peer) => vec![(peer.uuid, peer.addr)],
-            To::Member(id) => self.locate(table, id).map(|addr| (id, addr)).into_iter().collect(),
-            To::Anyone => {
-                table.natives().choose(&mut io.rng).and_then(listed).into_iter().collect()
-            }
-            To::Everyone => table.natives().iter().filter_map(listed).collect(),
-        }
-    }
-
     fn send(&mut self, io: &mut Io, link: &mut Link, table: &Table, to: To, message: &Message) {
-        let targets = self.targets(io, table, to);
+        let targets = self.recipients.find(io, table, self.election.voters(), to);
         let (bytes, me) = (message.encode(self.name(), self.election.group()), io.me().uuid);
         for to in targets.into_iter().filter(|&(uuid, _)| uuid != me) {
             let is_query = matches!(message, Message::LeaderQuery(_));

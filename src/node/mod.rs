@@ -25,6 +25,7 @@ mod groups;
 mod inspect;
 mod membership;
 mod names;
+mod recipients;
 mod relay;
 mod ring_commands;
 mod ring_events;
