@@ -433,7 +433,8 @@ impl Workload {
 
     /// Reads all that the voters keep, and returns where the channel ends.
     fn check_channel(&mut self) -> u64 {
-        let (host, spec) = (self.programs.len() - 1, self.spec.clone());
+        // Any other member's log may still have messages that the leader has dropped.
+        let (host, spec) = (self.cluster.elect(), self.spec.clone());
         let number = self.channel.begin_publish((host, self.programs[host].boot));
         let last = self.cluster.publish(host, &spec, &message(number, 0)).unwrap();
         self.channel.end_publish(number, Ok(last));
