@@ -14,8 +14,8 @@ use crate::log::Sizes;
 use crate::node::Machine;
 use crate::sim::{Cluster, ELECTION, LEASE};
 use crate::{
-    Answer, ChannelSpec, Delivery, Error, Event, PutOptions, RequestId, Result, SubscriptionId,
-    Time, Update,
+    Answer, ChannelSpec, Delivery, Error, Event, MapEntry, PutOptions, RequestId, Result,
+    SubscriptionId, Time, Update,
 };
 
 const KEYS: [&str; 3] = ["a", "b", "c"];
@@ -401,7 +401,7 @@ impl Workload {
         let scratch = ChannelSpec::new("scratch", None).unwrap();
         self.start(0, Call::Other, |node| node.delete_channel(ELECTION, &scratch, TIMEOUT));
         self.run_for(LEASE * 3);
-        let entries = self.cluster.list(0, "");
+        let entries = self.list_after_ended_sessions();
         let end = self.check_channel();
         self.run_for(LEASE * 2);
         for host in hosts {
@@ -411,13 +411,6 @@ impl Workload {
                 "{host} is not served: {}",
                 self.cluster.dump()
             );
-            if let Some(entry) = entries.iter().find(|entry| entry.key == ephemeral_key(host)) {
-                let put =
-                    self.programs[host].ephemeral.filter(|&(version, _)| version == entry.version);
-                let is_live =
-                    self.session(host).is_some_and(|live| put.is_none_or(|(_, it)| it == live));
-                assert!(is_live, "unsafe: {host}'s key outlived its session");
-            }
             for reader in self.programs[host].readers.values() {
                 match reader {
                     Reader::Channel { next, .. } => {
@@ -429,6 +422,28 @@ impl Workload {
             }
         }
         KEYS.iter().for_each(|key| self.map.check_history(key));
+    }
+
+    /// Each change of leader begins the wait for an ended session anew, and a healed group may have several.
+    fn list_after_ended_sessions(&mut self) -> Vec<MapEntry> {
+        for _ in 0..10 {
+            let entries = self.cluster.list(0, "");
+            let has_outlived = |host: usize| {
+                let Some(entry) = entries.iter().find(|it| it.key == ephemeral_key(host)) else {
+                    return false;
+                };
+                let put =
+                    self.programs[host].ephemeral.filter(|&(version, _)| version == entry.version);
+                self.session(host)
+                    .is_none_or(|live| put.is_some_and(|(_, session)| session != live))
+            };
+            if !(0..self.programs.len()).any(has_outlived) {
+                return entries;
+            }
+            (0..self.programs.len()).for_each(|host| self.take_events(host));
+            self.run_for(LEASE);
+        }
+        panic!("unsafe: a key has outlived its session");
     }
 
     /// Reads all that the voters keep, and returns where the channel ends.
