@@ -184,9 +184,9 @@ impl NodeDriver {
         while let Some(node) = node.upgrade() {
             let work = lock(&node.state).records.take_work(id);
             match work {
-                Work::Run(ops) => {
-                    let outcome =
-                        store::run(path, &ops).map_err(|error| format!("{path:?}: {error}"));
+                Work::Run(save) => {
+                    let outcome = store::run(path, &save.into_ops())
+                        .map_err(|error| format!("{path:?}: {error}"));
                     let mut state = node.lock();
                     state.records.finish_save(id);
                     node.input(&mut state, |machine| machine.handle_saved(id, outcome));

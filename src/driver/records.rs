@@ -6,14 +6,15 @@ use std::path::PathBuf;
 use std::thread::Thread;
 
 use super::store::Store;
+use crate::Result;
+use crate::log::Save;
 use crate::node::{ElectionId, Machine};
-use crate::{DiskOp, Result};
 
 struct OpenRecord {
     store: Store,
     /// The thread that writes it, from the first save on. It sleeps while nothing is `queued`.
     writer: Option<Thread>,
-    queued: Option<Vec<DiskOp>>,
+    queued: Option<Save>,
     is_saving: bool,
     /// The lock outlasts the election while a save runs, or that save could undo a successor's.
     is_closed: bool,
@@ -27,7 +28,7 @@ impl Drop for OpenRecord {
 
 /// What a record's writer should do next.
 pub(super) enum Work {
-    Run(Vec<DiskOp>),
+    Run(Save),
     Park,
     Exit,
 }
@@ -56,7 +57,7 @@ impl Records {
         machine: &mut Machine,
         start_writer: impl Fn(ElectionId, PathBuf) -> io::Result<Thread>,
     ) {
-        while let Some((id, ops)) = machine.poll_save() {
+        while let Some((id, save)) = machine.poll_unencoded_save() {
             let record = self.0.get_mut(&id).expect("an election that saves has a store");
             match record
                 .writer
@@ -64,7 +65,7 @@ impl Records {
                 .map_or_else(|| start_writer(id, record.store.path.clone()), Ok)
             {
                 Ok(writer) => {
-                    record.queued = Some(ops);
+                    record.queued = Some(save);
                     record.writer.insert(writer).unpark();
                 }
                 Err(error) => machine.handle_saved(id, Err(format!("start a thread: {error}"))),

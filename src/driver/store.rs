@@ -14,6 +14,7 @@ use std::time::Duration;
 use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags, statx};
 
 use crate::limits::MAX_STORED_BYTES;
+use crate::log::DRAFT_EXTENSION;
 use crate::{DiskOp, Error, Result};
 
 /// A save of a closed election, or a process that is exiting, may hold the lock a moment longer.
@@ -55,7 +56,7 @@ impl Store {
         if bytes.is_some() {
             check_replaceable(&path)?;
         }
-        let temp = beside(&path, "new");
+        let temp = beside(&path, DRAFT_EXTENSION);
         let tried = remove(&temp).and_then(|()| File::create_new(&temp)?.write_all(&[0]));
         remove(&temp).and(tried).map_err(unwritable(&path))?;
         Ok((Store { path, state_dir: directory(&named).into(), _lock: lock }, bytes))
@@ -129,8 +130,13 @@ fn remove(path: &Path) -> io::Result<()> {
 pub(crate) fn run(path: &Path, ops: &[DiskOp]) -> io::Result<()> {
     // The record may have been moved, and a link left, since it was opened.
     let record = follow_link(path)?;
-    let locate =
-        |name: &str| if name.ends_with(".new") { beside(&record, "new") } else { record.clone() };
+    let locate = |name: &str| {
+        if name.ends_with(DRAFT_EXTENSION) {
+            beside(&record, DRAFT_EXTENSION)
+        } else {
+            record.clone()
+        }
+    };
     // Only the descriptor that wrote is sure to be told of a failed write-back.
     let mut last: Option<(&str, File)> = None;
     for op in ops {

@@ -12,8 +12,8 @@ use super::options::ElectionOptions;
 use super::timers::Timer;
 use crate::RequestId;
 use crate::Time;
-use crate::base::disk::DiskOp;
 use crate::base::member::Peer;
+use crate::log::Save;
 
 /// What comes with each input.
 pub(crate) struct Context<'a> {
@@ -24,11 +24,11 @@ pub(crate) struct Context<'a> {
     pub rng: &'a mut StdRng,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub(crate) enum Output {
     Send(To, Message),
     /// Must be answered with `Election::handle_saved`. No other follows until it is.
-    Save(Vec<DiskOp>),
+    Save(Save),
     /// A line for the log, which an operator should act on.
     Warning(String),
     /// The end of a call to `Election::ask_leader`.

@@ -6,7 +6,6 @@ use super::step::{Output, Step};
 use super::timers;
 use super::voter::{DiskHealth, Voter};
 use crate::Time;
-use crate::base::disk::DiskOp;
 use crate::log::Writer;
 
 /// For the statistics.
@@ -20,12 +19,12 @@ pub(crate) struct DiskUse {
 #[derive(Debug)]
 pub(super) struct Storage {
     writer: Writer,
-    /// When the list under way began, and how many syncs it has.
+    /// When the save under way began, and how many syncs it has.
     running: Option<(Time, u32)>,
     /// The time of a sync. It rises at once, and falls by half with each faster one.
     sync_time: Duration,
     syncs: u64,
-    /// Why the last list failed.
+    /// Why the last save failed.
     pub failure: Option<String>,
     /// When a disk that is failing or slow is tried again.
     retry_at: Time,
@@ -78,7 +77,7 @@ impl Storage {
         voter.health = DiskHealth { is_quick, is_slow, is_failing: self.failure.is_some() };
     }
 
-    /// Starts the next list if one is due. The entries after `needed_after` are kept in memory for others.
+    /// Starts the next save if one is due. The entries after `needed_after` are kept in memory for others.
     pub fn settle(&mut self, step: &mut Step, voter: &mut Voter, needed_after: u64) {
         if std::mem::replace(&mut self.installs, voter.follower.installs) != self.installs {
             self.writer.drop_draft();
@@ -87,10 +86,9 @@ impl Storage {
             if !self.writer.is_due(&voter.hard_state, &voter.log) {
                 self.writer.probe();
             }
-            let ops = self.writer.poll(&voter.hard_state, &mut voter.log);
-            let syncs = ops.iter().filter(|op| matches!(op, DiskOp::Sync(_) | DiskOp::SyncDir));
-            self.running = Some((step.now, syncs.count() as u32));
-            step.out.push_back(Output::Save(ops));
+            let save = self.writer.poll(&voter.hard_state, &mut voter.log);
+            self.running = Some((step.now, save.syncs() as u32));
+            step.out.push_back(Output::Save(save));
         }
         voter.log.trim(needed_after.min(self.writer.needed_after(&voter.log)));
     }

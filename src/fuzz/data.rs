@@ -94,7 +94,10 @@ impl Pair {
             election.handle_timeout(&mut context(io));
             while let Some(output) = election.poll_output() {
                 match output {
-                    Output::Save(_) => election.handle_saved(&mut context(io), Ok(())),
+                    Output::Save(save) => {
+                        save.into_ops();
+                        election.handle_saved(&mut context(io), Ok(()));
+                    }
                     Output::Send(_, message) => {
                         other.election.handle_message(
                             &mut context(&mut other.io),

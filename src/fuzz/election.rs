@@ -141,7 +141,7 @@ impl Group {
                         let bytes = message.encode("", election.group());
                         self.network.extend(receivers.map(|at| (io.me(), at, bytes.clone())));
                     }
-                    Output::Save(ops) => *saving = Some(ops),
+                    Output::Save(save) => *saving = Some(save.into_ops()),
                     Output::Completed { .. } | Output::Warning(_) => {}
                 }
             }

@@ -10,6 +10,7 @@ mod file;
 mod format_1;
 mod group_id;
 mod memory;
+mod save;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -23,7 +24,8 @@ pub(crate) use file::{Owner, Stored};
 pub(crate) use format_1::encode as encode_format_1;
 pub(crate) use group_id::{Binding, GroupId};
 pub(crate) use memory::{Log, Sizes};
+pub(crate) use save::Save;
 pub(crate) use state::{Key, State, take_about};
 pub(crate) use transaction::OpenTransaction;
 pub(crate) use voter_set::{DiskId, VoterSet, list};
-pub(crate) use writer::{Writer, file_name, recover};
+pub(crate) use writer::{DRAFT_EXTENSION, Writer, file_name, recover};

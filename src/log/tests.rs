@@ -74,9 +74,9 @@ impl Voter {
         self.log.commit(index - rng.random_range(0..2));
     }
 
-    /// Runs one list, and shows `watch` each operation before it is done.
+    /// Runs one save, and shows `watch` each operation before it is done.
     fn save(&mut self, mut watch: impl FnMut(&[u8], &DiskOp)) {
-        for op in self.writer.poll(&self.hard_state, &mut self.log) {
+        for op in self.writer.poll(&self.hard_state, &mut self.log).into_ops() {
             watch(self.disk.read(NAME).unwrap(), &op);
             self.disk.apply(op).unwrap();
         }

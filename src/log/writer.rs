@@ -1,7 +1,7 @@
-//! Decides what to write to a voter's file, as lists of operations that the driver runs in order.
+//! Decides what to write to a voter's file.
 //!
-//! One list runs at a time, and the next takes in all that has changed meanwhile, under one sync. A
-//! file that has grown too long is compacted: a draft gets a snapshot, a piece with each list, and
+//! One save runs at a time, and the next takes in all that has changed meanwhile, under one sync. A
+//! file that has grown too long is compacted: a draft gets a snapshot, a piece with each save, and
 //! then the entries since, and is renamed over it.
 
 use std::fmt;
@@ -13,16 +13,20 @@ use super::entry::{Base, HardState, LogId};
 use super::file::{End, Item, Owner, Stored};
 use super::group_id::{Binding, GroupId};
 use super::memory::{Log, Sizes};
+use super::save::{PendingEnd, Save, Seal};
 use super::state::Key;
 use super::voter_set::VoterSet;
 use crate::base::disk::DiskOp;
 use crate::base::safety::Rule;
 use crate::{Error, Result};
 
-/// A piece of a snapshot is at least this many batches: worth a sync, and encoded in about 1 ms.
+/// A piece of a snapshot is at least this many batches: enough to be worth a sync.
 const BATCHES_PER_PIECE: usize = 8;
 /// How far a recovery raises the term, to clear the terms that only the lost voters knew.
 const RECOVERY_JUMP: u64 = 1_000_000;
+
+/// A draft has the name of the file that it replaces, and this extension.
+pub(crate) const DRAFT_EXTENSION: &str = "new";
 
 pub(crate) fn file_name(election: &str) -> String {
     format!("{election}.election")
@@ -30,7 +34,8 @@ pub(crate) fn file_name(election: &str) -> String {
 
 /// The file that will replace the present one.
 struct Draft {
-    end: End,
+    /// `None` while it is empty.
+    end: Option<PendingEnd>,
     base: Base,
     /// The last value written.
     after: Option<Key>,
@@ -40,12 +45,12 @@ struct Draft {
     finished: Option<HardState>,
 }
 
-/// What the list under way will have achieved.
+/// What the save under way will have achieved.
 enum Running {
     /// The file has this end, hard state and all entries.
-    Save(End, HardState),
-    /// The same, but by a rename, which may have happened even if the list fails.
-    Rename(End, HardState),
+    Save(PendingEnd, HardState),
+    /// The same, but by a rename, which may have happened even if the save fails.
+    Rename(PendingEnd, HardState),
     Nothing,
 }
 
@@ -83,7 +88,7 @@ impl Writer {
     pub fn open(stored: Stored) -> (Writer, HardState, Log) {
         let Stored { owner, hard_state, mut log, end, .. } = stored;
         if end.is_some() {
-            // The last run may have died before its sync, so the first list makes these durable.
+            // The last run may have died before its sync, so the first save makes these durable.
             log.begin_save();
         }
         let (needs_repair, needs_sync) = (end.is_some(), end.is_none());
@@ -105,7 +110,7 @@ impl Writer {
             .map_or(log.saved_index(), |draft| draft.base.last.index.min(log.saved_index()))
     }
 
-    /// Has the next list write and sync something, to time the disk.
+    /// Has the next save write and sync something, to time the disk.
     pub fn probe(&mut self) {
         self.needs_sync = true;
     }
@@ -120,7 +125,7 @@ impl Writer {
         self.needs_sync
     }
 
-    /// Whether [`Writer::poll`] has a list. A member that has never taken part in a term needs no file.
+    /// Whether [`Writer::poll`] has a save. A member that has never taken part in a term needs no file.
     pub fn is_due(&self, hard_state: &HardState, log: &Log) -> bool {
         self.running.is_none()
             && hard_state.term > 0
@@ -131,63 +136,56 @@ impl Writer {
         self.needs_sync || self.hard_state != *hard_state || log.saved_id() != Some(log.last())
     }
 
-    /// The next list, which [`Writer::finish`] must follow. Only if [`Writer::is_due`].
-    pub fn poll(&mut self, hard_state: &HardState, log: &mut Log) -> Vec<DiskOp> {
-        let name = file_name(&self.owner.election);
-        let draft_name = format!("{name}.new");
+    /// The next save, which [`Writer::finish`] must follow. Only if [`Writer::is_due`].
+    pub fn poll(&mut self, hard_state: &HardState, log: &mut Log) -> Save {
+        let (name, mut save) = (file_name(&self.owner.election), Save::default());
+        let draft_name = format!("{name}.{DRAFT_EXTENSION}");
         if let Some(end) = self.end.clone().filter(|_| self.needs_repair) {
             // After a failed sync the kernel may never write the seal, unless it is written again.
-            let ops = [
+            save.extend([
+                DiskOp::Remove(draft_name),
                 DiskOp::Truncate(name.clone(), end.len - end.seal.len()),
                 DiskOp::Append(name.clone(), end.seal.clone()),
                 DiskOp::Sync(name),
                 DiskOp::SyncDir,
-            ];
-            self.running = Some(Running::Save(end.into_synced(), self.hard_state));
-            return [DiskOp::Remove(draft_name)].into_iter().chain(ops).collect();
+            ]);
+            self.running = Some(Running::Save(end.into_synced().into(), self.hard_state));
+            return save;
         }
-        if let Some(Draft { end, finished: Some(saved), .. }) =
+        if let Some(Draft { end: Some(end), finished: Some(saved), .. }) =
             self.draft.take_if(|draft| draft.finished.is_some())
         {
             self.running = Some(Running::Rename(end, saved));
-            return vec![DiskOp::Rename(draft_name, name), DiskOp::SyncDir];
+            save.extend([DiskOp::Rename(draft_name, name), DiskOp::SyncDir]);
+            return save;
         }
-        let mut ops = Vec::new();
-        self.running = Some(self.append(hard_state, log, &name, &mut ops));
+        self.running = Some(self.append(hard_state, log, &name, &mut save));
         let (state, Sizes { retained, slack, .. }) = (log.state().bytes(), log.sizes);
         let longest = (2 * state + retained + slack.min(4 * state)).max(self.compact_after);
         let is_appendable = self.end.as_ref().is_some_and(|end| end.len <= longest);
         if self.draft.is_some() || !is_appendable || log.saved_id().is_none() {
-            self.continue_draft(hard_state, log, &draft_name, &mut ops);
+            self.continue_draft(hard_state, log, &draft_name, &mut save);
         }
-        ops
+        save
     }
 
+    /// Entries that only a snapshot can bring are left to the draft.
     fn append(
         &self,
         hard_state: &HardState,
         log: &mut Log,
         name: &str,
-        ops: &mut Vec<DiskOp>,
+        save: &mut Save,
     ) -> Running {
         let entries = log.saved_id().filter(|&saved| saved != log.last());
         let is_due = self.needs_sync || self.hard_state != *hard_state || entries.is_some();
-        let Some(mut end) = self.end.clone().filter(|_| is_due) else { return Running::Nothing };
+        let Some(end) = self.end.clone().filter(|_| is_due) else { return Running::Nothing };
         let mut items = vec![Item::HardState(*hard_state)];
         if let Some(saved) = entries {
             items.push(entries_after(log, saved));
             log.begin_save();
         }
-        let (mut frame, mut seal) = (Vec::new(), Vec::new());
-        end.write_frame(&mut frame, &items);
-        end.write_seal(&mut seal);
-        let name = || name.to_owned();
-        ops.extend([
-            DiskOp::Append(name(), frame),
-            DiskOp::Sync(name()),
-            DiskOp::Append(name(), seal),
-        ]);
-        Running::Save(end, *hard_state)
+        Running::Save(save.add_frame(name, Some(end), items, Seal::AfterSync), *hard_state)
     }
 
     fn continue_draft(
@@ -195,16 +193,21 @@ impl Writer {
         hard_state: &HardState,
         log: &mut Log,
         name: &str,
-        ops: &mut Vec<DiskOp>,
+        save: &mut Save,
     ) {
-        let (mut bytes, mut items) = (Vec::new(), Vec::new());
+        let mut items = Vec::new();
         // The entries that would repair this snapshot have been dropped.
         self.draft.take_if(|draft| log.id_at(draft.base.last.index).is_none());
         let draft = self.draft.get_or_insert_with(|| {
-            ops.extend([DiskOp::Remove(name.into()), DiskOp::Create(name.into())]);
+            save.extend([DiskOp::Remove(name.into()), DiskOp::Create(name.into())]);
             items.push(Item::Owner(self.owner.clone()));
-            let (end, last_index) = (End::start(&mut bytes), log.last().index);
-            Draft { end, base: log.base(), after: None, last_index, finished: None }
+            Draft {
+                end: None,
+                base: log.base(),
+                after: None,
+                last_index: log.last().index,
+                finished: None,
+            }
         });
         let pace = log.snapshot_pace(std::mem::replace(&mut draft.last_index, log.last().index));
         let size = pace.max(log.sizes.batch * BATCHES_PER_PIECE);
@@ -220,15 +223,13 @@ impl Writer {
             draft.finished = Some(*hard_state);
             log.begin_save();
         }
-        draft.end.write_frame(&mut bytes, &items);
-        if draft.finished.is_some() {
-            // The rename comes after the sync, so the seal can come before it.
-            draft.end.write_seal(&mut bytes);
-        }
-        ops.extend([DiskOp::Append(name.into(), bytes), DiskOp::Sync(name.into())]);
+        // The rename comes after the sync, so the seal can come before it.
+        let seal = if draft.finished.is_some() { Seal::BeforeSync } else { Seal::None };
+        draft.end =
+            Some(save.add_frame(name, draft.end.as_ref().map(PendingEnd::get), items, seal));
     }
 
-    /// Takes the outcome of the list. Returns the hard state, if that list has made it durable.
+    /// Takes the outcome of the save. Returns the hard state, if that save has made it durable.
     pub fn finish(&mut self, has_succeeded: bool, log: &mut Log) -> Option<HardState> {
         let running = self.running.take()?;
         if !has_succeeded {
@@ -257,7 +258,7 @@ impl Writer {
             self.compact_after = 0;
         }
         self.needs_sync &= std::mem::take(&mut self.needs_repair);
-        (self.end, self.hard_state) = (Some(end), saved);
+        (self.end, self.hard_state) = (Some(end.get()), saved);
         Some(saved)
     }
 }
@@ -303,7 +304,7 @@ pub(crate) fn recover(stored: Stored, voters: &[Uuid]) -> Result<Vec<DiskOp>> {
     let mut log = Log::new(Base { last, is_committed: true, voters }, state, log.sizes);
     let (mut writer, mut ops) = (Writer::blank(owner, hard_state), Vec::new());
     while writer.is_due(&hard_state, &log) {
-        ops.extend(writer.poll(&hard_state, &mut log));
+        ops.extend(writer.poll(&hard_state, &mut log).into_ops());
         writer.finish(true, &mut log);
     }
     Ok(ops)

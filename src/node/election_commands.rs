@@ -7,7 +7,7 @@ use uuid::Uuid;
 use super::group::{LeaseCell, context, describe};
 use super::{ElectionId, Leader, Machine};
 use crate::election::{AdminRequest, Election, Vacancy};
-use crate::log::Stored;
+use crate::log::{Save, Stored};
 use crate::{DiskOp, ElectionOptions, Error, RequestId, Result};
 
 /// What one member knows of an election.
@@ -98,6 +98,11 @@ impl Machine {
     /// What the driver should do in the `state_dir`, in order and off the machine's thread, up to the
     /// first failure. No more follows for that election until [`Machine::handle_saved`] is called.
     pub fn poll_save(&mut self) -> Option<(ElectionId, Vec<DiskOp>)> {
+        self.poll_unencoded_save().map(|(id, save)| (id, save.into_ops()))
+    }
+
+    /// For a driver that encodes on the disk's thread.
+    pub(crate) fn poll_unencoded_save(&mut self) -> Option<(ElectionId, Save)> {
         self.groups.open.iter_mut().find_map(|(&id, group)| Some((id, group.unsaved.take()?)))
     }
 

@@ -16,11 +16,11 @@ use crate::base::ring::ElectionId;
 use crate::data::{Data, Sessions};
 use crate::election::{Context, Election, Failure, GroupId, Leadership, Message, Output, To};
 use crate::link::Link;
-use crate::log::Stored;
+use crate::log::{Save, Stored};
 use crate::ring::{Outcome, Rings, packet};
 use crate::swim::{Swim, Table};
 use crate::transport::Io;
-use crate::{Answer, DiskOp, Error, Event, Leader, Member, Status, Time, Vacancy};
+use crate::{Answer, Error, Event, Leader, Member, Status, Time, Vacancy};
 
 /// An election takes about a lease, so the lack of a leader is logged only after this many.
 const LEASES_WITHOUT_LEADER: u32 = 2;
@@ -55,7 +55,7 @@ pub(crate) struct Group {
     /// Present while this voter is about to found a group, or has been told not to.
     pub(super) founding: Option<Founding>,
     /// What the driver should do to the disk next.
-    pub unsaved: Option<Vec<DiskOp>>,
+    pub unsaved: Option<Save>,
     recipients: Recipients,
     pub(super) forwarding: Forwarding,
     /// The leader that the host was last told of, and how many it has been told of.
@@ -172,7 +172,7 @@ impl Group {
             match output {
                 Output::Send(..) if is_silent => {}
                 Output::Send(to, message) => self.send(io, link, table, to, &message),
-                Output::Save(ops) => self.unsaved = Some(ops),
+                Output::Save(save) => self.unsaved = Some(save),
                 Output::Warning(text) => self.log(io, Topic::Trouble, text),
                 Output::Completed { id, result } => {
                     let result = result.map_err(|failure| match failure {
