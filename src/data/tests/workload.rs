@@ -328,6 +328,12 @@ impl Workload {
     }
 
     fn read(&mut self, host: usize, id: SubscriptionId) {
+        // A subscription's first event may come before that of the request which opened it.
+        let opens = |call: &Call| matches!(call, Call::Subscribe(opened, _) if *opened == id);
+        if let Some((&request, _)) = self.programs[host].calls.iter().find(|(_, call)| opens(call))
+        {
+            self.complete(host, request);
+        }
         let (cluster, readers) = (&mut self.cluster, &mut self.programs[host].readers);
         match readers.get_mut(&id) {
             Some(Reader::Channel { next, takes_checkpoints }) => {
@@ -384,12 +390,13 @@ impl Workload {
         let hosts = 0..self.programs.len();
         self.next_call = Time::NEVER;
         self.cluster.end_faults();
+        self.cluster.elect();
         for host in hosts.clone() {
             self.take_events(host);
             self.catch_up(host);
             self.take_events(host);
         }
-        self.run_for(LEASE * 10);
+        self.run_for(LEASE * 8);
         self.is_healed = true;
         for host in hosts.clone() {
             assert!(self.programs[host].calls.is_empty(), "a call of {host} has not ended");
@@ -400,7 +407,7 @@ impl Workload {
         self.scratch_deletes += 1;
         let scratch = ChannelSpec::new("scratch", None).unwrap();
         self.start(0, Call::Other, |node| node.delete_channel(ELECTION, &scratch, TIMEOUT));
-        self.run_for(LEASE * 3);
+        self.run_for(LEASE * 2);
         let entries = self.list_after_ended_sessions();
         let end = self.check_channel();
         self.run_for(LEASE * 2);
