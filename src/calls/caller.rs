@@ -12,7 +12,7 @@ use crate::base::member::Peer;
 use crate::limits::{MAX_PENDING_CALLS, MAX_PENDING_SERVICE_CALLS};
 use crate::link::{Link, MessageId, Outcome, Target};
 use crate::transport::Io;
-use crate::wire::trailer::Channel;
+use crate::wire::trailer::Layer;
 use crate::{Answer, Error, Reply, RequestId, Result, Stats};
 
 struct Pending {
@@ -240,7 +240,7 @@ impl Caller {
     fn send(&mut self, io: &mut Io, link: &mut Link, to: Target, frame: &Frame) -> Result<()> {
         let id = RequestId(frame.id);
         // The call's own deadline cancels the message.
-        let message = link.send(io, to, Channel::CALLS, frame.encode(), Duration::MAX)?;
+        let message = link.send(io, to, Layer::CALLS, frame.encode(), Duration::MAX)?;
         self.by_message.insert(message, id);
         let pending = self.pending.get_mut(id).expect("the call has begun");
         pending.is_routed &= frame.kind == Kind::Check;

@@ -1,4 +1,4 @@
-//! The messages of the calls channel. `docs/wire.md` describes them.
+//! The messages of the calls layer. `docs/wire.md` describes them.
 
 use serde::{Deserialize, Serialize};
 

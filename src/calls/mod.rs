@@ -29,7 +29,7 @@ pub(crate) struct Calls {
 }
 
 impl Calls {
-    /// Takes a link message of the calls channel.
+    /// Takes a link message of the calls layer.
     pub fn handle_message(&mut self, io: &mut Io, link: &mut Link, from: Peer, mut bytes: Vec<u8>) {
         let Some(frame) = Frame::decode(&bytes) else { return self.malformed += 1 };
         let (Frame { kind, id, number, .. }, service) = (frame, frame.service.to_owned());

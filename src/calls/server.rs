@@ -9,7 +9,7 @@ use crate::base::deadline_map::DeadlineMap;
 use crate::base::member::Peer;
 use crate::link::Link;
 use crate::transport::Io;
-use crate::wire::trailer::Channel;
+use crate::wire::trailer::Layer;
 use crate::{Call, CallId, Error, Event, KEYS_SERVICE, RequestId, Result, Service, Stats};
 
 /// The longest that a reply is retried, whatever its caller's timeout.
@@ -178,6 +178,6 @@ impl Unanswered {
     fn answer(&self, io: &mut Io, link: &mut Link, kind: Kind, data: &[u8]) -> Result<()> {
         let frame = Frame { kind, id: self.request.0, number: self.hops, data, service: "" };
         let timeout = MAX_REPLY_TIME.min(self.deadline - io.now);
-        link.send(io, self.caller, Channel::CALLS, frame.encode(), timeout).map(drop)
+        link.send(io, self.caller, Layer::CALLS, frame.encode(), timeout).map(drop)
     }
 }

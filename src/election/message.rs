@@ -258,7 +258,7 @@ pub(crate) enum Message {
         to: Uuid,
         #[serde(with = "address::encoding")]
         addr: SocketAddr,
-        channel: u8,
+        layer: u8,
         packet: ByteBuf,
     },
 

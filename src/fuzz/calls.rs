@@ -5,7 +5,7 @@ use crate::calls::Calls;
 use crate::link::Link;
 use crate::{Error, Event, Service};
 
-/// Arbitrary messages on the calls channel, between calls and replies of the node's own.
+/// Arbitrary messages on the calls layer, between calls and replies of the node's own.
 pub fn calls(input: &[u8]) {
     let (peer, io) = (io(2).me(), &mut io(1));
     let (mut calls, link, mut requests) = (Calls::default(), &mut Link::default(), Vec::new());

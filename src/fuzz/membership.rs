@@ -4,7 +4,7 @@ use std::time::Duration;
 use super::{io, steps};
 use crate::node::{Machine, Start};
 use crate::transport::Destination;
-use crate::wire::trailer::Channel;
+use crate::wire::trailer::Layer;
 use crate::wire::{Body, BodyWriter, MAX_ROUTED_BODY, Meta, Probe, Record};
 use crate::{Config, Incarnation, Status, Time, Uuid};
 
@@ -47,7 +47,7 @@ fn packet(bytes: &[u8], is_native: bool) -> Option<Vec<u8>> {
     };
     let (mut datagram, mut sender) = (Vec::new(), io(who / 8 % IDENTITIES + 1));
     if is_native {
-        sender.transport.send(Time::ZERO, Destination::anyone(addr(0)), &body, Channel::SWIM, rest);
+        sender.transport.send(Time::ZERO, Destination::anyone(addr(0)), &body, Layer::SWIM, rest);
         datagram.extend(sender.transport.outbox.iter().next()?.1);
     } else {
         Meta::write(sender.me().addr, None, &mut datagram);

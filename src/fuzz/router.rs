@@ -8,7 +8,7 @@ use crate::pastry::{Layers, Routing};
 use crate::swim::Swim;
 use crate::{Changes, Uuid};
 
-/// Arbitrary datagrams and messages on the routing channel, in both modes, between the node's own
+/// Arbitrary datagrams and messages on the routing layer, in both modes, between the node's own
 /// commands.
 pub fn router(input: &[u8]) {
     let (sender, io) = (io(2).me(), &mut io(1));

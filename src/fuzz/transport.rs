@@ -5,7 +5,7 @@ use super::{io, steps};
 use crate::crypto::Nonces;
 use crate::limits::MAX_PACKET_SIZE;
 use crate::transport::Arrival;
-use crate::wire::trailer::Channel;
+use crate::wire::trailer::Layer;
 use crate::{Algo, Codec, Keyring, Mode};
 
 /// Arbitrary datagrams under every codec: raw, sealed with the right key, and as changes to a
@@ -23,7 +23,7 @@ pub fn transport(input: &[u8]) {
     let (mut io, mut peer) = (io(1), io(2));
     io.transport.set_keyring(keyring.clone());
     peer.transport.set_keyring(keyring);
-    peer.send_datagram(io.me().uuid, io.me().addr, Channel::LINK, b"message");
+    peer.send_datagram(io.me().uuid, io.me().addr, Layer::LINK, b"message");
     let genuine = peer.transport.outbox.iter().next().expect("it was just sent").1;
     let (mut nonces, scratch) = (Nonces::new(&mut StdRng::seed_from_u64(1)), &mut Vec::new());
     for (operation, bytes) in steps(input) {

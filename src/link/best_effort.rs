@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Link, Target};
 use crate::limits::MAX_IPV6_PACKET_SIZE;
 use crate::transport::Io;
-use crate::wire::trailer::Channel;
+use crate::wire::trailer::Layer;
 
 impl Link {
     /// Sends a message as one datagram if it fits, and otherwise in pieces, for up to `timeout`.
@@ -14,7 +14,7 @@ impl Link {
         &mut self,
         io: &mut Io,
         to: Target,
-        channel: Channel,
+        layer: Layer,
         message: &[u8],
         timeout: Duration,
     ) {
@@ -22,9 +22,9 @@ impl Link {
         let known = self.connections.get(&to.uuid).map_or(usize::MAX, |it| it.packet_size());
         let size = known.min(io.transport.common_packet_size()).min(MAX_IPV6_PACKET_SIZE);
         if message.len() <= io.transport.message_room(size) {
-            io.send_datagram(to.uuid, to.addr, channel, message);
+            io.send_datagram(to.uuid, to.addr, layer, message);
         } else {
-            _ = self.send(io, to, channel, message.to_vec(), timeout);
+            _ = self.send(io, to, layer, message.to_vec(), timeout);
         }
     }
 }

@@ -6,7 +6,7 @@ use super::{Link, LinkEvent, MAX_MESSAGE};
 use crate::Time;
 use crate::base::member::Peer;
 use crate::transport::Io;
-use crate::wire::trailer::{Channel, REVISION};
+use crate::wire::trailer::{Layer, REVISION};
 
 /// Arbitrary link packets, also with the ids of a live connection, between sends and timers.
 pub(crate) fn run<'a>(io: &mut Io, peer: Peer, steps: impl Iterator<Item = (u8, &'a [u8])>) {
@@ -33,7 +33,7 @@ pub(crate) fn run<'a>(io: &mut Io, peer: Peer, steps: impl Iterator<Item = (u8, 
         match operation % 8 {
             0 => {
                 let data = vec![0; bytes.len() * usize::from(operation)];
-                let result = link.send(io, peer, Channel::CALLS, data, Duration::from_secs(1));
+                let result = link.send(io, peer, Layer::CALLS, data, Duration::from_secs(1));
                 sent = usize::from(result.is_ok());
             }
             1 => io.now = io.now + Duration::from_millis(u64::from(operation).pow(2)),

@@ -7,7 +7,7 @@ use uuid::Uuid;
 use crate::Time;
 use crate::base::member::Peer;
 use crate::limits::MAX_DATA;
-use crate::wire::trailer::Channel;
+use crate::wire::trailer::Layer;
 
 /// The longest message: an entry of the log with a put, which has the value twice, and headers.
 pub(crate) const MAX_MESSAGE: usize = 2 * MAX_DATA + (16 << 10);
@@ -44,7 +44,7 @@ pub(crate) struct MessageId(pub(super) u64);
 /// What became of a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Outcome {
-    /// The target's link handed it to its channel.
+    /// The target's link handed it to its layer.
     Delivered,
     /// It has not arrived and never will.
     NotDelivered,
@@ -52,18 +52,18 @@ pub(crate) enum Outcome {
     Unknown,
 }
 
-/// News for the layer that owns `channel`.
+/// News for one layer.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum LinkEvent {
-    Received { from: Peer, channel: Channel, data: Vec<u8> },
-    Settled { to: Uuid, channel: Channel, id: MessageId, outcome: Outcome },
+    Received { from: Peer, layer: Layer, data: Vec<u8> },
+    Settled { to: Uuid, layer: Layer, id: MessageId, outcome: Outcome },
 }
 
 /// Each class has its own queue and budget, so that a flood of calls cannot keep out a vote, nor
 /// large replies a refusal.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Class {
-    channel: Channel,
+    layer: Layer,
     is_small: bool,
 }
 
@@ -75,14 +75,14 @@ pub(super) const fn cost(len: usize) -> usize {
 pub(super) struct Message {
     pub id: MessageId,
     pub to: Target,
-    pub channel: Channel,
+    pub layer: Layer,
     pub data: Vec<u8>,
     pub expires: Time,
 }
 
 impl Message {
     pub fn class(&self) -> Class {
-        Class { channel: self.channel, is_small: self.data.len() <= SMALL }
+        Class { layer: self.layer, is_small: self.data.len() <= SMALL }
     }
 
     pub fn cost(&self) -> usize {

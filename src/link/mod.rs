@@ -1,4 +1,4 @@
-//! Acknowledged messages between native members, for any channel.
+//! Acknowledged messages between native members, for any layer.
 //!
 //! A message is delivered whole and at most once, in no particular order, and its sender learns
 //! one [`Outcome`]. The link needs no member table: a target is a UUID and an address. Data flows
@@ -40,7 +40,7 @@ use crate::base::deadline_map::DeadlineMap;
 use crate::base::member::Peer;
 use crate::limits::MAX_MEMBERS;
 use crate::transport::Io;
-use crate::wire::trailer::Channel;
+use crate::wire::trailer::Layer;
 use crate::{Error, Result, Stats};
 
 /// The most handshakes that may wait for their third packet.
@@ -84,7 +84,7 @@ impl Link {
         &mut self,
         io: &mut Io,
         to: impl Into<Target>,
-        channel: Channel,
+        layer: Layer,
         data: Vec<u8>,
         timeout: Duration,
     ) -> Result<MessageId> {
@@ -98,7 +98,7 @@ impl Link {
         let to = to.into();
         self.last_id += 1;
         let id = MessageId(self.last_id);
-        let message = Message { id, to, channel, data, expires: io.now + timeout };
+        let message = Message { id, to, layer, data, expires: io.now + timeout };
         if to.uuid == io.me().uuid {
             self.deliver_locally(io.me(), message);
             return Ok(id);
@@ -138,7 +138,7 @@ impl Link {
         }
     }
 
-    /// Notes the sender of a packet on any channel, which may reveal a restart.
+    /// Notes the sender of a packet on any layer, which may reveal a restart.
     pub fn observe(&mut self, peer: Peer) {
         if self.boot_of(peer.uuid).is_some_and(|boot| boot != peer.boot) {
             self.reconfirm(peer.uuid);
@@ -159,7 +159,7 @@ impl Link {
         self.connections.get(&uuid)?.revision
     }
 
-    /// Takes a datagram of [`Channel::LINK`], whose sender speaks `revision`.
+    /// Takes a datagram of [`Layer::LINK`], whose sender speaks `revision`.
     pub fn handle_datagram(&mut self, io: &mut Io, from: Peer, revision: u8, bytes: &[u8]) {
         let Some(packet) = Packet::decode(bytes) else {
             self.resources.packets_refused += 1;
@@ -243,13 +243,13 @@ impl Link {
     }
 
     fn deliver_locally(&mut self, me: Peer, message: Message) {
-        let Message { id, to, channel, data, .. } = message;
+        let Message { id, to, layer, data, .. } = message;
         let mut outcome = Outcome::NotDelivered;
         if to.boot.is_none_or(|boot| boot == me.boot) {
-            self.resources.push(LinkEvent::Received { from: me, channel, data });
+            self.resources.push(LinkEvent::Received { from: me, layer, data });
             outcome = Outcome::Delivered;
         }
-        self.resources.push(LinkEvent::Settled { to: me.uuid, channel, id, outcome });
+        self.resources.push(LinkEvent::Settled { to: me.uuid, layer, id, outcome });
     }
 
     /// The handshake: true if the packet belongs to the sender's connection, perhaps a new one.

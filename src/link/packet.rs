@@ -70,7 +70,7 @@ pub(super) struct Ack {
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 pub(super) struct Piece<'a> {
     pub sequence: u64,
-    pub channel: u8,
+    pub layer: u8,
     /// The length of the whole message.
     pub total: u32,
     pub offset: u32,
@@ -115,18 +115,12 @@ impl<'a> Packet<'a> {
 impl Piece<'_> {
     /// A piece that every receiver acknowledges and drops.
     pub fn padding(bytes: &[u8]) -> Piece<'_> {
-        Piece {
-            sequence: PADDING_SEQUENCE,
-            channel: 0,
-            total: bytes.len() as u32,
-            offset: 0,
-            bytes,
-        }
+        Piece { sequence: PADDING_SEQUENCE, layer: 0, total: bytes.len() as u32, offset: 0, bytes }
     }
 
     fn write(&self, out: &mut ByteBuf) {
         let Ok(_) = write_array_len(out, 5);
-        for number in [self.sequence, self.channel.into(), self.total.into()] {
+        for number in [self.sequence, self.layer.into(), self.total.into()] {
             let Ok(_) = write_uint(out, number);
         }
         // A fixed width gives a message's packets one size, so the kernel takes them as one buffer.
@@ -184,7 +178,7 @@ mod tests {
     #[test]
     fn the_stated_header_sizes_cover_the_largest_values() {
         let (max, bytes) = (u64::MAX, &[0; 300][..]);
-        let piece = || Piece { sequence: max, channel: 255, total: !0, offset: !0, bytes };
+        let piece = || Piece { sequence: max, layer: 255, total: !0, offset: !0, bytes };
         let ack = Ack { largest: max, bits: max };
         let pieces = (0..16).map(|_| piece()).collect();
         let packet =
@@ -196,7 +190,7 @@ mod tests {
     fn a_piece_outside_its_message_or_off_the_units_is_refused() {
         let accepts = |total: usize, offset, len| {
             let bytes = &vec![0; len][..];
-            let piece = Piece { sequence: 0, channel: 3, total: total as u32, offset, bytes };
+            let piece = Piece { sequence: 0, layer: 3, total: total as u32, offset, bytes };
             let packet = Packet { from: 1, pieces: vec![piece], ..Packet::default() };
             Packet::decode(&encoded(&packet)).is_some()
         };

@@ -12,7 +12,7 @@ use super::packet::{Ack, Kind, Packet, Piece};
 use super::resources::Resources;
 use crate::Time;
 use crate::base::member::Peer;
-use crate::wire::trailer::Channel;
+use crate::wire::trailer::Layer;
 
 /// How long an acknowledgement waits for a reply to piggyback on.
 pub(super) const ACK_DELAY: Duration = Duration::from_millis(5);
@@ -28,7 +28,7 @@ const RESERVED_FOR_SMALL: usize = 64 << 10;
 pub(super) const MAX_PARTIAL: usize = 64 << 20;
 
 struct Partial {
-    channel: u8,
+    layer: u8,
     total: usize,
     /// It grows as pieces come, so those that come in order are written only once.
     data: Vec<u8>,
@@ -143,14 +143,14 @@ impl Receiver {
         if let Some(data) = whole {
             self.delivered.resize(self.delivered.len().max(index + 1), false);
             self.delivered[index] = true;
-            resources.push(LinkEvent::Received { from, channel: Channel(piece.channel), data });
+            resources.push(LinkEvent::Received { from, layer: Layer(piece.layer), data });
         }
         true
     }
 
     /// `None` if there is no room, or if the piece contradicts earlier ones.
     fn partial_for(&mut self, piece: &Piece, resources: &mut Resources) -> Option<&mut Partial> {
-        let (total, channel) = (piece.total as usize, piece.channel);
+        let (total, layer) = (piece.total as usize, piece.layer);
         if !self.partial.contains_key(&piece.sequence) {
             let cost = cost(total);
             let reserved = if total > SMALL { RESERVED_FOR_SMALL } else { 0 };
@@ -163,13 +163,13 @@ impl Receiver {
             resources.partial_bytes += cost;
         }
         let new = || Partial {
-            channel,
+            layer,
             total,
             data: Vec::with_capacity(total),
             received: Coverage::default(),
         };
         let partial = self.partial.entry(piece.sequence).or_insert_with(new);
-        (partial.total == total && partial.channel == channel).then_some(partial)
+        (partial.total == total && partial.layer == layer).then_some(partial)
     }
 
     fn remove_partial(&mut self, sequence: u64, resources: &mut Resources) -> Option<Vec<u8>> {

@@ -51,7 +51,7 @@ impl Resources {
 
     pub fn settle(&mut self, message: &Message, outcome: Outcome) {
         self.release(message);
-        let (to, channel, id) = (message.to.uuid, message.channel, message.id);
-        self.push(LinkEvent::Settled { to, channel, id, outcome });
+        let (to, layer, id) = (message.to.uuid, message.layer, message.id);
+        self.push(LinkEvent::Settled { to, layer, id, outcome });
     }
 }

@@ -1,6 +1,6 @@
 //! The sending half of a connection: messages from their queueing to their outcome.
 //!
-//! Each channel has a queue for small messages and one for large ones, and the queues take turns
+//! Each layer has a queue for small messages and one for large ones, and the queues take turns
 //! packet by packet. So a token never waits for the calls or the log entries queued before it.
 
 use std::collections::VecDeque;
@@ -202,7 +202,7 @@ impl Sender {
         let message = &self.open.get(span.sequence).expect("its message is open").message;
         Piece {
             sequence: span.sequence,
-            channel: message.channel.0,
+            layer: message.layer.0,
             total: message.data.len() as u32,
             offset: span.bytes.start as u32,
             bytes: &message.data[span.bytes.clone()],

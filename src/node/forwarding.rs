@@ -14,11 +14,11 @@ use crate::election::{Election, Message};
 use crate::limits::MAX_MEMBERS;
 use crate::link::{Link, Target};
 use crate::transport::Io;
-use crate::wire::trailer::Channel;
+use crate::wire::trailer::Layer;
 
-pub(super) const ELECTION: Channel = Channel(4);
-pub(super) const RING: Channel = Channel(5);
-pub(super) const DATA: Channel = Channel(7);
+pub(super) const ELECTION: Layer = Layer(4);
+pub(super) const RING: Layer = Layer(5);
+pub(super) const DATA: Layer = Layer(7);
 /// A member asks the leader at least once a lease, so a route that is in use lasts.
 const ROUTE_LEASES: u32 = 2;
 
@@ -74,16 +74,16 @@ impl Forwarding {
         link: &mut Link,
         election: &Election,
         to: Target,
-        channel: Channel,
+        layer: Layer,
         packet: &[u8],
     ) {
-        link.send_best_effort(io, to, channel, packet, election.lease());
+        link.send_best_effort(io, to, layer, packet, election.lease());
         while self.routes.pop_expired(io.now).is_some() {}
         let is_cut = self.unreachable == Some(to.uuid) && leader(election) == self.unreachable;
         let voter = self.voter.filter(|voter| is_cut && voter.uuid != to.uuid);
         if let Some(voter) = voter.or_else(|| self.routes.get(to.uuid).copied()) {
-            let (from, channel, packet) = (io.me(), channel.0, packet.to_vec().into());
-            let message = Message::Forward { from, to: to.uuid, addr: to.addr, channel, packet };
+            let (from, layer, packet) = (io.me(), layer.0, packet.to_vec().into());
+            let message = Message::Forward { from, to: to.uuid, addr: to.addr, layer, packet };
             send_message(io, link, election, (voter.uuid, voter.addr), &message);
         }
     }

@@ -15,7 +15,7 @@ use crate::link::Link;
 use crate::ring::{Rings, packet};
 use crate::swim::{Swim, Table};
 use crate::transport::{DropReason, Io};
-use crate::wire::trailer::Channel;
+use crate::wire::trailer::Layer;
 use crate::{Changes, ElectionOptions, Error, Kind, Result, RingId, SubscriptionId, Time, data};
 
 // Each open election needs a slot of its own.
@@ -118,7 +118,7 @@ impl Groups {
         }
     }
 
-    /// Takes a packet of the election channel that came straight from `sender`.
+    /// Takes a packet of the election layer that came straight from `sender`.
     pub(super) fn handle_election_message(
         &mut self,
         io: &mut Io,
@@ -135,11 +135,11 @@ impl Groups {
                     forwarding::pass_on(io, link, &group.election, sender, decoded.2);
                 }
             }
-            (&Message::Forward { from, channel, ref packet, .. }, Some(group)) => {
+            (&Message::Forward { from, layer, ref packet, .. }, Some(group)) => {
                 group.forwarding.note_route(io, &group.election, from.uuid, sender);
-                if Channel(channel) == RING {
+                if Layer(layer) == RING {
                     self.handle_ring_packet(io, from, packet);
-                } else if Channel(channel) == DATA {
+                } else if Layer(layer) == DATA {
                     self.handle_data_packet(io, from, packet);
                 } else if let Some(decoded) = decode(io, packet) {
                     self.dispatch(io, swim, from, decoded);

@@ -8,7 +8,7 @@ use crate::{
     link::{Link, LinkEvent},
     ring::Rings,
     transport::Io,
-    wire::trailer::Channel,
+    wire::trailer::Layer,
 };
 #[cfg(test)]
 use {super::ElectionId, crate::Result};
@@ -26,7 +26,7 @@ impl Machine {
 
 #[cfg(test)]
 impl Machine {
-    pub(crate) const ELECTION_CHANNEL: Channel = super::forwarding::ELECTION;
+    pub(crate) const ELECTION_LAYER: Layer = super::forwarding::ELECTION;
 
     pub(crate) fn election_mut(&mut self, id: ElectionId) -> (&mut Election, Context<'_>) {
         (&mut self.groups.get_mut(id).unwrap().election, super::group::context(&mut self.io))

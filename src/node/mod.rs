@@ -51,7 +51,7 @@ use crate::pastry::{self, Routing};
 use crate::swim::Swim;
 use crate::transport::Io;
 use crate::transport::{Arrival, DropReason, Packet};
-use crate::wire::trailer::Channel;
+use crate::wire::trailer::Layer;
 use crate::{Config, Error, Event, Result, Stats, Time};
 
 /// What a machine takes from its surroundings when it starts.
@@ -150,7 +150,7 @@ impl Machine {
             self.link.observe(from);
             self.routing.observe(self.io.now, from);
         }
-        let Some((from, trailer)) = native.filter(|(_, trailer)| trailer.channel != Channel::SWIM)
+        let Some((from, trailer)) = native.filter(|(_, trailer)| trailer.layer != Layer::SWIM)
         else {
             if self.is_overlay() {
                 return self.io.transport.traffic.count_drop(DropReason::OtherCluster);
@@ -162,15 +162,13 @@ impl Machine {
             return;
         };
         let traffic = &mut self.io.transport.traffic;
-        match trailer.channel {
+        match trailer.layer {
             _ if self.swim.has_yielded() => traffic.count_drop(DropReason::Silenced),
             _ if packet.is_misdirected => traffic.count_drop(DropReason::Misdirected),
-            Channel::LINK => {
+            Layer::LINK => {
                 self.link.handle_datagram(&mut self.io, from, trailer.revision, trailer.message)
             }
-            Channel::TABLE => {
-                self.handle_table_message(from, trailer.message, &packet.body.records)
-            }
+            Layer::TABLE => self.handle_table_message(from, trailer.message, &packet.body.records),
             forwarding::ELECTION => self.groups.handle_election_message(
                 &mut self.io,
                 &mut self.link,
@@ -180,8 +178,8 @@ impl Machine {
             ),
             forwarding::RING => self.groups.handle_ring_packet(&mut self.io, from, trailer.message),
             forwarding::DATA => self.groups.handle_data_packet(&mut self.io, from, trailer.message),
-            pastry::CHANNEL => self.routing.handle_datagram(&mut self.io, from, trailer.message),
-            // A channel of a later release.
+            pastry::LAYER => self.routing.handle_datagram(&mut self.io, from, trailer.message),
+            // A layer of a later release.
             _ => traffic.count_drop(DropReason::Malformed),
         }
     }

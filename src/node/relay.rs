@@ -3,7 +3,7 @@
 use super::{Machine, forwarding};
 use crate::link::LinkEvent;
 use crate::pastry;
-use crate::wire::trailer::Channel;
+use crate::wire::trailer::Layer;
 
 impl Machine {
     /// Runs the layers until none has anything more for another. The link transmits last, so that
@@ -43,28 +43,28 @@ impl Machine {
     fn handle_link_event(&mut self, event: LinkEvent) {
         let (io, link) = (&mut self.io, &mut self.link);
         match event {
-            LinkEvent::Received { channel: Channel::CALLS, from, data } => {
+            LinkEvent::Received { layer: Layer::CALLS, from, data } => {
                 self.calls.handle_message(io, link, from, data);
             }
-            LinkEvent::Settled { channel: Channel::CALLS, id, outcome, .. } => {
+            LinkEvent::Settled { layer: Layer::CALLS, id, outcome, .. } => {
                 self.calls.caller.handle_settled(io, link, id, outcome);
             }
-            LinkEvent::Received { channel: forwarding::ELECTION, from, data } => {
+            LinkEvent::Received { layer: forwarding::ELECTION, from, data } => {
                 self.groups.handle_election_message(io, &mut self.link, &self.swim, from, &data);
             }
-            LinkEvent::Received { channel: forwarding::RING, from, data } => {
+            LinkEvent::Received { layer: forwarding::RING, from, data } => {
                 self.groups.handle_ring_packet(io, from, &data);
             }
-            LinkEvent::Received { channel: forwarding::DATA, from, data } => {
+            LinkEvent::Received { layer: forwarding::DATA, from, data } => {
                 self.groups.handle_data_packet(io, from, &data);
             }
-            LinkEvent::Received { channel: pastry::CHANNEL, from, data } => {
+            LinkEvent::Received { layer: pastry::LAYER, from, data } => {
                 self.with_routing(|routing, layers, _| routing.handle_message(layers, from, &data));
             }
-            LinkEvent::Settled { channel: pastry::CHANNEL, id, outcome, .. } => {
+            LinkEvent::Settled { layer: pastry::LAYER, id, outcome, .. } => {
                 self.with_routing(|routing, layers, _| routing.handle_settled(layers, id, outcome));
             }
-            // A channel of a later release.
+            // A layer of a later release.
             _ => {}
         }
     }

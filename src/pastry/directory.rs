@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use super::claims::{Claim, Claims};
 use super::overlay::{self, Contact, Overlay, Step};
-use super::{CHANNEL, Found, Id, IdRange, Owner, Ownership};
+use super::{Found, Id, IdRange, LAYER, Owner, Ownership};
 use crate::Stats;
 use crate::Time;
 use crate::base::member::Peer;
@@ -238,7 +238,7 @@ impl Directory {
 }
 
 fn send(io: &mut Io, to: Owner, datagram: &Datagram) {
-    io.send_datagram(to.uuid, to.addr, CHANNEL, &codec::encode(datagram));
+    io.send_datagram(to.uuid, to.addr, LAYER, &codec::encode(datagram));
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::directory::Directory;
-use super::{CHANNEL, Found, Id, Owner};
+use super::{Found, Id, LAYER, Owner};
 use crate::Time;
 use crate::base::deadline_map::DeadlineMap;
 use crate::base::member::Peer;
@@ -234,7 +234,7 @@ impl Forwarder {
         let mut bytes = Vec::with_capacity(call.size() + CALL_HEADER_SIZE);
         codec::append(&mut bytes, &message);
         // The call's own deadline cancels the message.
-        match layers.link.send(layers.io, (to.uuid, to.addr), CHANNEL, bytes, Duration::MAX) {
+        match layers.link.send(layers.io, (to.uuid, to.addr), LAYER, bytes, Duration::MAX) {
             Ok(message) => {
                 call.sending = Some((to, message));
                 let serial = self.insert(deadline, Job::RoutedCall(call));
@@ -375,6 +375,6 @@ fn give_up(Layers { io, link, calls }: &mut Layers, call: &RoutedCall, error: Er
     } else {
         // With no room even for this, the caller is left to its timeout.
         let notice = codec::encode(&Message::Dropped(call.id.0));
-        let _ = link.send(io, call.caller, CHANNEL, notice, NOTICE_TIMEOUT);
+        let _ = link.send(io, call.caller, LAYER, notice, NOTICE_TIMEOUT);
     }
 }

@@ -19,10 +19,10 @@ pub use id::{Id, IdRange, Moves};
 pub use ownership::Ownership;
 pub(crate) use routing::Routing;
 
-use crate::wire::trailer::Channel;
+use crate::wire::trailer::Layer;
 
 /// Carries claims and overlay messages as datagrams, and calls as link messages.
-pub(crate) const CHANNEL: Channel = Channel(6);
+pub(crate) const LAYER: Layer = Layer(6);
 
 /// The answer to a lookup.
 #[derive(Debug)]

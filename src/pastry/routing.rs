@@ -219,7 +219,7 @@ impl Routing {
         }
     }
 
-    /// Notes the sender of a packet on any channel, which may reveal a restart.
+    /// Notes the sender of a packet on any layer, which may reveal a restart.
     pub fn observe(&mut self, now: Time, peer: Peer) {
         if let Directory::Table(table) = &mut self.directory {
             table.claims.saw(now, peer);

@@ -35,7 +35,7 @@ pub(crate) fn index_of(uuid: Uuid) -> usize {
 pub(crate) fn election_message(datagram: &Datagram) -> Option<&[u8]> {
     let (_, content) = Meta::read(&datagram.bytes).ok()?;
     let (trailer, _) = Trailer::read(Body::read(content).ok()?.1).ok()??;
-    (trailer.channel == Machine::ELECTION_CHANNEL).then_some(trailer.message)
+    (trailer.layer == Machine::ELECTION_LAYER).then_some(trailer.message)
 }
 
 impl Cluster {

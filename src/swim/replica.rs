@@ -17,7 +17,7 @@ use crate::base::address;
 use crate::base::backoff::Retry;
 use crate::base::member::Peer;
 use crate::transport::{DropReason, Io};
-use crate::wire::trailer::Channel;
+use crate::wire::trailer::Layer;
 use crate::wire::{Record, codec};
 use crate::{Kind, Status, Time};
 
@@ -204,7 +204,7 @@ pub(super) fn ping(io: &mut Io, member: (Uuid, SocketAddr)) {
 }
 
 pub(super) fn send(io: &mut Io, (uuid, addr): (Uuid, SocketAddr), message: &ClientMessage) {
-    io.send_datagram(uuid, addr, Channel::TABLE, &codec::encode(message));
+    io.send_datagram(uuid, addr, Layer::TABLE, &codec::encode(message));
 }
 
 fn note_round_trip(io: &mut Io, members: &mut Members, from: Peer, sent_at: Time) {

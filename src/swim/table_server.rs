@@ -11,7 +11,7 @@ use crate::base::member::Peer;
 use crate::base::time::Budget;
 use crate::transport::{Destination, DropReason, Io};
 use crate::wire::codec;
-use crate::wire::trailer::Channel;
+use crate::wire::trailer::Layer;
 
 /// The packets that answer one poll. They fit a default socket buffer.
 const PAGES_PER_POLL: usize = 32;
@@ -51,7 +51,7 @@ impl TableServer {
             }
             _ => return io.transport.traffic.count_drop(DropReason::Malformed),
         };
-        io.send_datagram(from.uuid, from.addr, Channel::TABLE, &codec::encode(&reply));
+        io.send_datagram(from.uuid, from.addr, Layer::TABLE, &codec::encode(&reply));
     }
 
     /// Returns the revision that the pages reached, and whether they held every entry.
@@ -77,7 +77,7 @@ impl TableServer {
             let sent = offered.len() - unsent.count();
             let up_to = offered[sent - 1].revision;
             let page = ClientMessage::Page { after, up_to, natives: natives as u32 };
-            io.transport.send(io.now, to, &body, Channel::TABLE, &codec::encode(&page));
+            io.transport.send(io.now, to, &body, Layer::TABLE, &codec::encode(&page));
             (after, rest) = (up_to, &rest[sent..]);
         }
         (after, rest.is_empty())

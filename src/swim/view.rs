@@ -11,7 +11,7 @@ use super::message::MESSAGE_RESERVE;
 use super::table::Scope;
 use super::{Entry, Message, Periods, Table, Timing};
 use crate::transport::{Destination, Io};
-use crate::wire::trailer::Channel;
+use crate::wire::trailer::Layer;
 use crate::wire::{BodyWriter, IPV6_EXTRA, Probe, Record, codec};
 use crate::{Incarnation, Kind, Time};
 
@@ -218,6 +218,6 @@ pub(super) fn send(io: &mut Io, to: Destination, body: &[u8], message: &Message)
 /// would log an error for each try.
 pub(super) fn transmit(io: &mut Io, to: Destination, body: &[u8], message: &[u8]) {
     if to.addr.port() != 0 {
-        io.transport.send(io.now, to, body, Channel::SWIM, message);
+        io.transport.send(io.now, to, body, Layer::SWIM, message);
     }
 }

@@ -16,7 +16,7 @@ use super::paths::{Admission, Cookie, is_client_address, random_client_address};
 use super::{Destination, DropReason, Transport};
 use crate::Time;
 use crate::base::member::Peer;
-use crate::wire::trailer::{Channel, Trailer};
+use crate::wire::trailer::{Layer, Trailer};
 use crate::wire::{BodyWriter, codec};
 
 /// Makes a hello longer than its answer, even if only the answer is encrypted and has a cluster name.
@@ -126,7 +126,7 @@ impl Transport {
         client: Peer,
         trailer: &Trailer,
     ) -> bool {
-        if trailer.channel != Channel::PATH {
+        if trailer.layer != Layer::PATH {
             let is_verified = self.paths.source(client.addr) == Some(source);
             if !is_verified {
                 self.traffic.count_drop(DropReason::NotFresh);
@@ -192,7 +192,7 @@ impl Transport {
     /// Sends straight to a UDP address, unless the datagram would be longer than `max_size`.
     fn send_path_message(&mut self, to: SocketAddr, message: &Message, max_size: usize) {
         let (to, message) = (Destination::anyone(to), codec::encode(message));
-        let trailer = self.trailer(to, Channel::PATH, &message);
+        let trailer = self.trailer(to, Layer::PATH, &message);
         self.write(self.me.addr, None, &BodyWriter::source_only(self.me.uuid), trailer);
         self.queue_datagram(to.addr, max_size);
     }

@@ -11,7 +11,7 @@ use super::paths::is_client_address;
 use super::{Destination, Transport, room, write_packet};
 use crate::Time;
 use crate::limits::{MAX_LINK_PACKET_SIZE, MAX_PACKET_SIZE};
-use crate::wire::trailer::{self, Channel, Trailer};
+use crate::wire::trailer::{self, Layer, Trailer};
 use crate::wire::{BodyWriter, MAX_META_SIZE, SOURCE_SIZE};
 
 impl Transport {
@@ -49,11 +49,11 @@ impl Transport {
             let mut bytes = Vec::new();
             message(&mut bytes);
             if bytes.len() <= self.message_room(self.common_packet_size()) {
-                self.send(now, to, &body, Channel::LINK, &bytes);
+                self.send(now, to, &body, Layer::LINK, &bytes);
             }
             return;
         };
-        let trailer = Trailer { counter, ..self.trailer(to, Channel::LINK, &[]) };
+        let trailer = Trailer { counter, ..self.trailer(to, Layer::LINK, &[]) };
         let (codec, source) = (self.keyring.sending(), self.me.addr);
         let write = |out: &mut Vec<u8>| {
             _ = write_packet(out, codec, (source, None), &body, trailer, message)

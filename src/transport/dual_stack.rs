@@ -17,7 +17,7 @@ use crate::wire::codec;
 pub(super) const DUMMY_SOURCE: SocketAddr =
     SocketAddr::new(IpAddr::V4(Ipv4Addr::new(192, 0, 0, 8)), 1);
 
-/// The first byte of a solicitation, on the handshake's channel.
+/// The first byte of a solicitation, on the handshake's layer.
 const SOLICIT: u8 = 3;
 
 /// Asks the receiver to ping this IPv6 address.

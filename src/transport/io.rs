@@ -14,7 +14,7 @@ use crate::base::event_queue::{EventQueue, Topic};
 use crate::base::member::Peer;
 use crate::transport::{Destination, Transport};
 use crate::wire::BodyWriter;
-use crate::wire::trailer::Channel;
+use crate::wire::trailer::Layer;
 
 pub(crate) struct Io {
     pub now: Time,
@@ -48,15 +48,9 @@ impl Io {
     }
 
     /// Sends one unacknowledged datagram to a native member. It may be lost, repeated or reordered.
-    pub fn send_datagram(
-        &mut self,
-        uuid: Uuid,
-        addr: SocketAddr,
-        channel: Channel,
-        message: &[u8],
-    ) {
+    pub fn send_datagram(&mut self, uuid: Uuid, addr: SocketAddr, layer: Layer, message: &[u8]) {
         let body = BodyWriter::source_only(self.me().uuid);
-        self.transport.send(self.now, Destination::native(uuid, addr), &body, channel, message);
+        self.transport.send(self.now, Destination::native(uuid, addr), &body, layer, message);
     }
 
     pub fn log(&mut self, topic: Topic, line: fmt::Arguments) {

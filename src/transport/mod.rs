@@ -48,7 +48,7 @@ use crate::base::address;
 use crate::base::member::Peer;
 use crate::crypto::Nonces;
 use crate::limits::{MAX_IPV6_PACKET_SIZE, MAX_PACKET_SIZE};
-use crate::wire::trailer::{self, Channel, Options, REVISION, Trailer};
+use crate::wire::trailer::{self, Layer, Options, REVISION, Trailer};
 use crate::wire::{BodyWriter, IPV6_EXTRA, MAX_META_SIZE, MAX_ROUTED_BODY, Meta, Route};
 use crate::{Codec, Keyring, Mode, Stats};
 
@@ -194,14 +194,7 @@ impl Transport {
         dual_stack.flatten().unwrap_or(addr)
     }
 
-    pub fn send(
-        &mut self,
-        now: Time,
-        to: Destination,
-        body: &[u8],
-        channel: Channel,
-        message: &[u8],
-    ) {
+    pub fn send(&mut self, now: Time, to: Destination, body: &[u8], layer: Layer, message: &[u8]) {
         // `add_member` takes port 0, as Tarantool's does. Nothing can be sent there, and a stock
         // proxy would log an error for each try.
         if to.addr.port() == 0 {
@@ -221,21 +214,21 @@ impl Transport {
                 return;
             }
         }
-        let mut trailer = self.trailer(to, channel, message);
+        let mut trailer = self.trailer(to, layer, message);
         if self.has_key() {
             trailer.counter = self.replay.next_counter(to.addr);
             if trailer.counter.is_none() && to.name.is_some() {
                 // It goes out all the same, as the start of the handshake: the member may have
                 // restarted as a stock one, which answers nothing else.
                 trailer.challenge = Some(self.replay.challenge(to.addr));
-                self.replay.hold(now, to, body, channel, message);
+                self.replay.hold(now, to, body, layer, message);
             }
         }
         self.emit(now, to, body, trailer);
     }
 
     /// The trailer for a message, as yet without its replay protection.
-    fn trailer<'a>(&self, to: Destination, channel: Channel, message: &'a [u8]) -> Trailer<'a> {
+    fn trailer<'a>(&self, to: Destination, layer: Layer, message: &'a [u8]) -> Trailer<'a> {
         let mode = self.keyring.sending().mode();
         Trailer {
             boot: self.me.boot,
@@ -246,7 +239,7 @@ impl Transport {
             challenge: None,
             // GCM authenticates one hop, which is enough unless a proxy seals the packet anew.
             has_mac: mode.is_some_and(|mode| mode != Mode::Gcm || to.via.is_some()),
-            channel,
+            layer,
             message,
             revision: REVISION,
             options: Options::default(),
@@ -256,7 +249,7 @@ impl Transport {
     /// Asks whoever is at an IPv4 address to ping us over IPv6. A stock member reads nothing in it.
     fn solicit(&mut self, to: SocketAddr) {
         let message = Solicitation(self.me.addr).encode();
-        let trailer = self.trailer(Destination::anyone(to), Channel::HANDSHAKE, &message);
+        let trailer = self.trailer(Destination::anyone(to), Layer::HANDSHAKE, &message);
         let body = BodyWriter::source_only(self.me.uuid);
         let body_at = self.write(DUMMY_SOURCE, None, &body, trailer);
         self.seal(to, body_at);

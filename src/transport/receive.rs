@@ -13,7 +13,7 @@ use crate::base::address;
 use crate::base::event_queue::{EventQueue, Topic};
 use crate::base::member::Peer;
 use crate::limits::MAX_PACKET_SIZE;
-use crate::wire::trailer::{Channel, Trailer};
+use crate::wire::trailer::{Layer, Trailer};
 use crate::wire::{Body, BodyWriter, Malformed, Meta, Route};
 use crate::{Codec, Mode};
 
@@ -60,12 +60,12 @@ impl Packet<'_> {
     }
 
     fn solicitation(&self) -> Option<Solicitation> {
-        let handshake = self.trailer.filter(|trailer| trailer.channel == Channel::HANDSHAKE)?;
+        let handshake = self.trailer.filter(|trailer| trailer.layer == Layer::HANDSHAKE)?;
         Solicitation::decode(handshake.message)
     }
 
     fn may_be_large(&self) -> bool {
-        self.trailer.is_some_and(|trailer| trailer.channel == Channel::LINK)
+        self.trailer.is_some_and(|trailer| trailer.layer == Layer::LINK)
     }
 
     fn is_ping(&self) -> bool {
@@ -167,14 +167,14 @@ impl Transport {
     ) -> Option<Arrival<'a>> {
         let is_valid = packet.body.probe.is_none() && (self.is_client() || packet.via.is_none());
         let native = packet.peer().zip(packet.trailer);
-        let Some((from, trailer)) = native.filter(|it| is_valid && it.1.channel != Channel::SWIM)
+        let Some((from, trailer)) = native.filter(|it| is_valid && it.1.layer != Layer::SWIM)
         else {
             self.traffic.count_drop(DropReason::Misdirected);
             return None;
         };
         if !self.is_client() {
             self.admit_client(now, source_and_size, from, &trailer).then_some(())?;
-        } else if trailer.channel == Channel::PATH {
+        } else if trailer.layer == Layer::PATH {
             return self.handle_path_message(now, from, &trailer).then_some(Arrival::Member(from));
         } else if let Some(proxy) = packet.via {
             self.note_proxy(now, from.addr, proxy);
@@ -313,7 +313,7 @@ impl Transport {
 
     fn check_freshness<'a>(&mut self, now: Time, packet: Packet<'a>) -> Option<Arrival<'a>> {
         let Some(trailer) = packet.trailer else { return Some(Arrival::Packet(packet)) };
-        let (back, is_handshake) = (packet.reply_to(), trailer.channel == Channel::HANDSHAKE);
+        let (back, is_handshake) = (packet.reply_to(), trailer.layer == Layer::HANDSHAKE);
         let freshness = trailer.counter.map(|counter| self.replay.accept(back.addr, counter));
         match (&freshness, trailer.challenge) {
             (Some(Freshness::Replayed), _) => {
@@ -372,7 +372,7 @@ impl Transport {
         message: &[u8],
     ) {
         if self.replay.may_send_handshake(now) {
-            let mut trailer = self.trailer(to, Channel::HANDSHAKE, message);
+            let mut trailer = self.trailer(to, Layer::HANDSHAKE, message);
             (trailer.counter, trailer.challenge) = (counter, Some(self.replay.challenge(to.addr)));
             trailer.revision = trailer.revision.min(theirs.revision);
             self.emit(now, to, &BodyWriter::source_only(self.me.uuid), trailer);
@@ -382,14 +382,13 @@ impl Transport {
     /// A welcome's sender still needs our challenge in a fresh packet: a held one, or a confirm.
     fn send_held(&mut self, now: Time, to: Destination, theirs: &Trailer) {
         let released = self.replay.release(now, to.addr);
-        let is_welcome =
-            theirs.channel == Channel::HANDSHAKE && theirs.message.starts_with(WELCOME);
+        let is_welcome = theirs.layer == Layer::HANDSHAKE && theirs.message.starts_with(WELCOME);
         if is_welcome && released.is_empty() {
             let counter = self.replay.next_counter(to.addr);
             self.send_handshake(now, to, theirs, counter, CONFIRM);
         }
         for held in released {
-            let mut trailer = self.trailer(held.to, held.channel, &held.message);
+            let mut trailer = self.trailer(held.to, held.layer, &held.message);
             trailer.counter = self.replay.next_counter(to.addr);
             trailer.challenge = Some(self.replay.challenge(to.addr));
             self.emit(now, held.to, &held.body, trailer);

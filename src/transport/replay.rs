@@ -16,7 +16,7 @@ use rand::rngs::StdRng;
 use super::Destination;
 use crate::base::time::{Budget, Time};
 use crate::limits::MAX_MEMBERS;
-use crate::wire::trailer::Channel;
+use crate::wire::trailer::Layer;
 
 const MAX_PEERS: usize = 2 * MAX_MEMBERS;
 const MAX_HELD: usize = 512;
@@ -66,7 +66,7 @@ pub(super) struct Held {
     until: Time,
     pub to: Destination,
     pub body: Vec<u8>,
-    pub channel: Channel,
+    pub layer: Layer,
     pub message: Vec<u8>,
 }
 
@@ -124,20 +124,13 @@ impl ReplayGuard {
         self.handshakes.allows(now, Duration::from_secs(1))
     }
 
-    pub fn hold(
-        &mut self,
-        now: Time,
-        to: Destination,
-        body: &[u8],
-        channel: Channel,
-        message: &[u8],
-    ) {
+    pub fn hold(&mut self, now: Time, to: Destination, body: &[u8], layer: Layer, message: &[u8]) {
         while self.held.front().is_some_and(|held| held.until < now) || self.held.len() == MAX_HELD
         {
             self.held.pop_front();
         }
         let (body, message) = (body.to_vec(), message.to_vec());
-        self.held.push_back(Held { until: now + HOLD_TIME, to, body, channel, message });
+        self.held.push_back(Held { until: now + HOLD_TIME, to, body, layer, message });
     }
 
     pub fn release(&mut self, now: Time, addr: SocketAddr) -> VecDeque<Held> {

@@ -11,12 +11,12 @@ use super::{address_bytes, checksum};
 use crate::crypto::Nonces;
 use crate::node::Machine;
 use crate::sim::{Cluster, Datagram};
-use crate::wire::trailer::{Channel, Options, REVISION, Trailer};
+use crate::wire::trailer::{Layer, Options, REVISION, Trailer};
 use crate::wire::{Body, Meta};
 use crate::{Algo, Answer, Codec, Config, ElectionOptions, Event, Mode, RequestId, Result, Voters};
 
 const NEWER: usize = 1;
-const RING: Channel = Channel(5);
+const RING: Layer = Layer(5);
 const PATIENCE: Duration = Duration::from_secs(20);
 
 /// Adds a field to each struct and an entry to each enum's map. The bytes do not tell a struct from
@@ -36,11 +36,11 @@ fn grow(value: &mut Value, is_struct: bool) {
     }
 }
 
-fn grow_message(channel: Channel, mut bytes: &[u8]) -> Vec<u8> {
+fn grow_message(layer: Layer, mut bytes: &[u8]) -> Vec<u8> {
     let mut values = Vec::new();
     while !bytes.is_empty() {
         let mut value = rmpv::decode::read_value(&mut bytes).unwrap();
-        if let (Channel::LINK, Value::Array(packet)) = (channel, &mut value)
+        if let (Layer::LINK, Value::Array(packet)) = (layer, &mut value)
             && let Value::Array(pieces) = &mut packet[6]
         {
             pieces.iter_mut().for_each(grow_piece);
@@ -49,7 +49,7 @@ fn grow_message(channel: Channel, mut bytes: &[u8]) -> Vec<u8> {
         values.push(value);
     }
     // In a batch, the unknown kind comes before the known ones.
-    values.insert(if channel == RING { 2 } else { values.len() }, "Later".into());
+    values.insert(if layer == RING { 2 } else { values.len() }, "Later".into());
     let mut out = Vec::new();
     values.iter().for_each(|value| rmpv::encode::write_value(&mut out, value).unwrap());
     out
@@ -57,8 +57,8 @@ fn grow_message(channel: Channel, mut bytes: &[u8]) -> Vec<u8> {
 
 fn grow_piece(piece: &mut Value) {
     let Value::Array(fields) = piece else { panic!("a piece is an array") };
-    let channel = Channel(fields[1].as_u64().unwrap() as u8);
-    let message = grow_message(channel, fields[4].as_slice().unwrap());
+    let layer = Layer(fields[1].as_u64().unwrap() as u8);
+    let message = grow_message(layer, fields[4].as_slice().unwrap());
     (fields[2], fields[4]) = (message.len().into(), message.into());
 }
 
@@ -66,8 +66,8 @@ struct Mixed {
     cluster: Cluster,
     codec: Codec,
     nonces: Nonces,
-    /// The channels on which a datagram was rewritten.
-    channels: std::collections::BTreeSet<u8>,
+    /// The layers on which a datagram was rewritten.
+    layers: std::collections::BTreeSet<u8>,
 }
 
 impl Mixed {
@@ -78,7 +78,7 @@ impl Mixed {
         [0, 2].into_iter().for_each(|other| cluster.cut(NEWER, other));
         (0..3).for_each(|_| _ = cluster.add());
         let nonces = Nonces::new(&mut StdRng::seed_from_u64(1));
-        Mixed { cluster, codec, nonces, channels: Default::default() }
+        Mixed { cluster, codec, nonces, layers: Default::default() }
     }
 
     fn rewrite(&mut self, Datagram { from, to, bytes }: Datagram) {
@@ -91,19 +91,19 @@ impl Mixed {
             return self.cluster.inject(Datagram { from, to, bytes });
         }
         assert_eq!(trailer.revision, REVISION);
-        self.channels.insert(trailer.channel.0);
-        let grown = grow_message(trailer.channel, trailer.message);
-        let mut messages = vec![(trailer.channel, &grown[..])];
+        self.layers.insert(trailer.layer.0);
+        let grown = grow_message(trailer.layer, trailer.message);
+        let mut messages = vec![(trailer.layer, &grown[..])];
         // Under a key each packet is accepted only once, so there can be no copies.
         if self.codec.mode().is_none() {
             let link_packet = b"\x97\x63\x01\x01\x00\x00\x92\x00\x00\x90";
-            messages.extend([(Channel::LINK, &link_packet[..]), (Channel(99), b"")]);
-            messages.extend([0, 4, 6].map(|channel| (Channel(channel), &b"\xa5Later"[..])));
+            messages.extend([(Layer::LINK, &link_packet[..]), (Layer(99), b"")]);
+            messages.extend([0, 4, 6].map(|layer| (Layer(layer), &b"\xa5Later"[..])));
         }
-        for (channel, message) in messages {
+        for (layer, message) in messages {
             let mut out = plaintext[..plaintext.len() - rest.len()].to_vec();
             let (flags_at, options) = (out.len() + 2, Options(&[200, 0, 201, 2, 0xc1, 7]));
-            Trailer { channel, message, revision: REVISION + 1, options, ..trailer }
+            Trailer { layer, message, revision: REVISION + 1, options, ..trailer }
                 .write(&mut out, |_| ());
             out[flags_at] |= 0xe0;
             let (origin, covered) = (address_bytes(from), &out[plaintext.len() - content.len()..]);
@@ -194,8 +194,8 @@ fn every_layer_works_with_a_member_that_sends_unknown_fields_flags_and_kinds() {
         let tickets = [0, 1, 2, 1, 0]
             .map(|id| mixed.ask(id, |node| node.start_ticket(rings[id], 1, PATIENCE)).number());
         assert_eq!(tickets, [0, 1, 2, 3, 4].map(Some));
-        assert!(mixed.channels.is_superset(&[1, 2, 4, 5, 6].into()), "{:?}", mixed.channels);
-        assert_eq!(mixed.channels.contains(&0), mixed.codec.mode().is_some());
+        assert!(mixed.layers.is_superset(&[1, 2, 4, 5, 6].into()), "{:?}", mixed.layers);
+        assert_eq!(mixed.layers.contains(&0), mixed.codec.mode().is_some());
     }
 }
 
@@ -215,7 +215,7 @@ fn revision_1_gets_a_welcome_without_a_footer() {
     let hello = Trailer {
         challenge: Some(1),
         revision: 1,
-        ..old.transport.trailer(to, Channel::HANDSHAKE, &[0])
+        ..old.transport.trailer(to, Layer::HANDSHAKE, &[0])
     };
     old.transport.emit(old.now, to, &crate::wire::BodyWriter::source_only(old.me().uuid), hello);
     let hello = old.transport.outbox.iter().next().unwrap().1;

@@ -1,6 +1,6 @@
 //! Reads a whole packet for a person to look at. Nothing is authenticated.
 
-use super::trailer::{Channel, Options, Trailer};
+use super::trailer::{Layer, Options, Trailer};
 use super::{Body, Malformed, Meta};
 
 /// The parts of a packet.
@@ -42,7 +42,7 @@ impl<'a> Dissection<'a> {
             revision: trailer.revision,
             boot: trailer.boot,
             cluster: trailer.cluster,
-            layer: layer(trailer.channel),
+            layer: name_of(trailer.layer),
             message: trailer.message,
             options: trailer.options,
         });
@@ -50,11 +50,11 @@ impl<'a> Dissection<'a> {
     }
 }
 
-fn layer(channel: Channel) -> &'static str {
-    match channel {
-        Channel::HANDSHAKE => "handshake",
-        Channel::SWIM => "swim",
-        Channel::LINK => "link",
+fn name_of(layer: Layer) -> &'static str {
+    match layer {
+        Layer::HANDSHAKE => "handshake",
+        Layer::SWIM => "swim",
+        Layer::LINK => "link",
         _ => "unknown",
     }
 }

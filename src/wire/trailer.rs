@@ -30,17 +30,17 @@ pub(crate) const MAX_OVERHEAD: usize = MAX_HEADER_SIZE + MIN_FOOTER_SIZE + MAC_S
 
 /// Which layer a trailer's message is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Channel(pub u8);
+pub(crate) struct Layer(pub u8);
 
-impl Channel {
-    pub const HANDSHAKE: Channel = Channel(0);
-    pub const SWIM: Channel = Channel(1);
-    pub const LINK: Channel = Channel(2);
-    pub const CALLS: Channel = Channel(3);
+impl Layer {
+    pub const HANDSHAKE: Layer = Layer(0);
+    pub const SWIM: Layer = Layer(1);
+    pub const LINK: Layer = Layer(2);
+    pub const CALLS: Layer = Layer(3);
     /// The handshake between a client and a member.
-    pub const PATH: Channel = Channel(16);
+    pub const PATH: Layer = Layer(16);
     /// A client's copy of the member table.
-    pub const TABLE: Channel = Channel(17);
+    pub const TABLE: Layer = Layer(17);
 }
 
 /// A trailer without the checksum or MAC that closes it.
@@ -56,8 +56,8 @@ pub(crate) struct Trailer<'a> {
     /// The counter that the sender accepts next.
     pub challenge: Option<u64>,
     pub has_mac: bool,
-    pub channel: Channel,
-    /// Whole MessagePack values, on every channel.
+    pub layer: Layer,
+    /// Whole MessagePack values, on every layer.
     pub message: &'a [u8],
     /// The protocol revision that the sender speaks.
     pub revision: u8,
@@ -84,7 +84,7 @@ impl<'a> Trailer<'a> {
     /// give `None`, so their sender counts as stock. Unknown flags are ignored.
     pub fn read(bytes: &'a [u8]) -> Result<Option<(Trailer<'a>, &'a [u8])>, Malformed> {
         let Some(mut rest) = bytes.strip_prefix(&MAGIC) else { return Ok(None) };
-        let [flags, channel] = take(&mut rest)?;
+        let [flags, layer] = take(&mut rest)?;
         let boot = u64::from_be_bytes(take(&mut rest)?);
         let cluster = take_if(flags & HAS_CLUSTER, &mut rest)?.map(u64::from_be_bytes);
         let target = take_if(flags & HAS_TARGET, &mut rest)?.map(u32::from_be_bytes);
@@ -95,7 +95,7 @@ impl<'a> Trailer<'a> {
         let (rest, tag) =
             rest.split_at(rest.len().checked_sub(tag_size).ok_or(Malformed::Truncated)?);
         let (message, revision, options) = split_footer(rest);
-        let channel = Channel(channel);
+        let layer = Layer(layer);
         let trailer = Trailer {
             boot,
             cluster,
@@ -103,7 +103,7 @@ impl<'a> Trailer<'a> {
             counter,
             challenge,
             has_mac,
-            channel,
+            layer,
             message,
             revision,
             options,
@@ -115,7 +115,7 @@ impl<'a> Trailer<'a> {
     pub fn write(&self, out: &mut Vec<u8>, rest: impl FnOnce(&mut Vec<u8>)) {
         let flags_at = out.len() + MAGIC.len();
         out.extend(MAGIC);
-        out.extend([if self.has_mac { HAS_MAC } else { 0 }, self.channel.0]);
+        out.extend([if self.has_mac { HAS_MAC } else { 0 }, self.layer.0]);
         out.extend(self.boot.to_be_bytes());
         let mut optional = |flag: u8, field: Option<&[u8]>| {
             if let Some(bytes) = field {

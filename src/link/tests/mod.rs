@@ -11,7 +11,7 @@ use crate::Config;
 use crate::limits::{MAX_DATA, MAX_QUEUED_BYTES_PER_MEMBER};
 use crate::sim::{Cluster, Datagram, seeds};
 
-const CHANNEL: Channel = Channel(200);
+const LAYER: Layer = Layer(200);
 const MS: Duration = Duration::from_millis(1);
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -71,12 +71,12 @@ impl Net {
     }
 
     fn send_to(&mut self, from: usize, to: Target, len: usize, timeout: Duration) -> Result<u64> {
-        self.send_on(CHANNEL, from, to, len, timeout)
+        self.send_on(LAYER, from, to, len, timeout)
     }
 
     fn send_on(
         &mut self,
-        channel: Channel,
+        layer: Layer,
         from: usize,
         to: Target,
         len: usize,
@@ -86,7 +86,7 @@ impl Net {
         let data = content(self.last_tag, len);
         let id = self.cluster.with(from, |node| {
             let (link, io) = node.link_mut();
-            link.send(io, to, channel, data, timeout)
+            link.send(io, to, layer, data, timeout)
         })?;
         self.tags.insert((from, id), self.last_tag);
         self.observe(from);
@@ -290,18 +290,18 @@ fn a_recording_is_not_delivered_again_after_the_connection_is_forgotten() {
 }
 
 #[test]
-fn a_full_queue_refuses_its_own_channel_only_and_a_cancel_frees_it() {
+fn a_full_queue_refuses_its_own_layer_only_and_a_cancel_frees_it() {
     let mut net = Net::new(1, 1);
     let (link, io) = net.link(0);
     let to = (Uuid::max(), addr(9, 9));
     let mut send = |link: &mut Link, on| link.send(io, to, on, vec![0; MAX_DATA], SECOND);
-    let ids: Vec<_> = std::iter::from_fn(|| send(link, CHANNEL).ok()).collect();
+    let ids: Vec<_> = std::iter::from_fn(|| send(link, LAYER).ok()).collect();
     assert_eq!(ids.len(), MAX_QUEUED_BYTES_PER_MEMBER / message::cost(MAX_DATA));
-    assert!(send(link, Channel(201)).is_ok());
+    assert!(send(link, Layer(201)).is_ok());
     assert_eq!(link.cancel(to.0, ids[7]), Some(Outcome::NotDelivered));
     assert_eq!(link.cancel(to.0, ids[7]), None);
-    assert!(send(link, CHANNEL).is_ok());
-    assert!(matches!(send(link, CHANNEL), Err(Error::Full { .. })));
+    assert!(send(link, LAYER).is_ok());
+    assert!(matches!(send(link, LAYER), Err(Error::Full { .. })));
 }
 
 #[test]
@@ -312,7 +312,7 @@ fn a_peer_that_never_finishes_its_messages_holds_a_bounded_amount() {
     let connection = &link.connections[&sender.uuid];
     let (to, from) = (connection.id, connection.remote.unwrap().id);
     for sequence in 1..10_000 {
-        let piece = Piece { sequence, channel: 3, total: 65_536, offset: 0, bytes: &[0; 64] };
+        let piece = Piece { sequence, layer: 3, total: 65_536, offset: 0, bytes: &[0; 64] };
         Packet { to, from, number: sequence, pieces: vec![piece], ..Packet::default() }
             .encode(&mut bytes);
         link.handle_datagram(io, sender, crate::wire::trailer::REVISION, &bytes);

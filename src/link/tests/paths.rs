@@ -35,10 +35,10 @@ impl Net {
         counts.map(|count| (count * MAX_DATA) as f64 / MEGABIT as f64 / span.as_secs_f64())
     }
 
-    /// How long a message on another channel takes from end 0 to end 1.
+    /// How long a message on another layer takes from end 0 to end 1.
     fn time_of_token(&mut self, len: usize) -> Duration {
         let (to, start) = (self.peer(1).into(), self.cluster.now());
-        let tag = self.send_on(Channel(201), 0, to, len, SECOND * 5).unwrap();
+        let tag = self.send_on(Layer(201), 0, to, len, SECOND * 5).unwrap();
         while !self.received.contains_key(&tag) {
             assert!(!self.outcomes.contains_key(&tag), "it was given up");
             self.run(MS);
@@ -71,7 +71,7 @@ fn two_connections_share_a_bottleneck() {
 }
 
 #[test]
-fn a_token_with_cargo_does_not_wait_for_the_bulk_of_another_channel() {
+fn a_token_with_cargo_does_not_wait_for_the_bulk_of_another_layer() {
     let mut net = Net::bottleneck(10, MS * 20, MS * 20);
     net.saturate([1], SECOND);
     // The bulk needs 2.5 s more. Alone the cargo takes 70 ms, and here it has half the path.
@@ -125,7 +125,7 @@ fn a_peer_of_revision_1_gets_only_what_it_reads() {
     let mut ends = [1, 2].map(|n| (crate::fuzz::io(n), Link::default()));
     let to = ends[1].0.me();
     let (io, link) = &mut ends[0];
-    (0..50).for_each(|_| _ = link.send(io, to, CHANNEL, vec![0; MAX_DATA], SECOND * 9).unwrap());
+    (0..50).for_each(|_| _ = link.send(io, to, LAYER, vec![0; MAX_DATA], SECOND * 9).unwrap());
     for turn in 0..1000 {
         let [(sender, sender_link), (io, link)] =
             ends.get_disjoint_mut([turn % 2, 1 - turn % 2]).unwrap();
