@@ -41,7 +41,7 @@ function choice.obstacle(record, report)
     local state = state_of(record, report)
     if state == 'diverged' then return 'has diverged' end
     if report.obstacle then return report.obstacle end
-    if state ~= 'member' then return 'has not caught up since it returned' end
+    if state ~= 'member' then return 'has not caught up with the master' end
 end
 
 -- One that is still writable may go on writing, so its vclock shows nothing. Before the first term
@@ -102,7 +102,7 @@ local function named(reports, name)
     return filter(reports, function(report) return report.name == name end)[1]
 end
 
-local function pick(record, heard, rows, volunteer)
+local function pick(record, heard, rows, volunteer, are_all_heard)
     local wanted = record.successor or record.is_paused and record.master
     if wanted then
         local report = named(heard, wanted)
@@ -112,7 +112,14 @@ local function pick(record, heard, rows, volunteer)
         return nil, ('%s%s %s'):format(prefix, wanted, obstacle)
     end
     local ready = filter(heard, function(report) return not choice.obstacle(record, report) end)
-    if #ready > 0 then return named(ready, volunteer) or sort(ready, record, rows)[1] end
+    -- A master that restarted may have lost the end of its log. If it wrote on, it would reuse the
+    -- numbers of rows that a silent instance has, and no vclock would show that.
+    local safe = filter(ready, function(report)
+        return are_all_heard or report.name ~= record.master or is_incumbent(record, report)
+    end)
+    if #ready > 0 then
+        return named(ready, volunteer) or sort(#safe > 0 and safe or ready, record, rows)[1]
+    end
     local obstacles = {}
     for i, report in ipairs(heard) do
         obstacles[i] = report.name .. ' ' .. choice.obstacle(record, report)
@@ -139,7 +146,8 @@ end
 ---@return string? reason why nobody may be promoted
 function choice.choose(record, instances, reports, volunteer)
     local heard, silent = heard_from(record, instances, reports)
-    if record.is_forced then return forced(record, heard) end
+    -- A founder needs no lock, so nothing would stop one that is cut off.
+    if record.is_forced and record.term > 0 then return forced(record, heard) end
 
     local incumbents = filter(heard, function(report) return is_incumbent(record, report) end)
     if #incumbents > 1 then
@@ -148,8 +156,10 @@ function choice.choose(record, instances, reports, volunteer)
     end
     local needed = must_hear(record, instances, heard)
     if #heard < needed and (record.term == 0 or #incumbents == 0) then
+        local has_extra = heard[1] and heard[1].registered > #instances
         return nil, ('%d instances must answer to show that no confirmed write is lost, ' ..
-            'and these do not: %s'):format(needed, table.concat(silent, ', '))
+            'and these do not: %s%s'):format(needed, table.concat(silent, ', '),
+            has_extra and ' (_cluster has more instances than the config)' or '')
     end
 
     local rows = required_rows(record, heard)
@@ -164,7 +174,7 @@ function choice.choose(record, instances, reports, volunteer)
     end
 
     local master, reason = record.term == 0 and incumbents[1], nil
-    if not master then master, reason = pick(record, heard, rows, volunteer) end
+    if not master then master, reason = pick(record, heard, rows, volunteer, #silent == 0) end
     if not master then return nil, reason end
     local is_fresh = vclock.covers(master.vclock, rows)
     return {

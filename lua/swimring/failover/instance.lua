@@ -7,6 +7,8 @@ local task, vclock = require('swimring.failover.task'), require('swimring.failov
 -- A master sets `read_only` when this much of its lock is left.
 local MARGIN = 0.05
 local CATCH_UP_TIMEOUT = 1
+-- The key in `_schema` that has the founder's UUID and the set's size, until the first term.
+local FOUNDER = 'swimring.failover.founder'
 
 ---@class swimring.failover.Settings
 ---@field name string
@@ -29,6 +31,7 @@ local CATCH_UP_TIMEOUT = 1
 ---@field served_term integer? the last in which this process was the master
 ---@field followed_term integer? that of the record by which it replicates
 ---@field stopped table<string, string> its stopped upstreams
+---@field was_refused boolean? whether its history has conflicted with a master's rows
 
 ---@class swimring.failover.Instance
 ---@field settings swimring.failover.Settings
@@ -45,6 +48,19 @@ local CATCH_UP_TIMEOUT = 1
 local Instance = {}
 Instance.__index = Instance
 
+-- The others need a writable instance to join, and may be the voters. So it outlasts a restart.
+local function is_founder(settings)
+    if not box.info.ro then return true end
+    local registered, mark = box.space._cluster:len(), box.space._schema:get(FOUNDER)
+    local is_marked = mark ~= nil and mark[2] == box.info.uuid and registered < mark[3]
+    return registered < #settings.instances and (registered == 1 or is_marked)
+end
+
+---Call it on the founder before anybody can be promoted, and on any other new master.
+function Instance.forget_founder()
+    if box.space._schema:get(FOUNDER) then box.space._schema:delete(FOUNDER) end
+end
+
 ---@return swimring.failover.Instance
 function Instance.new(settings, election, records, peers)
     local ring, err = election:ring('swimring.failover.' .. settings.set)
@@ -52,11 +68,13 @@ function Instance.new(settings, election, records, peers)
     local self = setmetatable({
         settings = settings, records = records, peers = peers, ring = ring,
         replication = Replication.new(),
-        -- The others need a writable instance to join, and may be the voters.
-        is_founder = not box.info.ro or #settings.instances > 1 and box.space._cluster:len() == 1,
+        is_founder = is_founder(settings),
     }, Instance)
     guard.install(function() return self:may_write() end)
     if self.is_founder then box.cfg({read_only = false}) else self:stop_writes() end
+    if not box.info.ro then
+        box.space._schema:replace({FOUNDER, box.info.uuid, #settings.instances})
+    end
     return self
 end
 
@@ -100,20 +118,24 @@ local function obstacle(self, stopped)
     local error_message = record and stopped[record.master_id]
     if self.is_leaving then return 'is stopping' end
     if self.settings.priority == false then return 'has priority false' end
-    if box.info.status ~= 'running' then return 'is ' .. box.info.status end
     if error_message then return 'has stopped replication: ' .. error_message end
+    if box.info.status ~= 'running' then return 'is ' .. box.info.status end
     if self.replication:is_switched_off() then return 'has replication switched off' end
 end
 
 ---@return swimring.failover.Report
 function Instance:report()
-    local stopped = Replication.stopped()
+    local stopped, record = Replication.stopped(), self:record()
+    -- The error goes with the upstream, which a diverged instance drops.
+    self.was_refused = self.was_refused or
+        record and Replication.is_split_brain(stopped[record.master_id])
     return {
         name = self.settings.name, set_uuid = self.set_uuid(), id = tostring(box.info.id),
         vclock = vclock.own(), is_writable = self.term ~= nil or not box.cfg.read_only,
         priority = self.settings.priority, obstacle = obstacle(self, stopped), stopped = stopped,
         registered = box.space._cluster:len(), must_hear = queue.must_hear(),
         served_term = self.served_term, followed_term = self.followed_term,
+        was_refused = self.was_refused,
     }
 end
 
@@ -154,8 +176,8 @@ function Instance.catch_up(rows)
 end
 
 ---What a diverged instance's operator must do.
-Instance.DIVERGED = 'has writes that the master lacks, so it stays read-only and does not ' ..
-    'replicate. Copy out what you need, stop it, delete its snapshots and logs, and start it again'
+Instance.DIVERGED = 'has writes that the master lacks, or lacks some that it needs, so it stays ' ..
+    'read-only. Copy out what you need, stop it, delete its snapshots and logs, and start it again'
 
 ---Keeps an instance that is not the master read-only, also after a reload or a stray `box.cfg`.
 function Instance:tend()

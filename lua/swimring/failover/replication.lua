@@ -65,6 +65,10 @@ function Replication.stopped()
     return messages
 end
 
+---@param message string? that of a stopped upstream
+---@return boolean
+function Replication.is_split_brain(message) return (message or ''):find('Split%-Brain') ~= nil end
+
 local function is_stuck_orphan(self)
     local is_waiting = box.info.status == 'orphan'
     for _, peer in pairs(is_waiting and box.info.replication or {}) do

@@ -1,9 +1,12 @@
 -- The master's upkeep of its record: who has returned, who has diverged, and what the quorum is.
 local queue, vclock = require('swimring.failover.queue'), require('swimring.failover.vclock')
 
-local roster = {}
+local host, Replication = require('swimring.host'), require('swimring.failover.replication')
 
-local function is_split_brain(message) return message and message:find('Split%-Brain') ~= nil end
+-- A member that lacks a row for this many seconds must catch up before it can be promoted.
+local MAX_LAG = 10
+
+local roster = {}
 
 ---The state that an instance should have in the record. It is a pure function.
 ---@param state string? the one that it has
@@ -13,18 +16,42 @@ local function is_split_brain(message) return message and message:find('Split%-B
 ---@param has_terms boolean
 ---@return string?
 function roster.judge(state, report, master, earlier, has_terms)
-    if report.set_uuid ~= master.set_uuid then return 'diverged' end
+    if report.set_uuid ~= master.set_uuid or report.was_refused then return 'diverged' end
     -- The master's own rows can reach a replica before the master has counted them.
     local known = vclock.union(master.vclock, {[master.id] = report.vclock[master.id]})
     if not vclock.covers(known, report.vclock) then
         -- With terms, Tarantool drops an old master's unconfirmed rows, and stops at any other.
-        local is_refused = is_split_brain(master.stopped[report.id]) or
-            is_split_brain(report.stopped[master.id])
+        local is_refused = Replication.is_split_brain(master.stopped[report.id])
         return (is_refused or not has_terms) and 'diverged' or state
     end
     if state == 'member' then return state end
     return state == 'joining' and earlier and vclock.covers(report.vclock, earlier) and 'member'
         or 'joining'
+end
+
+---Follows one instance from round to round. It is a pure function.
+---@param progress {has: table, needs: table, since: number}? the result of the last round
+---@param has swimring.failover.Vclock? nil if it is silent
+---@param master swimring.failover.Vclock
+---@param now number
+---@return table progress
+---@return boolean is_lagging
+function roster.track(progress, has, master, now)
+    has = has or progress and progress.has or {}
+    if not progress or vclock.covers(has, progress.needs) then
+        return {has = has, needs = master, since = now}, false
+    end
+    local since = progress.since
+    return {has = has, needs = progress.needs, since = since}, now - since > MAX_LAG
+end
+
+-- A wish that was left while the master seemed gone could force a loss much later.
+local function refuse_successor(instance, term)
+    instance.records:update(instance.settings.set, function(record)
+        record.successor, record.is_forced = nil, nil
+        record.refusal = instance.settings.name .. ' is still the master; try again'
+        return record.term == term and instance.term == term and not instance.is_handing_over
+    end)
 end
 
 local function is_same(a, b)
@@ -55,15 +82,21 @@ end
 
 ---One round. It takes as long as a silent instance is waited for.
 ---@param instance swimring.failover.Instance the master
----@param earlier {term: integer, report: swimring.failover.Report}? the result of the last round
-function roster.update(instance, earlier)
+---@param last table? the result of the last round
+function roster.update(instance, last)
     local settings, term = instance.settings, instance.term
-    earlier = earlier and earlier.term == term and earlier.report or nil
+    last = last and last.term == term and last or {progress = {}}
+    local earlier, progress = last.report, last.progress
+    if instance:record().successor and not instance.is_handing_over then
+        refuse_successor(instance, term)
+    end
     write(instance, term, {
         is_serving = true, queue_term = queue.term(), instances = settings.instances,
         uri = settings.uri,
         must_hear = math.max(instance:record().must_hear or 1, queue.must_hear() or 1),
     })
+
+    if not earlier then instance.forget_founder() end
 
     local reports = instance.peers:survey(settings.instances, {op = 'report'})
     local record, own, states = instance:record(), instance:report(), {}
@@ -76,6 +109,12 @@ function roster.update(instance, earlier)
         if is_current and name ~= settings.name then
             state = roster.judge(state, report, own, earlier and earlier.vclock, queue.HAS_TERMS)
         end
+        if name ~= settings.name then
+            local is_lagging
+            progress[name], is_lagging =
+                roster.track(progress[name], report and report.vclock, own.vclock, host.now())
+            if is_lagging and state == 'member' then state = 'joining' end
+        end
         if state ~= record.states[name] then instance:log('info', '%s is now: %s', name, state) end
         states[name] = state
         if state == 'member' then
@@ -85,7 +124,7 @@ function roster.update(instance, earlier)
     end
     -- A larger quorum counts only once the writes of the smaller one have spread.
     write(instance, term, {states = states, must_hear = is_replicated and own.must_hear or nil})
-    return {term = term, report = own}
+    return {term = term, report = own, progress = progress}
 end
 
 return roster

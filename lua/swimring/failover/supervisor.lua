@@ -3,7 +3,7 @@ local fiber = require('fiber')
 local guard, handover = require('swimring.failover.guard'), require('swimring.failover.handover')
 local Instance, queue = require('swimring.failover.instance'), require('swimring.failover.queue')
 local roster, takeover = require('swimring.failover.roster'), require('swimring.failover.takeover')
-local task = require('swimring.failover.task')
+local task, vclock = require('swimring.failover.task'), require('swimring.failover.vclock')
 
 -- A request for the lock ends by itself, so a hung instance is soon out of the others' way.
 local LOCK_TIMEOUT = 1
@@ -38,7 +38,9 @@ local function contend(instance)
     if not fence then return err.type == 'TimedOut' or error(err, 0) end
     instance.fence = fence
     local ok, result = pcall(use_lock, instance)
-    if not (instance.is_founder or instance.is_over) then pcall(instance.stop_writes, instance) end
+    if not (instance.is_founder or instance.is_replaced) then
+        pcall(instance.stop_writes, instance)
+    end
     instance.fence = nil
     instance.ring:unlock(fence)
     if not ok then error(result, 0) end
@@ -73,6 +75,16 @@ function supervisor.start(settings, election, records, peers)
     return instance
 end
 
+-- Without a successor, the record must ask for all its rows, or a replica would be promoted as it
+-- is.
+local function leave_rows(instance, term)
+    instance:stop_writes()
+    instance.records:update(instance.settings.set, function(record)
+        record.base = vclock.own()
+        return record.term == term
+    end)
+end
+
 ---Hands over, unless failover is paused, and ends the instance's part.
 ---@param instance swimring.failover.Instance
 ---@param is_replaced boolean? whether the config now decides `read_only`, which is then left alone
@@ -89,7 +101,11 @@ function supervisor.stop(instance, is_replaced)
             instance:log('warn', 'stopping without a successor: %s', tostring(err))
         end
     end
-    instance.is_over = true
+    if term and not is_replaced and (instance:record() or {}).term == term then
+        local ok, err = pcall(leave_rows, instance, term)
+        if not ok then instance:log('warn', 'cannot record its last rows: %s', tostring(err)) end
+    end
+    instance.is_over, instance.is_replaced = true, is_replaced
     if is_replaced then queue.release() else instance:stop_writes() end
     guard.remove()
     instance.ring:close()

@@ -50,16 +50,18 @@ local function explain(instance, stored, version, reason)
 end
 
 -- Has all that were heard stop replicating from the rest, and plans again on what they have then.
+-- One that does not answer this time is one of the rest, so the others are asked again.
 local function isolate(instance, record, term, plan)
     local request = {op = 'isolate', term = term, sources = plan.members}
     if not queue.HAS_TERMS then request.sources = {plan.freshest} end
-    local reports = instance.peers:survey(plan.heard, request)
-    for _, name in ipairs(plan.heard) do
-        if not reports[name] then return nil end
-    end
+    local reports, me = instance.peers:survey(plan.heard, request), plan.master
+    if not reports[me] then return nil, me .. ' is waiting for another box.cfg' end
     -- It was ready a moment ago, and a change of sources makes it an orphan until it has synced.
-    reports[plan.master].obstacle = nil
-    return choice.choose(record, plan.heard, reports, plan.master)
+    reports[me].obstacle = nil
+    local new, reason = choice.choose(record, instance.settings.instances, reports, me)
+    if not new or new.master ~= me then return nil, reason or new.master .. ' is the better' end
+    if #new.heard < #plan.heard then return isolate(instance, record, term, new) end
+    return new
 end
 
 local function next_record(instance, stored, plan)
@@ -90,7 +92,7 @@ local function promote(instance, term)
     instance.is_claiming = false
     if not ok then error(err, 0) end
     if instance:time_left() == 0 then return false end
-    instance.term, instance.is_founder = term, false
+    instance.term, instance.is_founder, instance.was_refused = term, false, nil
     box.cfg({read_only = false})
     return true
 end
@@ -126,8 +128,11 @@ function takeover.run(instance)
         return 'retry'
     end
 
-    if not plan.is_settled then plan = isolate(instance, record, stored.term + 1, plan) end
-    if not plan then return 'retry' end
+    if not plan.is_settled then plan, reason = isolate(instance, record, stored.term + 1, plan) end
+    if not plan then
+        explain(instance, stored, version, reason)
+        return 'retry'
+    end
     local function is_running() return box.info.status == 'running' end
     if not (instance.catch_up(plan.vclock) and task.wait(ORPHAN_TIMEOUT, is_running)) then
         explain(instance, stored, version,
@@ -135,7 +140,10 @@ function takeover.run(instance)
         return 'retry'
     end
     -- From the write on, the others may replace a founder without hearing from it.
-    if instance.is_founder then instance.term, instance.is_founder = stored.term + 1, false end
+    if instance.is_founder then
+        instance.forget_founder()
+        instance.term, instance.is_founder = stored.term + 1, false
+    end
     local new = next_record(instance, stored, plan)
     local is_promoted = instance:time_left() > 0 and
         instance.records:put(settings.set, new, version) and promote(instance, new.term)

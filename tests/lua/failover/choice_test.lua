@@ -35,7 +35,7 @@ end
 t.case('the freshest wins, then the priority, then the last master, then the name', function()
     t.eq(winner({}, {b = report(9, {priority = 5}), c = report(10)}), 'c')
     t.eq(winner({}, {a = report(10), b = report(10), c = report(10, {priority = 1})}), 'c')
-    t.eq(winner({master = 'b'}, {a = report(10), b = report(10)}), 'b')
+    t.eq(winner({master = 'b'}, {a = report(10), b = report(10), c = report(10)}), 'b')
     t.eq(winner({}, {b = report(10), c = report(10)}), 'b')
 end)
 
@@ -64,6 +64,12 @@ t.case('the master that has been running needs nobody else, but one that restart
     refuses('must answer', {}, {a = report(10, {served_term = 2})})
 end)
 
+t.case('a master that restarted gives way while an instance is silent', function()
+    local plan = choose({}, {a = report(10, {priority = 1}), c = report(9)})
+    t.eq({plan.master, plan.freshest}, {'c', 'a'})
+    t.eq(winner({}, {a = report(10), c = report(9, {obstacle = 'is orphan'})}), 'a')
+end)
+
 t.case('the best ready instance catches up with a fresher one that is not ready', function()
     local plan = choose({}, {b = report(9), c = report(10, {obstacle = 'is orphan'})})
     t.eq({plan.master, plan.freshest, plan.vclock}, {'b', 'c', {['1'] = 10, ['3'] = 50}})
@@ -71,7 +77,7 @@ t.case('the best ready instance catches up with a fresher one that is not ready'
 end)
 
 t.case('the reason names what keeps each instance from being ready', function()
-    refuses('no instance is ready: b has not caught up since it returned; c is orphan',
+    refuses('no instance is ready: b has not caught up with the master; c is orphan',
             {states = {b = 'joining', c = 'member'}},
             {b = report(10), c = report(10, {obstacle = 'is orphan'})})
 end)
@@ -113,6 +119,8 @@ t.case('the first term waits for all that have joined, and goes to the writable 
     end
     refuses('these do not: c', first, {a = founder(3), b = report(3)})
     t.eq(winner(first, {a = report(3, {priority = 1, registered = 2}), b = founder(2)}), 'b')
+    local forced = nodes.merge(first, {successor = 'b', is_forced = true})
+    refuses('these do not: a', forced, {b = report(3)})
     refuses('a and b are writable', first, {a = founder(2), b = founder(2)})
 end)
 
@@ -131,7 +139,19 @@ t.case('rows that the master lacks mean divergence, unless Tarantool can drop th
     t.eq(roster.judge(nil, ahead, master, nil, true), nil)
     master.stopped['3'] = 'Split-Brain discovered: got an async transaction from an old term'
     t.eq(roster.judge(nil, ahead, master, nil, true), 'diverged')
+    t.eq(roster.judge('member', report(0, {was_refused = true}), master, nil, true), 'diverged')
     t.eq(roster.judge(nil, report(0, {set_uuid = 'other'}), master, nil, true), 'diverged')
+end)
+
+t.case('an instance lags once it has lacked a row for ten seconds, silent or not', function()
+    local progress
+    local function lags(has, rows, now)
+        local is_lagging
+        progress, is_lagging = roster.track(progress, has and {['1'] = has}, {['1'] = rows}, now)
+        return is_lagging
+    end
+    t.eq({lags(5, 5, 0), lags(nil, 5, 100), lags(nil, 6, 101)}, {false, false, false})
+    t.eq({lags(nil, 7, 110), lags(5, 8, 112), lags(6, 9, 113)}, {false, true, false})
 end)
 
 t.run()

@@ -227,7 +227,7 @@ t.case('no confirmed insert is lost, and there are never two masters', function(
     end
     assert(history.changes >= 4, 'the faults hardly moved the master')
     t.eq(tally.exits, 0, 'instances that ended by themselves')
-    if SECONDS == 0 then return end
+    if SECONDS == 0 then return t.IS_TARANTOOL_3 and t.eq(tally.rebuilds, 0, 'rebuilds') end
     print(('note - seed %d: %d faults, %d changes of master, %d confirmed inserts, %d rebuilds')
         :format(SEED, tally.faults, history.changes, #history.confirmed, tally.rebuilds))
 end)
