@@ -57,7 +57,7 @@ local fio = require('fio')
 local dir, namespace = fio.tempdir(), os.getenv('SERVER_NAMESPACE')
 local program = (namespace and 'nsenter --net=' .. namespace .. ' ' or '') .. arg[-1]
 local command = ('exec %s %s %s serve %s - %s'):format(program, arg[0], kind, dir, measure or '')
-local server = popen.shell(command, 'r')
+local server = popen.new({command}, {shell = true, stdout = popen.opts.PIPE})
 assert(server:read({timeout = 10}) == 'ready')
 
 local call
