@@ -91,7 +91,16 @@ impl AdminRequests {
             step.out.push_back(Output::Completed { id, result: Err(Failure::TimedOut(cause)) });
         }
         if step.now >= self.deadline() {
-            self.send_at = step.now + timers::REQUEST_RETRY;
+            let is_transfer = |(_, it): (_, &Pending)| {
+                matches!(it.change, AdminRequest::Transfer(_) | AdminRequest::TransferFrom(_))
+            };
+            let awaits_successor = self.pending.iter().any(is_transfer);
+            self.send_at = step.now
+                + if awaits_successor { timers::TRANSFER_RETRY } else { timers::REQUEST_RETRY };
+            // A client is not told of a new leader, so it asks the old one.
+            if let Some(leader) = leader.filter(|it| awaits_successor && it.peer != step.me) {
+                step.reply(leader.peer, Message::LeaderQuery(step.echo()));
+            }
             for (leader, (id, &Pending { change, .. })) in
                 leader.iter().cycle().zip(self.pending.iter())
             {

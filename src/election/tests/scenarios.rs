@@ -441,3 +441,16 @@ fn members_whose_leases_differ_keep_their_leader_and_can_all_take_over() {
         }
     }
 }
+
+#[test]
+fn a_client_that_asks_for_a_transfer_learns_of_the_new_leader_soon_after_the_notice() {
+    let mut cluster = Cluster::group(1, 3, 3);
+    let client = cluster.add_client_to_group();
+    assert_eq!(cluster.elect(), 0);
+    cluster.run_for(LEASE);
+    let request = cluster.with(client, |node| node.transfer(ELECTION, uuid_of(2), LEASE)).unwrap();
+    cluster.step_until(LEASE / 10, |it| !it.node(client).io.events.requests.is_running(request));
+    assert!(
+        cluster.with(client, |node| node.take_result(request)).unwrap().is_ok() && cluster.leads(2)
+    );
+}
