@@ -40,9 +40,10 @@ impl<'a> Source<'a> {
     }
 
     fn read(self, cx: &Context, query: PageQuery) -> Option<Page> {
+        let size = cx.election.options().log_sizes.page();
         match self.feed {
-            Some(feed) => feed.read(query.from, cx.election.options().log_sizes),
-            None => page::read(cx.election, cx.io.now, query),
+            Some(feed) => feed.read(query.from, size),
+            None => page::read(cx.election, cx.io.now, query, size),
         }
     }
 }

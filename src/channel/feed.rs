@@ -50,7 +50,7 @@ impl Feed {
     }
 
     /// A gap only says that this feed lacks the messages. `None` if it has nothing yet.
-    pub fn read(&self, from: u64, sizes: Sizes) -> Option<Page> {
+    pub fn read(&self, from: u64, size: usize) -> Option<Page> {
         let first = self.segments.front().map_or(self.end, |segment| segment.first);
         if let Some(end) = self.ended {
             return Some(Page::Ended(end));
@@ -58,7 +58,7 @@ impl Feed {
             return Some(Page::Gap { next: first });
         }
         let rest = self.segments.range(self.segments.partition_point(|it| it.end <= from)..);
-        let segments = take_about(rest.cloned(), sizes.page(), Segment::size);
+        let segments = take_about(rest.cloned(), size, Segment::size);
         let is_last = segments.last()?.end == self.end;
         Some(Page::Segments { segments, is_last })
     }

@@ -76,10 +76,10 @@ pub(super) fn end_of_segments(segments: &[Segment], from: u64) -> Option<u64> {
     (segments.first()?.has(from) && are_consecutive).then(|| segments[segments.len() - 1].end)
 }
 
-/// `None` if this member's log has nothing for the reader yet.
-pub(super) fn read(election: &Election, now: Time, query: PageQuery) -> Option<Page> {
-    let (PageQuery { channel, from, checkpoint: usage }, log) = (query, election.log()?);
-    let state = log.state();
+/// About `size` bytes; `None` if this member's log has nothing for the reader yet.
+pub(super) fn read(election: &Election, now: Time, query: PageQuery, size: usize) -> Option<Page> {
+    let PageQuery { channel, from, checkpoint: usage } = query;
+    let state = election.log()?.state();
     if channel.recoveries != state.recoveries() {
         return (channel.recoveries < state.recoveries()).then_some(Page::Ended(End::Recovered));
     }
@@ -110,7 +110,7 @@ pub(super) fn read(election: &Election, now: Time, query: PageQuery) -> Option<P
     } else if from >= record.end {
         return None;
     }
-    let segments = take_about(segments_from(state, channel, from), log.sizes.page(), Segment::size);
+    let segments = take_about(segments_from(state, channel, from), size, Segment::size);
     let is_last = segments.last()?.end >= record.end;
     Some(Page::Segments { segments, is_last })
 }

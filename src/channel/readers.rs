@@ -92,7 +92,8 @@ impl Readers {
             return self.children.admit(cx, from, fetch, Source::of(now, election, feed));
         }
         // What is committed can be served even while there is no leader.
-        let Some(page) = page::read(election, now, fetch.query) else {
+        let size = election.options().log_sizes.page();
+        let Some(page) = page::read(election, now, fetch.query, size) else {
             return reply(cx, from, fetch, Fetched::Unavailable);
         };
         if fetch.is_repeat {

@@ -11,6 +11,10 @@ use crate::limits::MAX_CHECKPOINT;
 use crate::log::MAX_TERM;
 use crate::{Result, SubscriptionId, Time};
 
+/// A host gets one delivery for each poll, and each poll may bring several pages. So a delivery from
+/// this member's own memory, which copies nothing, has up to 1 MiB.
+const PAGES_PER_DELIVERY: usize = 8;
+
 /// Where a subscription starts.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Start {
@@ -56,9 +60,10 @@ impl Subscription {
         feed: &mut Option<Feed>,
     ) -> Time {
         let (query, now) = (self.query, cx.io.now);
+        let size = cx.election.options().log_sizes.page() * PAGES_PER_DELIVERY;
         if self.ready.is_some() {
             return Time::NEVER;
-        } else if let Some(page) = page::read(cx.election, now, query) {
+        } else if let Some(page) = page::read(cx.election, now, query, size) {
             self.accept(page);
             // A checkpoint is read a chunk at a time, so that the node does other work between.
             return if self.ready.is_none() && self.query != query { now } else { Time::NEVER };
@@ -69,7 +74,7 @@ impl Subscription {
             feed.get_or_insert_with(|| Feed::new(query.channel, query.from.max(self.opened_at)));
         let wants_checkpoint =
             matches!(query.checkpoint, CheckpointUse::AtLeast(_) | CheckpointUse::Resume(..));
-        match feed.read(query.from, cx.election.options().log_sizes) {
+        match feed.read(query.from, size) {
             Some(page @ Page::Ended(_)) => self.accept(page),
             page if wants_checkpoint || matches!(page, Some(Page::Gap { .. })) => {
                 return self.fetcher.advance(cx, Some(id.0), query);
