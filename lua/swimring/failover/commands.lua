@@ -2,6 +2,8 @@
 local choice, Instance = require('swimring.failover.choice'), require('swimring.failover.instance')
 local host, vclock = require('swimring.host'), require('swimring.failover.vclock')
 
+local NOT_BOOTED = 'it has never had one. Its first boot needs all of its instances running'
+
 local commands = {}
 
 ---@class swimring.failover.Cluster
@@ -10,12 +12,37 @@ local commands = {}
 
 local function fail(message, ...) error(message:format(...), 0) end
 
-local function sets_named(cluster, set)
-    local sets = cluster.records:sets()
+local function is_supervised(instance)
+    local function get(option) return require('config'):get(option, {instance = instance}) end
+    return get('replication.failover') == 'supervised' and not get('replication.anon') and
+        require('fun').index('swimring.failover', get('roles') or {}) ~= nil
+end
+
+-- A set gets its record only when it has booted. These are the instances of each other set that
+-- the config of Tarantool 3 puts under failover. A script has no such config.
+local function unbooted_sets(recorded)
+    local ok, all = pcall(function()
+        return box.info.name ~= nil and require('config'):instances()
+    end)
+    local sets, has_record = {}, {}
+    for _, set in ipairs(recorded) do has_record[set] = true end
+    for name, place in pairs(ok and all or {}) do
+        local set = place.replicaset_name
+        if not has_record[set] and is_supervised(name) then
+            sets[set] = sets[set] or {}
+            table.insert(sets[set], name)
+        end
+    end
+    for _, instances in pairs(sets) do table.sort(instances) end
+    return sets
+end
+
+local function sets_named(sets, set)
     if not set then return sets end
     for _, name in ipairs(sets) do
         if name == set then return {set} end
     end
+    if unbooted_sets(sets)[set] then fail('%s has not had a master yet', set) end
     fail('no replica set is named %s; the sets are: %s', set, table.concat(sets, ', '))
 end
 
@@ -32,8 +59,10 @@ local function describe_instance(record, name, report, newest)
     return row
 end
 
-local function describe_set(cluster, set)
+local function describe_set(cluster, set, configured)
     local record = cluster.records:get(set)
+    record.instances = configured or record.instances
+    if record.term == 0 then record.reason = record.reason or NOT_BOOTED end
     local reports, newest = cluster.peers:survey(record.instances, {op = 'report'}), {}
     for name, report in pairs(reports) do
         if record.states[name] ~= 'diverged' then newest = vclock.union(newest, report.vclock) end
@@ -63,10 +92,13 @@ end
 ---@param request {set: string?}
 ---@return swimring.failover.SetStatus[]
 function commands.status(cluster, request)
-    local tasks, statuses = {}, {}
+    local tasks, statuses, sets = {}, {}, cluster.records:sets()
+    local unbooted = unbooted_sets(sets)
+    for set in pairs(unbooted) do table.insert(sets, set) end
+    table.sort(sets)
     -- A silent instance delays its set, so the sets are asked side by side.
-    for i, set in ipairs(sets_named(cluster, request.set)) do
-        tasks[i] = host.start('swimring status', describe_set, cluster, set)
+    for i, set in ipairs(sets_named(sets, request.set)) do
+        tasks[i] = host.start('swimring status', describe_set, cluster, set, unbooted[set])
         tasks[i]:set_joinable(true)
     end
     local failure
@@ -79,7 +111,7 @@ function commands.status(cluster, request)
 end
 
 local function set_paused(cluster, set, is_paused)
-    local sets = sets_named(cluster, set)
+    local sets = sets_named(cluster.records:sets(), set)
     for _, name in ipairs(sets) do
         cluster.records:update(name, function(record) record.is_paused = is_paused end)
     end
@@ -99,7 +131,7 @@ local function set_of(cluster, instance)
             if name == instance then return set, record end
         end
     end
-    fail('no replica set has an instance named %s', instance)
+    fail('no replica set has an instance named %s, or its set has never booted', instance)
 end
 
 -- A writable master hands over. Without one, whoever has the lock next reads the wish.

@@ -104,6 +104,32 @@ routers:
     t.eq(eval(3303, 'return not box.info.ro'), true)
 end)
 
+t.case_on_tarantool_3('a set that has never booted is shown, and fails the status', function()
+    local config = sample('yaml'):gsub('voters: %b[]', 'voters: [storage-a-1]')
+    local dir = new_dir('config.yaml', config .. [[
+      routers:
+        replication: {failover: 'off'}
+        instances:
+          router: {iproto: {listen: [{uri: '127.0.0.1:3305'}]}}
+]])
+    for _, name in ipairs({'storage-a-1', 'storage-a-2', 'storage-b-1'}) do
+        start(dir, ('tarantool --name %s --config config.yaml'):format(name))
+    end
+    local function run(words) return Sets.shell(in_dir(dir, 'swimring failover ' .. words)) end
+    local function json(words) return require('json').decode((run(words .. ' --json'))) end
+    expect(dir, 'swimring failover switch storage-a-2', 'storage-a-2 is the master of storage-a\n')
+    for _, words in ipairs({'status', 'status storage-b'}) do
+        local output, code = run(words)
+        t.contains(output, 'storage-b  storage-b-2  unreachable')
+        t.contains(output, 'storage-b has no master: it has never had one')
+        t.contains(output, 'there is no master in 1 replica set\n')
+        t.eq(code, 1)
+    end
+    t.contains(run('pause storage-b'), 'storage-b has not had a master yet')
+    t.eq(json('switch storage-a-2').master, 'storage-a-2')
+    t.eq(json('pause'), {'storage-a'})
+end)
+
 t.case('the script boots three instances, and another script watches them', function()
     local dir = new_dir('main.lua', sample('lua script'))
     for _, name in ipairs({'db3', 'db2', 'db1'}) do
