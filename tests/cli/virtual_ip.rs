@@ -3,6 +3,8 @@
 use std::fs;
 use std::time::{Duration, Instant};
 
+use swimring::{ElectionOptions, Voters};
+
 use crate::session::*;
 use crate::support::*;
 
@@ -14,6 +16,31 @@ fn it_follows_the_leader_and_is_never_on_two_hosts() {
         // This leaves the address on db2.
         session.follow(&section("docs/jobs.md", "A virtual IP address"));
         fault(&session);
+    });
+}
+
+#[test]
+fn it_stays_put_when_another_voter_restarts() {
+    in_own_network(|| {
+        let mut session = Session::deployed();
+        session.follow(&section("docs/jobs.md", "A virtual IP address"));
+        // Of the three, db3 has the lowest UUID.
+        session.run(Some("db3"), "systemctl restart swimring").text();
+        let leader = || session.run(Some("db2"), "swimring leader").text();
+        let before = leader();
+        let preempt_after = ElectionOptions::new(Voters::None).preempt_after.unwrap();
+        std::thread::sleep(preempt_after + Duration::from_secs(3));
+        assert!(before.starts_with("db2") && leader().starts_with("db2"), "{before}{}", leader());
+        wait_for_address(&session, |host| host == "db2");
+    });
+}
+
+#[test]
+fn the_script_says_that_it_cannot_reach_the_cluster() {
+    in_own_network(|| {
+        let (place, recipe) = (Place::new(), section("docs/jobs.md", "A virtual IP address"));
+        place.write("script", recipe.split_once("```sh\n").unwrap().1.split_once("```").unwrap().0);
+        place.start("log", "sh -e script 10.0.0.100 lo").wait_for("nothing listens on UDP");
     });
 }
 
