@@ -156,4 +156,24 @@ case('a refused reload changes nothing, and Prometheus gets the figures', functi
     end
 end)
 
+case('the samples of the manual start a node and its election', function()
+    local samples = assert(io.open('docs/tarantool.md')):read('*a'):gmatch('```yaml\n(.-)```')
+    local function start(sample)
+        local cluster = Cluster.new()
+        cluster:write('swimring.key', 'aes256-gcm:' .. ('ab'):rep(32))
+        sample = sample:gsub('/etc/myapp', cluster.dir)
+        cluster:configure({['storage-a-1'] = listen('$1:3301')}, sample)
+        local process = cluster:start('storage-a-1', 1)
+        cluster:expect(process, '$1:3301')
+        return process
+    end
+    t.eq(start(samples()):call(function()
+        return require('swimring.role').instance().cfg.cluster
+    end), 'orders')
+    t.eq(start(samples()):call(function()
+        return #require('swimring.role').election():status().voters
+    end), 3)
+    t.eq(samples(), nil, 'a sample that is not run')
+end)
+
 t.run({at_once = 3})
