@@ -159,7 +159,8 @@ fn recovery_is_not_advised_while_a_majority_of_the_voters_runs() {
             text.contains(advice).then_some(()).ok_or(text)
         })
     };
-    expect_advice("A majority of the voters is running");
+    // Gossip says the same of voters that have just been killed, so the advice covers both.
+    expect_advice("Start any voter that is down. If they are running, upgrade any");
     drop(others);
     expect_advice("voters recover");
 }

@@ -30,3 +30,38 @@ fn a_cluster_that_cannot_be_reached_is_reported_in_json_too() {
         assert!(outcome.out.contains("\"reason\": \"nothing listens on UDP"), "{}", outcome.out);
     });
 }
+
+#[test]
+fn voters_that_have_just_stopped_are_not_said_to_be_running() {
+    let place = Place::new();
+    let agents = place.voters(&["a", "b", "c"], "--ack-timeout 1h");
+    place.run("swimring ticket").text();
+    agents[1..].iter().for_each(|agent| agent.signal(Signal::STOP));
+    let has_no_quorum = |it: &str| it.contains("2 of 3 voters are needed");
+    let report = place
+        .json_when("swimring status --json", |it| it["reason"].as_str().is_some_and(has_no_quorum));
+    let reason = report["reason"].as_str().unwrap();
+    assert!(
+        reason.contains("Start any voter that is down") && !reason.contains("is running"),
+        "{reason}"
+    );
+}
+
+#[test]
+fn a_voter_that_has_never_started_is_shown_by_name() {
+    let place = Place::new();
+    let agent = place.agent("a", "--voters a,absent --state-dir a");
+    place.write("seeds", agent.addr());
+    let names_it = |it: &str| it.contains("these do not answer: absent");
+    let report =
+        place.json_when("swimring status --json", |it| it["reason"].as_str().is_some_and(names_it));
+    assert_eq!(column(&report["voters"], "name"), "a absent");
+    place.run("swimring failover status -t 2").fails_with("these do not answer: absent");
+}
+
+#[test]
+fn failover_says_that_instances_may_still_be_starting() {
+    let place = Place::new();
+    let _agents = place.voters(&["a"], "--lease 5");
+    place.run("swimring failover status").fails_with("may still be starting");
+}

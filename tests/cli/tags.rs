@@ -45,3 +45,18 @@ fn a_change_that_is_refused_changes_nothing() {
     assert_eq!(place.run("swimring tags a").text(), "zone=east\n");
     place.run(&format!("swimring tags {} a=b", program.me().uuid)).fails_with("is not an agent");
 }
+
+#[test]
+fn a_list_of_tags_in_one_argument_is_refused_and_one_of_statuses_may_have_spaces() {
+    let place = Place::new();
+    let a = place.agent("a", "");
+    place.write("seeds", a.addr());
+    for line in ["tags a x=1,y=2", "tags a 'x=1, y = 2'", "members --tag x=1,y=2"] {
+        place.run(&format!("swimring {line}")).fails_with("separate argument");
+    }
+    let set = place.run(r"swimring tags a 'x=1\,y=2' zones=b,c").text();
+    assert_eq!(set, "x=1,y=2\nzones=b,c\n");
+    let listed = place.run(r"swimring members --json --tag 'x=1\,y=2' --status 'dead, Alive '");
+    assert_eq!(column(&listed.json(), "name"), "a");
+    place.run("swimring members --status 'alive, gone'").fails_with("alive, unreachable");
+}

@@ -115,3 +115,24 @@ fn each_commands_help_starts_with_its_line_in_the_list_of_commands() {
         assert!(help.starts_with(about.trim()), "{help}");
     }
 }
+
+#[test]
+fn usual_mistakes_get_a_hint() {
+    let place = Place::new();
+    for (line, hint) in [
+        ("lock x echo hi", "put '--' before the command"),
+        ("lock x --ttl 5 ls -l", "put '--' before the command"),
+        ("set flag on", "'put'"),
+        ("subscribe news --from 0", "positions start at 1"),
+    ] {
+        assert_eq!(place.run(&format!("swimring {line}")).fails_with(hint).status.code(), Some(2));
+    }
+}
+
+#[test]
+fn man_creates_its_directory_and_shows_the_dashes_of_lock() {
+    let place = Place::new();
+    place.run("swimring man new/man1").text();
+    let page = place.read("new/man1/swimring-lock.1");
+    assert!(page.contains(r"<NAME> \-\- <COMMAND>"), "{page}");
+}

@@ -1,4 +1,4 @@
-//! The command line, in the order that the parser needs.
+//! The command line, in the order that the parser needs, and hints for its usual mistakes.
 //!
 //! Each subcommand declares its own flags, since not all of them share the same ones. So that a
 //! flag also works before the subcommand, as in `swimring -c FILE voters -t 9 add db4`, such flags
@@ -6,7 +6,8 @@
 
 use std::ffi::OsString;
 
-use clap::{Arg, Command};
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+use clap::{Arg, Command, Error};
 
 pub fn ordered(program: &Command) -> Vec<OsString> {
     let mut rest = std::env::args_os().peekable();
@@ -30,6 +31,24 @@ pub fn ordered(program: &Command) -> Vec<OsString> {
         }
     }
     words.into_iter().chain(flags).chain(rest).collect()
+}
+
+/// Adds what the parser cannot guess from spelling. `words` are [`ordered`].
+pub fn with_hint(mut error: Error, words: &[OsString]) -> Error {
+    let lacks_dashes = !words.iter().any(|word| word == "--");
+    let is_flag =
+        error.get(ContextKind::InvalidArg).is_some_and(|it| it.to_string().starts_with('-'));
+    match (words.get(1).and_then(|word| word.to_str()), error.kind()) {
+        (Some("set"), ErrorKind::InvalidSubcommand) => {
+            error.insert(ContextKind::SuggestedSubcommand, ContextValue::String("put".into()));
+        }
+        (Some("lock"), ErrorKind::UnknownArgument) if lacks_dashes && !is_flag => {
+            let hint = "put '--' before the command, as in 'swimring lock NAME -- COMMAND'";
+            error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![hint.into()]));
+        }
+        _ => {}
+    }
+    error
 }
 
 /// How many words a flag takes with its value; `None` if no command under `level` has it.

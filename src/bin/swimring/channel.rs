@@ -4,17 +4,18 @@ use std::ffi::OsString;
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::{Value, json};
 use swimring::{Delivery, Message};
 
 use crate::client::{self, Client, Scope};
-use crate::{text, value};
+use crate::{options, text, value};
 
 #[derive(Args)]
 pub struct Publish {
     /// The channel's name
+    #[arg(value_parser = options::trimmed)]
     channel: String,
     /// The message, or - for standard input
     #[arg(allow_negative_numbers = true)]
@@ -32,9 +33,10 @@ pub struct Publish {
 #[derive(Args)]
 pub struct Subscribe {
     /// The channel's name
+    #[arg(value_parser = options::trimmed)]
     channel: String,
     /// Start at this position, which is 1 for the first message [default: the next message]
-    #[arg(long, value_name = "POSITION")]
+    #[arg(long, value_name = "POSITION", value_parser = position)]
     from: Option<NonZeroU64>,
     /// Exit after so many messages
     #[arg(short = 'n', long)]
@@ -44,6 +46,10 @@ pub struct Subscribe {
     json: bool,
     #[command(flatten)]
     client: client::Options,
+}
+
+fn position(text: &str) -> Result<NonZeroU64> {
+    text.trim().parse().ok().context("expected a whole number, and positions start at 1")
 }
 
 pub fn publish(options: &Publish) -> Result<()> {

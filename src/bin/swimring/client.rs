@@ -129,7 +129,7 @@ impl Client {
             *current.lock().expect("nothing panics under it") = node.clone();
         }
         options.cluster.keys.follow(node.clone());
-        let names = Names { node: node.clone(), listed: options.voters.clone() };
+        let names = Names::new(node.clone(), options.voters.clone());
         let client = Client {
             node,
             names,
@@ -180,6 +180,7 @@ impl Client {
 
     /// Why there is no leader, and what to try.
     pub fn vacancy(&self, status: &ElectionStatus) -> anyhow::Error {
+        self.names.learn(&status.voters);
         let reason = self.names.fill_in(status.reason.as_deref().unwrap_or_default());
         let is_alive =
             |id: &&Uuid| self.node.member(**id).is_some_and(|it| it.status == Status::Alive);
@@ -194,10 +195,11 @@ impl Client {
                 );
             }
             Vacancy::SilentFounder => ". Start any voter that is down",
-            // They may be serving, and a recovery beside them would repeat numbers.
+            // They may be serving, and a recovery beside them would repeat numbers. Or they have just
+            // died: gossip lags, and a ping cannot tell, since 0.1.0 answers no client.
             Vacancy::NoQuorum if has_majority => {
-                ". A majority of the voters is running: upgrade any that runs 0.1.0, and check that \
-                 each has this election open"
+                ". Start any voter that is down. If they are running, upgrade any that runs 0.1.0, and \
+                 check that each has this election open"
             }
             Vacancy::NoQuorum => {
                 ". Start any voter that is down; if a majority is lost for good, see \

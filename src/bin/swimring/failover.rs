@@ -28,13 +28,13 @@ pub struct Options {
     #[command(subcommand)]
     action: Option<Action>,
     #[command(flatten)]
-    status: Show,
+    status: Sets,
 }
 
 #[derive(Subcommand)]
 enum Action {
     /// Show each set's instances, which is the default; fails if a set has no master
-    Status(Show),
+    Status(Sets),
     /// Make an instance the master of its set, and lose nothing
     Switch(Switch),
     /// Let only `switch` change a master
@@ -44,18 +44,12 @@ enum Action {
 }
 
 #[derive(Args)]
-struct Show {
-    /// Print a JSON array
-    #[arg(long)]
-    json: bool,
-    #[command(flatten)]
-    sets: Sets,
-}
-
-#[derive(Args)]
 struct Sets {
     /// A replica set [default: all]
     set: Option<String>,
+    /// Print a JSON array
+    #[arg(long)]
+    json: bool,
     #[command(flatten)]
     client: client::Options,
 }
@@ -67,6 +61,9 @@ struct Switch {
     /// If the set has no master, promote it even though confirmed writes may be lost
     #[arg(long)]
     force: bool,
+    /// Print a JSON object
+    #[arg(long)]
+    json: bool,
     #[command(flatten)]
     client: client::Options,
 }
@@ -88,7 +85,10 @@ fn ask(options: &client::Options, mut request: Value) -> Result<Value> {
     let service = client.node.service(SERVICE)?;
     let mut members = client.members();
     members.retain(|member| member.status == Status::Alive);
-    let mut failure = anyhow!("no member runs the Lua module {SERVICE}");
+    let mut failure = anyhow!(
+        "no member answers for the Lua module {SERVICE}: the instances may still be starting, or \
+         do not run it"
+    );
     for member in members {
         // A command must not be sent twice, so a ping finds out who is there.
         match service.call(member.uuid, br#"{"command": "ping"}"#, PING_TIMEOUT) {
@@ -116,8 +116,8 @@ fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
-fn status(Show { json, sets }: &Show) -> Result<()> {
-    let result = ask(&sets.client, json!({"command": "status", "set": sets.set}))?;
+fn status(Sets { set, json, client }: &Sets) -> Result<()> {
+    let result = ask(client, json!({"command": "status", "set": set}))?;
     match json {
         true => text::say(text::json(&result))?,
         false => print(items(&result))?,
@@ -160,14 +160,18 @@ fn say(line: String) -> io::Result<()> {
     text::say(text::printable(&line))
 }
 
-fn switch(Switch { instance, force, client }: &Switch) -> Result<()> {
+fn switch(Switch { instance, force, json, client }: &Switch) -> Result<()> {
     let result = ask(client, json!({"command": "switch", "instance": instance, "force": force}))?;
     let (master, set) = (plain(&result["master"]), plain(&result["set"]));
-    Ok(say(format!("{master} is the master of {set}"))?)
+    Ok(text::report(*json, &result, &format!("{master} is the master of {set}"))?)
 }
 
-fn set_paused(Sets { set, client }: &Sets, command: &str, outcome: &str) -> Result<()> {
-    for set in items(&ask(client, json!({"command": command, "set": set}))?) {
+fn set_paused(Sets { set, json, client }: &Sets, command: &str, outcome: &str) -> Result<()> {
+    let sets = ask(client, json!({"command": command, "set": set}))?;
+    if *json {
+        return Ok(text::say(text::json(&sets))?);
+    }
+    for set in items(&sets) {
         say(format!("{}: failover is {outcome}", plain(set)))?;
     }
     Ok(())

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::io::{IsTerminal, stderr};
+use std::net::SocketAddr;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 use swimring::{Answer, Election, Error, LockInfo, LockState, Map, RingInfo, Uuid};
@@ -12,11 +13,13 @@ use swimring::{Answer, Election, Error, LockInfo, LockState, Map, RingInfo, Uuid
 use crate::client::{self, Client, Scope};
 use crate::lock::hold;
 use crate::table::{self, Column};
-use crate::{requests, text};
+use crate::{options, requests, text};
 
 /// While a release waits, the lock is looked at again this often.
 const RELEASE_POLL: Duration = Duration::from_secs(1);
 const UNREACHABLE_POLL: Duration = Duration::from_millis(50);
+/// A message names so many members of each kind, since each may take a lookup.
+const MAX_NAMED: usize = 5;
 
 #[derive(Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -53,8 +56,11 @@ struct List {
 #[derive(Args)]
 struct Named {
     /// The lock's name, which is that of a ring
-    #[arg(value_name = "NAME")]
+    #[arg(value_name = "NAME", value_parser = options::trimmed)]
     lock: String,
+    /// Print a JSON object
+    #[arg(long)]
+    json: bool,
     #[command(flatten)]
     client: client::Options,
 }
@@ -109,12 +115,16 @@ fn list(options: &List) -> Result<()> {
     for &uuid in rows.iter().flat_map(|row| row.info.holder.iter().chain(&row.info.waiters)) {
         places.entry(uuid).or_insert_with(|| client.names.find_in_ring(&election, uuid));
     }
-    let describe = |uuid: &Uuid| json!({ "uuid": uuid, "name": client.names.name(*uuid), "address": places[uuid] });
+    let describe = |uuid: &Uuid| describe(&client, *uuid, places[uuid]);
     let locate = |uuid: &Uuid| client.names.locate_at(*uuid, places[uuid]);
     Ok(match options.json {
         true => text::say(text::json(&rows.iter().map(|row| row.to_json(describe)).collect())),
         false => table::print(&columns(&rows, locate)),
     }?)
+}
+
+fn describe(client: &Client, uuid: Uuid, address: Option<SocketAddr>) -> Value {
+    json!({ "uuid": uuid, "name": client.names.name(uuid), "address": address })
 }
 
 fn read_rows(client: &Client, election: &Election) -> Result<Vec<Row>> {
@@ -174,14 +184,16 @@ fn columns(rows: &[Row], locate: impl Fn(&Uuid) -> String) -> Vec<Column> {
 }
 
 /// The wait has no limit but the holder's ttl, for as long as the leader answers within `--timeout`.
-fn release(Named { lock, client: options }: &Named) -> Result<()> {
+fn release(Named { lock, json, client: options }: &Named) -> Result<()> {
     let (client, election) = connect(options)?;
     let mut info = election.lock_info(lock, client.time_left())?;
     let Some(holder) = info.holder else {
         ensure!(end_hold(&client, &election, lock)?, "nobody holds the lock {lock:?}");
-        return Ok(text::say(text::printable(&format!("the hold on {lock:?} has ended")))?);
+        let object = json!({ "name": lock, "holder": null });
+        return Ok(text::report(*json, &object, &format!("the hold on {lock:?} has ended"))?);
     };
-    let (name, mut fence) = (client.names.locate_in_ring(&election, holder), info.fence);
+    let place = client.names.find_in_ring(&election, holder);
+    let (name, mut fence) = (client.names.locate_at(holder, place), info.fence);
     let mut must_explain = stderr().is_terminal();
     // A later grant is spared, even one of the same member's.
     while info.holder == Some(holder)
@@ -199,13 +211,39 @@ fn release(Named { lock, client: options }: &Named) -> Result<()> {
         info = election.lock_info(lock, options.timeout).context("the release is not confirmed")?;
         fence = fence.or(info.fence);
     }
-    Ok(text::say(text::printable(&format!("{name} no longer holds the lock {lock:?}")))?)
+    let object = json!({ "name": lock, "holder": describe(&client, holder, place) });
+    Ok(text::report(*json, &object, &format!("{name} no longer holds the lock {lock:?}"))?)
 }
 
-fn delete(Named { lock, client }: &Named) -> Result<()> {
+fn delete(Named { lock, json, client }: &Named) -> Result<()> {
     let (client, election) = connect(client)?;
-    let deleted = election.delete_ring(lock, client.time_left());
+    let deleted = election.delete_ring(lock, client.time_left()).map_err(|error| {
+        let is_refused = matches!(error, Error::RingRefused(_));
+        let users = is_refused.then(|| name_users(&client, &election, lock)).flatten();
+        users.map_or_else(|| error.into(), |users| anyhow!("{users}. Stop them first"))
+    });
     deleted.with_context(|| format!("could not delete {lock:?}"))?;
     end_hold(&client, &election, lock)?;
-    Ok(text::say(text::printable(&format!("nothing is kept of {lock:?} now")))?)
+    let object = json!({ "name": lock, "deleted": true });
+    Ok(text::report(*json, &object, &format!("nothing is kept of {lock:?} now"))?)
+}
+
+/// Who keeps a ring from being deleted, if the leader can tell.
+fn name_users(client: &Client, election: &Election, lock: &str) -> Option<String> {
+    let LockInfo { holder, waiters, .. } = election.lock_info(lock, client.time_left()).ok()?;
+    let ring = election.rings(client.time_left()).ok()?.into_iter().find(|it| it.name == lock)?;
+    let mut idle = ring.members;
+    idle.retain(|uuid| holder != Some(*uuid) && !waiters.contains(uuid));
+    let mut parts = Vec::new();
+    for (role, users) in
+        [("held by", holder.as_slice()), ("awaited by", &waiters), ("kept open by", &idle)]
+    {
+        let named = users.iter().take(MAX_NAMED);
+        let mut names: Vec<_> =
+            named.map(|&it| client.names.locate_in_ring(election, it)).collect();
+        names
+            .extend((users.len() > MAX_NAMED).then(|| format!("{} more", users.len() - MAX_NAMED)));
+        parts.extend((!names.is_empty()).then(|| format!("{role} {}", names.join(", "))));
+    }
+    (!parts.is_empty()).then(|| format!("it is {}", parts.join(", and ")))
 }

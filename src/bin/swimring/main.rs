@@ -66,6 +66,7 @@ enum Command {
     /// Take a number that never repeats
     Ticket(ticket::Options),
     /// Run a command under a cluster-wide lock
+    #[command(override_usage = "swimring lock [OPTIONS] <NAME> -- <COMMAND>...")]
     Lock(lock::Options),
     /// List the locks and their holders, or release or delete one
     Locks(Box<locks::Options>),
@@ -105,7 +106,7 @@ enum Command {
     },
     /// Write the man pages
     Man {
-        /// An existing directory
+        /// The directory, which is created if need be
         dir: PathBuf,
     },
 }
@@ -118,7 +119,9 @@ fn run() -> Result<ExitCode> {
     let words = arguments::ordered(&program);
     let file = ConfigFile::find(&program, &words)?;
     let program = file.iter().fold(program, |program, file| file.apply(program));
-    let matches = program.get_matches_from(words);
+    let matches = program
+        .try_get_matches_from(&words)
+        .unwrap_or_else(|error| arguments::with_hint(error, &words).exit());
     match Command::from_arg_matches(&matches)? {
         Command::Agent(options) => agent::run(&options, file.as_ref())?,
         Command::Members(options) => members::run(&options)?,
@@ -148,7 +151,8 @@ fn run() -> Result<ExitCode> {
             clap_complete::generate(shell, &mut Command::command(), "swimring", &mut script);
             io::stdout().write_all(&script)?;
         }
-        Command::Man { dir } => clap_mangen::generate_to(Command::command(), &dir)
+        Command::Man { dir } => std::fs::create_dir_all(&dir)
+            .and_then(|()| clap_mangen::generate_to(Command::command(), &dir))
             .with_context(|| format!("write to {}", dir.display()))?,
     }
     Ok(ExitCode::SUCCESS)

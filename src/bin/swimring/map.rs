@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use swimring::{Error, Map, MapEntry, PutOptions, Update};
 
 use crate::client::{self, Client, Scope};
-use crate::{text, value};
+use crate::{options, text, value};
 
 /// The exit status for a key that is not set, or has another version. Scripts must be able to tell
 /// that from a cluster that is down.
@@ -22,6 +22,7 @@ const MISMATCH: u8 = 3;
 struct Common {
     /// The map, which a program opens with e:map(NAME)
     #[arg(short, long, env = "SWIMRING_MAP", default_value = "settings", value_name = "NAME")]
+    #[arg(value_parser = options::trimmed)]
     map: String,
     /// Print JSON, which has the versions too
     #[arg(long)]
@@ -43,6 +44,7 @@ struct Follow {
 #[derive(Args)]
 pub struct Get {
     /// The key; the exit status is 3 if it is not set
+    #[arg(value_parser = options::trimmed)]
     key: String,
     /// Write the value's exact bytes, to a file or a pipe
     #[arg(long, conflicts_with_all = ["json", "watch"])]
@@ -56,7 +58,7 @@ pub struct Get {
 #[derive(Args)]
 pub struct List {
     /// List only the keys that start with this
-    #[arg(default_value = "", hide_default_value = true)]
+    #[arg(default_value = "", hide_default_value = true, value_parser = options::trimmed)]
     prefix: String,
     #[command(flatten)]
     follow: Follow,
@@ -67,6 +69,7 @@ pub struct List {
 #[derive(Args)]
 pub struct Put {
     /// The key
+    #[arg(value_parser = options::trimmed)]
     key: String,
     /// The value, or - for standard input
     #[arg(allow_negative_numbers = true)]
@@ -84,6 +87,7 @@ pub struct Put {
 #[derive(Args)]
 pub struct Delete {
     /// The key; it is no error if it is not set
+    #[arg(value_parser = options::trimmed)]
     key: String,
     /// Exit with status 3 unless the key has this version
     #[arg(long, value_name = "VERSION")]

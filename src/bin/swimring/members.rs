@@ -1,16 +1,18 @@
 //! `members`: the member table, for people or as JSON.
 
 use std::collections::HashSet;
+use std::ffi::OsStr;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use clap::{Args, ValueEnum};
+use clap::builder::{EnumValueParser, PossibleValue, TypedValueParser};
+use clap::{Arg, Args, Command, ValueEnum};
 use serde_json::{Value, json};
 use swimring::{Endpoint, Kind, Member, MemberStats, Status};
 
 use crate::client::{self, Client, Scope};
 use crate::table::{self, Column, Style};
-use crate::{payload, ping_sweep, text};
+use crate::{payload, ping_sweep, tags, text};
 
 pub const UNREACHABLE: &str = "unreachable";
 /// A ping costs a client a handshake, so a longer list would take many times as long with them.
@@ -28,6 +30,7 @@ pub struct Options {
     tag_filters: Vec<(String, Option<String>)>,
     /// List only the members that have one of these statuses
     #[arg(long = "status", value_name = "STATUS,...", value_delimiter = ',', ignore_case = true)]
+    #[arg(value_parser = ShownParser)]
     statuses: Vec<Shown>,
     /// Ping every listed member, even if there are more than 16
     #[arg(long)]
@@ -50,10 +53,31 @@ enum Shown {
     Left,
 }
 
+/// Takes spaces around a status, and still gives the statuses to help and completions.
+#[derive(Clone)]
+struct ShownParser;
+
+impl TypedValueParser for ShownParser {
+    type Value = Shown;
+
+    fn parse_ref(
+        &self,
+        command: &Command,
+        arg: Option<&Arg>,
+        word: &OsStr,
+    ) -> Result<Shown, clap::Error> {
+        EnumValueParser::new().parse_ref(command, arg, word.to_string_lossy().trim().as_ref())
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue>>> {
+        Some(Box::new(Shown::value_variants().iter().filter_map(Shown::to_possible_value)))
+    }
+}
+
 fn tag_filter(text: &str) -> Result<(String, Option<String>)> {
     let (key, value) = text.split_once('=').map_or((text, None), |(key, it)| (key, Some(it)));
     let key = Some(key.trim()).filter(|key| !key.is_empty()).context("the key is empty")?;
-    Ok((key.into(), value.map(|value| value.trim().into())))
+    Ok((key.into(), value.map(tags::parse_value).transpose()?))
 }
 
 impl Options {

@@ -3,16 +3,20 @@
 use std::fmt;
 use std::net::SocketAddr;
 use std::str::FromStr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Error, Result};
-use swimring::{Config, Election, Leader, Member, Node, Uuid, uuid_of};
+use swimring::{Call, Config, Election, Leader, Member, Node, Status, Uuid, uuid_of};
 
 use crate::{payload, seeds};
 
 /// After this, the holder of a token is shown by its UUID.
 const LOOKUP_TIMEOUT: Duration = Duration::from_millis(500);
+/// An agent answers any call with the names in its `--voters`, one on each line.
+pub const SERVICE: &str = "swimring.voters";
+/// After this, a voter that has never been seen is shown by its UUID.
+const LEARN_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// A member as a person writes it: a UUID, or a name, whose letter case does not count.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,11 +48,39 @@ impl fmt::Display for Identity {
 pub struct Names {
     pub node: Arc<Node>,
     pub listed: Vec<Identity>,
+    learnt: OnceLock<Vec<Identity>>,
 }
 
 impl Names {
+    pub fn new(node: Arc<Node>, listed: Vec<Identity>) -> Names {
+        Names { node, listed, learnt: OnceLock::new() }
+    }
+
+    /// A voter that has never started has told nobody its name, so this asks those that run, once.
+    pub fn learn(&self, voters: &[Uuid]) {
+        if voters.iter().all(|&uuid| self.name(uuid).is_some()) {
+            return;
+        }
+        let is_alive =
+            |uuid: &&Uuid| self.node.member(**uuid).is_some_and(|it| it.status == Status::Alive);
+        let ask = |&uuid: &Uuid| {
+            let reply = self.node.service(SERVICE).ok()?.call(uuid, &[], LEARN_TIMEOUT).ok()?;
+            // A name decides its UUID, so a peer cannot give a voter a wrong one.
+            Some(str::from_utf8(&reply).ok()?.lines().flat_map(str::parse).collect())
+        };
+        self.learnt
+            .get_or_init(|| voters.iter().filter(is_alive).find_map(ask).unwrap_or_default());
+    }
+
+    /// An agent's side of [`Names::learn`].
+    pub fn answer(&self, call: &Call) {
+        let names: Vec<_> = self.listed.iter().filter_map(|one| one.name.as_deref()).collect();
+        _ = self.node.reply(call.id, Ok(names.join("\n").as_bytes()));
+    }
+
     pub fn name(&self, uuid: Uuid) -> Option<String> {
-        let listed = || self.listed.iter().find(|one| one.uuid == uuid)?.name.clone();
+        let mut known = self.listed.iter().chain(self.learnt.get().into_iter().flatten());
+        let listed = || known.find(|one| one.uuid == uuid)?.name.clone();
         self.node.member(uuid).and_then(|member| payload::name(&member)).or_else(listed)
     }
 

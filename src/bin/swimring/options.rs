@@ -26,6 +26,7 @@ pub struct Base {
     config: Option<PathBuf>,
     /// The election, where the cluster has more than one
     #[arg(long, env = "SWIMRING_ELECTION", value_name = "NAME", default_value_t = election_defaults().name)]
+    #[arg(value_parser = trimmed)]
     pub election: String,
 }
 
@@ -75,6 +76,11 @@ pub fn ack_timeout_help() -> String {
 /// Applies an option if it was given, so that defaults stay the library's.
 pub fn set<T>(config: Config, value: Option<T>, setter: fn(Config, T) -> Config) -> Config {
     value.into_iter().fold(config, setter)
+}
+
+/// A name or a key. A stray space would silently make it another one.
+pub fn trimmed(text: &str) -> Result<String> {
+    Ok(text.trim().into())
 }
 
 /// A bare number is seconds, as in Lua.

@@ -15,8 +15,8 @@ pub struct Options {
     /// The agent's name or UUID
     #[arg(value_name = "NAME")]
     member: Identity,
-    /// Tags to set, until the agent restarts
-    #[arg(value_name = "KEY=VALUE", value_parser = tags::parse)]
+    /// Tags to set, until the agent restarts; each is an argument of its own
+    #[arg(value_name = "KEY=VALUE", value_parser = assignment)]
     set: Vec<(String, String)>,
     /// A tag to delete; may be repeated
     #[arg(short, long, value_name = "KEY", value_parser = tags::parse_key)]
@@ -26,6 +26,28 @@ pub struct Options {
     json: bool,
     #[command(flatten)]
     client: client::Options,
+}
+
+fn assignment(text: &str) -> Result<(String, String)> {
+    let (key, value) = tags::parse(text)?;
+    Ok((key, parse_value(&value)?))
+}
+
+/// Refuses what looks like a list of tags. `\,` is a comma that is meant as part of the value.
+pub fn parse_value(text: &str) -> Result<String> {
+    let is_key = |key: &str| {
+        !key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || "_-./".contains(c))
+    };
+    let starts_tag = |(at, _): (usize, &str)| {
+        let next = text[at + 1..].split_once('=');
+        !text[..at].ends_with('\\') && next.is_some_and(|(key, _)| is_key(key.trim()))
+    };
+    ensure!(
+        !text.match_indices(',').any(starts_tag),
+        "give each tag as a separate argument. If the comma is part of the value, write it as \
+         '\\,' within quotes"
+    );
+    Ok(text.trim().replace("\\,", ","))
 }
 
 pub fn run(options: &Options) -> Result<()> {

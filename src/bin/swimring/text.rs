@@ -45,6 +45,11 @@ pub fn say(line: impl Display) -> io::Result<()> {
     io::stdout().write_all(format!("{line}\n").as_bytes())
 }
 
+/// Prints what a command has done: `object` with `--json`, and otherwise `line`.
+pub fn report(as_json: bool, object: &Value, line: &str) -> io::Result<()> {
+    say(if as_json { json(object) } else { printable(line) })
+}
+
 /// Prints a line on standard error.
 pub fn complain(line: impl Display) {
     let line = format!("swimring: {}\n", printable(&line.to_string()));

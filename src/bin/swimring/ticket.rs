@@ -7,11 +7,12 @@ use clap::Args;
 use swimring::limits::MAX_TICKET_COUNT;
 
 use crate::client::{self, Client, Scope};
+use crate::options;
 
 #[derive(Args)]
 pub struct Options {
     /// The ring, which has a sequence of its own
-    #[arg(default_value = "tickets")]
+    #[arg(default_value = "tickets", value_parser = options::trimmed)]
     ring: String,
     /// How many numbers to take; they are consecutive, and printed one a line
     #[arg(short = 'n', long, default_value_t = 1)]

@@ -54,6 +54,9 @@ struct List {
 struct Change {
     /// Its name or UUID
     voter: Identity,
+    /// Print a JSON object
+    #[arg(long)]
+    json: bool,
     #[command(flatten)]
     client: client::Options,
 }
@@ -107,6 +110,7 @@ pub fn describe(
     status: &ElectionStatus,
     ping_until: Option<Instant>,
 ) -> Vec<Value> {
+    client.names.learn(&status.voters);
     if let Some(deadline) = ping_until {
         let known: Vec<_> = status.voters.iter().filter_map(|&id| client.node.member(id)).collect();
         ping_sweep::measure(client, &known, deadline);
@@ -153,7 +157,7 @@ pub fn names(client: &Client, status: &ElectionStatus) -> String {
     names.join(", ")
 }
 
-fn change(Change { voter, client }: &Change, adds: bool) -> Result<()> {
+fn change(Change { voter, json, client }: &Change, adds: bool) -> Result<()> {
     let mut client = Client::connect(client, &[], ("voters", Scope::Cluster))?;
     client.names.listed.push(voter.clone());
     let election = client.follow_leader()?;
@@ -174,7 +178,8 @@ fn change(Change { voter, client }: &Change, adds: bool) -> Result<()> {
         (true, false) => "is no longer a voter",
         (false, false) => "was not a voter",
     };
-    Ok(text::say(format_args!("{voter} {outcome}"))?)
+    let object = json!({ "uuid": uuid, "is_voter": adds, "was_voter": listed.is_some() });
+    Ok(text::report(*json, &object, &format!("{voter} {outcome}"))?)
 }
 
 fn recover(Recovery { survivors, state_dir, base }: &Recovery) -> Result<()> {

@@ -30,7 +30,7 @@ pub struct Options {
     /// Any member, stock or native, as HOST:PORT [default: --join, or else 127.0.0.1:3301]
     addr: Vec<Endpoint>,
     /// A ring whose token to show; may be repeated
-    #[arg(short, long = "ring", value_name = "NAME")]
+    #[arg(short, long = "ring", value_name = "NAME", value_parser = crate::options::trimmed)]
     rings: Vec<String>,
     #[command(flatten)]
     client: client::Options,

@@ -61,12 +61,14 @@ fn serve(options: &Options, file: Option<&ConfigFile>, signals: &Receiver<c_int>
     node.accept_calls(options.takes_handovers())?;
     let tag_service = node.service(tags::SERVICE)?;
     tag_service.accept_calls(true)?;
+    let name_service = node.service(crate::names::SERVICE)?;
+    name_service.accept_calls(true)?;
     let roles = options.roles.take(&node, &options.cluster.base.election)?;
 
     let me = node.me();
     let addr = if options.finds_address(bound) { bound } else { me.addr };
     log("start", format_args!("{} at {addr}, cipher {}", me.uuid, codecs[0]));
-    let names = Names { node: node.clone(), listed: options.roles.voters.clone() };
+    let names = Names::new(node.clone(), options.roles.voters.clone());
     let has_seeds = !options.cluster.join.is_empty();
     let health = Health::new(names.clone(), roles.election.clone(), has_seeds);
     if let Some(listener) = listener {
@@ -107,6 +109,7 @@ fn report_events(names: Names, handler: Option<Arc<Handler>>, health: Arc<Health
         Event::Log { level: LogLevel::Warn, text } => log("warning", names.fill_in(text)),
         Event::Log { level: LogLevel::Info, text } => log("info", names.fill_in(text)),
         Event::Call(call) if call.service_name == tags::SERVICE => tags::answer(&names.node, call),
+        Event::Call(call) if call.service_name == crate::names::SERVICE => names.answer(call),
         Event::Call(call) => {
             let term = handler.as_ref().and_then(|handler| handler.unfinished_term());
             handover::answer(&names.node, call, term);

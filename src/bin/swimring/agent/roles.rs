@@ -11,7 +11,7 @@ use clap::builder::BoolishValueParser;
 use swimring::{Algorithm, Channel, Election, ElectionOptions, Node, Ring, Router, Voters};
 
 use crate::names::Identity;
-use crate::options::{duration, election_defaults as defaults, help};
+use crate::options::{duration, election_defaults as defaults, help, trimmed};
 
 #[derive(Args)]
 #[group(skip)]
@@ -51,10 +51,6 @@ pub struct Options {
     #[arg(long, value_name = "N", num_args = 0..=1)]
     #[arg(default_missing_value = Router::DEFAULT_POINTS.to_string())]
     points: Option<u16>,
-}
-
-fn trimmed(text: &str) -> Result<String> {
-    Ok(text.trim().into())
 }
 
 #[derive(Clone, Copy)]

@@ -42,7 +42,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 #[derive(Args)]
 pub struct Options {
     /// The lock's name, which is that of a ring
-    #[arg(value_name = "NAME")]
+    #[arg(value_name = "NAME", value_parser = options::trimmed)]
     ring: String,
     /// The command and its arguments; it gets the fencing number in SWIMRING_FENCE
     #[arg(required = true, last = true)]
