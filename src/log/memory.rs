@@ -41,7 +41,7 @@ impl Sizes {
         fan_out: 16,
     };
     /// A snapshot of a few names takes several pieces, and is due after a few entries.
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub const TINY: Sizes =
         Sizes { batch: 20, retained: 200, slack: 0, fan_out: 1, ..Sizes::DEFAULT };
     /// The most bytes in one message that carries several batches: 128 KiB.
