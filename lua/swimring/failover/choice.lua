@@ -2,7 +2,8 @@
 --
 -- A confirmed write of the last term is on a quorum, so it is on one of any `must_hear` instances.
 -- One of an earlier term is in the record's `base`. So the next master needs the base, and as many
--- of the last master's rows as anybody who was heard.
+-- of the last master's rows as anybody who was heard. An instance whose host has rebooted may have
+-- lost rows that it had acknowledged, so it is not one of the `must_hear`.
 local vclock = require('swimring.failover.vclock')
 
 local choice = {}
@@ -13,6 +14,7 @@ local choice = {}
 ---@field freshest string an instance that has that
 ---@field members string[] those that were heard, and have no row from outside the set's history
 ---@field heard string[]
+---@field log_ids table<string, string> for the next record
 ---@field is_settled boolean the last master answered for itself, so nobody has to stop replicating
 
 local function filter(list, predicate)
@@ -70,6 +72,37 @@ local function must_hear(record, instances, heard)
         count = math.max(count, record.term == 0 and first or report.must_hear or 1)
     end
     return count
+end
+
+-- Those that may have lost a confirmed write with the end of their log.
+local function rebooted_among(record, heard)
+    local synchronous = filter(heard, function(report) return report.has_synchronous_space end)
+    if record.term == 0 or not record.has_synchronous_space and #synchronous == 0 then return {} end
+    local vouched = record.log_ids or {}
+    return filter(heard, function(report) return report.log_id ~= vouched[report.name] end)
+end
+
+-- Why those that were heard may all lack a confirmed write.
+local function shortfall(record, instances, heard, silent)
+    local needed = must_hear(record, instances, heard)
+    -- Once all have answered, no other copy is left to wait for.
+    local rebooted = #silent > 0 and rebooted_among(record, heard) or {}
+    if #heard - #rebooted >= needed then return nil end
+    local reason = ('%d instances must answer to show that no confirmed write is lost, ' ..
+        'and these do not: %s'):format(needed, table.concat(silent, ', '))
+    if heard[1] and heard[1].registered > #instances then
+        reason = reason .. ' (_cluster has more instances than the config)'
+    end
+    if #rebooted == 0 then return reason end
+    return ('%s; after a reboot these do not count: %s (a power cut can lose the end of a log)')
+        :format(reason, table.concat(names_of(rebooted), ', '))
+end
+
+-- The next term's base has every earlier write, so what a log has lost by now no longer matters.
+local function next_log_ids(record, heard)
+    local ids = table.copy(record.log_ids or {})
+    for _, report in ipairs(heard) do ids[report.name] = report.log_id end
+    return ids
 end
 
 local function required_rows(record, heard)
@@ -135,6 +168,7 @@ local function forced(record, heard)
     return {
         master = master.name, vclock = master.vclock, freshest = master.name,
         members = names_of(members), heard = names_of(heard), is_settled = false,
+        log_ids = next_log_ids(record, heard),
     }
 end
 
@@ -154,13 +188,8 @@ function choice.choose(record, instances, reports, volunteer)
         local names = table.concat(names_of(incumbents), ' and ')
         return nil, names .. ' are writable; make all but one read-only'
     end
-    local needed = must_hear(record, instances, heard)
-    if #heard < needed and (record.term == 0 or #incumbents == 0) then
-        local has_extra = heard[1] and heard[1].registered > #instances
-        return nil, ('%d instances must answer to show that no confirmed write is lost, ' ..
-            'and these do not: %s%s'):format(needed, table.concat(silent, ', '),
-            has_extra and ' (_cluster has more instances than the config)' or '')
-    end
+    local doubt = shortfall(record, instances, heard, silent)
+    if doubt and (record.term == 0 or #incumbents == 0) then return nil, doubt end
 
     local rows = required_rows(record, heard)
     local members = filter(heard, function(report)
@@ -180,6 +209,7 @@ function choice.choose(record, instances, reports, volunteer)
     return {
         master = master.name, vclock = rows, freshest = is_fresh and master.name or freshest.name,
         members = names_of(members), heard = names_of(heard), is_settled = #incumbents == 1,
+        log_ids = next_log_ids(record, heard),
     }
 end
 

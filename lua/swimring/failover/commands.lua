@@ -68,12 +68,18 @@ local function describe_set(cluster, set, configured)
         if record.states[name] ~= 'diverged' then newest = vclock.union(newest, report.vclock) end
     end
     local status = {name = set, term = record.term, is_paused = record.is_paused == true}
+    local writable = {}
     status.instances = {}
     for i, name in ipairs(record.instances) do
         status.instances[i] = describe_instance(record, name, reports[name], newest)
-        if status.instances[i].state == 'master' then status.master = name end
+        if status.instances[i].state == 'master' then table.insert(writable, name) end
     end
-    if not status.master then
+    if #writable == 1 then
+        status.master = writable[1]
+    elseif #writable > 1 then
+        status.reason = table.concat(writable, ' and ') .. ' each say that they are writable; ' ..
+            'if that lasts, stop all but one'
+    else
         status.reason = record.reason or ('%s is not known to be writable, and no other ' ..
             'instance has had the lock yet'):format(record.master)
     end
@@ -82,7 +88,7 @@ end
 
 ---@class swimring.failover.SetStatus
 ---@field name string
----@field master string? the instance that says that it is writable
+---@field master string? the one instance that says that it is writable
 ---@field reason string? why there is none
 ---@field term integer
 ---@field is_paused boolean

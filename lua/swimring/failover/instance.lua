@@ -1,4 +1,5 @@
 -- This instance as one of its set: its right to write, whom it follows, and what it tells others.
+local uuid = require('uuid')
 local host, guard = require('swimring.host'), require('swimring.failover.guard')
 local queue = require('swimring.failover.queue')
 local Replication = require('swimring.failover.replication')
@@ -28,6 +29,8 @@ local FOUNDER = 'swimring.failover.founder'
 ---@field obstacle string? why it cannot be the master
 ---@field registered integer how many instances its `_cluster` has
 ---@field must_hear integer? by its own quorum
+---@field has_synchronous_space boolean
+---@field log_id string changes whenever its log may have lost rows
 ---@field served_term integer? the last in which this process was the master
 ---@field followed_term integer? that of the record by which it replicates
 ---@field stopped table<string, string> its stopped upstreams
@@ -48,6 +51,16 @@ local FOUNDER = 'swimring.failover.founder'
 local Instance = {}
 Instance.__index = Instance
 
+-- Rows that are written but not synced last as long as the kernel runs. Where its boot id is
+-- hidden, every restart is taken for a reboot.
+local function read_log_id()
+    if box.cfg.wal_mode == 'fsync' then return 'fsync' end
+    local file = io.open('/proc/sys/kernel/random/boot_id')
+    local boot_id = file and file:read('*l')
+    if file then file:close() end
+    return boot_id or uuid.str()
+end
+
 -- The others need a writable instance to join, and may be the voters. So it outlasts a restart.
 local function is_founder(settings)
     if not box.info.ro then return true end
@@ -67,7 +80,7 @@ function Instance.new(settings, election, records, peers)
     if not ring then error(err, 0) end
     local self = setmetatable({
         settings = settings, records = records, peers = peers, ring = ring,
-        replication = Replication.new(),
+        replication = Replication.new(), log_id = read_log_id(),
         is_founder = is_founder(settings),
     }, Instance)
     guard.install(function() return self:may_write() end)
@@ -135,7 +148,8 @@ function Instance:report()
         priority = self.settings.priority, obstacle = obstacle(self, stopped), stopped = stopped,
         registered = box.space._cluster:len(), must_hear = queue.must_hear(),
         served_term = self.served_term, followed_term = self.followed_term,
-        was_refused = self.was_refused,
+        was_refused = self.was_refused, log_id = self.log_id,
+        has_synchronous_space = queue.has_synchronous_space(),
     }
 end
 

@@ -1,5 +1,6 @@
 -- Tarantool's queue of synchronous transactions that wait for a quorum.
 local ffi, fiber = require('ffi'), require('fiber')
+local host = require('swimring.host')
 
 local queue = {}
 
@@ -11,16 +12,50 @@ local AT_ONCE = {[QUORUM] = 1, [TIMEOUT] = 1e-3}
 -- For each option that is overridden, the configured value and the one that replaces it.
 local configured, overrides = {}, {}
 
--- A reload of the config undoes an override, and may bring another value.
+-- While the quorum is overridden: Tarantool's own `box.cfg` call, and what others have asked of it.
+local box_cfg, deferred
+
+local function set(option, value)
+    (box_cfg or getmetatable(box.cfg).__call)(box.cfg, {[option] = value})
+end
+
+-- Tarantool acts on either option at once, so a reload would decide the waiting transactions before
+-- any fiber could undo it. There is no trigger for that, so the call itself is wrapped.
+local function defer_changes()
+    if box_cfg then return end
+    local metatable = getmetatable(box.cfg)
+    local call, values = metatable.__call, {}
+    box_cfg, deferred = call, values
+    function metatable.__call(cfg, options)
+        if type(options) ~= 'table' then return call(cfg, options) end
+        local rest = table.copy(options)
+        for option in pairs(NEVER) do
+            values[option], rest[option] = rest[option] or values[option], nil
+        end
+        return call(cfg, rest)
+    end
+end
+
+local function apply_deferred()
+    if not box_cfg then return end
+    local values = deferred
+    getmetatable(box.cfg).__call, box_cfg, deferred = box_cfg, nil, nil
+    local ok, err = pcall(box.cfg, values)
+    if not ok then host.log.error('swimring.failover: a deferred box.cfg: ' .. tostring(err)) end
+end
+
+-- A reload that was not deferred undoes an override, and may bring another value.
 local function override(option, values)
+    if option == QUORUM then defer_changes() end
     if overrides[option] ~= box.cfg[option] then configured[option] = box.cfg[option] end
     overrides[option] = values[option]
-    if box.cfg[option] ~= values[option] then box.cfg({[option] = values[option]}) end
+    if box.cfg[option] ~= values[option] then set(option, values[option]) end
 end
 
 local function restore(option)
-    if overrides[option] == box.cfg[option] then box.cfg({[option] = configured[option]}) end
+    if overrides[option] == box.cfg[option] then set(option, configured[option]) end
     configured[option], overrides[option] = nil, nil
+    if option == QUORUM then apply_deferred() end
 end
 
 local major, minor, patch = _TARANTOOL:match('^(%d+)%.(%d+)%.(%d+)')
@@ -106,18 +141,27 @@ function queue.release()
     restore(QUORUM)
 end
 
+-- Tarantool ignores the owner's promotion, unless that has restarted or heard of a later term.
+local function is_active_owner() return is_mine() and box.info.ro_reason ~= 'synchro' end
+
+local function begin_term()
+    if is_active_owner() then box.ctl.demote() end
+    box.ctl.promote()
+end
+
 ---Takes the queue over, and confirms all in it: the last master may have done so already.
 ---@param has_restarted boolean whether any transactions of its own come from the log
-function queue.claim(has_restarted)
+---@param is_consecutive boolean false if another master may have begun a term that it has not seen
+function queue.claim(has_restarted, is_consecutive)
     -- Tarantool 2.6.0 finishes those for another master only, and crashes at their quorum.
     if VERSION == 20600 and has_restarted and queue.has_own() then
         ffi.C.swimring_limbo_write_confirm(ffi.C.swimring_limbo, box.info.lsn)
     end
-    if is_mine() and (not queue.HAS_TERMS or box.info.ro_reason ~= 'synchro') then
+    if is_active_owner() and (is_consecutive or not queue.HAS_TERMS) then
         -- It never left this instance, so its transactions go on waiting for their quorum.
         return queue.serve()
     end
-    local take_over = queue.HAS_TERMS and box.ctl.promote or box.ctl.clear_synchro_queue
+    local take_over = queue.HAS_TERMS and begin_term or box.ctl.clear_synchro_queue
     if is_empty() then
         queue.release()
         return take_over()
@@ -130,7 +174,8 @@ function queue.claim(has_restarted)
     if not ok then error(err, 0) end
 end
 
-local function has_synchronous_space()
+---@return boolean
+function queue.has_synchronous_space()
     for _, space in box.space._space:pairs({box.schema.SYSTEM_ID_MAX}, {iterator = 'GT'}) do
         if space[6].is_sync then return true end
     end
@@ -142,7 +187,7 @@ end
 function queue.must_hear()
     if overrides[QUORUM] then return nil end
     local quorum = queue.HAS_TERMS and box.info.synchro.quorum or box.cfg.replication_synchro_quorum
-    if quorum == 1 and not has_synchronous_space() then return 1 end
+    if quorum == 1 and not queue.has_synchronous_space() then return 1 end
     return math.max(box.space._cluster:len() - quorum + 1, 1)
 end
 

@@ -14,6 +14,8 @@ local TIMEOUT = 2
 ---@field base swimring.failover.Vclock? the rows that it had then
 ---@field queue_term integer? Tarantool's term of that promotion
 ---@field must_hear integer? how many instances are sure to include one of any quorum
+---@field has_synchronous_space boolean?
+---@field log_ids table<string, string>? with which each instance has lost no write since `base`
 ---@field states table<string, 'member'|'joining'|'diverged'> none until the master has checked
 ---@field is_serving boolean? whether the master became writable, and nobody has found it gone
 ---@field reason string? why there is no master

@@ -45,6 +45,25 @@ function roster.track(progress, has, master, now)
     return {has = has, needs = progress.needs, since = since}, now - since > MAX_LAG
 end
 
+---The log id that the record should have for an instance. A new one is vouched for once that log
+---has all that the master had on first seeing it, and so all that the old one had acknowledged.
+---@param vouched string? the one that the record has
+---@param report swimring.failover.Report
+---@param master swimring.failover.Vclock taken after `report`
+---@param needs table<string, {log_id: string, rows: table}> by name, kept from round to round
+---@return string?
+function roster.vouch(vouched, report, master, needs)
+    local name, log_id = report.name, report.log_id
+    if log_id == vouched then
+        needs[name] = nil
+        return vouched
+    end
+    if not (needs[name] and needs[name].log_id == log_id) then
+        needs[name] = {log_id = log_id, rows = master}
+    end
+    return vclock.covers(report.vclock, needs[name].rows) and log_id or nil
+end
+
 -- A wish that was left while the master seemed gone could force a loss much later.
 local function refuse_successor(instance, term)
     instance.records:update(instance.settings.set, function(record)
@@ -85,14 +104,14 @@ end
 ---@param last table? the result of the last round
 function roster.update(instance, last)
     local settings, term = instance.settings, instance.term
-    last = last and last.term == term and last or {progress = {}}
+    last = last and last.term == term and last or {progress = {}, needs = {}}
     local earlier, progress = last.report, last.progress
     if instance:record().successor and not instance.is_handing_over then
         refuse_successor(instance, term)
     end
     write(instance, term, {
         is_serving = true, queue_term = queue.term(), instances = settings.instances,
-        uri = settings.uri,
+        uri = settings.uri, has_synchronous_space = queue.has_synchronous_space(),
         must_hear = math.max(instance:record().must_hear or 1, queue.must_hear() or 1),
     })
 
@@ -100,14 +119,19 @@ function roster.update(instance, last)
 
     local reports = instance.peers:survey(settings.instances, {op = 'report'})
     local record, own, states = instance:record(), instance:report(), {}
+    local log_ids = {}
     local is_replicated = earlier ~= nil and earlier.must_hear == own.must_hear
     for _, name in ipairs(settings.instances) do
         local report, state = reports[name], record.states[name]
         -- One that has not seen this term may still be taking rows from an old master.
         local is_current = report and report.set_uuid and
             (report.followed_term == term or report.set_uuid ~= own.set_uuid)
+        log_ids[name] = (record.log_ids or {})[name]
         if is_current and name ~= settings.name then
             state = roster.judge(state, report, own, earlier and earlier.vclock, queue.HAS_TERMS)
+            if state == 'member' or state == 'joining' then
+                log_ids[name] = roster.vouch(log_ids[name], report, own.vclock, last.needs)
+            end
         end
         if name ~= settings.name then
             local is_lagging
@@ -123,8 +147,10 @@ function roster.update(instance, last)
         end
     end
     -- A larger quorum counts only once the writes of the smaller one have spread.
-    write(instance, term, {states = states, must_hear = is_replicated and own.must_hear or nil})
-    return {term = term, report = own, progress = progress}
+    write(instance, term, {
+        states = states, log_ids = log_ids, must_hear = is_replicated and own.must_hear or nil,
+    })
+    return {term = term, report = own, progress = progress, needs = last.needs}
 end
 
 return roster

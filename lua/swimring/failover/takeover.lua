@@ -78,7 +78,8 @@ local function next_record(instance, stored, plan)
         term = stored.term + 1, instances = settings.instances, set_uuid = instance.set_uuid(),
         master = settings.name, master_id = tostring(box.info.id), uri = settings.uri,
         base = vclock.own(), states = states, is_paused = stored.is_paused,
-        must_hear = stored.must_hear or queue.must_hear(),
+        must_hear = stored.must_hear or queue.must_hear(), log_ids = plan.log_ids,
+        has_synchronous_space = queue.has_synchronous_space(),
         -- Rows of older terms are filtered as before.
         queue_term = plan.is_settled and stored.queue_term or nil,
     }
@@ -88,7 +89,9 @@ local function promote(instance, term)
     instance:follow()
     if instance:time_left() == 0 then return false end
     instance.is_claiming = true
-    local ok, err = pcall(queue.claim, box.cfg.read_only and not instance.served_term)
+    local is_consecutive = term == 1 or instance.served_term == term - 1
+    local ok, err =
+        pcall(queue.claim, box.cfg.read_only and not instance.served_term, is_consecutive)
     instance.is_claiming = false
     if not ok then error(err, 0) end
     if instance:time_left() == 0 then return false end

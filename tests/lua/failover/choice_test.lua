@@ -2,6 +2,8 @@
 local nodes, t = require('support.nodes'), require('support.test')
 local choice, roster = require('swimring.failover.choice'), require('swimring.failover.roster')
 
+local commands = require('swimring.failover.commands')
+
 local NAMES = {'a', 'b', 'c'}
 
 -- `a` was promoted when the set had 50 rows of `c`, whose ids are '1' and '3'.
@@ -9,13 +11,14 @@ local function record(changes)
     return nodes.merge({
         term = 4, set_uuid = 'set', master = 'a', master_id = '1', base = {['3'] = 50},
         states = {a = 'member', b = 'member', c = 'member'}, must_hear = 2,
+        log_ids = {a = 'boot', b = 'boot', c = 'boot'}, has_synchronous_space = true,
     }, changes)
 end
 
 local function report(rows, changes)
     return nodes.merge({
         set_uuid = 'set', vclock = {['1'] = rows, ['3'] = 50}, is_writable = false, priority = 0,
-        registered = 3, stopped = {},
+        registered = 3, stopped = {}, log_id = 'boot',
     }, changes)
 end
 
@@ -49,6 +52,50 @@ t.case('nobody is promoted until one of every quorum has answered', function()
     refuses('these do not: a, c', {}, {b = report(10)})
     refuses('3 instances must answer', {}, {b = report(10), c = report(10, {must_hear = 3})})
     t.eq(winner({must_hear = 1}, {b = report(10)}), 'b')
+end)
+
+t.case('a rebooted instance counts only if all answer, or nothing is synchronous', function()
+    local function rebooted(changes) return report(9, nodes.merge({log_id = 'new'}, changes)) end
+    refuses('these do not: b; after a reboot these do not count: a', {},
+            {a = rebooted(), c = report(9)})
+    refuses('do not count: c', {log_ids = {a = 'boot'}}, {a = report(9), c = report(9)})
+    t.eq(winner({}, {a = rebooted(), b = report(10, {log_id = 'new'}), c = report(9)}), 'b')
+    t.eq(winner({must_hear = 1}, {a = rebooted(), c = report(9)}), 'c')
+    t.eq(winner({successor = 'a', is_forced = true}, {a = rebooted()}), 'a')
+
+    local asynchronous = {has_synchronous_space = false}
+    t.eq(winner(asynchronous, {a = rebooted(), c = report(9)}), 'c')
+    refuses('do not count: a', asynchronous,
+            {a = rebooted({has_synchronous_space = true}), c = report(9)})
+end)
+
+t.case('a promotion vouches for the logs of all that were heard', function()
+    local plan = choose({must_hear = 1}, {a = report(9, {log_id = 'new'}), c = report(9)})
+    t.eq(plan.log_ids, {a = 'new', b = 'boot', c = 'boot'})
+end)
+
+t.case('the master vouches for a log that has all that it had on first seeing that', function()
+    local needs = {}
+    local function vouch(log_id, rows, master_rows)
+        local it = report(rows, {name = 'b', log_id = log_id})
+        return roster.vouch('boot', it, {['1'] = master_rows}, needs) or false
+    end
+    t.eq(vouch('boot', 0, 10), 'boot')
+    t.eq({vouch('new', 5, 10), vouch('new', 9, 20), vouch('new', 10, 30)}, {false, false, 'new'})
+    t.eq({vouch('newer', 10, 30), vouch('newer', 30, 40)}, {false, 'newer'})
+end)
+
+t.case('the status names no master while two instances are writable', function()
+    local writable = report(9, {is_writable = true})
+    local status = commands.status({
+        records = {
+            sets = function() return {'set'} end,
+            get = function() return record({instances = NAMES}) end,
+        },
+        peers = {survey = function() return {a = writable, c = writable} end},
+    }, {})[1]
+    t.eq(status.master, nil)
+    t.contains(status.reason, 'a and c each say that they are writable')
 end)
 
 t.case('an instance that is still writable, or is of another set, has not been heard', function()

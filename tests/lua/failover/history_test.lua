@@ -1,5 +1,6 @@
 -- Clients write to every instance of a set, through one fault after another. No confirmed insert
--- may be lost, and no instance may take a write while it lacks one that another has confirmed.
+-- may be lost, and no instance may take a write, even an asynchronous one, while it lacks one that
+-- another has confirmed.
 --
 -- Each fault happens once. With FAILOVER_SECONDS they then go on at random for that long, often two
 -- at a time. SEED repeats their order, and KEEP_LOGS names a directory for the instances' files.
@@ -18,9 +19,13 @@ local WRITE = ([[
     local id, confirmed = ...
     local space = box.space.synchronous
     if confirmed == 0 or space:get(confirmed) then return space:insert({id}) ~= nil end
-    local is_refused = false
-    require('fiber').create(function() is_refused = not pcall(space.insert, space, {id}) end)
-    if not is_refused then require('log').error('%s takes %%d without %%d', id, confirmed) end
+    for _, it in ipairs({box.space.asynchronous, space}) do
+        local is_refused = false
+        require('fiber').create(function() is_refused = not pcall(it.insert, it, {id}) end)
+        if not is_refused then
+            require('log').error('%s takes %%d into %%s without %%d', id, it.name, confirmed)
+        end
+    end
 ]]):format(SECOND_MASTER)
 
 local function block(seconds)

@@ -1,5 +1,5 @@
 -- Each promise of docs/failover.md, on real instances and through the `swimring` program.
-local fiber, json = require('fiber'), require('json')
+local fiber, fio, json = require('fiber'), require('fio'), require('json')
 local Sets = require('support.replica_sets')
 local nodes, t = require('support.nodes'), require('support.test')
 
@@ -148,6 +148,81 @@ t.case('a master that restarts with a write waiting confirms it, and goes on', f
     sets:eval('a', INSERT, 'synchronous', 2)
     sets:wait_replicated('set', 'a')
     t.eq(sets:eval('b', COUNT, 'synchronous'), 2)
+end)
+
+t.case('a power cut of one host loses no confirmed write', function()
+    local sets = boot(THREE, {})
+    local heal = sets:drop('c', {'a', 'b'}, 'meta l4proto tcp')
+    local log = table.remove(fio.glob(sets.hosts.a.dir .. '/*.xlog'))
+    local size = fio.stat(log).size
+    for id = 1, 5 do sets:eval('a', INSERT, 'synchronous', id) end
+    sets:stop('b')
+    sets:power_off('a')
+    assert(fio.truncate(log, size))
+    -- So that what TCP still holds for `c` is lost too.
+    sets:stop('c')
+    heal()
+    sets:start('a')
+    sets:start('c')
+    sets:wait('the status names the reboot', function()
+        t.eq(sets:writable('set'), nil, 'the master')
+        return sets:command('status'):find('after a reboot these do not count: a', 1, true)
+    end)
+    sets:start('b')
+    wait_master(sets, 'b')
+    t.eq(sets:eval('b', COUNT, 'synchronous'), 5)
+end)
+
+t.case('a replica counts again once it has caught up after a reboot', function()
+    local sets = boot(TWO, {})
+    local LOG_ID = [[
+        local map = require('swimring.failover').election():map('swimring.failover')
+        return map:get('set').log_ids.b
+    ]]
+    local before = sets:eval('a', LOG_ID)
+    sets:eval('a', INSERT, 'synchronous', 1)
+    sets:power_off('b')
+    sets:start('b')
+    sets:wait('the record has the new boot', function()
+        return (sets:try('a', LOG_ID) or before) ~= before
+    end)
+    sets:stop('a')
+    wait_master(sets, 'b')
+    t.eq(sets:eval('b', COUNT, 'synchronous'), 1)
+end)
+
+t.case_on_tarantool_3("a master that missed its successor's term begins a later one", function()
+    local sets = boot(TWO, {quorum = 1})
+    local TERM = 'return box.info.synchro.queue.term'
+    sets:drop('a', {'b'}, 'tcp sport 3301')
+    expect(sets, 'switch b', 'b is the master of set', 0)
+    local missed = sets:eval('b', TERM)
+    assert(sets:eval('a', TERM) < missed, 'a has heard of the term')
+    sets:stop('b')
+    wait_master(sets, 'a')
+    assert(sets:eval('a', TERM) > missed, 'a goes on in an old term')
+    sets:eval('a', INSERT, 'asynchronous', 1)
+end)
+
+t.case_on_tarantool_3("a reload decides none of an old master's waiting writes", function()
+    local sets = boot(THREE, {})
+    local heal = sets:drop('a', {'b', 'c'})
+    local write = sets:connection('a'):eval(INSERT, {'synchronous', 1}, {is_async = true})
+    sets:wait('another is the master', function() return (sets:writable('set') or 'a') ~= 'a' end)
+    sets:eval('a', [[
+        require('config'):reload()
+        box.cfg({replication_synchro_timeout = 0.5})
+        box.cfg({replication_synchro_quorum = 1})
+    ]])
+    t.eq(select(2, write:wait_result(0.3)).type, 'TimedOut')
+    heal()
+    t.eq(write:wait_result(20), {true})
+    sets:wait('the options apply', function()
+        return sets:eval('a', [[
+            return box.cfg.replication_synchro_quorum == 1 and
+                box.cfg.replication_synchro_timeout == 0.5
+        ]])
+    end)
 end)
 
 t.case('after SIGTERM, a replica that lacks rows is not promoted', function()

@@ -2,7 +2,7 @@
 -- scripts before that. The benchmark uses it too.
 local clock, fiber, fio = require('clock'), require('fiber'), require('fio')
 local json, net_box, popen = require('json'), require('net.box'), require('popen')
-local yaml = require('yaml')
+local uuid, yaml = require('uuid'), require('yaml')
 
 local HAS_ROLES = tonumber(_TARANTOOL:match('^%d+')) >= 3
 local PATIENCE, PORT = 40, 3301
@@ -136,6 +136,10 @@ function Sets:start(name, first)
             '--lease 0.5'):format(Sets.PROGRAM, host.uri, table.concat(self.node.seeds, ','),
                                   table.concat(self.node.voters, ','))
     end
+    if host.has_rebooted then
+        command = "unshare --mount sh -c 'mount --bind boot_id /proc/sys/kernel/random/boot_id" ..
+            [[ && exec "$@"' sh ]] .. command
+    end
     host.process = assert(popen.shell(('cd %s && exec setpriv --pdeathsig KILL %s %s >>log 2>&1')
         :format(host.dir, host.enter, command)))
 end
@@ -156,6 +160,13 @@ function Sets:stop(name, signal)
     host.process:close()
     host.process = nil
     return code
+end
+
+---Kills a member. From its next start, the kernel shows it another boot id.
+function Sets:power_off(name)
+    self:stop(name)
+    self.hosts[name].has_rebooted = true
+    write_file(self.hosts[name].dir .. '/boot_id', uuid.str() .. '\n')
 end
 
 ---What the manual says to do with a diverged instance.
