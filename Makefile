@@ -15,9 +15,10 @@ demo: all
 	@examples/demo/run
 
 ## Runs every test, after installing the Debian packages that they need.
+# The program's tests mostly wait, so more of them run at once than there are cores.
 test: all
 	tests/install-tools
-	cargo test --locked
+	RUST_TEST_THREADS=8 cargo test --locked
 	tests/c/run
 	tests/lua/run
 	tests/docs/run

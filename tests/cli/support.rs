@@ -247,6 +247,21 @@ impl Process {
 
     pub fn signal(&self, signal: Signal) {
         kill_process(self.pid(), signal).unwrap();
+        if signal == Signal::STOP {
+            // Its other threads run on until the one that got the signal has had the CPU.
+            let tasks = format!("/proc/{}/task", self.child.id());
+            let is_stopped = |task: std::io::Result<std::fs::DirEntry>| {
+                std::fs::read_to_string(task.unwrap().path().join("status"))
+                    .map_or(true, |it| it.contains("State:\tT"))
+            };
+            eventually(|| {
+                std::fs::read_dir(&tasks)
+                    .unwrap()
+                    .all(is_stopped)
+                    .then_some(())
+                    .ok_or("it runs on".into())
+            });
+        }
     }
 
     #[track_caller]
