@@ -6,12 +6,13 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Read, Write};
+use std::num::NonZeroU64;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::Duration;
 
-use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags, statx};
+use rustix::fs::{Advice, AtFlags, CWD, StatxAttributes, StatxFlags, fadvise, statx};
 
 use crate::limits::MAX_STORED_BYTES;
 use crate::log::DRAFT_EXTENSION;
@@ -22,6 +23,9 @@ const LOCK_TRIES: u32 = 50;
 const LOCK_RETRY: Duration = Duration::from_millis(10);
 /// A file is compacted at twice its state, and grows a little while that is done.
 const MAX_FILE: u64 = 8 * MAX_STORED_BYTES as u64;
+
+/// After a write of this size, the file leaves the page cache.
+const UNCACHED_WRITE: usize = 16 << 10;
 
 /// The right to read and replace one record. Dropping it gives that up.
 pub(crate) struct Store {
@@ -126,6 +130,16 @@ fn remove(path: &Path) -> io::Result<()> {
         .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
 
+/// The file is read only at a start, so a busy one would only crowd its host's data out of the page
+/// cache. Its last page stays, since the next write adds to that.
+fn drop_cached_pages(file: &File) -> io::Result<()> {
+    if let Some(length) = NonZeroU64::new(file.metadata()?.len().saturating_sub(1)) {
+        // It is only advice, so the save has succeeded even if this does not.
+        _ = fadvise(file, 0, Some(length), Advice::DontNeed);
+    }
+    Ok(())
+}
+
 /// Does the operations in order, up to the first that fails. The caller holds the [`Store`].
 pub(crate) fn run(path: &Path, ops: &[DiskOp]) -> io::Result<()> {
     // The record may have been moved, and a link left, since it was opened.
@@ -139,6 +153,7 @@ pub(crate) fn run(path: &Path, ops: &[DiskOp]) -> io::Result<()> {
     };
     // Only the descriptor that wrote is sure to be told of a failed write-back.
     let mut last: Option<(&str, File)> = None;
+    let mut written = 0;
     for op in ops {
         if let DiskOp::Append(name, _) | DiskOp::Truncate(name, _) | DiskOp::Sync(name) = op
             && last.as_ref().is_none_or(|(open, _)| open != name)
@@ -147,9 +162,17 @@ pub(crate) fn run(path: &Path, ops: &[DiskOp]) -> io::Result<()> {
         }
         let file = || last.as_ref().map(|(_, file)| file).expect("it was just opened");
         match op {
-            DiskOp::Append(_, bytes) => file().write_all(bytes)?,
+            DiskOp::Append(_, bytes) => {
+                file().write_all(bytes)?;
+                written += bytes.len();
+            }
             DiskOp::Truncate(_, length) => file().set_len(*length as u64)?,
-            DiskOp::Sync(_) => file().sync_data()?,
+            DiskOp::Sync(_) => {
+                file().sync_data()?;
+                if std::mem::take(&mut written) >= UNCACHED_WRITE {
+                    drop_cached_pages(file())?;
+                }
+            }
             DiskOp::Create(name) => last = Some((name, File::create_new(locate(name))?)),
             DiskOp::Remove(name) => remove(&locate(name))?,
             DiskOp::Rename(from, to) => {

@@ -24,8 +24,8 @@ pub(super) fn slow_sync(lease: Duration) -> Duration {
     (lease / 8).max(Duration::from_millis(100))
 }
 
-/// A sync that takes less is about as quick as a round trip on a LAN.
-pub(super) const QUICK_SYNC: Duration = Duration::from_micros(200);
+/// A sync that takes less costs more in CPU than in waiting, so it pays to make fewer.
+pub(super) const QUICK_SYNC: Duration = Duration::from_millis(2);
 
 /// How much longer a candidate waits for votes that are only waiting for a disk.
 pub(super) const SLOWEST_VOTE: Duration = Duration::from_secs(10);

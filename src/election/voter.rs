@@ -12,7 +12,7 @@ use super::timers::with_drift;
 use crate::Time;
 use crate::base::member::Peer;
 use crate::base::safety::Rule;
-use crate::log::{HardState, Log, LogId};
+use crate::log::{Entry, HardState, Log, LogId};
 
 /// The newest request that the voter accepted. Its answer may have to wait for the disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -196,13 +196,15 @@ impl Voter {
         self.acknowledge(step, serial);
     }
 
-    /// Takes a leader's entries. If the disk is as quick as the network, one acknowledgement after
+    /// Takes a leader's entries. If they are few and the disk is quick, one acknowledgement after
     /// the sync is enough, and the next batch is the larger for it.
     pub fn append(&mut self, step: &mut Step, from: Peer, append: Append) {
         let (serial, last) = (append.serial, self.log.last());
+        let is_small =
+            append.entries.iter().map(Entry::size).sum::<usize>() <= self.log.sizes.batch;
         self.follower.append(&mut self.log, from, append);
         self.deferred_serial =
-            if self.health.is_quick && self.log.last() != last { serial } else { 0 };
+            if self.health.is_quick && is_small && self.log.last() != last { serial } else { 0 };
         if self.deferred_serial == 0 {
             self.acknowledge(step, serial);
         }

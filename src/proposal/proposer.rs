@@ -14,7 +14,7 @@ use crate::{Error, Result, Time};
 
 /// A batch leaves before it is full only while fewer than this are unanswered. So a lone operation
 /// waits for nothing, and a burst shares a few datagrams and syncs.
-const PARTIAL_WINDOW: usize = 2;
+const PARTIAL_WINDOW: usize = 3;
 /// A proposer registers anew after this fraction of the idle time in which a leader would forget it.
 const IDLE_DIVISOR: u32 = 4;
 
