@@ -166,6 +166,8 @@ fn an_ephemeral_key_ends_although_its_member_was_lost_with_the_leader() {
 fn a_clean_exit_deletes_ephemeral_keys_at_once_even_the_leaders() {
     for owner in [0, 3] {
         let mut cluster = with_ephemeral_key(owner);
+        // A leader's last entries must not be overtaken by its release of the voters.
+        cluster.network.delay = LEASE / 5000..=LEASE / 5000;
         cluster.quit(owner);
         cluster.run_for(LEASE / 10);
         assert_eq!(cluster.get(1, "here"), None);

@@ -140,7 +140,7 @@ fn a_voter_must_save_a_term_before_it_answers() {
 
 #[test]
 fn a_leader_must_count_its_lease_from_the_request() {
-    assert_rule_is_needed(Rule::LeaseFromRequest, 0..1, |seed| {
+    assert_rule_is_needed(Rule::LeaseFromRequest, 0..20, |seed| {
         let mut cluster = led_by_0(seed);
         // The grants for a renewal wait for the end of the pause.
         let until = cluster.election(0).lease_until();
