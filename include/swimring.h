@@ -45,7 +45,8 @@
  * 10. Locks and rings
  * 11. Channels
  * 12. Maps
- * 13. Key routing
+ * 13. Storage
+ * 14. Key routing
  */
 
 #ifdef __cplusplus
@@ -323,6 +324,8 @@ typedef enum swimring_request_kind {
   SWIMRING_REQUEST_DELETE_KEY = 62,
   /** `swimring_map_start_list` */
   SWIMRING_REQUEST_LIST = 63,
+  /** `swimring_election_start_storage` */
+  SWIMRING_REQUEST_STORAGE = 70,
 } swimring_request_kind;
 
 /**
@@ -360,6 +363,26 @@ typedef struct swimring_entry {
   uint64_t version;
 } swimring_entry;
 
+/** What takes up a group's storage. */
+typedef enum swimring_storage_kind {
+  /** A channel. */
+  SWIMRING_STORAGE_CHANNEL = 0,
+  /** A map that has keys. */
+  SWIMRING_STORAGE_MAP = 1,
+} swimring_storage_kind;
+
+/** How much a channel or a map stores. */
+typedef struct swimring_storage_info {
+  /** Which of the two it is. */
+  enum swimring_storage_kind kind;
+  /** Its name. */
+  const char *name;
+  /** The messages that a channel keeps, or the keys of a map. */
+  uint64_t count;
+  /** What those messages count for against `keep`, with the checkpoint; or the keys and their values. */
+  uint64_t bytes;
+} swimring_storage_info;
+
 /**
  * What a request yields. Its function says what the fields mean. What they point at lives as long
  * as the answer.
@@ -373,6 +396,8 @@ typedef struct swimring_answer {
   size_t data_size;
   /** If not null, `number` entries of a map. */
   const struct swimring_entry *entries;
+  /** If not null, `number` channels and maps. */
+  const struct swimring_storage_info *storage;
 } swimring_answer;
 
 /** Frees an answer that a function gave. The one inside an event goes with its event. */
@@ -1801,7 +1826,23 @@ void swimring_watch_close(const struct swimring_watch *watch);
 /** Closes and frees a watch. */
 void swimring_watch_free(struct swimring_watch *watch);
 
-/* ==== 13. Key routing ========================================================================= */
+/* ==== 13. Storage ============================================================================= */
+
+/**
+ * Asks the leader for the channels and then the maps, each in the order of their names. They are
+ * the `storage` of the answer to free.
+ */
+enum swimring_status swimring_election_storage(const struct swimring_election *election,
+                                               double timeout_seconds,
+                                               struct swimring_answer **answer);
+
+/** `swimring_election_storage` without the wait. */
+enum swimring_status swimring_election_start_storage(const struct swimring_election *election,
+                                                     double timeout_seconds,
+                                                     void *user,
+                                                     uint64_t *request);
+
+/* ==== 14. Key routing ========================================================================= */
 
 /** A member's part in key routing. It owns keys until this is freed, before or after its node. */
 typedef struct swimring_router swimring_router;

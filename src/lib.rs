@@ -68,7 +68,7 @@ pub use api::{
 };
 pub use base::address::{Endpoint, parse_uri};
 pub use base::call::{Call, CallId, KEYS_SERVICE, Service};
-pub use base::data::{MapEntry, SubscriptionId};
+pub use base::data::{MapEntry, StorageInfo, StorageKind, SubscriptionId};
 pub use base::disk::DiskOp;
 pub use base::error::{Error, Result};
 pub use base::event::{Event, LogLevel, Notice};

@@ -6,6 +6,10 @@ typedef enum swimring_entry_kind {
   SWIMRING_ENTRY_DELETED = 1,
   SWIMRING_ENTRY_CAUGHT_UP = 2,
 } swimring_entry_kind;
+typedef enum swimring_storage_kind {
+  SWIMRING_STORAGE_CHANNEL = 0,
+  SWIMRING_STORAGE_MAP = 1,
+} swimring_storage_kind;
 typedef enum swimring_status {
   SWIMRING_OK = 0,
   SWIMRING_INVALID_ARGUMENT = 1,
@@ -148,6 +152,7 @@ typedef enum swimring_request_kind {
   SWIMRING_REQUEST_GET = 61,
   SWIMRING_REQUEST_DELETE_KEY = 62,
   SWIMRING_REQUEST_LIST = 63,
+  SWIMRING_REQUEST_STORAGE = 70,
 } swimring_request_kind;
 typedef struct swimring_channel swimring_channel;
 typedef struct swimring_config swimring_config;
@@ -173,11 +178,18 @@ typedef struct swimring_entry {
   size_t value_size;
   uint64_t version;
 } swimring_entry;
+typedef struct swimring_storage_info {
+  enum swimring_storage_kind kind;
+  const char *name;
+  uint64_t count;
+  uint64_t bytes;
+} swimring_storage_info;
 typedef struct swimring_answer {
   uint64_t number;
   const uint8_t *data;
   size_t data_size;
   const struct swimring_entry *entries;
+  const struct swimring_storage_info *storage;
 } swimring_answer;
 typedef struct swimring_member {
   uint8_t uuid[16];
@@ -783,6 +795,13 @@ const char *swimring_last_error(void);
 int swimring_last_errno(void);
 bool swimring_last_error_is_bind(void);
 const char *swimring_last_handler_error(void);
+enum swimring_status swimring_election_storage(const struct swimring_election *election,
+                                               double timeout_seconds,
+                                               struct swimring_answer **answer);
+enum swimring_status swimring_election_start_storage(const struct swimring_election *election,
+                                                     double timeout_seconds,
+                                                     void *user,
+                                                     uint64_t *request);
 enum swimring_status swimring_channel_subscribe(const struct swimring_channel *channel,
                                                 bool takes_checkpoints,
                                                 double timeout_seconds,

@@ -14,6 +14,7 @@ mod reader;
 mod ring;
 mod router;
 mod service;
+mod storage;
 
 pub use channel::{Channel, Subscription};
 pub use election::Election;

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use hashlink::LinkedHashSet;
 
 use crate::limits::MAX_REQUESTS;
-use crate::{Error, LockInfo, MapEntry, Owner, Result, RingInfo, Uuid};
+use crate::{Error, LockInfo, MapEntry, Owner, Result, RingInfo, StorageInfo, Uuid};
 
 /// Names an operation that a node has started. A node never uses a number twice, nor 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -56,6 +56,8 @@ pub enum Answer {
     Entry(Option<MapEntry>),
     /// Keys and their values, in the order of the keys.
     Entries(Vec<MapEntry>),
+    /// An election's channels and maps.
+    Storage(Vec<StorageInfo>),
     /// The request has succeeded, and has nothing more to tell.
     Done,
 }

@@ -9,6 +9,7 @@
 //! fetches what is older from a voter.
 
 mod children;
+mod deletion;
 mod delivery;
 mod feed;
 mod fetch;
@@ -21,10 +22,11 @@ mod subscription;
 mod upload;
 mod writer;
 
+pub(crate) use deletion::Deletions;
 pub use delivery::{Delivery, Message, Messages};
 pub(crate) use fetch::{Fetch, FetchId, FetchMessage, Fetched};
 pub(crate) use readers::Readers;
-pub(crate) use record::{ChannelId, end_of};
+pub(crate) use record::{ChannelId, count_and_bytes, end_of};
 pub use spec::ChannelSpec;
 pub(crate) use subscription::Start;
 pub(crate) use upload::{Chunk, ChunkOutcome, Uploads};

@@ -5,6 +5,7 @@
 //! | `ChannelIds` | A channel's name | Its id |
 //! | `Channels` | Empty | The last id |
 //! | `Channels` | `ID` | A [`Record`] |
+//! | `Channels` | `deleted/ID` | The positions of a deleted channel that are still stored |
 //! | `Segments` | `ID/FIRST`, with the bits of `FIRST` inverted | A segment |
 //! | `Chunks` | `ID/CHECKPOINT/OFFSET` | A piece of a checkpoint |
 
@@ -104,6 +105,15 @@ impl Record {
 
 pub(super) fn decode<T: serde::de::DeserializeOwned>(value: Option<&Bytes>) -> Option<T> {
     codec::decode(value?)
+}
+
+/// The messages and the bytes that a channel stores, given its value in `ChannelIds`.
+pub(crate) fn count_and_bytes(state: &State, id: &Bytes) -> (u64, usize) {
+    let record = decode(Some(id))
+        .and_then(|number| Record::read(state, ChannelId { number, recoveries: 0 }));
+    record.map_or((0, 0), |it| {
+        (it.end - it.first, it.kept_bytes + it.checkpoint.map_or(0, |it| it.size))
+    })
 }
 
 /// The position of a channel's next message.

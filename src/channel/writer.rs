@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::deletion::{MAX_DROPPED, drop_some};
 use super::record::{ChannelId, Checkpoint, LAST_ID, Record, decode};
 use super::segment::{Segment, SegmentBuilder};
 use super::spec::ChannelSpec;
@@ -18,10 +19,6 @@ use crate::wire::codec;
 
 /// A member that sends no chunk for this long loses its turn to any other that saves a checkpoint.
 const UPLOAD_PATIENCE: Duration = Duration::from_secs(5);
-
-/// The most segments that one transaction drops, which takes about a millisecond. The largest message
-/// displaces a quarter as many.
-const MAX_TRIMMED: usize = 4096;
 
 /// The channels whose upload has lately made progress, which a leader keeps for its term.
 pub(crate) type Uploading = DeadlineMap<ChannelId>;
@@ -133,11 +130,12 @@ impl<'t, 'l> Writer<'t, 'l> {
 
     pub fn delete(&mut self, spec: &ChannelSpec) {
         let Some(id) = self.find(&spec.name) else { return };
+        let Record { first, end, .. } = self.record(id);
         self.last_named = None;
         self.changed.remove(&id);
         self.transaction.write(Table::ChannelIds, spec.name.clone(), None);
         self.transaction.write(Table::Channels, id.to_string(), None);
-        self.transaction.delete_under(Table::Segments, id);
+        drop_some(self.transaction, id, first..end);
         self.transaction.delete_under(Table::Chunks, id);
     }
 
@@ -202,7 +200,7 @@ impl<'t, 'l> Writer<'t, 'l> {
 /// The newest segment always stays. After `keep` was lowered, each publish drops only some.
 fn trim(transaction: &mut OpenTransaction, id: ChannelId, record: &mut Record) {
     let first = record.first;
-    let mut budget = 0..MAX_TRIMMED;
+    let mut budget = 0..MAX_DROPPED;
     while record.kept_bytes > record.keep
         && budget.next().is_some()
         && let Some(stored) = transaction.read(Table::Segments, &id.segment_name(record.first))

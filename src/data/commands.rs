@@ -10,7 +10,7 @@ use crate::base::text::check_size;
 use crate::channel::{ChannelSpec, Delivery, Start};
 use crate::limits::MAX_DATA;
 use crate::map::{self, PutOptions, Query, Update, full_key, full_prefix};
-use crate::{Error, RequestId, Result, SubscriptionId, Time};
+use crate::{Error, RequestId, Result, StorageKind, SubscriptionId, Time};
 
 /// A request and its deadline.
 type Call = (RequestId, Time);
@@ -75,6 +75,12 @@ impl Data {
     pub fn list(&mut self, (request, deadline): Call, prefix: (&str, &str)) -> Result<()> {
         let query = Query::List { prefix: full_prefix(prefix)?, after: None };
         self.calls.reads.ask(query, ReadCaller::List(request, deadline, Vec::new()), deadline);
+        Ok(())
+    }
+
+    pub fn storage(&mut self, (request, deadline): Call) -> Result<()> {
+        let query = Query::Storage(map::start_of(StorageKind::Channel));
+        self.calls.reads.ask(query, ReadCaller::Storage(request, deadline, Vec::new()), deadline);
         Ok(())
     }
 

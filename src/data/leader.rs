@@ -2,7 +2,7 @@
 
 use super::operation::{Operation, Outcome};
 use crate::Time;
-use crate::channel::{self, Uploading};
+use crate::channel::{self, Deletions, Uploading};
 use crate::election::Election;
 use crate::map::{self, Ephemerals, Refusal};
 use crate::proposal::Sequencer;
@@ -14,6 +14,7 @@ pub(super) struct Leader {
     /// `None` until it has the whole log.
     ephemerals: Option<Ephemerals>,
     uploading: Uploading,
+    deletions: Deletions,
 }
 
 impl Leader {
@@ -23,6 +24,7 @@ impl Leader {
             sequencer: Sequencer::new(term),
             ephemerals: None,
             uploading: Uploading::default(),
+            deletions: Deletions::default(),
         }
     }
 
@@ -42,6 +44,7 @@ impl Leader {
         });
         if let Some(ephemerals) = ephemerals {
             ephemerals.follow(now, sessions);
+            self.deletions.advance(election);
         }
         self.delete_ended_keys(now, election);
     }

@@ -6,20 +6,16 @@ use std::collections::VecDeque;
 use super::leader::Leader;
 use super::message::Message;
 use super::operation::{Operation, Outcome};
-use super::subscribers::{LeaderCalls, ReadCaller, Subscribers, WriteCaller};
+use super::subscribers::{LeaderCalls, Subscribers, WriteCaller};
 use crate::base::member::Peer;
 use crate::base::safety::Rule;
 use crate::channel::Uploads;
 use crate::election::{Election, To};
-use crate::limits::MAX_STORED_BYTES;
-use crate::map::{self, Owner, Query, Replies, Reply};
+use crate::map::{self, Owner, Replies};
 use crate::proposal::Failure;
 use crate::session::{ParticipantId, Session, SessionTable};
 use crate::transport::Io;
-use crate::{Answer, Error, Time};
-
-/// More keys than a group can store, so that no leader can make a list endless.
-const MAX_LISTED: usize = MAX_STORED_BYTES / 64;
+use crate::{Error, Time};
 
 /// What this member knows of sessions.
 #[derive(Clone, Copy)]
@@ -208,45 +204,8 @@ impl Data {
                 }
             }
         }
-        while let Some((reader, query, reply)) = self.calls.reads.ended.pop_front() {
-            let (request, answer) = match (reader, query, reply) {
-                (ReadCaller::Watch(id), _, reply) => {
-                    self.subscribers.handle_page(&mut self.calls, &mut io.events, id, reply);
-                    continue;
-                }
-                (ReadCaller::Get(request), Query::Get(key), Some(Reply::Value(value))) => {
-                    (request, Ok(Answer::Entry(value.map(|stored| map::entry(&key, &stored)))))
-                }
-                (
-                    ReadCaller::List(request, deadline, mut listed),
-                    Query::List { prefix, .. },
-                    Some(Reply::Page(page)),
-                ) => {
-                    listed.extend(page.items.iter().map(|(key, stored)| map::entry(key, stored)));
-                    match page.items.last().filter(|_| !page.is_last) {
-                        None => (request, Ok(Answer::Entries(listed))),
-                        Some(_) if listed.len() > MAX_LISTED => (
-                            request,
-                            Err(Error::Full { what: "the list of keys", limit: MAX_LISTED }),
-                        ),
-                        Some((last, _)) => {
-                            let next = Query::List { prefix, after: Some(last.clone()) };
-                            self.calls.reads.ask(
-                                next,
-                                ReadCaller::List(request, deadline, listed),
-                                deadline,
-                            );
-                            continue;
-                        }
-                    }
-                }
-                (ReadCaller::Get(request) | ReadCaller::List(request, ..), ..) => (
-                    request,
-                    Err(timeout("the leader did not answer", "the election has no leader")),
-                ),
-            };
-            io.events.requests.complete(request, answer);
-        }
+        let unanswered = || timeout("the leader did not answer", "the election has no leader");
+        self.dispatch_replies(&mut io.events, unanswered);
     }
 
     /// Ends all that the host waits for.

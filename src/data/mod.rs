@@ -6,6 +6,7 @@ mod leader;
 mod machine;
 mod message;
 mod operation;
+mod replies;
 mod subscribers;
 #[cfg(test)]
 mod tests;

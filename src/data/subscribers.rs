@@ -9,7 +9,7 @@ use crate::channel::{ChannelSpec, Delivery, Readers, Start};
 use crate::limits::MAX_SUBSCRIPTIONS;
 use crate::map::{Reads, Reply, Update, Watch};
 use crate::proposal::Proposer;
-use crate::{Answer, Error, MapEntry, RequestId, Result, SubscriptionId, Time};
+use crate::{Answer, Error, MapEntry, RequestId, Result, StorageInfo, SubscriptionId, Time};
 
 /// Who waits for an operation.
 pub(super) enum WriteCaller {
@@ -23,6 +23,7 @@ pub(super) enum ReadCaller {
     Get(RequestId),
     /// With its deadline, and the pages so far.
     List(RequestId, Time, Vec<MapEntry>),
+    Storage(RequestId, Time, Vec<StorageInfo>),
     Watch(SubscriptionId),
 }
 

@@ -2,13 +2,12 @@
 
 use std::ffi::c_char;
 use std::mem::MaybeUninit;
-use std::ptr;
 
 use super::args::required;
 use super::exported::{Exported, terminate};
 use super::status::{guard, swimring_status};
 use super::{lock_admin, ring_info};
-use crate::{Answer, MapEntry, Owner, Reply, Result, Update};
+use crate::{Answer, MapEntry, Owner, Reply, Result, StorageInfo, StorageKind, Update};
 
 /// What an entry says. A list has only the first kind.
 #[repr(C)]
@@ -37,6 +36,29 @@ pub struct swimring_entry {
     pub version: u64,
 }
 
+/// What takes up a group's storage.
+#[repr(C)]
+pub enum swimring_storage_kind {
+    /// A channel.
+    SWIMRING_STORAGE_CHANNEL = 0,
+    /// A map that has keys.
+    SWIMRING_STORAGE_MAP = 1,
+}
+use swimring_storage_kind::*;
+
+/// How much a channel or a map stores.
+#[repr(C)]
+pub struct swimring_storage_info {
+    /// Which of the two it is.
+    pub kind: swimring_storage_kind,
+    /// Its name.
+    pub name: *const c_char,
+    /// The messages that a channel keeps, or the keys of a map.
+    pub count: u64,
+    /// What those messages count for against `keep`, with the checkpoint; or the keys and their values.
+    pub bytes: u64,
+}
+
 /// What a request yields. Its function says what the fields mean. What they point at lives as long
 /// as the answer.
 #[repr(C)]
@@ -50,12 +72,22 @@ pub struct swimring_answer {
     pub data_size: usize,
     /// If not null, `number` entries of a map.
     pub entries: *const swimring_entry,
+    /// If not null, `number` channels and maps.
+    pub storage: *const swimring_storage_info,
+}
+
+/// The array that an answer points at.
+#[allow(dead_code, reason = "C reads them")]
+pub(super) enum Array {
+    None,
+    Entries(Vec<swimring_entry>),
+    Storage(Vec<swimring_storage_info>),
 }
 
 /// An answer, and the memory that it points at.
-pub(super) type Described = (swimring_answer, Vec<u8>, Vec<swimring_entry>);
+pub(super) type Described = (swimring_answer, Vec<u8>, Array);
 
-type Owned = Exported<swimring_answer, (Vec<u8>, Vec<swimring_entry>)>;
+type Owned = Exported<swimring_answer, (Vec<u8>, Array)>;
 
 pub(super) fn describe(answer: Answer) -> Described {
     match answer {
@@ -73,13 +105,14 @@ pub(super) fn describe(answer: Answer) -> Described {
         Answer::Existed(existed) => with_data(existed.into(), Vec::new()),
         Answer::Entry(Some(MapEntry { value, version, .. })) => with_data(version, value),
         Answer::Entries(entries) => with_entries(entries.into_iter().map(Update::Put).collect()),
+        Answer::Storage(list) => with_storage(&list),
         Answer::Entry(None) | Answer::Done => with_data(0, Vec::new()),
     }
 }
 
 fn with_data(number: u64, mut storage: Vec<u8>) -> Described {
     let (data, data_size) = terminate(&mut storage);
-    (swimring_answer { number, data, data_size, entries: ptr::null() }, storage, Vec::new())
+    (swimring_answer { number, data, data_size, ..Default::default() }, storage, Array::None)
 }
 
 /// The keys and values share one allocation, each with a zero after it.
@@ -105,7 +138,25 @@ pub(super) fn with_entries(updates: Vec<Update>) -> Described {
     });
     let entries: Vec<_> = entries.collect();
     let (empty, ..) = with_data(entries.len() as u64, Vec::new());
-    (swimring_answer { entries: entries.as_ptr(), ..empty }, storage, entries)
+    (swimring_answer { entries: entries.as_ptr(), ..empty }, storage, Array::Entries(entries))
+}
+
+/// The names share one allocation, each with a zero after it.
+fn with_storage(list: &[StorageInfo]) -> Described {
+    let names: Vec<u8> = list.iter().flat_map(|info| info.name.bytes().chain([0])).collect();
+    let mut rest = &names[..];
+    let describe = |&StorageInfo { kind, ref name, count, bytes }| {
+        let kind = match kind {
+            StorageKind::Channel => SWIMRING_STORAGE_CHANNEL,
+            StorageKind::Map => SWIMRING_STORAGE_MAP,
+        };
+        let start = rest.as_ptr();
+        rest = &rest[name.len() + 1..];
+        swimring_storage_info { kind, name: start.cast(), count, bytes }
+    };
+    let array: Vec<_> = list.iter().map(describe).collect();
+    let (empty, ..) = with_data(array.len() as u64, Vec::new());
+    (swimring_answer { storage: array.as_ptr(), ..empty }, names, Array::Storage(array))
 }
 
 /// An answer of bytes and a number.
@@ -113,8 +164,8 @@ pub(super) fn bytes(number: u64, data: Vec<u8>) -> Answer {
     Answer::Reply(Reply { data, hops: number })
 }
 
-pub(super) fn export((public, data, entries): Described) -> *mut swimring_answer {
-    Owned { public, storage: (data, entries) }.into_raw()
+pub(super) fn export((public, data, array): Described) -> *mut swimring_answer {
+    Owned { public, storage: (data, array) }.into_raw()
 }
 
 /// Runs the body of a function that gives an answer to free.

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_void};
 
-use super::answer::{self, swimring_answer, swimring_entry};
+use super::answer::{self, Array, swimring_answer};
 use super::args::required;
 use super::exported::{Exported, terminate};
 use super::member::swimring_member;
@@ -122,7 +122,7 @@ pub struct swimring_event {
 /// What an event was made from.
 enum Source {
     Event(Event),
-    Answer { _entries: Vec<swimring_entry> },
+    Answer { _array: Array },
     Failure(Error),
 }
 
@@ -153,9 +153,9 @@ fn export_result(node: NodeId, machine: &mut Machine, request: RequestId) -> *mu
     };
     let storage = match result {
         Ok(answer) => {
-            let (data, _entries);
-            (public.answer, data, _entries) = answer::describe(answer);
-            (Source::Answer { _entries }, data)
+            let (data, _array);
+            (public.answer, data, _array) = answer::describe(answer);
+            (Source::Answer { _array }, data)
         }
         Err(error) => {
             let mut text = error.to_string().into_bytes();

@@ -28,6 +28,7 @@ mod router;
 mod service;
 mod stats;
 mod status;
+mod storage;
 mod subscription;
 mod view;
 

@@ -64,6 +64,8 @@ pub enum swimring_request_kind {
     SWIMRING_REQUEST_DELETE_KEY = 62,
     /// `swimring_map_start_list`
     SWIMRING_REQUEST_LIST = 63,
+    /// `swimring_election_start_storage`
+    SWIMRING_REQUEST_STORAGE = 70,
 }
 
 /// What an `_or_start` function gives. Those are for bindings to fibers or coroutines, which need

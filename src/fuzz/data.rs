@@ -57,6 +57,7 @@ impl Member {
             4 => data.delete_key(call, key, None),
             5 => data.get(call, key),
             6 if first == 0 => data.delete_channel(call, spec),
+            6 if first == 1 => data.storage(call),
             _ => data.list(call, ("m", "")),
         };
         self.requests.extend(started.ok().and(Some(id)));

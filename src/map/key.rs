@@ -24,6 +24,11 @@ fn join(map: &str, key: &str) -> Result<Arc<str>> {
     check_name(map).map(|()| [map, "\0", key].concat().into())
 }
 
+/// The map's name and the key.
+pub(super) fn split(full_key: &str) -> (&str, &str) {
+    full_key.split_once('\0').unwrap_or(("", full_key))
+}
+
 pub(super) fn key_of(full_key: &str) -> &str {
-    full_key.split_once('\0').map_or(full_key, |(_, key)| key)
+    split(full_key).1
 }

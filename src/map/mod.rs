@@ -8,6 +8,7 @@ mod ephemeral;
 mod key;
 mod query;
 mod reads;
+mod storage;
 mod watch;
 mod write;
 
@@ -15,6 +16,7 @@ pub(crate) use ephemeral::{Ephemerals, Owner};
 pub(crate) use key::{check_name, full_key, full_prefix};
 pub(crate) use query::{Query, Reply, answer, entry};
 pub(crate) use reads::{ReadBatch, Reads, Replies};
+pub(crate) use storage::{add_share, start_of};
 pub use watch::Update;
 pub(crate) use watch::Watch;
 pub use write::PutOptions;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::key::key_of;
+use super::storage::{self, Cursor, StoragePage};
 use super::write::split_value;
 use crate::MapEntry;
 use crate::base::bytes::Bytes;
@@ -22,6 +23,7 @@ pub(crate) enum Query {
         prefix: Arc<str>,
         after: Option<Arc<str>>,
     },
+    Storage(Cursor),
 }
 
 /// Values are as they are stored.
@@ -29,6 +31,7 @@ pub(crate) enum Query {
 pub(crate) enum Reply {
     Value(Option<Bytes>),
     Page(ListPage),
+    Storage(StoragePage),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -48,7 +51,7 @@ impl Query {
     pub(super) fn size(&self) -> usize {
         OVERHEAD
             + match self {
-                Query::Get(key) => key.len(),
+                Query::Get(key) | Query::Storage((_, key)) => key.len(),
                 Query::List { prefix, after } => {
                     prefix.len() + after.as_ref().map_or(0, |it| it.len())
                 }
@@ -62,6 +65,9 @@ impl Reply {
             + match self {
                 Reply::Value(value) => value.as_ref().map_or(0, |value| value.len()),
                 Reply::Page(page) => page.items.iter().map(item_size).sum(),
+                Reply::Storage(page) => {
+                    page.shares.iter().map(|it| it.name.len() + 2 * OVERHEAD).sum()
+                }
             }
     }
 }
@@ -77,6 +83,7 @@ fn read(log: &Log, query: &Query) -> Reply {
     let (prefix, after) = match query {
         Query::Get(key) => return Reply::Value(state.get(Table::Map, key).cloned()),
         Query::List { prefix, after } => (prefix, after),
+        Query::Storage(cursor) => return Reply::Storage(storage::read_page(state, cursor)),
     };
     let items_after = |after: Option<&Arc<str>>| {
         let exact =

@@ -149,6 +149,11 @@ impl Machine {
         self.start_data_request(election, timeout, |data, call| data.list(call, prefix))
     }
 
+    /// Lists the channels and the maps.
+    pub fn storage(&mut self, election: ElectionId, timeout: Duration) -> Result<RequestId> {
+        self.start_data_request(election, timeout, Data::storage)
+    }
+
     /// Watches the keys that have a prefix.
     pub fn watch(&mut self, election: ElectionId, prefix: (&str, &str)) -> Result<SubscriptionId> {
         let id = self.groups.new_subscription_id();

@@ -36,6 +36,18 @@ static void waiting(swimring_map *here, swimring_map *there) {
     swimring_answer_free(answer);
 }
 
+static void storage(member m) {
+    swimring_answer *answer;
+    uint64_t request;
+    OK(swimring_election_storage(m.election, PATIENCE_SECONDS, &answer));
+    const swimring_storage_info *info = answer->storage;
+    CHECK(answer->number == 1 && info->kind == SWIMRING_STORAGE_MAP && strcmp(info->name, "settings") == 0);
+    CHECK(info->count == 1 && info->bytes == 1);
+    swimring_answer_free(answer);
+    OK(swimring_election_start_storage(m.election, PATIENCE_SECONDS, TAGGED(request)));
+    CHECK(number_of(m.inbox, SWIMRING_REQUEST_STORAGE, &request) == 1);
+}
+
 static void by_events(member m, swimring_map *map) {
     uint64_t request;
     OK(swimring_map_start_put(map, "size", BYTES("9"), 0, false, PATIENCE_SECONDS, TAGGED(request)));
@@ -111,6 +123,7 @@ int main(void) {
     OK(swimring_map_new(voter.election, "settings", &here));
     OK(swimring_map_new(follower.election, "settings", &there));
     waiting(here, there);
+    storage(follower);
     by_events(follower, there);
     bad_arguments(follower, there);
     watching(voter, here, follower, there);

@@ -1,6 +1,6 @@
 //! `publish`, `subscribe` and the agent's `--subscribe`.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use swimring::{Config, ElectionOptions, Node, Voters};
 
 use crate::support::*;
@@ -55,4 +55,17 @@ fn every_agents_handler_gets_each_message_in_order_and_never_as_a_command() {
         assert_eq!(second.unwrap().unwrap()["message"], "a\0b");
     }
     assert!(!place.path("owned").exists() && !agents[1].log().contains("v3"));
+}
+
+#[test]
+fn storage_lists_channels_and_maps_and_deletes_a_channel() {
+    let place = Place::new();
+    let _agents = place.voters(&["a"], "--lease 5");
+    place.run("swimring publish news hello; swimring put limit 10").text();
+    let listed = "KIND     NAME      COUNT  BYTES\nchannel  news      1      69\nmap      settings  1      7\n";
+    assert_eq!(place.run("swimring storage").text(), listed);
+    assert!(place.run("swimring storage delete-channel settings").err.contains("no channel"));
+    assert_eq!(place.run("swimring storage delete-channel news").text(), "news is deleted\n");
+    let left = json!([{ "kind": "map", "name": "settings", "count": 1, "bytes": 7 }]);
+    assert_eq!(place.run("swimring storage --json").json(), left);
 }

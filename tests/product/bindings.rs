@@ -29,6 +29,7 @@ const SECTIONS: &[(&str, &[&str])] = &[
     ("Locks and rings", &["lock", "ring", "ring_members", "ring_info", "lock_admin"]),
     ("Channels", &["channel", "subscription"]),
     ("Maps", &["map"]),
+    ("Storage", &["storage"]),
     ("Key routing", &["router"]),
 ];
 

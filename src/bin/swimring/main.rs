@@ -28,6 +28,7 @@ mod seeds;
 mod signals;
 mod sim;
 mod status;
+mod storage;
 mod table;
 mod tags;
 mod terminal;
@@ -82,6 +83,8 @@ enum Command {
     Delete(map::Delete),
     /// List the shared settings
     List(map::List),
+    /// List the channels and the maps with their sizes, or delete a channel
+    Storage(Box<storage::Options>),
     /// Print the member that owns a key
     Owner(owner::Options),
     /// List, add, remove or recover the voters
@@ -139,6 +142,7 @@ fn run() -> Result<ExitCode> {
         Command::Put(options) => return map::put(&options),
         Command::Delete(options) => return map::delete(&options),
         Command::List(options) => return map::list(&options),
+        Command::Storage(options) => storage::run(&options)?,
         Command::Owner(options) => owner::run(&options)?,
         Command::Voters(options) => voters::run(&options)?,
         Command::Failover(options) => failover::run(&options)?,

@@ -10,5 +10,6 @@ mod maps;
 mod recovery;
 mod scale;
 mod steady_load;
+mod storage;
 mod verbs;
 mod workload;

@@ -22,6 +22,14 @@ t.case('writes are read on another member, with their versions', function()
     t.eq({m:delete('limit')}, {true, false})
 end)
 
+t.case('storage lists the channels and the maps', function()
+    local voter, follower = group()
+    t.eq(follower:storage(20), {})
+    assert(voter:map('settings'):put('limit', '10') and voter:channel('news'):publish('hello'))
+    t.eq(follower:storage(), {{kind = 'channel', name = 'news', count = 1, bytes = 69},
+                              {kind = 'map', name = 'settings', count = 1, bytes = 7}})
+end)
+
 t.case('the start_ methods of a map give the same results', function()
     local m, results = group():map('settings'), {}
     local function note(...) table.insert(results, {...}) end
