@@ -24,8 +24,12 @@ local function voter(index, dir, count)
             name = tostring(name), voters = UUIDS, state_dir = dir .. '/' .. index, lease = LEASE,
             preempt_after = count > 1 and 0.2,
         }))
+        -- The trigger for a vacancy may run when the term has begun, and so see it too.
+        local printed_term
         e:on_change(function()
-            if e:is_leader() then print(('%.6f'):format(now())) end
+            local term = e:is_leader() and e:status().term
+            if term and term ~= printed_term then print(('%.6f'):format(now())) end
+            printed_term = term or printed_term
         end)
         all[name] = e
     end
@@ -121,7 +125,10 @@ local function handovers(command, count)
         end
         fiber.sleep(command == 'quit' and LEASE * 0.6 or 0.02)
     end
-    for _, process in ipairs(voters) do kill(process) end
+    for _, process in ipairs(voters) do
+        assert(process:info().status.state == popen.state.ALIVE, 'a voter has exited')
+        kill(process)
+    end
     return samples
 end
 
