@@ -16,6 +16,7 @@ pub(crate) mod name;
 pub(crate) mod request;
 pub(crate) mod ring;
 pub(crate) mod safety;
+pub(crate) mod serial_queue;
 pub(crate) mod stats;
 pub(crate) mod text;
 pub(crate) mod time;

@@ -4,8 +4,9 @@
 //! waits here until the host takes it.
 
 use foldhash::HashMap;
-use hashlink::LinkedHashSet;
 
+use super::serial_queue::SerialQueue;
+use super::time::Time;
 use crate::limits::MAX_REQUESTS;
 use crate::{Error, LockInfo, MapEntry, Owner, Result, RingInfo, StorageInfo, Uuid};
 
@@ -91,8 +92,13 @@ pub(crate) struct Tag {
 }
 
 enum State {
-    Running { is_announced: bool, is_write: bool, tag: Tag },
-    Done(Tag, Result<Answer>),
+    Running {
+        is_announced: bool,
+        is_write: bool,
+        tag: Tag,
+    },
+    /// With its place in `news`, if it is there.
+    Done(Tag, Result<Answer>, Option<u64>),
 }
 
 #[derive(Default)]
@@ -102,7 +108,7 @@ pub(crate) struct Requests {
     pub next_tag: Tag,
     states: HashMap<RequestId, State>,
     /// Finished requests that the host has not heard of.
-    news: LinkedHashSet<RequestId>,
+    news: SerialQueue<RequestId>,
 }
 
 impl Requests {
@@ -123,10 +129,7 @@ impl Requests {
     pub fn complete(&mut self, id: RequestId, result: Result<Answer>) {
         let Some(state) = self.states.get_mut(&id) else { return };
         let State::Running { is_announced, tag, .. } = *state else { return };
-        *state = State::Done(tag, result);
-        if is_announced {
-            self.news.insert(id);
-        }
+        *state = State::Done(tag, result, is_announced.then(|| self.news.push(Time::NEVER, id)));
     }
 
     /// Ends every request that still runs, when the node stops.
@@ -155,10 +158,11 @@ impl Requests {
 
     /// Keeps a request out of the events, since a thread waits for it and no other may take it.
     pub fn silence(&mut self, id: RequestId) {
-        if let Some(State::Running { is_announced, .. }) = self.states.get_mut(&id) {
-            *is_announced = false;
+        match self.states.get_mut(&id) {
+            Some(State::Running { is_announced, .. }) => *is_announced = false,
+            Some(State::Done(.., Some(place))) => _ = self.news.remove(*place),
+            _ => {}
         }
-        self.news.remove(&id);
     }
 
     pub fn is_running(&self, id: RequestId) -> bool {
@@ -170,7 +174,7 @@ impl Requests {
         if self.is_running(id) {
             return None;
         }
-        self.news.remove(&id);
+        self.silence(id);
         Some(self.take_announced(id).1)
     }
 
@@ -178,19 +182,20 @@ impl Requests {
     pub fn take_announced(&mut self, id: RequestId) -> (Tag, Result<Answer>) {
         let unknown = || Error::invalid(format!("request {} is unknown or was taken", id.0));
         match self.states.remove(&id) {
-            Some(State::Done(tag, result)) => (tag, result),
+            Some(State::Done(tag, result, _)) => (tag, result),
             _ => (Tag::default(), Err(unknown())),
         }
     }
 
     /// Drops a request whose id the host never got, or whose result it no longer wants.
     pub fn forget(&mut self, id: RequestId) {
+        self.silence(id);
         self.states.remove(&id);
-        self.news.remove(&id);
     }
 
     pub fn pop_news(&mut self) -> Option<RequestId> {
-        self.news.pop_front()
+        let (place, _) = self.news.after(0).next()?;
+        self.news.remove(place)
     }
 
     pub fn news_len(&self) -> usize {

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::base::text::{check_size, check_text};
+use crate::base::text::{check_size, check_text, shared};
 use crate::limits::{MAX_CHANNEL_NAME, MAX_KEEP};
 
 /// A channel's name, and how many bytes of messages its voters should keep.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ChannelSpec {
+    #[serde(deserialize_with = "shared")]
     pub(super) name: Arc<str>,
     pub(super) keep: Option<usize>,
 }

@@ -84,22 +84,25 @@ impl<'t, 'l> Writer<'t, 'l> {
     }
 
     fn record(&self, id: ChannelId) -> Record {
-        let changed = self.changed.get(&id).map(|(record, _)| *record);
-        let stored = || decode(self.transaction.read(Table::Channels, &id.to_string()));
-        changed.or_else(stored).unwrap_or(Record::new(None))
+        self.changed
+            .get(&id)
+            .map_or_else(|| stored_record(self.transaction, id), |(record, _)| *record)
     }
 
     fn change(&mut self, id: ChannelId) -> &mut (Record, SegmentBuilder) {
-        let (mut record, lowest) = (self.record(id), id.lowest_position());
-        if record.end < lowest {
-            self.transaction.delete_range(
-                Table::Segments,
-                id.segment_name(lowest - 1),
-                id.segment_name(0),
-            );
-            (record.first, record.end, record.kept_bytes) = (lowest, lowest, 0);
-        }
-        self.changed.entry(id).or_insert((record, SegmentBuilder::default()))
+        let (transaction, lowest) = (&mut *self.transaction, id.lowest_position());
+        self.changed.entry(id).or_insert_with(|| {
+            let mut record = stored_record(transaction, id);
+            if record.end < lowest {
+                transaction.delete_range(
+                    Table::Segments,
+                    id.segment_name(lowest - 1),
+                    id.segment_name(0),
+                );
+                (record.first, record.end, record.kept_bytes) = (lowest, lowest, 0);
+            }
+            (record, SegmentBuilder::default())
+        })
     }
 
     /// `None` if the group is full.
@@ -195,6 +198,10 @@ impl<'t, 'l> Writer<'t, 'l> {
             transaction.write(Table::Channels, id.to_string(), Some(codec::encode(&record).into()));
         }
     }
+}
+
+fn stored_record(transaction: &OpenTransaction, id: ChannelId) -> Record {
+    decode(transaction.read(Table::Channels, &id.to_string())).unwrap_or(Record::new(None))
 }
 
 /// The newest segment always stays. After `keep` was lowered, each publish drops only some.

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::group_id::Binding;
 use super::voter_set::{DiskId, VoterSet};
 use crate::base::bytes::Bytes;
+use crate::base::text::shared;
 
 /// Terms and indexes stay below this, so they are exact as Lua numbers.
 pub(crate) const MAX_TERM: u64 = 1 << 53;
@@ -48,6 +49,7 @@ pub(crate) enum Table {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Write {
     pub table: Table,
+    #[serde(deserialize_with = "shared")]
     pub name: Arc<str>,
     pub value: Option<Bytes>,
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::query::{Query, Reply};
 use crate::Time;
 use crate::base::backoff::Retry;
-use crate::base::deadline_map::DeadlineMap;
+use crate::base::serial_queue::SerialQueue;
 use crate::election::Election;
 use crate::log::take_about;
 use crate::transport::Io;
@@ -40,9 +40,8 @@ struct Unanswered {
 
 /// `T` tells the caller whose query has ended.
 pub(crate) struct Reads<T> {
-    /// The queries that have not ended, by serial number. Each is due at its timeout.
-    calls: DeadlineMap<u64, (Query, T)>,
-    last_serial: u64,
+    /// The queries that have not ended.
+    calls: SerialQueue<(Query, T)>,
     unsent: BTreeSet<u64>,
     batches: Vec<Unanswered>,
     /// The term of the leader that they were sent to.
@@ -55,7 +54,7 @@ pub(crate) struct Reads<T> {
 impl<T> Default for Reads<T> {
     fn default() -> Self {
         let (calls, unsent, batches, outbox, ended) = Default::default();
-        Reads { calls, last_serial: 0, unsent, batches, term: None, outbox, ended }
+        Reads { calls, unsent, batches, term: None, outbox, ended }
     }
 }
 
@@ -66,10 +65,9 @@ impl<T> Reads<T> {
 
     /// Returns the query's serial number. Unless it is cancelled, it ends once.
     pub fn ask(&mut self, query: Query, tag: T, deadline: Time) -> u64 {
-        self.last_serial += 1;
-        self.calls.insert(self.last_serial, deadline, (query, tag));
-        self.unsent.insert(self.last_serial);
-        self.last_serial
+        let serial = self.calls.push(deadline, (query, tag));
+        self.unsent.insert(serial);
+        serial
     }
 
     pub fn cancel(&mut self, serial: u64) {
@@ -79,9 +77,9 @@ impl<T> Reads<T> {
 
     /// Fails the queries that are due by then.
     pub fn expire(&mut self, now: Time) {
-        while let Some((serial, (query, tag))) = self.calls.pop_expired(now) {
+        for serial in self.calls.expired(now) {
             self.unsent.remove(&serial);
-            self.ended.push_back((tag, query, None));
+            self.ended.extend(self.calls.remove(serial).map(|(query, tag)| (tag, query, None)));
         }
     }
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::ephemeral::{Ephemerals, Owner};
 use super::key::MAX_FULL_KEY;
 use crate::base::bytes::Bytes;
+use crate::base::text::shared;
 use crate::channel;
 use crate::limits::{MAX_DATA, MAX_EPHEMERAL_KEYS};
 use crate::log::{Sizes, Table};
@@ -47,6 +48,7 @@ impl PutOptions {
 /// A put, or without a value a delete.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Write {
+    #[serde(deserialize_with = "shared")]
     pub key: Arc<str>,
     pub value: Option<Bytes>,
     pub if_version: Option<u64>,

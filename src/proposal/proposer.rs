@@ -6,7 +6,7 @@ use rand::RngExt;
 
 use super::message::{Batch, Operation, ProposerId, Request, Response, WINDOW};
 use crate::base::backoff::Retry;
-use crate::base::deadline_map::DeadlineMap;
+use crate::base::serial_queue::SerialQueue;
 use crate::election::Election;
 use crate::limits::MAX_PROPOSED_BYTES;
 use crate::transport::Io;
@@ -38,9 +38,8 @@ struct Unanswered<R> {
 
 /// `T` tells the caller whose operation has ended.
 pub(crate) struct Proposer<O: Operation, T> {
-    /// The operations that have not ended, by serial number. Each is due at its timeout.
-    calls: DeadlineMap<u64, (O, T)>,
-    last_serial: u64,
+    /// The operations that have not ended.
+    calls: SerialQueue<(O, T)>,
     /// The operations after this one are in no batch yet.
     last_sent: u64,
     bytes: usize,
@@ -61,8 +60,7 @@ pub(crate) struct Proposer<O: Operation, T> {
 impl<O: Operation, T> Default for Proposer<O, T> {
     fn default() -> Self {
         Proposer {
-            calls: DeadlineMap::default(),
-            last_serial: 0,
+            calls: SerialQueue::default(),
             last_sent: 0,
             bytes: 0,
             unsent_bytes: 0,
@@ -92,9 +90,7 @@ impl<O: Operation, T> Proposer<O, T> {
             return Err(Error::Full { what, limit: MAX_PROPOSED_BYTES });
         }
         (self.bytes, self.unsent_bytes) = (self.bytes + size, self.unsent_bytes + size);
-        self.last_serial += 1;
-        self.calls.insert(self.last_serial, deadline, (operation, tag));
-        Ok(self.last_serial)
+        Ok(self.calls.push(deadline, (operation, tag)))
     }
 
     pub fn cancel(&mut self, serial: u64) -> Option<T> {
@@ -114,9 +110,7 @@ impl<O: Operation, T> Proposer<O, T> {
 
     /// Fails the operations that are due by then.
     pub fn expire(&mut self, now: Time) {
-        while let Some(serial) = { self.calls.expired(now).next() } {
-            self.end(serial, None);
-        }
+        self.calls.expired(now).into_iter().for_each(|serial| self.end(serial, None));
     }
 
     /// Fails all that was sent, and goes on under a new id.
@@ -201,7 +195,7 @@ impl<O: Operation, T> Proposer<O, T> {
             return None;
         }
         let (mut serials, mut size) = (Vec::new(), 0);
-        for (serial, (operation, _)) in self.calls.range_mut(self.last_sent + 1..) {
+        for (serial, (operation, _)) in self.calls.after(self.last_sent) {
             if size > 0 && size + operation.size() > limit || !prepare(operation) {
                 break;
             }
