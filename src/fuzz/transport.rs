@@ -4,12 +4,12 @@ use rand::rngs::StdRng;
 use super::{io, steps};
 use crate::crypto::Nonces;
 use crate::limits::MAX_PACKET_SIZE;
-use crate::transport::Arrival;
+use crate::transport::{Arrival, FRAGMENT_MAGIC};
 use crate::wire::trailer::Layer;
 use crate::{Algo, Codec, Keyring, Mode};
 
-/// Arbitrary datagrams under every codec: raw, sealed with the right key, and as changes to a
-/// genuine packet. The first byte picks the codec.
+/// Arbitrary datagrams under every codec: raw, sealed with the right key, as changes to a
+/// genuine packet, and as fragments. The first byte picks the codec.
 pub fn transport(input: &[u8]) {
     let Some((&choice, input)) = input.split_first() else { return };
     let algo = Algo::ALL[usize::from(choice) % 4];
@@ -36,7 +36,11 @@ pub fn transport(input: &[u8]) {
         if operation & 2 != 0 {
             codec.seal(&std::mem::take(&mut datagram), &mut nonces, &mut datagram);
         }
+        if operation & 4 != 0 {
+            datagram = [FRAGMENT_MAGIC, &[0, 0, 0, operation >> 6][..], &datagram].concat();
+        }
         let from = peer.me().addr;
+        let Some(datagram) = io.transport.reassemble(io.now, from, &datagram) else { continue };
         let arrival = io.transport.receive(io.now, from, &datagram, scratch, &mut io.events);
         // Nothing here answers the handshake, so nothing can be fresh.
         assert!(!(is_strict && matches!(arrival, Some(Arrival::Packet(_)))));

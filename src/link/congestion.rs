@@ -15,7 +15,7 @@ const C: f64 = 0.4;
 const ALPHA: f64 = 3.0 * (1.0 - BETA) / (1.0 + BETA);
 
 const FIRST_WINDOW: usize = 16 * MAX_PACKET_SIZE;
-/// With fewer packets in flight, a peer of revision 1 would delay its acknowledgements.
+/// With fewer packets in flight, a peer before revision 3 would delay its acknowledgements.
 const MIN_PACKETS: usize = 8;
 /// The limit at a round trip of zero. It fits the socket buffer that Linux allows by default.
 const LOCAL_WINDOW: usize = 256 << 10;
@@ -64,6 +64,12 @@ impl Congestion {
     /// How many bytes may be in flight.
     pub fn window(&self) -> usize {
         self.window as usize
+    }
+
+    /// The most bytes in one packet, as in Linux's TSO autosizing: what the pacer releases at a time,
+    /// and no more than lets several be in flight.
+    pub fn burst(&self, rtt: &Rtt) -> usize {
+        self.window() / (rtt.smoothed.as_micros() / PACING_INTERVAL.as_micros()).max(4) as usize
     }
 
     pub fn set_packet_size(&mut self, size: usize) {

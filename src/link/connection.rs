@@ -17,8 +17,7 @@ use super::resources::Resources;
 use super::sender::Sender;
 use crate::base::member::Peer;
 use crate::limits::MAX_PACKET_SIZE;
-use crate::transport::Io;
-use crate::wire::trailer::FIRST_REVISION;
+use crate::transport::{FRAGMENT_HEADER_SIZE, Io};
 use crate::{Result, Time};
 
 /// After this silence a hello must be answered before more data. If it has died or restarted
@@ -31,8 +30,10 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A queue with less than this in flight sends at once, whatever the window and the pacer say.
 const QUEUE_RESERVE: usize = SMALL;
-/// A peer of revision 1 expects no more than this in flight.
-const FIRST_REVISION_WINDOW: usize = 64 * MAX_PACKET_SIZE;
+/// The first protocol revision that takes large packets, [`Kind::Urgent`] and any window.
+const BULK_REVISION: u8 = 3;
+/// An earlier one expects no more than this in flight.
+const EARLY_WINDOW: usize = 64 * MAX_PACKET_SIZE;
 
 /// The other end.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -210,8 +211,8 @@ impl Connection {
         Packet { kind, to, from: self.id, floor: self.sender.floor(), ..Packet::default() }
     }
 
-    fn is_first_revision(&self) -> bool {
-        self.revision <= Some(FIRST_REVISION)
+    fn takes_bulk(&self) -> bool {
+        self.revision >= Some(BULK_REVISION)
     }
 
     fn send_data(
@@ -221,9 +222,9 @@ impl Connection {
         resources: &mut Resources,
         spans: &mut Vec<Span>,
     ) {
-        let (size_limit, window_limit) = match self.is_first_revision() {
-            true => (io.transport.common_packet_size(), FIRST_REVISION_WINDOW),
-            false => (io.transport.max_link_packet_size(), usize::MAX),
+        let (size_limit, window_limit) = match self.takes_bulk() {
+            true => (io.transport.max_link_packet_size(), usize::MAX),
+            false => (io.transport.common_packet_size(), EARLY_WINDOW),
         };
         let size = self.packet_size().min(size_limit);
         self.in_flight.congestion.set_packet_size(size);
@@ -233,7 +234,8 @@ impl Connection {
                 self.send_padding(io, Content::MtuProbe, size);
             }
         }
-        let room = io.transport.message_room(size) - HEADER_SIZE;
+        let room_in = |io: &Io, size| io.transport.message_room(size) - HEADER_SIZE;
+        let room = room_in(io, size);
         let overhead = size - room;
         if std::mem::take(&mut self.must_probe) {
             // The oldest data again, and a ping, which arrives even where large packets do not.
@@ -242,10 +244,16 @@ impl Connection {
                 queue.filter(|&it| self.sender.fill(it, (room, boot), spans, resources))
             {
                 resources.pieces_lost += 1;
-                self.send_spans(io, queue, spans, overhead);
+                self.send_spans(io, queue, spans, (overhead, size));
             }
             self.send_padding(io, Content::Ping, 0);
         }
+        let may_split =
+            self.takes_bulk() && self.sender.has_bulk() && io.transport.is_direct(self.addr);
+        let room = match self.in_flight.fragments(size) {
+            count @ 2.. if may_split => room_in(io, count * (size - FRAGMENT_HEADER_SIZE)),
+            _ => room,
+        };
         loop {
             let in_flight = &self.in_flight;
             let has_room = in_flight.bytes() < in_flight.congestion.window().min(window_limit);
@@ -254,7 +262,7 @@ impl Connection {
                 has_room && paced_until.is_none() || in_flight.bytes_of(queue) < QUEUE_RESERVE
             };
             match self.sender.fill_next(may_send, (room, boot), spans, resources) {
-                Some(queue) => self.send_spans(io, queue, spans, overhead),
+                Some(queue) => self.send_spans(io, queue, spans, (overhead, size)),
                 None => {
                     let is_held_back = has_room && self.sender.has_unsent();
                     self.paced_until = paced_until.filter(|_| is_held_back).unwrap_or(Time::NEVER);
@@ -264,11 +272,18 @@ impl Connection {
         }
     }
 
-    fn send_spans(&mut self, io: &mut Io, queue: usize, spans: &[Span], overhead: usize) {
+    fn send_spans(
+        &mut self,
+        io: &mut Io,
+        queue: usize,
+        spans: &[Span],
+        (overhead, datagram_size): (usize, usize),
+    ) {
         let size =
             overhead + spans.iter().map(|it| PIECE_HEADER_SIZE + it.bytes.len()).sum::<usize>();
         let packet = self.numbered_header(self.in_flight.needs_ack(size));
-        io.transport.send_link_packet(io.now, (self.uuid, self.addr), |out| {
+        let fragment_size = (size > datagram_size).then_some(datagram_size);
+        io.transport.send_link_packet(io.now, (self.uuid, self.addr), fragment_size, |out| {
             packet.write(out, spans.iter().map(|span| self.sender.piece(span)));
         });
         self.in_flight.sent(io.now, Content::Data(queue), size, spans, packet.kind == Kind::Urgent);
@@ -281,7 +296,7 @@ impl Connection {
         // A probe of the size is likely to be lost, so it must not take the acknowledgement along.
         let packet =
             Packet { number: self.in_flight.next_number(), ..self.header(self.data_kind(true)) };
-        io.transport.send_link_packet(io.now, (self.uuid, self.addr), |out| {
+        io.transport.send_link_packet(io.now, (self.uuid, self.addr), None, |out| {
             let end = out.len() + len;
             packet.write(out, [Piece::padding(&padding)].into_iter());
             out.resize(out.len().max(end), 0);
@@ -290,7 +305,7 @@ impl Connection {
     }
 
     fn data_kind(&self, needs_ack: bool) -> Kind {
-        if needs_ack && !self.is_first_revision() { Kind::Urgent } else { Kind::Data }
+        if needs_ack && self.takes_bulk() { Kind::Urgent } else { Kind::Data }
     }
 
     fn numbered_header(&mut self, needs_ack: bool) -> Packet<'static> {

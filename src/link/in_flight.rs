@@ -14,6 +14,8 @@ use super::receiver::ACK_DELAY;
 use super::rtt::Rtt;
 use crate::Time;
 use crate::base::backoff::Backoff;
+use crate::limits::MAX_LINK_PACKET_SIZE;
+use crate::transport::MAX_FRAGMENTS;
 
 /// Back-off stops here, unless the path is slower, so that a healed link is used within a lease.
 const BACKOFF_LIMIT: Duration = Duration::from_millis(250);
@@ -23,6 +25,10 @@ const REORDERING: u64 = 3;
 const PERSISTENT_TIMEOUTS: u32 = 3;
 /// A packet is given up at this age, so that probes of a path that is cut do not pile up.
 const LONGEST_FLIGHT: Duration = Duration::from_secs(10);
+
+/// A packet is lost with any of its fragments. So it gets at most this share of the bytes that have
+/// arrived since the last loss, which bounds what that wastes.
+const LOSSLESS_DIVISOR: usize = 64;
 
 /// A stretch of one message.
 #[derive(Clone)]
@@ -51,7 +57,7 @@ pub(super) enum Content {
 
 struct Sent {
     at: Time,
-    /// The most that its datagram took.
+    /// The most that it took on the wire.
     size: usize,
     content: Content,
     /// Its place among all the spans ever sent.
@@ -75,6 +81,8 @@ pub(super) struct InFlight {
     recovery: u64,
     /// The last packet that left with half the window in use. Only those up to it grow the window.
     last_filling: u64,
+    /// The bytes that have been acknowledged since the last loss.
+    lossless_bytes: usize,
     /// The probe timeout runs from here.
     timer_start: Time,
     backoff: Backoff,
@@ -95,6 +103,7 @@ impl InFlight {
             largest_acked: 0,
             recovery: 0,
             last_filling: 0,
+            lossless_bytes: 0,
             timer_start: Time::ZERO,
             backoff: Backoff::default(),
             rtt: Rtt::default(),
@@ -115,11 +124,20 @@ impl InFlight {
         self.first_number + self.packets.len() as u64
     }
 
+    /// How many datagrams of `size` bytes one packet may take. They fit one buffer for the kernel.
+    pub fn fragments(&self, size: usize) -> usize {
+        let most = (self.lossless_bytes / LOSSLESS_DIVISOR).min(self.congestion.burst(&self.rtt));
+        (most.min(MAX_LINK_PACKET_SIZE) / size).min(MAX_FRAGMENTS)
+    }
+
     /// Whether a delayed acknowledgement of the next packet would hold the sender up: the window is
     /// filling, or the path has just lost packets.
     pub fn needs_ack(&self, size: usize) -> bool {
-        self.is_filled_by(size)
-            || self.recovery != 0 && self.next_number() < self.recovery + Ack::SPAN
+        self.is_filled_by(size) || self.has_just_lost()
+    }
+
+    fn has_just_lost(&self) -> bool {
+        self.recovery != 0 && self.next_number() < self.recovery + Ack::SPAN
     }
 
     fn is_filled_by(&self, size: usize) -> bool {
@@ -165,7 +183,8 @@ impl InFlight {
     /// How long to wait for an answer to the last packet.
     pub fn timeout(&self) -> Duration {
         let is_prompt = self.packets.back().is_some_and(|last| last.asks_for_ack);
-        let base = self.rtt.timeout() + if is_prompt { Duration::ZERO } else { ACK_DELAY * 2 };
+        let base = self.rtt.timeout(self.has_just_lost())
+            + if is_prompt { Duration::ZERO } else { ACK_DELAY * 2 };
         self.backoff.pause(base, BACKOFF_LIMIT.max(base))
     }
 
@@ -201,6 +220,7 @@ impl InFlight {
             }
             if let Content::Data(_) = sent.content {
                 self.mtu.handle_acked(sent.size);
+                self.lossless_bytes = self.lossless_bytes.saturating_add(sent.size);
                 let counts = self.recovery < number && number <= self.last_filling;
                 grown_by += if counts { sent.size } else { 0 };
             } else if sent.content == Content::MtuProbe {
@@ -257,6 +277,7 @@ impl InFlight {
             }
             if let Content::Data(_) = sent.content {
                 (newest, largest_size) = (number, largest_size.max(sent.size));
+                self.lossless_bytes = 0;
             }
             self.settle(index, Delivery::Lost, report);
         }

@@ -30,7 +30,7 @@ pub(super) enum Kind {
     Hello,
     /// Names the id that the sender will accept. It is never answered.
     Welcome,
-    /// Data whose acknowledgement must not be delayed. Revision 1 does not know it.
+    /// Data whose acknowledgement must not be delayed. Revisions before 3 do not know it.
     Urgent,
 }
 
@@ -108,7 +108,7 @@ impl<'a> Packet<'a> {
 
     /// Sends a packet that has no pieces.
     pub fn send(&self, io: &mut Io, to: (Uuid, SocketAddr)) {
-        io.transport.send_link_packet(io.now, to, |out| self.write(out, std::iter::empty()));
+        io.transport.send_link_packet(io.now, to, None, |out| self.write(out, std::iter::empty()));
     }
 }
 

@@ -16,8 +16,9 @@ const SIZES: [usize; 6] =
     [MIN_PACKET_SIZE, MAX_IPV6_PACKET_SIZE, 1352, MAX_PACKET_SIZE, 8452, MAX_LINK_PACKET_SIZE];
 /// The pause between probes that fail doubles up to this.
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
-/// So many losses in a row, each found by another acknowledgement, mean a black hole.
-const BLACK_HOLE_LOSSES: u32 = 4;
+/// So many losses in a row, each found by another acknowledgement, mean a black hole. Fewer are common
+/// on a path that loses a third of all packets.
+const BLACK_HOLE_LOSSES: u32 = 8;
 
 pub(super) struct PathMtu {
     size: usize,

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 /// The shortest time that is allowed for scheduling delays.
 const GRANULARITY: Duration = Duration::from_millis(1);
+/// The same before a probe on a lossy path, where silence is more likely a loss than a busy peer.
+const LOSSY_GRANULARITY: Duration = Duration::from_micros(250);
 const FIRST_TIMEOUT: Duration = Duration::from_millis(100);
 
 /// Everything is zero until the first sample.
@@ -43,9 +45,10 @@ impl Rtt {
     }
 
     /// When an acknowledgement that is not delayed is overdue.
-    pub fn timeout(&self) -> Duration {
+    pub fn timeout(&self, is_lossy: bool) -> Duration {
+        let least = if is_lossy { LOSSY_GRANULARITY } else { GRANULARITY };
         match self.is_measured {
-            true => self.smoothed + (self.variation * 4).max(GRANULARITY),
+            true => self.smoothed + (self.variation * 4).max(least),
             false => FIRST_TIMEOUT,
         }
     }

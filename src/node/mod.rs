@@ -124,7 +124,9 @@ impl Machine {
         if self.has_quit || self.watchdog.is_stalled() {
             return self.io.transport.traffic.count_drop(DropReason::Silenced);
         }
-        let Some(packet) = self.io.transport.reassemble(sender, datagram) else { return };
+        let Some(packet) = self.io.transport.reassemble(self.io.now, sender, datagram) else {
+            return;
+        };
         let (mut scratch, io) = (std::mem::take(&mut self.scratch), &mut self.io);
         match io.transport.receive(io.now, sender, &packet, &mut scratch, &mut io.events) {
             Some(Arrival::Packet(packet)) => {

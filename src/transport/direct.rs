@@ -36,12 +36,18 @@ impl Transport {
         room - SOURCE_SIZE
     }
 
-    /// Sends the link packet that `message` appends. One above the common size is lost unless it
-    /// can go directly.
+    /// Whether packets for `addr` pass no proxy.
+    pub fn is_direct(&self, addr: SocketAddr) -> bool {
+        !is_client_address(addr) || self.paths.proxy(addr).is_none()
+    }
+
+    /// Sends the link packet that `message` appends, in fragments if they are given a size. One above
+    /// the common size is lost unless it can go directly.
     pub fn send_link_packet(
         &mut self,
         now: Time,
         (uuid, addr): (Uuid, SocketAddr),
+        fragment_size: Option<usize>,
         message: impl FnOnce(&mut Vec<u8>),
     ) {
         let (to, body) = (Destination::native(uuid, addr), BodyWriter::source_only(self.me.uuid));
@@ -58,11 +64,14 @@ impl Transport {
         let write = |out: &mut Vec<u8>| {
             _ = write_packet(out, codec, (source, None), &body, trailer, message)
         };
-        let size = if codec.mode().is_none() {
+        let size = if codec.mode().is_none() && fragment_size.is_none() {
             self.outbox.push(hop, write)
         } else {
             self.plaintext.clear();
             write(&mut self.plaintext);
+            if let Some(size) = fragment_size {
+                return self.queue_fragments(hop, size);
+            }
             self.outbox.push(hop, |out| codec.seal(&self.plaintext, &mut self.nonces, out))
         };
         self.traffic.count_sent(size);
@@ -71,7 +80,7 @@ impl Transport {
     /// The UDP destination of a packet for `addr` and, with a key, its replay counter.
     fn direct_hop(&mut self, now: Time, addr: SocketAddr) -> Option<(SocketAddr, Option<u64>)> {
         let hop = if is_client_address(addr) {
-            self.paths.source(addr).filter(|_| self.paths.proxy(addr).is_none())?
+            self.paths.source(addr).filter(|_| self.is_direct(addr))?
         } else if let Some(contacts) = &mut self.contacts {
             contacts.touch(now, addr).filter(|contact| contact.is_open())?.socket
         } else {

@@ -33,7 +33,10 @@ use cluster::ClusterName;
 use contacts::Contacts;
 pub(crate) use destination::Destination;
 use dual_stack::{DUMMY_SOURCE, Ipv6Sources, Solicitation};
+#[cfg(any(test, fuzzing))]
+pub(crate) use fragments::FRAGMENT_MAGIC;
 use fragments::Reassembly;
+pub(crate) use fragments::{FRAGMENT_HEADER_SIZE, MAX_FRAGMENTS};
 pub(crate) use io::Io;
 pub use outbox::Outbox;
 pub(crate) use outbox::Run;
@@ -52,7 +55,7 @@ use crate::wire::trailer::{self, Layer, Options, REVISION, Trailer};
 use crate::wire::{BodyWriter, IPV6_EXTRA, MAX_META_SIZE, MAX_ROUTED_BODY, Meta, Route};
 use crate::{Codec, Keyring, Mode, Stats};
 
-/// The longest packet in two fragments: a full one whose route and record have IPv6 addresses.
+/// The longest packet but the link's: a full one whose route and record have IPv6 addresses.
 const MAX_FRAGMENTED_SIZE: usize = MAX_PACKET_SIZE + 4 * IPV6_EXTRA;
 
 pub(crate) struct Transport {
@@ -63,6 +66,8 @@ pub(crate) struct Transport {
     pub is_dual_stack: bool,
     ipv6_sources: Ipv6Sources,
     reassembly: Reassembly,
+    /// How many packets have been split.
+    splits: u32,
     pub cluster_name: ClusterName,
     max_packet_size: usize,
     keyring: Keyring,
@@ -73,6 +78,8 @@ pub(crate) struct Transport {
     /// `Some` on a client.
     contacts: Option<Box<Contacts>>,
     plaintext: Vec<u8>,
+    /// A packet that is about to be split.
+    ciphertext: Vec<u8>,
     is_closed: bool,
     pub outbox: Outbox,
     pub traffic: Traffic,
@@ -87,6 +94,7 @@ impl Transport {
             is_dual_stack: false,
             ipv6_sources: Ipv6Sources::default(),
             reassembly: Reassembly::default(),
+            splits: 0,
             cluster_name: ClusterName::default(),
             max_packet_size: MAX_PACKET_SIZE,
             keyring: Keyring::default(),
@@ -96,6 +104,7 @@ impl Transport {
             clients_refused: 0,
             contacts: None,
             plaintext: Vec::new(),
+            ciphertext: Vec::new(),
             is_closed: false,
             outbox: Outbox::default(),
             traffic: Traffic::default(),
@@ -324,18 +333,25 @@ impl Transport {
         }
         let longest = if to.is_ipv6() { self.max_ipv6_size() } else { MAX_PACKET_SIZE };
         let codec = self.keyring.sending();
-        let needs_fragments = self.plaintext.len() + codec.overhead() > longest;
-        let mut seal = |out: &mut Vec<u8>| codec.seal(&self.plaintext, &mut self.nonces, out);
-        if needs_fragments {
-            let mut packet = Vec::new();
-            seal(&mut packet);
-            for fragment in fragments::split(&packet) {
-                self.outbox.push(to, |out| out.extend(fragment));
-            }
-            return self.traffic.count_sent(packet.len());
+        if self.plaintext.len() + codec.overhead() > longest {
+            return self.queue_fragments(to, longest);
         }
-        let size = self.outbox.push(to, seal);
+        let size = self.outbox.push(to, |out| codec.seal(&self.plaintext, &mut self.nonces, out));
         if size <= limit { self.traffic.count_sent(size) } else { self.outbox.pop() }
+    }
+
+    /// Encrypts the plaintext, and queues it as datagrams of `size` bytes.
+    fn queue_fragments(&mut self, to: SocketAddr, size: usize) {
+        let (codec, mut packet) = (self.keyring.sending(), &self.plaintext);
+        if codec.mode().is_some() {
+            self.ciphertext.clear();
+            codec.seal(packet, &mut self.nonces, &mut self.ciphertext);
+            packet = &self.ciphertext;
+        }
+        self.splits = self.splits.wrapping_add(1);
+        // The boot id keeps a new run's packets apart from the last one's.
+        fragments::split(&mut self.outbox, to, (self.splits ^ self.me.boot as u32, packet), size);
+        self.traffic.count_sent(packet.len());
     }
 
     pub fn report(&self, stats: &mut Stats) {
@@ -372,7 +388,7 @@ pub(crate) fn room(max_packet_size: usize, keyring: &Keyring) -> usize {
     after_meta.min(MAX_ROUTED_BODY) - trailer::MAX_OVERHEAD
 }
 
-/// The longest packet that is exchanged with a peer. A member on IPv4 may be stock, and takes no fragments.
+/// The longest packet that is exchanged with a peer. A member on IPv4 may be stock.
 fn max_size(may_be_stock: bool) -> usize {
     if may_be_stock { MAX_PACKET_SIZE } else { MAX_FRAGMENTED_SIZE }
 }

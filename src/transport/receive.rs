@@ -90,15 +90,16 @@ enum Rejection {
 }
 
 impl Transport {
-    /// The packet that a datagram holds or completes. `None` for the half that arrives first.
+    /// The packet that a datagram holds or completes. `None` while that lacks fragments.
     #[inline]
     pub fn reassemble<'a>(
         &mut self,
+        now: Time,
         sender: SocketAddr,
         datagram: &'a [u8],
     ) -> Option<Cow<'a, [u8]>> {
-        match (!self.may_be_stock(sender)).then(|| Fragment::read(datagram)).flatten() {
-            Some(fragment) => self.reassembly.add(sender, fragment).map(Cow::Owned),
+        match Fragment::read(datagram) {
+            Some(fragment) => self.reassembly.add(now, sender, fragment).map(Cow::Owned),
             None => Some(Cow::Borrowed(datagram)),
         }
     }

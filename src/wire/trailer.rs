@@ -6,7 +6,7 @@
 use super::{Malformed, codec};
 
 /// The protocol revision that this release speaks.
-pub(crate) const REVISION: u8 = 2;
+pub(crate) const REVISION: u8 = 3;
 /// The revision of a trailer without a footer.
 pub(crate) const FIRST_REVISION: u8 = 1;
 

@@ -51,7 +51,7 @@ fn decode_opens_an_agents_datagram_only_with_its_key() {
     place.write("bytes", &datagram[..size]);
     let decoded = place.run("swimring decode bytes -k key").json();
     assert_eq!((&decoded["address"], &decoded["kind"]), (&json!(agent.addr()), &json!("native")));
-    assert_eq!(decoded["trailer"]["revision"], 2);
+    assert_eq!(decoded["trailer"]["revision"], 3);
     place.run("swimring decode bytes").fails_with("give the key");
     place.run("swimring decode bytes -k other").fails_with("none of the keys opens it");
     place.run("echo hello | swimring decode").fails_with("not hex");

@@ -121,7 +121,7 @@ fn a_lowered_max_packet_size_is_never_exceeded() {
 }
 
 #[test]
-fn a_peer_of_revision_1_gets_only_what_it_reads() {
+fn a_peer_of_an_early_revision_gets_only_what_it_reads() {
     let mut ends = [1, 2].map(|n| (crate::fuzz::io(n), Link::default()));
     let to = ends[1].0.me();
     let (io, link) = &mut ends[0];
@@ -140,9 +140,26 @@ fn a_peer_of_revision_1_gets_only_what_it_reads() {
             let message = packet.trailer.unwrap().message;
             assert!(bytes.len() <= MAX_PACKET_SIZE);
             assert_ne!(Packet::decode(message).unwrap().kind, Kind::Urgent);
-            link.handle_datagram(io, sender.me(), 1, message);
+            link.handle_datagram(io, sender.me(), 2, message);
         }
         sender.transport.outbox.clear();
     }
     assert_eq!(std::iter::from_fn(|| ends[1].1.poll()).count(), 50);
+}
+
+#[test]
+fn packets_span_datagrams_only_while_the_path_loses_none() {
+    let mut net = Net::connected(1);
+    net.cluster.network.max_datagram = Some(MAX_PACKET_SIZE);
+    let mut packets_for_a_message = |loss| {
+        net.cluster.network.loss = loss;
+        net.saturate([1], MS * 300);
+        let sent = |net: &Net| net.cluster.node(0).stats().get("packets_sent").unwrap();
+        let (packets, messages) = (sent(&net), net.received.len());
+        net.saturate([1], MS * 300);
+        (sent(&net) - packets) / (net.received.len() - messages) as u64
+    };
+    let datagrams = (MAX_DATA / MAX_PACKET_SIZE) as u64;
+    let counts = [0.0, 0.05, 0.0].map(&mut packets_for_a_message);
+    assert!(counts[0] <= 2 && counts[1] > datagrams && counts[2] <= 4, "{counts:?}");
 }
