@@ -25,15 +25,23 @@ pub(super) fn spawn(
 
 /// Keeps whatever shared object holds this code mapped after `dlclose`, since threads may be in it.
 pub(super) fn pin_code() {
-    let mut info = MaybeUninit::<libc::Dl_info>::uninit();
-    // SAFETY: `dladdr` initialises `info` when it succeeds, and the name in it is a C string
-    // that lives while this code is mapped. With `RTLD_NOLOAD`, `dlopen` runs no new code.
-    unsafe {
-        if libc::dladdr(pin_code as *const _, info.as_mut_ptr()) != 0 {
-            let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
-            libc::dlopen(info.assume_init().dli_fname, flags);
-        }
+    // SAFETY: it only reads the process's auxiliary vector.
+    let program = object_at(unsafe { libc::getauxval(libc::AT_PHDR) } as *const _);
+    // The program is never unmapped, and `dlopen` would search every library path for its name.
+    let is_shared = |own: &libc::Dl_info| program.is_none_or(|it| it.dli_fbase != own.dli_fbase);
+    if let Some(own) = object_at(pin_code as *const _).filter(is_shared) {
+        // SAFETY: the name is a C string that lives while this code is mapped. With `RTLD_NOLOAD`,
+        // `dlopen` runs no new code.
+        unsafe {
+            libc::dlopen(own.dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE)
+        };
     }
+}
+
+fn object_at(address: *const libc::c_void) -> Option<libc::Dl_info> {
+    let mut info = MaybeUninit::uninit();
+    // SAFETY: `dladdr` takes any address, and initialises `info` when it succeeds.
+    unsafe { (libc::dladdr(address, info.as_mut_ptr()) != 0).then(|| info.assume_init()) }
 }
 
 /// Ignores poisoning: a panic closes the node that it hit, so the data is still safe to read.

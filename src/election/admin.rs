@@ -27,6 +27,8 @@ struct Pending {
 pub(super) struct AdminRequests {
     pending: DeadlineMap<RequestId, Pending>,
     send_at: Time,
+    /// When the latest was added.
+    added_at: Time,
     /// The term of the latest leader.
     term: u64,
 }
@@ -46,7 +48,7 @@ impl AdminRequests {
             });
         }
         self.pending.insert(id, now + wait, Pending { change, cause: None, refuse_at: None });
-        self.send_at = now;
+        (self.send_at, self.added_at) = (now, now);
         Ok(())
     }
 
@@ -95,8 +97,9 @@ impl AdminRequests {
                 matches!(it.change, AdminRequest::Transfer(_) | AdminRequest::TransferFrom(_))
             };
             let awaits_successor = self.pending.iter().any(is_transfer);
-            self.send_at = step.now
-                + if awaits_successor { timers::TRANSFER_RETRY } else { timers::REQUEST_RETRY };
+            let is_eager = awaits_successor && step.now < self.added_at + timers::EAGER_TRANSFER;
+            self.send_at =
+                step.now + if is_eager { timers::TRANSFER_RETRY } else { timers::REQUEST_RETRY };
             // A client is not told of a new leader, so it asks the old one.
             if let Some(leader) = leader.filter(|it| awaits_successor && it.peer != step.me) {
                 step.reply(leader.peer, Message::LeaderQuery(step.echo()));

@@ -34,8 +34,9 @@ pub(super) const SLOWEST_VOTE: Duration = Duration::from_secs(10);
 /// up. These two must fit together on members whose leases differ.
 pub(super) const REQUEST_RETRY: Duration = Duration::from_millis(50);
 pub(super) const JOINER_WAIT: Duration = Duration::from_secs(1);
-/// The same for a transfer, which an operator waits for.
-pub(super) const TRANSFER_RETRY: Duration = Duration::from_millis(15);
+/// The same for a transfer, which an operator waits for, and for how long. Most have ended by then.
+pub(super) const TRANSFER_RETRY: Duration = Duration::from_millis(3);
+pub(super) const EAGER_TRANSFER: Duration = Duration::from_millis(150);
 
 /// The lease that sets the pace of questions, unless the leader's is known to be longer too.
 pub(super) const SLOWEST_PACE: Duration = Duration::from_secs(1);

@@ -53,13 +53,13 @@ impl Hold<'_> {
         Ok(None)
     }
 
-    /// Begins a hold, and returns false if another host has.
-    pub fn begin(&self) -> Result<bool> {
+    /// Begins a hold after the one that [`Hold::find_over`] gave. Returns false if another host has.
+    pub fn begin(&self, mut over: Option<u64>) -> Result<bool> {
         let end = humantime::format_rfc3339_millis(self.started + self.span).to_string();
-        while let Some(version) = self.find_over()? {
+        while let Some(version) = over {
             let unchanged = PutOptions::new().if_version(version);
             match self.map.put(self.lock, end.as_bytes(), unchanged, self.timeout) {
-                Err(Error::Conflict { .. }) => {}
+                Err(Error::Conflict { .. }) => over = self.find_over()?,
                 saved => {
                     return saved
                         .and(Ok(true))

@@ -102,9 +102,9 @@ fn serve(options: &Options) -> Result<u8> {
     let hold = |span| Hold::new(&election, &options.ring, (launched, span), options.client.timeout);
     let hold = options.hold.map(hold).transpose()?;
     // Before the ring is joined, so that a host that skips waits for no lock and writes nothing.
-    if let Some(hold) = &hold
-        && client.wait_leader(&election).and_then(|_| hold.find_over())?.is_none()
-    {
+    let find_over = |hold: &Hold| client.wait_leader(&election).and_then(|_| hold.find_over());
+    let last_hold = hold.as_ref().map(find_over).transpose()?.flatten();
+    if hold.is_some() && last_hold.is_none() {
         return Ok(0);
     }
     let ring = election.ring(&options.ring)?;
@@ -135,7 +135,7 @@ fn serve(options: &Options) -> Result<u8> {
                 return Ok(BUSY);
             }
         };
-        if !hold.as_ref().map_or(Ok(true), Hold::begin)? {
+        if !hold.as_ref().map_or(Ok(true), |hold| hold.begin(last_hold))? {
             client.leave(&ring);
             return Ok(0);
         }
