@@ -10,7 +10,8 @@ use super::Node;
 use crate::driver::clock;
 use crate::driver::handle::Handle;
 use crate::driver::process::process;
-use crate::driver::store::{self, Store};
+use crate::driver::record_file::RecordFile;
+use crate::driver::store::Store;
 use crate::election::{check_name, check_voters, record_path};
 use crate::log::{self, Sizes, Stored};
 use crate::node::{ElectionId, LeaseCell};
@@ -175,7 +176,9 @@ impl Election {
         let (store, saved) = Store::open(&path)?;
         let saved = saved.ok_or_else(missing)?;
         let ops = log::recover(Stored::decode(&saved, &path, Sizes::DEFAULT)?, voters)?;
-        store::run(&store.path, &ops).map_err(Error::system(format!("write {path:?}")))
+        RecordFile::new(store.path.clone())
+            .run(&ops)
+            .map_err(Error::system(format!("write {path:?}")))
     }
 }
 

@@ -13,7 +13,11 @@ use super::node_id::NodeId;
 use super::poller::WakeablePoller;
 use crate::Time;
 
-pub(super) const PERIOD: Duration = Duration::from_millis(1);
+/// Two waits less than this far apart start a direct read. An event loop watches the socket between its
+/// events too, whereas after a blocking call nobody does.
+pub(super) const EVENT_GAP: Duration = Duration::from_millis(4);
+pub(super) const BLOCKING_GAP: Duration = PERIOD;
+const PERIOD: Duration = Duration::from_millis(1);
 const LONGEST_PERIOD: Duration = Duration::from_millis(8);
 
 pub(super) struct DirectRead {
@@ -25,8 +29,10 @@ pub(super) struct DirectRead {
 }
 
 impl DirectRead {
-    pub fn new(now: Time) -> DirectRead {
-        DirectRead { until: now + PERIOD, period: PERIOD, is_wanted: false, socket_poller: None }
+    /// The first period is long enough for another wait after the same `gap`.
+    pub fn new(now: Time, gap: Duration) -> DirectRead {
+        let period = PERIOD.max(gap * 2);
+        DirectRead { until: now + period, period, is_wanted: false, socket_poller: None }
     }
 
     /// Starts the next period, and returns whether the host used the last.

@@ -21,7 +21,7 @@ use super::reactor::Step;
 use super::ready_queue::ReadyQueue;
 use super::state::{Lifecycle, NodeState};
 use super::threads::lock;
-use super::{clock, takeover};
+use super::{clock, direct_read, takeover};
 use crate::base::address::{is_dual_stack, unicast};
 use crate::base::request::Tag;
 use crate::node::{Machine, Start};
@@ -276,7 +276,7 @@ impl Handle {
                 return Err(Error::WaitInterrupted);
             }
             if std::mem::take(&mut is_new) && request.is_some() {
-                self.note_host_waiting(&mut state);
+                self.note_host_waiting(&mut state, direct_read::BLOCKING_GAP);
             }
             state = match self.driver {
                 Driver::Host => self.step_until(state, until)?,

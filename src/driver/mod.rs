@@ -22,6 +22,8 @@ pub(crate) mod poller;
 pub(crate) mod process;
 mod reactor;
 pub(crate) mod ready_queue;
+pub(crate) mod record_file;
+mod record_writer;
 mod records;
 mod shared_flag;
 mod socket;

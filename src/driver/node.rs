@@ -15,15 +15,12 @@ use super::node_id::NodeId;
 use super::poller::{Poller, Readiness};
 use super::reactor::Step;
 use super::ready_queue::ReadyQueue;
-use super::records::Work;
 use super::state::{Lifecycle, NodeState};
 use super::threads::lock;
-use super::{clock, lookup};
-use super::{store, threads};
+use super::{clock, lookup, record_writer};
 use crate::base::event_queue::Topic;
 use crate::node::{ElectionId, Machine};
 use crate::{Error, Event, Notice, Result, Time};
-use std::path::Path;
 
 /// The batches that one step reads, so that a flood on one node starves neither timers nor others.
 const BATCHES_PER_STEP: usize = 16;
@@ -171,33 +168,9 @@ impl NodeDriver {
     }
 
     fn start_saves(&self, state: &mut NodeState) {
-        state.records.start_saves(&mut state.machine, |id, path| {
-            let node = self.this.clone();
-            let writer =
-                threads::spawn("swimring-save", move || NodeDriver::write_record(&node, id, &path));
-            writer.map(|writer| writer.thread().clone())
+        state.records.start_saves(&mut state.machine, |id, path, queue| {
+            record_writer::start(self.this.clone(), id, path, queue)
         });
-    }
-
-    /// The life of a record's writer. While it sleeps, it does not keep the node alive.
-    fn write_record(node: &Weak<NodeDriver>, id: ElectionId, path: &Path) {
-        while let Some(node) = node.upgrade() {
-            let work = lock(&node.state).records.take_work(id);
-            match work {
-                Work::Run(save) => {
-                    let outcome = store::run(path, &save.into_ops())
-                        .map_err(|error| format!("{path:?}: {error}"));
-                    let mut state = node.lock();
-                    state.records.finish_save(id);
-                    node.input(&mut state, |machine| machine.handle_saved(id, outcome));
-                }
-                Work::Park => {
-                    drop(node);
-                    std::thread::park();
-                }
-                Work::Exit => return,
-            }
-        }
     }
 
     fn start_lookups(&self, state: &mut NodeState) {
@@ -253,7 +226,7 @@ impl NodeDriver {
         }
         let event = state.machine.poll_event();
         if let Some(Event::Call(_) | Event::Completed(_) | Event::Readable(_)) = event {
-            self.note_host_waiting(state);
+            self.note_host_waiting(state, direct_read::EVENT_GAP);
             state.expected_commands += 1;
         }
         if state.machine.io.events.len() > 0 || state.is_batching {
@@ -346,19 +319,18 @@ impl NodeDriver {
         state.waiters.wake_all();
     }
 
-    /// Notes that the host waits for a call or a reply. Twice in one period starts a direct read.
-    pub fn note_host_waiting(&self, state: &mut NodeState) {
+    /// Notes that the host waits for a call or a reply. Twice in a short time starts a direct read.
+    pub fn note_host_waiting(&self, state: &mut NodeState, longest_gap: Duration) {
         let now = state.machine.io.now;
-        let is_frequent =
-            now < std::mem::replace(&mut state.host_waited_at, now) + direct_read::PERIOD;
+        let gap = now - std::mem::replace(&mut state.host_waited_at, now);
         if let Some(direct_read) = &mut state.direct_read {
             direct_read.is_wanted = true;
-        } else if is_frequent
+        } else if gap < longest_gap
             && let (Some(reactor), Ok(binding)) = (&state.reactor, state.binding())
             && self.inbox.start_direct_read(self.id, &self.this, &binding.main)
         {
             reactor.poller.set_muted(&binding.main, self.id.0, true);
-            state.direct_read = Some(DirectRead::new(now));
+            state.direct_read = Some(DirectRead::new(now, gap));
             self.reschedule(state);
         }
     }
@@ -384,6 +356,16 @@ impl NodeDriver {
             self.inbox.end_direct_read(self.id, &binding.main);
             state.waiters.wake_reader();
         }
+    }
+}
+
+impl record_writer::Owner for NodeDriver {
+    fn handle_saved(&self, id: ElectionId, outcome: Result<(), String>) {
+        self.input(&mut self.lock(), |machine| machine.handle_saved(id, outcome));
+    }
+
+    fn release(&self, id: ElectionId) {
+        lock(&self.state).records.release(id);
     }
 }
 

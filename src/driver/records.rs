@@ -3,34 +3,56 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::thread::Thread;
 
 use super::store::Store;
+use super::threads::lock;
 use crate::Result;
 use crate::log::Save;
 use crate::node::{ElectionId, Machine};
 
-struct OpenRecord {
-    store: Store,
-    /// The thread that writes it, from the first save on. It sleeps while nothing is `queued`.
-    writer: Option<Thread>,
-    queued: Option<Save>,
-    is_saving: bool,
-    /// The lock outlasts the election while a save runs, or that save could undo a successor's.
-    is_closed: bool,
+/// What a record's writer can read without the node's lock, which whoever wakes it still holds.
+#[derive(Default)]
+pub(super) struct SaveQueue {
+    /// A forked child never locks it.
+    next: Mutex<Option<Save>>,
+    is_closed: AtomicBool,
 }
 
-impl Drop for OpenRecord {
-    fn drop(&mut self) {
+impl SaveQueue {
+    /// After a save, the writer keeps the [`Records`], and so the record's lock, until it has called
+    /// [`Records::release`].
+    pub fn take(&self) -> Option<Save> {
+        lock(&self.next).take().filter(|_| !self.is_closed())
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.is_closed.load(Ordering::SeqCst)
+    }
+}
+
+struct OpenRecord {
+    store: Store,
+    /// The thread that writes it, from the first save on.
+    writer: Option<Thread>,
+    queue: Arc<SaveQueue>,
+    /// The lock outlasts the election while the writer may write, or that could undo a successor's save.
+    is_in_use: bool,
+}
+
+impl OpenRecord {
+    fn close(&self) {
+        self.queue.is_closed.store(true, Ordering::SeqCst);
         self.writer.iter().for_each(Thread::unpark);
     }
 }
 
-/// What a record's writer should do next.
-pub(super) enum Work {
-    Run(Save),
-    Park,
-    Exit,
+impl Drop for OpenRecord {
+    fn drop(&mut self) {
+        self.close();
+    }
 }
 
 #[derive(Default)]
@@ -40,32 +62,27 @@ impl Records {
     pub fn insert(&mut self, id: ElectionId, store: Store) {
         self.0.insert(
             id,
-            OpenRecord { store, writer: None, queued: None, is_saving: false, is_closed: false },
+            OpenRecord { store, writer: None, queue: Arc::default(), is_in_use: false },
         );
     }
 
     pub fn close(&mut self, is_closing: impl Fn(ElectionId) -> bool) {
-        self.0.retain(|&id, record| {
-            record.is_closed |= is_closing(id);
-            record.is_saving || !record.is_closed
-        });
+        self.0.iter().filter(|&(&id, _)| is_closing(id)).for_each(|(_, record)| record.close());
+        self.0.retain(|_, record| record.is_in_use || !record.queue.is_closed());
     }
 
     /// Hands the saves that the machine wants to their writers, which `start_writer` starts.
-    pub fn start_saves(
+    pub(super) fn start_saves(
         &mut self,
         machine: &mut Machine,
-        start_writer: impl Fn(ElectionId, PathBuf) -> io::Result<Thread>,
+        start_writer: impl Fn(ElectionId, PathBuf, Arc<SaveQueue>) -> io::Result<Thread>,
     ) {
         while let Some((id, save)) = machine.poll_unencoded_save() {
             let record = self.0.get_mut(&id).expect("an election that saves has a store");
-            match record
-                .writer
-                .take()
-                .map_or_else(|| start_writer(id, record.store.path.clone()), Ok)
-            {
+            let start = || start_writer(id, record.store.path.clone(), record.queue.clone());
+            match record.writer.take().map_or_else(start, Ok) {
                 Ok(writer) => {
-                    record.queued = Some(save);
+                    (*lock(&record.queue.next), record.is_in_use) = (Some(save), true);
                     record.writer.insert(writer).unpark();
                 }
                 Err(error) => machine.handle_saved(id, Err(format!("start a thread: {error}"))),
@@ -73,16 +90,11 @@ impl Records {
         }
     }
 
-    /// After [`Work::Run`] the writer keeps these records, and so the lock, until it has called
-    /// [`Records::finish_save`].
-    pub(super) fn take_work(&mut self, id: ElectionId) -> Work {
-        let Some(record) = self.0.get_mut(&id) else { return Work::Exit };
-        record.is_saving = record.queued.is_some();
-        record.queued.take().map_or(Work::Park, Work::Run)
-    }
-
-    pub fn finish_save(&mut self, id: ElectionId) {
-        self.0.entry(id).and_modify(|record| record.is_saving = false);
+    /// Takes the news that the writer will write nothing before it takes another save.
+    pub fn release(&mut self, id: ElectionId) {
+        if let Some(OpenRecord { queue, is_in_use, .. }) = self.0.get_mut(&id) {
+            *is_in_use = lock(&queue.next).is_some() && !queue.is_closed();
+        }
         self.close(|_| false);
     }
 

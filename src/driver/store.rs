@@ -1,4 +1,4 @@
-//! The file that holds a voter's record: its lock, and the system calls that change it.
+//! Finds, locks and reads the file that holds a voter's record.
 //!
 //! Symbolic links are followed first, so the lock and the temporary file lie beside the real file,
 //! whichever way a member reaches it. A file that a rename cannot replace under all its names is
@@ -6,26 +6,22 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Read, Write};
-use std::num::NonZeroU64;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::Duration;
 
-use rustix::fs::{Advice, AtFlags, CWD, StatxAttributes, StatxFlags, fadvise, statx};
+use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags, statx};
 
 use crate::limits::MAX_STORED_BYTES;
 use crate::log::DRAFT_EXTENSION;
-use crate::{DiskOp, Error, Result};
+use crate::{Error, Result};
 
 /// A save of a closed election, or a process that is exiting, may hold the lock a moment longer.
 const LOCK_TRIES: u32 = 50;
 const LOCK_RETRY: Duration = Duration::from_millis(10);
 /// A file is compacted at twice its state, and grows a little while that is done.
 const MAX_FILE: u64 = 8 * MAX_STORED_BYTES as u64;
-
-/// After a write of this size, the file leaves the page cache.
-const UNCACHED_WRITE: usize = 16 << 10;
 
 /// The right to read and replace one record. Dropping it gives that up.
 pub(crate) struct Store {
@@ -36,11 +32,11 @@ pub(crate) struct Store {
     _lock: File,
 }
 
-fn beside(path: &Path, suffix: &str) -> PathBuf {
+pub(super) fn beside(path: &Path, suffix: &str) -> PathBuf {
     path.with_added_extension(suffix)
 }
 
-fn directory(path: &Path) -> &Path {
+pub(super) fn directory(path: &Path) -> &Path {
     path.parent().expect("a record is in a directory")
 }
 
@@ -80,7 +76,7 @@ fn refuse_dangling_link(path: &Path) -> Result<()> {
 }
 
 /// Links among the directories need no following: the record's neighbours go through them too.
-fn follow_link(path: &Path) -> io::Result<PathBuf> {
+pub(super) fn follow_link(path: &Path) -> io::Result<PathBuf> {
     if path.is_symlink() { path.canonicalize() } else { Ok(path.into()) }
 }
 
@@ -125,70 +121,7 @@ fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
     file.take(length).read_to_end(&mut bytes).and(Ok(Some(bytes)))
 }
 
-fn remove(path: &Path) -> io::Result<()> {
+pub(super) fn remove(path: &Path) -> io::Result<()> {
     fs::remove_file(path)
         .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
-}
-
-/// The file is read only at a start, so a busy one would only crowd its host's data out of the page
-/// cache. Its last page stays, since the next write adds to that.
-fn drop_cached_pages(file: &File) -> io::Result<()> {
-    if let Some(length) = NonZeroU64::new(file.metadata()?.len().saturating_sub(1)) {
-        // It is only advice, so the save has succeeded even if this does not.
-        _ = fadvise(file, 0, Some(length), Advice::DontNeed);
-    }
-    Ok(())
-}
-
-/// Does the operations in order, up to the first that fails. The caller holds the [`Store`].
-pub(crate) fn run(path: &Path, ops: &[DiskOp]) -> io::Result<()> {
-    // The record may have been moved, and a link left, since it was opened.
-    let record = follow_link(path)?;
-    let locate = |name: &str| {
-        if name.ends_with(DRAFT_EXTENSION) {
-            beside(&record, DRAFT_EXTENSION)
-        } else {
-            record.clone()
-        }
-    };
-    // Only the descriptor that wrote is sure to be told of a failed write-back.
-    let mut last: Option<(&str, File)> = None;
-    let mut written = 0;
-    for op in ops {
-        if let DiskOp::Append(name, _) | DiskOp::Truncate(name, _) | DiskOp::Sync(name) = op
-            && last.as_ref().is_none_or(|(open, _)| open != name)
-        {
-            last = Some((name, File::options().append(true).open(locate(name))?));
-        }
-        let file = || last.as_ref().map(|(_, file)| file).expect("it was just opened");
-        match op {
-            DiskOp::Append(_, bytes) => {
-                file().write_all(bytes)?;
-                written += bytes.len();
-            }
-            DiskOp::Truncate(_, length) => file().set_len(*length as u64)?,
-            DiskOp::Sync(_) => {
-                file().sync_data()?;
-                if std::mem::take(&mut written) >= UNCACHED_WRITE {
-                    drop_cached_pages(file())?;
-                }
-            }
-            DiskOp::Create(name) => last = Some((name, File::create_new(locate(name))?)),
-            DiskOp::Remove(name) => remove(&locate(name))?,
-            DiskOp::Rename(from, to) => {
-                if !record.exists() {
-                    // The directories may be new too. One that cannot be synced was not made by us.
-                    record
-                        .ancestors()
-                        .skip(2)
-                        .flat_map(File::open)
-                        .for_each(|dir| _ = dir.sync_all());
-                }
-                last = None;
-                fs::rename(locate(from), locate(to))?;
-            }
-            DiskOp::SyncDir => File::open(directory(&record))?.sync_all()?,
-        }
-    }
-    Ok(())
 }

@@ -143,7 +143,7 @@ pub(crate) struct Stored {
     pub owner: Owner,
     pub hard_state: HardState,
     pub log: Log,
-    /// How many bytes of a torn write follow the last whole frame.
+    /// How many bytes of a torn write follow the last whole frame, without the zeros at its end.
     pub torn: usize,
     /// `None` if the file must be written anew: it has an older format, or its last frame has no seal. That
     /// frame may have been acknowledged, or may be only in the page cache after a failed sync.
@@ -216,7 +216,7 @@ impl Stored {
         if (end.len + 1..file.len()).any(was_synced) && Rule::RefuseDamage.is_on() {
             return None;
         }
-        let torn = file.len() - end.len;
+        let torn = file[end.len..].iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
         let end = (is_sealed && format == FORMAT).then(|| End {
             seal: file[end.len - HEADER_SIZE - CHECKSUM_SIZE..end.len].into(),
             ..end

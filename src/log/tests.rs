@@ -16,6 +16,7 @@ use crate::{DiskOp, Result};
 const FORMAT_1: &[u8] = include_bytes!("../../tests/data/format-1.election");
 const FORMAT_2: &[u8] = include_bytes!("../../tests/data/format-2.election");
 const FORMAT_3: &[u8] = include_bytes!("../../tests/data/format-3.election");
+const PADDING: &[u8] = &[0; 50];
 const NAME: &str = "default.election";
 const SIZES: Sizes = Sizes { retained: 300, ..Sizes::TINY };
 
@@ -186,6 +187,7 @@ fn a_power_cut_at_any_byte_loses_nothing_that_was_acknowledged() {
                         check(&[file, head].concat());
                         check(&[file, head, &vec![0; tail.len()]].concat());
                         check(&[file, &vec![0; at], tail].concat());
+                        check(&[file, &vec![0; at], tail, PADDING].concat());
                     }
                 }
                 _ => {
@@ -206,6 +208,14 @@ fn a_torn_tail_is_cut_off_before_the_next_write() {
     let file = voter.save_all();
     assert_eq!(decode(&file).unwrap().torn, 0);
     assert_eq!(read(&file), contents(&voter.hard_state, &voter.log));
+}
+
+#[test]
+fn padding_is_no_torn_write_and_hides_no_damage() {
+    let mut file = [FORMAT_3, PADDING].concat();
+    assert_eq!((decode(&file).unwrap().torn, read(&file)), (0, read(FORMAT_3)));
+    file[FORMAT_3.len() / 2] ^= 1;
+    assert_is_damaged(&file);
 }
 
 #[test]
