@@ -133,12 +133,12 @@ impl Progress {
         }
     }
 
-    /// The entries after this index are still to be sent: after its snapshot, or while it is up.
+    /// The entries after this index are still to be sent, as long as it is up.
     pub fn needed_after(&self, now: Time) -> u64 {
         match &self.snapshot {
+            _ if now >= self.until => u64::MAX,
             Some((base, _)) => base.last.index,
-            None if now < self.until => self.sent_after,
-            None => u64::MAX,
+            None => self.sent_after,
         }
     }
 

@@ -49,7 +49,8 @@ impl Sizes {
         2 * self.batch
     }
 
-    /// Entries that a slow disk or a snapshot still needs are kept up to this multiple of `retained`.
+    /// Entries that a slow disk or a snapshot still needs are kept up to this multiple of `retained`,
+    /// and the size of the state.
     const MOST_NEEDED: usize = 32;
 }
 
@@ -300,9 +301,11 @@ impl Log {
 
     /// Drops old entries from memory. Those after `needed_after` are kept if there is room.
     pub fn trim(&mut self, needed_after: u64) {
+        // A snapshot travels as fast as entries do, so at most its own size is written meanwhile.
+        let most = self.sizes.retained * Sizes::MOST_NEEDED + self.state.bytes();
         while self.first.index < self.applied {
-            let kept = if self.first.index < needed_after { 1 } else { Sizes::MOST_NEEDED };
-            let is_over = |_: &mut Entry| self.bytes > self.sizes.retained * kept;
+            let kept = if self.first.index < needed_after { self.sizes.retained } else { most };
+            let is_over = |_: &mut Entry| self.bytes > kept;
             let Some(entry) = self.entries.pop_front_if(is_over) else { return };
             self.bytes -= entry.size();
             self.first = LogId { term: entry.term, index: self.first.index + 1 };

@@ -54,6 +54,11 @@ fn a_voter_installs_a_snapshot_while_a_member_publishes_steadily() {
 }
 
 #[test]
+fn a_voter_installs_the_largest_snapshot_while_a_member_publishes_steadily() {
+    catches_up_under_load(SMALL, (4 * 32 * SMALL.retained, 480), LEASE * 30);
+}
+
+#[test]
 fn the_lead_moves_while_a_member_publishes_steadily() {
     let (mut cluster, spec) = (group(3, 3, SMALL), spec(Some(6000)));
     cluster.network.delay = Duration::from_millis(1)..=Duration::from_millis(1);
