@@ -489,9 +489,6 @@ double swimring_grant_held_for(const struct swimring_grant *grant);
 bool swimring_grant_is_revoked(const struct swimring_grant *grant);
 enum swimring_status swimring_grant_unlock(const struct swimring_grant *grant);
 void swimring_grant_free(struct swimring_grant *grant);
-bool swimring_lock_info_read(const uint8_t *data,
-                             size_t data_size,
-                             struct swimring_lock_info *info);
 enum swimring_status swimring_election_lock_info(const struct swimring_election *election,
                                                  const char *ring,
                                                  double timeout_seconds,
@@ -511,6 +508,9 @@ enum swimring_status swimring_election_start_revoke_lock(const struct swimring_e
                                                          double timeout_seconds,
                                                          void *user,
                                                          uint64_t *request);
+bool swimring_lock_info_read(const uint8_t *data,
+                             size_t data_size,
+                             struct swimring_lock_info *info);
 enum swimring_status swimring_map_new(const struct swimring_election *election,
                                       const char *name,
                                       struct swimring_map **map);

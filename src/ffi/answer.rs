@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use super::args::required;
 use super::exported::{Exported, terminate};
 use super::status::{guard, swimring_status};
-use super::{lock_admin, ring_info};
+use super::{lock_info, ring_info};
 use crate::{Answer, MapEntry, Owner, Reply, Result, StorageInfo, StorageKind, Update};
 
 /// What an entry says. A list has only the first kind.
@@ -101,7 +101,7 @@ pub(super) fn describe(answer: Answer) -> Described {
         | Answer::Version(number) => with_data(number, Vec::new()),
         Answer::Holder(holder) => with_data(0, holder.map(Vec::from).unwrap_or_default()),
         Answer::Rings(rings) => with_data(rings.len() as u64, ring_info::encode(&rings)),
-        Answer::Lock(info) => with_data(info.fence.unwrap_or(0), lock_admin::encode(&info)),
+        Answer::Lock(info) => with_data(info.fence.unwrap_or(0), lock_info::encode(&info)),
         Answer::Existed(existed) => with_data(existed.into(), Vec::new()),
         Answer::Entry(Some(MapEntry { value, version, .. })) => with_data(version, value),
         Answer::Entries(entries) => with_entries(entries.into_iter().map(Update::Put).collect()),

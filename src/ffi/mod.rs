@@ -17,6 +17,7 @@ mod inbox;
 mod interrupter;
 mod lock;
 mod lock_admin;
+mod lock_info;
 mod map;
 mod member;
 mod node;

@@ -26,7 +26,7 @@ const SECTIONS: &[(&str, &[&str])] = &[
     ("Views and figures", &["view", "stats"]),
     ("Calls and services", &["calls", "service"]),
     ("Elections", &["election_config", "election"]),
-    ("Locks and rings", &["lock", "ring", "ring_members", "ring_info", "lock_admin"]),
+    ("Locks and rings", &["lock", "ring", "ring_members", "ring_info", "lock_info", "lock_admin"]),
     ("Channels", &["channel", "subscription"]),
     ("Maps", &["map"]),
     ("Storage", &["storage"]),

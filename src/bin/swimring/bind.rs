@@ -6,8 +6,10 @@ use std::str::FromStr;
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use swimring::Endpoint;
 
-use crate::options::DEFAULT_PORT;
 use crate::seeds;
+
+/// The port of an address that is given without one.
+pub const DEFAULT_PORT: u16 = 3301;
 
 #[derive(Clone)]
 pub enum Bind {

@@ -14,8 +14,6 @@ use crate::{bind, keys};
 
 /// Where an agent listens, and where the other commands look for one, unless told otherwise.
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:3301";
-/// The port of an address that is given without one.
-pub const DEFAULT_PORT: u16 = 3301;
 
 // What even a command that sends nothing needs.
 #[derive(Args)]
@@ -97,7 +95,7 @@ pub fn duration(text: &str) -> Result<Duration> {
 
 /// A member's address or host name. A bare port is on 127.0.0.1.
 pub fn endpoint(text: &str) -> Result<Endpoint> {
-    Ok(bind::with_port(text, DEFAULT_PORT).parse()?)
+    Ok(bind::with_port(text, bind::DEFAULT_PORT).parse()?)
 }
 
 /// An address to listen on. A bare port is on 127.0.0.1.

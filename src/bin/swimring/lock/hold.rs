@@ -21,6 +21,14 @@ pub struct Hold<'a> {
     timeout: Duration,
 }
 
+/// The last hold, as it stood when this command started.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum LastHold {
+    Active,
+    /// With the version of its key, which is 0 if there has been none.
+    Ended(u64),
+}
+
 /// When the hold in an entry of [`MAP`] ends.
 pub fn end_of(entry: &MapEntry) -> Option<SystemTime> {
     humantime::parse_rfc3339(str::from_utf8(&entry.value).ok()?).ok()
@@ -36,11 +44,10 @@ impl Hold<'_> {
         Ok(Hold { map: election.map(MAP)?, lock, started, span, timeout })
     }
 
-    /// The version of the last hold, if that was over when this command started.
-    pub fn find_over(&self) -> Result<Option<u64>> {
+    pub fn last(&self) -> Result<LastHold> {
         let entry = self.map.get(self.lock, self.timeout).context("read the hold")?;
         let Some(end) = entry.as_ref().and_then(end_of).filter(|&end| self.started < end) else {
-            return Ok(Some(entry.map_or(0, |entry| entry.version)));
+            return Ok(LastHold::Ended(entry.map_or(0, |entry| entry.version)));
         };
         // Otherwise a clock that was once far ahead would stop the job for good, and quietly.
         ensure!(
@@ -50,16 +57,16 @@ impl Hold<'_> {
             self.lock,
             humantime::format_rfc3339_seconds(end)
         );
-        Ok(None)
+        Ok(LastHold::Active)
     }
 
-    /// Begins a hold after the one that [`Hold::find_over`] gave. Returns false if another host has.
-    pub fn begin(&self, mut over: Option<u64>) -> Result<bool> {
+    /// Begins a hold after `last`. Returns false if another host has.
+    pub fn begin(&self, mut last: LastHold) -> Result<bool> {
         let end = humantime::format_rfc3339_millis(self.started + self.span).to_string();
-        while let Some(version) = over {
+        while let LastHold::Ended(version) = last {
             let unchanged = PutOptions::new().if_version(version);
             match self.map.put(self.lock, end.as_bytes(), unchanged, self.timeout) {
-                Err(Error::Conflict { .. }) => over = self.find_over()?,
+                Err(Error::Conflict { .. }) => last = self.last()?,
                 saved => {
                     return saved
                         .and(Ok(true))

@@ -25,7 +25,7 @@ use crate::client::{self, Client, Scope};
 use crate::{options, text};
 use exit::{BUSY, FAILED};
 use gate::Gate;
-use hold::Hold;
+use hold::{Hold, LastHold};
 use queue::Queue;
 
 const MIN_TTL: Duration = Duration::from_secs(1);
@@ -93,7 +93,7 @@ pub fn run(options: &Options) -> ExitCode {
     }))
 }
 
-fn serve(options: &Options) -> Result<u8> {
+fn serve<'a>(options: &'a Options) -> Result<u8> {
     let (full_grace, gate, launched) = (options.grace()?, Gate::default(), SystemTime::now());
     let (purpose, signals) = (format!("lock {}", options.ring), gate.clone());
     let ends_on = move |signal| signals.ends_on(signal);
@@ -102,9 +102,10 @@ fn serve(options: &Options) -> Result<u8> {
     let hold = |span| Hold::new(&election, &options.ring, (launched, span), options.client.timeout);
     let hold = options.hold.map(hold).transpose()?;
     // Before the ring is joined, so that a host that skips waits for no lock and writes nothing.
-    let find_over = |hold: &Hold| client.wait_leader(&election).and_then(|_| hold.find_over());
-    let last_hold = hold.as_ref().map(find_over).transpose()?.flatten();
-    if hold.is_some() && last_hold.is_none() {
+    let with_last =
+        |hold: Hold<'a>| client.wait_leader(&election).and_then(|_| Ok((hold.last()?, hold)));
+    let hold = hold.map(with_last).transpose()?;
+    if let Some((LastHold::Active, _)) = hold {
         return Ok(0);
     }
     let ring = election.ring(&options.ring)?;
@@ -135,7 +136,7 @@ fn serve(options: &Options) -> Result<u8> {
                 return Ok(BUSY);
             }
         };
-        if !hold.as_ref().map_or(Ok(true), |hold| hold.begin(last_hold))? {
+        if !hold.as_ref().map_or(Ok(true), |(last, hold)| hold.begin(*last))? {
             client.leave(&ring);
             return Ok(0);
         }
@@ -147,7 +148,9 @@ fn serve(options: &Options) -> Result<u8> {
             grace = grace.min(lease.mul_f64(DEFAULT_GRACE_SHARE / 2.0));
         }
         let started = Instant::now();
-        let ending = run::supervise(options, grace, (&ring, fence), &gate);
+        let job =
+            run::Job { lock: &options.ring, command: &options.command, check: &options.check };
+        let ending = run::supervise(&job, grace, (&ring, fence), &gate);
         let status = match ending {
             Ok(ending) if options.restart && !ending.was_requested && gate.close() => ending.status,
             _ => {

@@ -1,13 +1,13 @@
 //! One run of the command under one grant.
 
+use std::ffi::OsString;
 use std::time::Duration;
 
 use anyhow::Result;
 use signal_hook::consts::SIGHUP;
 use swimring::Ring;
 
-use super::Options;
-use super::check::Checks;
+use super::check::{self, Checks};
 use super::exit::{LOST, UNHEALTHY, report_loss};
 use super::gate::Gate;
 use super::supervisor::{self, Deadlines, Supervisor};
@@ -21,6 +21,12 @@ const UPDATE_INTERVAL: Duration = Duration::from_millis(40);
 /// What a shell reports for a command that SIGHUP has ended.
 const HUNG_UP: u8 = 128 + SIGHUP as u8;
 
+pub struct Job<'a> {
+    pub lock: &'a str,
+    pub command: &'a [OsString],
+    pub check: &'a check::Options,
+}
+
 pub struct Ending {
     pub status: u8,
     /// Whether a signal to this process asked for it. SIGHUP may only ask for a reload.
@@ -29,15 +35,14 @@ pub struct Ending {
 
 /// Returns only when no process of the command is left.
 pub fn supervise(
-    options: &Options,
+    job: &Job,
     grace: Duration,
     (ring, fence): (&Ring, u64),
     gate: &Gate,
 ) -> Result<Ending> {
-    let variables =
-        [("SWIMRING_LOCK", options.ring.clone()), ("SWIMRING_FENCE", fence.to_string())];
-    let mut supervisor = Supervisor::start(variables.clone(), &options.command)?;
-    let checks = Checks::start(&options.check, variables);
+    let variables = [("SWIMRING_LOCK", job.lock.to_owned()), ("SWIMRING_FENCE", fence.to_string())];
+    let mut supervisor = Supervisor::start(variables.clone(), job.command)?;
+    let checks = Checks::start(job.check, variables);
     let (mut longest, mut stopped_with) = (Duration::ZERO, None);
     let (mut was_requested, mut was_hung_up) = (false, false);
     let status = loop {
@@ -47,7 +52,7 @@ pub fn supervise(
         longest = longest.max(left);
         let margin = longest.mul_f64(KILL_MARGIN).max(MIN_KILL_MARGIN.min(longest / 10));
         if stopped_with.is_none()
-            && let Some((status, why)) = reason_to_stop(options, (ring, fence), &checks)
+            && let Some((status, why)) = reason_to_stop(job, (ring, fence), &checks)
         {
             text::complain(format_args!("ending the command, since {why}"));
             stopped_with = Some(status);
@@ -70,17 +75,13 @@ pub fn supervise(
         // The supervisor is late, so it must have been stopped.
         if left <= margin / 2 {
             drop(supervisor);
-            break stopped_with.unwrap_or_else(|| report_loss(&options.ring));
+            break stopped_with.unwrap_or_else(|| report_loss(job.lock));
         }
     };
     Ok(Ending { status, was_requested: was_requested || was_hung_up && status == HUNG_UP })
 }
 
-fn reason_to_stop(
-    options: &Options,
-    (ring, fence): (&Ring, u64),
-    checks: &Checks,
-) -> Option<(u8, String)> {
-    let released = || (LOST, format!("an operator has released the lock {:?}", options.ring));
+fn reason_to_stop(job: &Job, (ring, fence): (&Ring, u64), checks: &Checks) -> Option<(u8, String)> {
+    let released = || (LOST, format!("an operator has released the lock {:?}", job.lock));
     ring.is_revoked(fence).then(released).or_else(|| Some((UNHEALTHY, checks.verdict()?)))
 }
