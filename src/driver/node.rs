@@ -15,6 +15,7 @@ use super::node_id::NodeId;
 use super::poller::{Poller, Readiness};
 use super::reactor::Step;
 use super::ready_queue::ReadyQueue;
+use super::records::Records;
 use super::state::{Lifecycle, NodeState};
 use super::threads::lock;
 use super::{clock, lookup, record_writer};
@@ -359,13 +360,15 @@ impl NodeDriver {
     }
 }
 
-impl record_writer::Owner for NodeDriver {
+impl record_writer::RecordKeeper for NodeDriver {
     fn handle_saved(&self, id: ElectionId, outcome: Result<(), String>) {
-        self.input(&mut self.lock(), |machine| machine.handle_saved(id, outcome));
+        let mut state = self.lock();
+        state.records.end_write(id);
+        self.input(&mut state, |machine| machine.handle_saved(id, outcome));
     }
 
-    fn release(&self, id: ElectionId) {
-        lock(&self.state).records.release(id);
+    fn with_records<T>(&self, work: impl FnOnce(&mut Records) -> T) -> T {
+        work(&mut lock(&self.state).records)
     }
 }
 

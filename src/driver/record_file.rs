@@ -24,16 +24,16 @@ const PADDING: usize = 256 << 10;
 /// For a larger save, writing the zeros costs more than it saves. And the file then leaves the page cache.
 const LARGE_SAVE: usize = 16 << 10;
 
-/// Where a file's content ends, and where its padding does.
+/// Where a file's content ends, and where the file does with its padding.
 #[derive(Clone, Copy)]
 struct Ends {
     content: u64,
-    padding: u64,
+    file: u64,
 }
 
 impl Ends {
     fn at(length: u64) -> Option<Ends> {
-        Some(Ends { content: length, padding: length })
+        Some(Ends { content: length, file: length })
     }
 }
 
@@ -60,6 +60,11 @@ impl RecordFile {
     /// Does the operations in order, up to the first that fails.
     pub fn run(&mut self, ops: &[DiskOp]) -> io::Result<()> {
         self.saves_in_burst = self.saves_in_burst.saturating_add(1);
+        // The repair of a full disk must not be padded.
+        self.try_run(ops).inspect_err(|_| self.saves_in_burst = 0)
+    }
+
+    fn try_run(&mut self, ops: &[DiskOp]) -> io::Result<()> {
         // The record may have been moved, and a link left, since it was opened.
         let record = follow_link(&self.path)?;
         let paths = [record.clone(), beside(&record, DRAFT_EXTENSION)];
@@ -116,29 +121,29 @@ impl RecordFile {
     }
 
     fn append(&mut self, which: usize, file: &File, bytes: &[u8]) -> io::Result<()> {
-        let Ends { content, padding } =
+        let Ends { content, file: end } =
             self.ends[which].take().ok_or_else(|| io::Error::other("its end is not known"))?;
         file.write_all_at(bytes, content)?;
         let content = content + bytes.len() as u64;
-        self.ends[which] = Some(Ends { content, padding: padding.max(content) });
+        self.ends[which] = Some(Ends { content, file: end.max(content) });
         Ok(())
     }
 
     fn pad(&mut self, file: &File) {
         let is_burst = self.saves_in_burst > BURST_SAVES;
         if let Some(ends) =
-            self.ends[RECORD].as_mut().filter(|it| is_burst && it.padding == it.content)
+            self.ends[RECORD].as_mut().filter(|it| is_burst && it.file == it.content)
         {
             // A disk that is nearly full may still have room for the saves.
-            ends.padding += file.write_at(&vec![0; PADDING], ends.content).unwrap_or(0) as u64;
+            ends.file += file.write_at(&vec![0; PADDING], ends.content).unwrap_or(0) as u64;
         }
     }
 
-    /// Cuts any padding off, so that a release which cannot read this format can at least name it.
+    /// Cuts any padding off, so that 0.1.0 can at least name the format of an idle voter's file.
     pub fn end_burst(&mut self) {
         self.saves_in_burst = 0;
-        if let Some(ends) = self.ends[RECORD].as_mut().filter(|it| it.padding > it.content) {
-            ends.padding = ends.content;
+        if let Some(ends) = self.ends[RECORD].as_mut().filter(|it| it.file > it.content) {
+            ends.file = ends.content;
             // Zeros that stay do no harm.
             _ = File::options()
                 .write(true)

@@ -4,57 +4,46 @@ use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 use std::{io, thread};
 
-use super::clock;
 use super::record_file::{BURST_PAUSE, RecordFile};
-use super::records::SaveQueue;
-use super::threads;
+use super::records::{Records, SaveQueue};
+use super::{clock, threads};
+use crate::Time;
 use crate::node::ElectionId;
 
 /// The node whose election it writes for.
-pub(super) trait Owner: Send + Sync + 'static {
+pub(super) trait RecordKeeper: Send + Sync + 'static {
+    /// It calls [`Records::end_write`] too.
     fn handle_saved(&self, id: ElectionId, outcome: Result<(), String>);
 
-    /// See [`Records::release`](super::records::Records::release).
-    fn release(&self, id: ElectionId);
+    fn with_records<T>(&self, work: impl FnOnce(&mut Records) -> T) -> T;
 }
 
-/// Between bursts of saves, the thread does not keep the node alive.
+/// While the thread sleeps, it keeps neither the node alive nor the record locked.
 pub(super) fn start(
-    owner: Weak<impl Owner>,
+    node: Weak<impl RecordKeeper>,
     id: ElectionId,
     path: PathBuf,
     queue: Arc<SaveQueue>,
 ) -> io::Result<thread::Thread> {
-    let mut file = RecordFile::new(path);
+    let (mut file, mut burst_ends_at) = (RecordFile::new(path), Time::NEVER);
     let writer = threads::spawn("swimring-save", move || {
-        while let Some(owner) = owner.upgrade() {
-            run_burst(&mut file, &queue, |outcome| owner.handle_saved(id, outcome));
-            // Read first, since a record that is closed after its release may be in use again.
-            let is_closed = queue.is_closed();
-            owner.release(id);
-            if is_closed {
-                return;
+        while let Some(node) = node.upgrade() {
+            let now = clock::now();
+            if let Some(save) = queue.take() {
+                let outcome = file.run(&save.into_ops());
+                node.handle_saved(id, outcome.map_err(|error| format!("{:?}: {error}", file.path)));
+                burst_ends_at = clock::now() + BURST_PAUSE;
+            } else if queue.is_closed() {
+                return node.with_records(|records| records.end_write(id));
+            } else if now < burst_ends_at {
+                drop(node);
+                thread::park_timeout(burst_ends_at - now);
+            } else if node.with_records(|records| records.begin_write(id)) {
+                file.end_burst();
+                burst_ends_at = Time::NEVER;
+                node.with_records(|records| records.end_write(id));
             }
-            drop(owner);
-            thread::park();
         }
     });
     writer.map(|writer| writer.thread().clone())
-}
-
-/// Runs saves until there is a pause, or the record is closed.
-fn run_burst(file: &mut RecordFile, queue: &SaveQueue, report: impl Fn(Result<(), String>)) {
-    let mut until = clock::now();
-    loop {
-        if let Some(save) = queue.take() {
-            report(file.run(&save.into_ops()).map_err(|error| format!("{:?}: {error}", file.path)));
-            until = clock::now() + BURST_PAUSE;
-            continue;
-        }
-        let pause = until - clock::now();
-        if pause.is_zero() || queue.is_closed() {
-            return file.end_burst();
-        }
-        thread::park_timeout(pause);
-    }
 }

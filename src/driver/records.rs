@@ -23,7 +23,7 @@ pub(super) struct SaveQueue {
 
 impl SaveQueue {
     /// After a save, the writer keeps the [`Records`], and so the record's lock, until it has called
-    /// [`Records::release`].
+    /// [`Records::end_write`].
     pub fn take(&self) -> Option<Save> {
         lock(&self.next).take().filter(|_| !self.is_closed())
     }
@@ -38,7 +38,7 @@ struct OpenRecord {
     /// The thread that writes it, from the first save on.
     writer: Option<Thread>,
     queue: Arc<SaveQueue>,
-    /// The lock outlasts the election while the writer may write, or that could undo a successor's save.
+    /// The lock outlasts the election while a write is queued or runs, or that could undo a successor's save.
     is_in_use: bool,
 }
 
@@ -90,8 +90,14 @@ impl Records {
         }
     }
 
-    /// Takes the news that the writer will write nothing before it takes another save.
-    pub fn release(&mut self, id: ElectionId) {
+    /// For a write that is no save. Returns false if the record is closed.
+    pub fn begin_write(&mut self, id: ElectionId) -> bool {
+        let open = self.0.get_mut(&id).filter(|record| !record.queue.is_closed());
+        open.map(|record| record.is_in_use = true).is_some()
+    }
+
+    /// Gives up the lock of a record that was closed meanwhile.
+    pub fn end_write(&mut self, id: ElectionId) {
         if let Some(OpenRecord { queue, is_in_use, .. }) = self.0.get_mut(&id) {
             *is_in_use = lock(&queue.next).is_some() && !queue.is_closed();
         }

@@ -9,7 +9,7 @@
 //! write that a power cut tore and that was never acknowledged.
 //!
 //! The file ends with the checksum of all before it, as format 1 did, so that 0.1.0 knows it for a
-//! later format.
+//! later format. Only zeros may follow, as padding.
 
 use std::path::Path;
 
@@ -138,6 +138,10 @@ fn read_header(file: &[u8], at: usize) -> Option<(usize, u64)> {
     ))
 }
 
+fn unpadded_len(bytes: &[u8]) -> usize {
+    bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)
+}
+
 /// What a voter's file holds.
 pub(crate) struct Stored {
     pub owner: Owner,
@@ -154,16 +158,19 @@ impl Stored {
     /// `path` is for the error.
     pub fn decode(file: &[u8], path: &Path, sizes: Sizes) -> Result<Stored> {
         let format = file.strip_prefix(MAGIC).and_then(|rest| rest.first_chunk());
-        let whole = || {
-            let (covered, checksum) = file.split_last_chunk()?;
+        let whole = |len: usize| {
+            let (covered, checksum) = file.get(..len)?.split_last_chunk()?;
             covered
                 .get(MAGIC.len() + 4..)
                 .filter(|_| xxh3_64(covered) == u64::from_be_bytes(*checksum))
         };
+        // The checksum may end in zeros too.
+        let is_padded_whole =
+            || (0..=CHECKSUM_SIZE).any(|zeros| whole(unpadded_len(file) + zeros).is_some());
         let stored = match format.map(|bytes| u32::from_be_bytes(*bytes)) {
-            Some(1) => whole().and_then(|body| Stored::migrate(body, sizes)),
+            Some(1) => whole(file.len()).and_then(|body| Stored::migrate(body, sizes)),
             Some(format @ (2 | FORMAT)) => Stored::replay(file, format, sizes),
-            Some(format) if whole().is_some() => {
+            Some(format) if is_padded_whole() => {
                 return Err(Error::Record(format!(
                     "{path:?} has format {format}, and this release reads up to {FORMAT}: upgrade it"
                 )));
@@ -216,7 +223,7 @@ impl Stored {
         if (end.len + 1..file.len()).any(was_synced) && Rule::RefuseDamage.is_on() {
             return None;
         }
-        let torn = file[end.len..].iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+        let torn = unpadded_len(&file[end.len..]);
         let end = (is_sealed && format == FORMAT).then(|| End {
             seal: file[end.len - HEADER_SIZE - CHECKSUM_SIZE..end.len].into(),
             ..end

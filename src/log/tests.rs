@@ -164,6 +164,7 @@ fn a_later_format_is_told_from_damage_by_this_release_and_the_first() {
     let mut file = b"swimring\0\0\0\x04anything".to_vec();
     file.extend(xxh3_64(&file).to_be_bytes());
     assert!(decode(&file).err().unwrap().to_string().contains("has format 4"));
+    assert!(decode(&[&file, PADDING].concat()).err().unwrap().to_string().contains("has format 4"));
 }
 
 #[test]
