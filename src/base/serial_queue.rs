@@ -1,8 +1,13 @@
 //! Operations that are numbered as they start, each with a timeout.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use super::time::Time;
+
+/// A search for expired operations reads them all. So the next waits this long for each, and an
+/// operation among 65,536 may end 3 ms late.
+const SEARCH_PAUSE: Duration = Duration::from_nanos(50);
 
 /// Unlike a [`DeadlineMap`](super::deadline_map::DeadlineMap), it takes constant time for operations
 /// that end in order and in time, as nearly all do.
@@ -12,13 +17,13 @@ pub(crate) struct SerialQueue<V> {
     slots: VecDeque<(u64, Option<(Time, V)>)>,
     len: usize,
     last_serial: u64,
-    /// Nothing expires before this.
-    earliest: Time,
+    /// When the next search is due.
+    search_at: Time,
 }
 
 impl<V> Default for SerialQueue<V> {
     fn default() -> Self {
-        SerialQueue { slots: VecDeque::new(), len: 0, last_serial: 0, earliest: Time::NEVER }
+        SerialQueue { slots: VecDeque::new(), len: 0, last_serial: 0, search_at: Time::NEVER }
     }
 }
 
@@ -30,7 +35,7 @@ impl<V> SerialQueue<V> {
     /// Returns its serial number.
     pub fn push(&mut self, deadline: Time, value: V) -> u64 {
         (self.len, self.last_serial) = (self.len + 1, self.last_serial + 1);
-        self.earliest = self.earliest.min(deadline);
+        self.search_at = self.search_at.min(deadline);
         self.slots.push_back((self.last_serial, Some((deadline, value))));
         self.last_serial
     }
@@ -60,7 +65,7 @@ impl<V> SerialQueue<V> {
             self.slots.retain(|(_, slot)| slot.is_some());
         }
         if self.len == 0 {
-            self.earliest = Time::NEVER;
+            self.search_at = Time::NEVER;
         }
         Some(value)
     }
@@ -73,18 +78,19 @@ impl<V> SerialQueue<V> {
 
     /// When to call [`SerialQueue::expired`]. It may be early.
     pub fn deadline(&self) -> Time {
-        self.earliest
+        self.search_at
     }
 
     /// The operations whose deadlines have passed, which the caller must remove.
     pub fn expired(&mut self, now: Time) -> Vec<u64> {
-        if now < self.earliest {
+        if now < self.search_at {
             return Vec::new();
         }
         let deadlines =
             self.slots.iter().filter_map(|(serial, slot)| Some((*serial, slot.as_ref()?.0)));
-        self.earliest =
-            deadlines.clone().map(|(_, at)| at).filter(|&at| at > now).min().unwrap_or(Time::NEVER);
+        let next = deadlines.clone().map(|(_, at)| at).filter(|&at| at > now).min();
+        self.search_at =
+            next.map_or(Time::NEVER, |at| at.max(now + SEARCH_PAUSE * self.len as u32));
         deadlines.filter(|&(_, at)| at <= now).map(|(serial, _)| serial).collect()
     }
 }
@@ -97,12 +103,25 @@ mod tests {
 
     use super::*;
 
+    #[test]
+    fn staggered_timeouts_take_few_searches() {
+        let mut queue = SerialQueue::default();
+        (0..20_000).for_each(|n| _ = queue.push(Time::from_nanos(n * 1000), ()));
+        for _ in 0..200 {
+            queue
+                .expired(queue.deadline().min(Time::from_nanos(1 << 40)))
+                .into_iter()
+                .for_each(|it| _ = queue.remove(it));
+        }
+        assert_eq!(queue.len(), 0);
+    }
+
     proptest! {
         #[test]
         fn it_agrees_with_a_sorted_map(steps in proptest::collection::vec((0..6, 0..40u64), 0..200)) {
             let (mut queue, mut map) = (SerialQueue::default(), BTreeMap::new());
             for (kind, number) in steps {
-                let time = Time::from_nanos(number);
+                let time = Time::from_nanos(number * 1_000_000);
                 match kind {
                     0..3 => _ = map.insert(queue.push(time, time), time),
                     3 | 4 => prop_assert_eq!(queue.remove(number), map.remove(&number)),

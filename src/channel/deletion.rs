@@ -8,16 +8,21 @@ use crate::election::Election;
 use crate::log::{OpenTransaction, Table};
 use crate::wire::codec;
 
-/// The most segments that one transaction drops, which takes about a millisecond. The largest message
-/// displaces a quarter as many.
-pub(super) const MAX_DROPPED: usize = 4096;
+/// The most positions that one transaction drops, which takes about a millisecond.
+pub(super) const MAX_DROPPED: u64 = 4096;
 
 /// Starts the names in `Channels` of the positions that are still to be dropped.
 const REMAINS: &str = "deleted/";
 
-/// Drops the first of a deleted channel's positions, and notes the rest.
-pub(super) fn drop_some(transaction: &mut OpenTransaction, id: ChannelId, positions: Range<u64>) {
-    let next = positions.start.saturating_add(MAX_DROPPED as u64);
+/// Drops the first of a deleted channel's positions, as `budget` allows, and notes the rest.
+pub(super) fn drop_some(
+    transaction: &mut OpenTransaction,
+    id: ChannelId,
+    positions: Range<u64>,
+    budget: &mut u64,
+) {
+    let next = positions.start.saturating_add(*budget).min(positions.end);
+    *budget -= next.saturating_sub(positions.start);
     let remains = (next < positions.end).then(|| codec::encode(&(next, positions.end)).into());
     match remains {
         Some(_) => {
@@ -46,7 +51,7 @@ impl Deletions {
         });
         self.due_index = remains.map_or(election.commit_index() + 1, |(id, (start, end))| {
             let mut transaction = election.transaction();
-            drop_some(&mut transaction, id, start..end);
+            drop_some(&mut transaction, id, start..end, &mut { MAX_DROPPED });
             transaction.append()
         });
     }

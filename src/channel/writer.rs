@@ -40,6 +40,8 @@ pub(crate) struct Writer<'t, 'l> {
     /// The records and the messages that [`Writer::finish`] writes.
     changed: BTreeMap<ChannelId, (Record, SegmentBuilder)>,
     unwritten_bytes: usize,
+    /// How many more positions of deleted channels it may drop.
+    droppable: u64,
     /// A batch mostly names one channel.
     last_named: Option<(Arc<str>, ChannelId)>,
 }
@@ -52,6 +54,7 @@ impl<'t, 'l> Writer<'t, 'l> {
             sender,
             changed: BTreeMap::new(),
             unwritten_bytes: 0,
+            droppable: MAX_DROPPED,
             last_named: None,
         }
     }
@@ -138,7 +141,7 @@ impl<'t, 'l> Writer<'t, 'l> {
         self.changed.remove(&id);
         self.transaction.write(Table::ChannelIds, spec.name.clone(), None);
         self.transaction.write(Table::Channels, id.to_string(), None);
-        drop_some(self.transaction, id, first..end);
+        drop_some(self.transaction, id, first..end, &mut self.droppable);
         self.transaction.delete_under(Table::Chunks, id);
     }
 
@@ -204,7 +207,8 @@ fn stored_record(transaction: &OpenTransaction, id: ChannelId) -> Record {
     decode(transaction.read(Table::Channels, &id.to_string())).unwrap_or(Record::new(None))
 }
 
-/// The newest segment always stays. After `keep` was lowered, each publish drops only some.
+/// The newest segment always stays. After `keep` was lowered, each publish drops only some: four
+/// times what the largest message displaces.
 fn trim(transaction: &mut OpenTransaction, id: ChannelId, record: &mut Record) {
     let first = record.first;
     let mut budget = 0..MAX_DROPPED;

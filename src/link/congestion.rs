@@ -68,7 +68,7 @@ impl Congestion {
 
     /// The most bytes in one packet, as in Linux's TSO autosizing: what the pacer releases at a time,
     /// and no more than lets several be in flight.
-    pub fn burst(&self, rtt: &Rtt) -> usize {
+    pub fn max_packet_bytes(&self, rtt: &Rtt) -> usize {
         self.window() / (rtt.smoothed.as_micros() / PACING_INTERVAL.as_micros()).max(4) as usize
     }
 

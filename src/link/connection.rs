@@ -211,7 +211,7 @@ impl Connection {
         Packet { kind, to, from: self.id, floor: self.sender.floor(), ..Packet::default() }
     }
 
-    fn takes_bulk(&self) -> bool {
+    fn has_bulk_revision(&self) -> bool {
         self.revision >= Some(BULK_REVISION)
     }
 
@@ -222,7 +222,7 @@ impl Connection {
         resources: &mut Resources,
         spans: &mut Vec<Span>,
     ) {
-        let (size_limit, window_limit) = match self.takes_bulk() {
+        let (size_limit, window_limit) = match self.has_bulk_revision() {
             true => (io.transport.max_link_packet_size(), usize::MAX),
             false => (io.transport.common_packet_size(), EARLY_WINDOW),
         };
@@ -249,8 +249,8 @@ impl Connection {
             self.send_padding(io, Content::Ping, 0);
         }
         let may_split =
-            self.takes_bulk() && self.sender.has_bulk() && io.transport.is_direct(self.addr);
-        let room = match self.in_flight.fragments(size) {
+            self.has_bulk_revision() && self.sender.has_bulk() && io.transport.is_direct(self.addr);
+        let room = match self.in_flight.max_fragments(size) {
             count @ 2.. if may_split => room_in(io, count * (size - FRAGMENT_HEADER_SIZE)),
             _ => room,
         };
@@ -305,7 +305,7 @@ impl Connection {
     }
 
     fn data_kind(&self, needs_ack: bool) -> Kind {
-        if needs_ack && self.takes_bulk() { Kind::Urgent } else { Kind::Data }
+        if needs_ack && self.has_bulk_revision() { Kind::Urgent } else { Kind::Data }
     }
 
     fn numbered_header(&mut self, needs_ack: bool) -> Packet<'static> {

@@ -57,7 +57,7 @@ pub(super) enum Content {
 
 struct Sent {
     at: Time,
-    /// The most that it took on the wire.
+    /// About what it took on the wire.
     size: usize,
     content: Content,
     /// Its place among all the spans ever sent.
@@ -125,8 +125,9 @@ impl InFlight {
     }
 
     /// How many datagrams of `size` bytes one packet may take. They fit one buffer for the kernel.
-    pub fn fragments(&self, size: usize) -> usize {
-        let most = (self.lossless_bytes / LOSSLESS_DIVISOR).min(self.congestion.burst(&self.rtt));
+    pub fn max_fragments(&self, size: usize) -> usize {
+        let most = (self.lossless_bytes / LOSSLESS_DIVISOR)
+            .min(self.congestion.max_packet_bytes(&self.rtt));
         (most.min(MAX_LINK_PACKET_SIZE) / size).min(MAX_FRAGMENTS)
     }
 

@@ -56,7 +56,8 @@ impl Fragment<'_> {
         let (&id, rest) = datagram.strip_prefix(FRAGMENT_MAGIC)?.split_first_chunk()?;
         let (&[high, low, index, count], bytes) = rest.split_first_chunk()?;
         let (id, offset) = (u32::from_be_bytes(id), u16::from_be_bytes([high, low]).into());
-        let is_valid = index < count
+        let is_valid = !bytes.is_empty()
+            && index < count
             && usize::from(count) <= MAX_FRAGMENTS
             && offset + bytes.len() <= MAX_LINK_PACKET_SIZE;
         is_valid.then_some(Fragment { id, offset, index, count, bytes })
@@ -67,6 +68,8 @@ struct Partial {
     began_at: Time,
     /// A bit for the index of each fragment that it lacks.
     missing: u64,
+    /// How many of its bytes have arrived.
+    received: usize,
     bytes: Vec<u8>,
 }
 
@@ -88,9 +91,10 @@ impl Reassembly {
             let capacity = (usize::from(count) * bytes.len()).min(MAX_LINK_PACKET_SIZE);
             let (missing, bytes) =
                 (u64::MAX >> (u64::BITS - u32::from(count)), Vec::with_capacity(capacity));
-            partials.insert((sender, id), Partial { began_at: now, missing, bytes });
+            partials.insert((sender, id), Partial { began_at: now, missing, received: 0, bytes });
         }
-        let partial = partials.values_mut().next_back()?;
+        let partial =
+            partials.values_mut().next_back().filter(|it| it.missing & 1 << index != 0)?;
         if offset == partial.bytes.len() {
             partial.bytes.extend_from_slice(bytes);
         } else {
@@ -98,7 +102,10 @@ impl Reassembly {
             partial.bytes[offset..][..bytes.len()].copy_from_slice(bytes);
         }
         partial.missing &= !(1 << index);
-        (partial.missing == 0).then(|| partials.pop_back()).flatten().map(|(_, whole)| whole.bytes)
+        partial.received += bytes.len();
+        let (_, joined) = (partial.missing == 0).then(|| partials.pop_back())??;
+        // With holes, a few bytes could have the node decrypt a large packet.
+        (joined.received == joined.bytes.len()).then_some(joined.bytes)
     }
 }
 
@@ -145,6 +152,12 @@ mod tests {
         assert_eq!(reassembly.0.len(), MAX_PARTIAL);
         add(reassembly, Time::ZERO + LONGEST_WAIT, &fragments(0, b"long")[0]);
         assert_eq!(reassembly.0.len(), 1);
+    }
+
+    #[test]
+    fn fragments_that_leave_a_hole_are_no_packet() {
+        let far = [FRAGMENT_MAGIC, &[0, 0, 0, 0, 200, 0, 0, 1][..], b"x"].concat();
+        assert_eq!(add(&mut Reassembly::default(), Time::ZERO, &far), None);
     }
 
     #[test]

@@ -334,7 +334,7 @@ impl Transport {
         let longest = if to.is_ipv6() { self.max_ipv6_size() } else { MAX_PACKET_SIZE };
         let codec = self.keyring.sending();
         if self.plaintext.len() + codec.overhead() > longest {
-            return self.queue_fragments(to, longest);
+            return self.queue_fragments(to, longest.min(self.max_packet_size));
         }
         let size = self.outbox.push(to, |out| codec.seal(&self.plaintext, &mut self.nonces, out));
         if size <= limit { self.traffic.count_sent(size) } else { self.outbox.pop() }

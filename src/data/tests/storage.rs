@@ -53,3 +53,22 @@ fn a_long_channel_is_freed_bit_by_bit_and_by_the_next_leader_too() {
     assert!(cluster.stored_bytes(1) < 20_000 && cluster.stored_bytes(2) < 20_000);
     assert_eq!(storage(&mut cluster, 3), [("channel", "orders".into(), 1, 68)]);
 }
+
+#[test]
+fn channels_that_are_deleted_together_are_not_freed_together() {
+    let mut cluster = group(4, 3, Sizes::DEFAULT);
+    let specs: Vec<_> = (0..20).map(|n| ChannelSpec::new(&n.to_string(), None).unwrap()).collect();
+    specs.iter().for_each(|spec| cluster.publish_many(3, spec, 2000, 100));
+    let whole = cluster.stored_bytes(0);
+    let delete = |node: &mut Machine| {
+        specs
+            .iter()
+            .map(|it| node.delete_channel(ELECTION, it, TIMEOUT))
+            .reduce(Result::and)
+            .unwrap()
+    };
+    cluster.call(3, delete).unwrap();
+    assert!(cluster.stored_bytes(0) > whole / 2);
+    cluster.run_for(LEASE);
+    assert!(cluster.stored_bytes(0) < 20_000);
+}
