@@ -70,6 +70,7 @@ for phase, name, size, window in os.getenv('PHASES'):gmatch('((%a+)-(%d+)-(%d+))
     if watch then watch:close() end
     start = start + SPAN * 1.25
 end
--- The others may still need this voter.
+-- The others may still need this voter, and a leader that makes no reads is here early.
+while clock.time() < start do fiber.sleep(0.01) end
 fiber.sleep(1)
 os.exit(0)
