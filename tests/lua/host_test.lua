@@ -17,7 +17,8 @@ local function only_peer(s)
 end
 
 local function go_into_the_background()
-    local witness, statuses = nodes.quiet({heartbeat_rate = 0.2, ack_timeout = 0.5}), {}
+    -- The port is closed until the child binds it, which may take up to a default heartbeat.
+    local witness, statuses = nodes.quiet({heartbeat_rate = 1, ack_timeout = 0.5}), {}
     witness:on_member_event(function(member) statuses[member:status()] = true end)
     local parent = Process.run(script([[
         box.cfg({background = true, pid_file = 'pid', log = 'daemon.log', wal_mode = 'none'})
@@ -31,7 +32,8 @@ local function go_into_the_background()
     t.eq(parent.exit_code, 0)
     local daemon = t.wait('it is a member', function() return only_peer(witness) end)
     t.wait('the daemon speaks', function() return daemon:payload() == 'daemon' end)
-    t.sleep(3)
+    -- A silent member would be dead after a heartbeat and five timeouts.
+    t.sleep(4)
     assert(witness:set_payload('stop'))
     t.wait('the daemon has heard, and quit', function() return statuses.left end)
     t.eq(statuses.dead, nil)
