@@ -69,3 +69,18 @@ fn storage_lists_channels_and_maps_and_deletes_a_channel() {
     let left = json!([{ "kind": "map", "name": "settings", "count": 1, "bytes": 7 }]);
     assert_eq!(place.run("swimring storage --json").json(), left);
 }
+
+#[test]
+fn a_channel_with_spaces_around_its_name_is_told_from_the_one_without() {
+    let place = Place::new();
+    let agents = place.voters(&["a"], "--lease 5");
+    let config = Config::new().client(true).seeds([agents[0].addr().parse().unwrap()]);
+    let node = Node::new(&config).unwrap();
+    let election = node.election(&ElectionOptions::new(Voters::Learn)).unwrap();
+    for name in ["news", "news "] {
+        election.channel(name, None).unwrap().publish(b"x", PATIENCE).unwrap();
+    }
+    assert!(place.run("swimring storage").text().contains("\"news \""));
+    let delete = || place.run("swimring storage delete-channel 'news '").text();
+    assert_eq!([delete(), delete()], ["\"news \" is deleted\n", "news is deleted\n"]);
+}

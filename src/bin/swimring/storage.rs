@@ -1,13 +1,13 @@
 //! `storage`: what the voters store, and the deletion of a channel.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use serde_json::json;
 use swimring::{Election, StorageInfo, StorageKind};
 
 use crate::client::{self, Client, Scope};
 use crate::table::{self, Column};
-use crate::{options, text};
+use crate::text;
 
 #[derive(Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -38,7 +38,6 @@ struct List {
 #[derive(Args)]
 struct DeleteChannel {
     /// The channel's name
-    #[arg(value_parser = options::trimmed)]
     channel: String,
     /// Print a JSON object
     #[arg(long)]
@@ -64,28 +63,38 @@ fn connect(options: &client::Options) -> Result<(Client, Election)> {
 fn list(options: &List) -> Result<()> {
     let (client, election) = connect(&options.client)?;
     let rows = election.storage(client.time_left())?;
-    let describe = |StorageInfo { kind, name, count, bytes, .. }: &StorageInfo| json!({ "kind": kind.name(), "name": name, "count": count, "bytes": bytes });
+    let describe = |row: &StorageInfo| {
+        let StorageInfo { kind, name, count, bytes, .. } = row;
+        json!({ "kind": kind.name(), "name": name, "count": count, "bytes": bytes })
+    };
     Ok(match options.json {
         true => text::say(text::json(&rows.iter().map(describe).collect())),
         false => table::print(&[
             Column::of(("KIND", 7, 3), &rows, |row| row.kind.name().into()),
-            Column::of(("NAME", 16, 4), &rows, |row| row.name.clone()),
+            Column::of(("NAME", 16, 4), &rows, |row| shown(&row.name)),
             Column::of(("COUNT", 10, 1), &rows, |row| row.count.to_string()),
             Column::of(("BYTES", 10, 2), &rows, |row| row.bytes.to_string()),
         ]),
     }?)
 }
 
+/// A program can put spaces around a name, which would not show without quotes.
+fn shown(name: &str) -> String {
+    if name == name.trim() { name.into() } else { format!("{name:?}") }
+}
+
 fn delete_channel(options: &DeleteChannel) -> Result<()> {
-    let (name, (client, election)) = (&options.channel, connect(&options.client)?);
-    let channel = election.channel(name, None)?;
+    let (typed, (client, election)) = (options.channel.as_str(), connect(&options.client)?);
+    let rows = election.storage(client.time_left())?;
     // A slip in the name must not pass for a deletion.
-    let is_named = |it: &StorageInfo| it.kind == StorageKind::Channel && it.name == *name;
-    let exists = election.storage(client.time_left())?.iter().any(is_named);
-    ensure!(exists, "there is no channel {name:?}: `swimring storage` lists them");
-    channel.delete(client.time_left())?;
+    let exists =
+        |name: &&str| rows.iter().any(|it| it.kind == StorageKind::Channel && it.name == *name);
+    let name = [typed, typed.trim()].into_iter().find(exists).with_context(|| {
+        format!("there is no channel {:?}: `swimring storage` lists them", typed.trim())
+    })?;
+    election.channel(name, None)?.delete(client.time_left())?;
     Ok(text::say(match options.json {
         true => text::json(&json!({ "channel": name, "deleted": true })),
-        false => format!("{name} is deleted"),
+        false => format!("{} is deleted", shown(name)),
     })?)
 }
