@@ -44,6 +44,8 @@ function request.wait(node, status, where, read)
     local first, second = wait.first, wait.second
     wait.first, wait.second = false, false
     if #spare < MAX_SPARE then spare[#spare + 1] = wait end
+    -- A trailing nil would be an argument too many, as in `json.encode(m:list())`.
+    if rawequal(second, nil) then return first end
     return first, second
 end
 

@@ -22,6 +22,13 @@ t.case('writes are read on another member, with their versions', function()
     t.eq({m:delete('limit')}, {true, false})
 end)
 
+t.case('a call with one result returns no second', function()
+    local e = group()
+    local m = e:map('settings')
+    t.eq({select('#', m:put('a', 1)), select('#', m:get('b')), select('#', m:list()),
+          select('#', e:storage())}, {1, 1, 1, 1})
+end)
+
 t.case('storage lists the channels and the maps', function()
     local voter, follower = group()
     t.eq(follower:storage(20), {})
