@@ -195,7 +195,8 @@ impl Consensus {
         candidacy.leased_until = candidacy.leased_until.max(step.now + with_drift(vote.lease_left));
         let saved = |id| candidacy.votes.get(&id).filter(|vote| vote.1).map(|vote| vote.0);
         if !is_quorum(log, saved) {
-            if is_quorum(log, |id| candidacy.votes.get(&id).map(|vote| vote.0)) {
+            // Only a voter that is still saving prolongs it: one that has restarted or died never will.
+            if !vote.is_saved && is_quorum(log, |id| candidacy.votes.get(&id).map(|vote| vote.0)) {
                 // It has won but for the voters' disks, which a new term would only make it wait for again.
                 let patience = step.after(timers::CANDIDACY).min(candidacy.latest_end);
                 candidacy.ends_at = candidacy.ends_at.max(patience);

@@ -60,6 +60,29 @@ fn a_leader_serves_within_5_s_or_ten_syncs_and_stays() {
 }
 
 #[test]
+fn a_candidate_does_not_wait_for_a_vote_whose_voter_has_restarted() {
+    for seed in seeds(10) {
+        let mut cluster = settled(seed, 3);
+        let term = cluster.election(0).leader().unwrap().term;
+        // This voter misses a write, so it cannot win in the candidate's place.
+        set_sync_time(&mut cluster, 2, ms(20));
+        cluster.cut_both_ways(0, 2);
+        time_a_write(&mut cluster, 0);
+        cluster.crash(0);
+        let has_voted = |cluster: &Cluster| cluster.stored(1).unwrap().hard_state.term > term;
+        cluster.step_until(LEASE * 3, has_voted);
+        // The candidate hears the promise of a vote, but not that it is saved.
+        cluster.run_for(ms(5));
+        cluster.cut_both_ways(1, 2);
+        cluster.run_for(ms(40));
+        assert!(cluster.stored(2).unwrap().hard_state.term > term && cluster.leader().is_none());
+        cluster.restart(2);
+        cluster.heal();
+        cluster.step_until(LEASE * 3, |cluster| cluster.leader().is_some_and(|id| id != 0));
+    }
+}
+
+#[test]
 fn one_slow_voter_of_three_slows_no_write_even_if_it_leads() {
     for slow in 0..3 {
         let mut cluster = settled(1, 3);
