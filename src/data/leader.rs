@@ -5,7 +5,7 @@ use crate::Time;
 use crate::channel::{self, Deletions, Uploading};
 use crate::election::Election;
 use crate::map::{self, Ephemerals, Refusal};
-use crate::proposal::Sequencer;
+use crate::proposal::{IdleTimes, Sequencer};
 use crate::session::{ParticipantId, SessionTable};
 
 pub(super) struct Leader {
@@ -18,10 +18,10 @@ pub(super) struct Leader {
 }
 
 impl Leader {
-    pub fn new(term: u64) -> Leader {
+    pub fn new(term: u64, earlier: IdleTimes) -> Leader {
         Leader {
             term,
-            sequencer: Sequencer::new(term),
+            sequencer: Sequencer::new(term, earlier),
             ephemerals: None,
             uploading: Uploading::default(),
             deletions: Deletions::default(),
@@ -73,9 +73,9 @@ impl Leader {
         }
     }
 
-    pub fn deadline(&self, election: &Election) -> Time {
+    pub fn deadline(&self) -> Time {
         let ephemerals = self.ephemerals.as_ref().map_or(Time::NEVER, Ephemerals::deadline);
-        self.sequencer.deadline(election).min(ephemerals)
+        self.sequencer.deadline().min(ephemerals)
     }
 }
 

@@ -12,7 +12,7 @@ use crate::base::safety::Rule;
 use crate::channel::Uploads;
 use crate::election::{Election, To};
 use crate::map::{self, Owner, Replies};
-use crate::proposal::Failure;
+use crate::proposal::{Failure, IdleTimes};
 use crate::session::{ParticipantId, Session, SessionTable};
 use crate::transport::Io;
 use crate::{Error, Time};
@@ -34,6 +34,8 @@ pub(crate) struct Data {
     pub(super) uploads: Uploads,
     pub(super) subscribers: Subscribers,
     leader: Option<Box<Leader>>,
+    /// For its next term as the leader.
+    idle_times: IdleTimes,
     /// Set for good by the first ephemeral put.
     pub needs_session: bool,
     pub outbox: Vec<(To, Message)>,
@@ -56,9 +58,12 @@ impl Data {
     fn follow(&mut self, now: Time, election: &Election) -> Option<&mut Leader> {
         let has_lease = now < election.lease_until() || !Rule::ReadUnderLease.is_on();
         let term = election.own_term().filter(|_| has_lease && !election.is_voteless());
-        self.leader.take_if(|leader| Some(leader.term) != term);
+        if let Some(ended) = self.leader.take_if(|leader| Some(leader.term) != term) {
+            self.idle_times = ended.sequencer.into_idle_times();
+        }
         let term = term?;
-        Some(self.leader.get_or_insert_with(|| Box::new(Leader::new(term))))
+        let new = || Box::new(Leader::new(term, std::mem::take(&mut self.idle_times)));
+        Some(self.leader.get_or_insert_with(new))
     }
 
     pub fn handle(&mut self, io: &mut Io, election: &Election, from: Peer, message: Message) {
@@ -238,8 +243,8 @@ impl Data {
         self.fail_all(io, election, || Error::ElectionClosed);
     }
 
-    pub fn deadline(&self, election: &Election) -> Time {
-        let leader = self.leader.as_ref().map_or(Time::NEVER, |leader| leader.deadline(election));
+    pub fn deadline(&self) -> Time {
+        let leader = self.leader.as_ref().map_or(Time::NEVER, |leader| leader.deadline());
         let calls = self.calls.proposer.deadline().min(self.calls.reads.deadline());
         calls.min(self.uploads.deadline()).min(self.subscribers.readers.deadline()).min(leader)
     }

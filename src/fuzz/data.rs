@@ -152,8 +152,8 @@ pub fn data(input: &[u8]) {
         pair.settle(Duration::ZERO);
     }
     (0..12).for_each(|_| pair.settle(TIMEOUT / 10));
-    for Member { io, election, data, requests, .. } in &pair.members {
+    for Member { io, data, requests, .. } in &pair.members {
         assert!(requests.is_empty(), "a request outlived its timeout");
-        assert!(data.deadline(election) >= io.now, "a timer is overdue");
+        assert!(data.deadline() >= io.now, "a timer is overdue");
     }
 }

@@ -152,7 +152,7 @@ impl Group {
 
     pub fn deadline(&self) -> Time {
         let founding = self.founding.as_ref().map_or(Time::NEVER, Founding::deadline);
-        let data = self.data.deadline(&self.election);
+        let data = self.data.deadline();
         self.election.deadline().min(self.rings.deadline()).min(data).min(founding)
     }
 

@@ -13,4 +13,4 @@ mod sequencer;
 
 pub(crate) use message::{Operation, Request, Response};
 pub(crate) use proposer::{Failure, Proposer};
-pub(crate) use sequencer::Sequencer;
+pub(crate) use sequencer::{IdleTimes, Sequencer};

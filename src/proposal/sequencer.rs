@@ -1,6 +1,6 @@
 //! The leader's side of proposals, for one term.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use hashlink::{LinkedHashMap, LinkedHashSet};
@@ -36,12 +36,19 @@ fn name_of(proposer: ProposerId, number: u64) -> String {
 
 struct Known {
     next_number: u64,
-    used_at: Time,
+    forget_at: Time,
 }
+
+/// How much longer each proposer could stay idle when this member last led. If every term began the
+/// count again, a group whose leader often changes would never forget one.
+#[derive(Default)]
+pub(crate) struct IdleTimes(BTreeMap<ProposerId, (u64, Duration)>);
 
 pub(crate) struct Sequencer<O: Operation> {
     last_id: ProposerId,
-    is_loaded: bool,
+    /// `None` once the proposers are loaded.
+    earlier: Option<IdleTimes>,
+    advanced_at: Time,
     last_forgotten: ProposerId,
     /// The proposers that the log knows, the longest idle first.
     proposers: LinkedHashMap<ProposerId, Known>,
@@ -55,10 +62,11 @@ pub(crate) struct Sequencer<O: Operation> {
 }
 
 impl<O: Operation> Sequencer<O> {
-    pub fn new(term: u64) -> Self {
+    pub fn new(term: u64, earlier: IdleTimes) -> Self {
         Sequencer {
             last_id: ProposerId { term, serial: 0 },
-            is_loaded: false,
+            earlier: Some(earlier),
+            advanced_at: Time::ZERO,
             last_forgotten: ProposerId::default(),
             proposers: LinkedHashMap::new(),
             waiting: DeadlineMap::default(),
@@ -66,6 +74,13 @@ impl<O: Operation> Sequencer<O> {
             ready: LinkedHashSet::new(),
             uncommitted: VecDeque::new(),
         }
+    }
+
+    /// Ends the term.
+    pub fn into_idle_times(self) -> IdleTimes {
+        let left = |known: &Known| (known.next_number, known.forget_at - self.advanced_at);
+        let own = || IdleTimes(self.proposers.iter().map(|(&id, it)| (id, left(it))).collect());
+        self.earlier.unwrap_or_else(own)
     }
 
     /// Returns the answer, if that needs no write.
@@ -113,8 +128,9 @@ impl<O: Operation> Sequencer<O> {
         if !election.is_ready() {
             return;
         }
-        if !std::mem::replace(&mut self.is_loaded, true) {
-            self.load(now, election);
+        self.advanced_at = now;
+        if let Some(earlier) = self.earlier.take() {
+            self.load(now, election, earlier);
         }
         while !election.is_backlogged()
             && let Some(proposer) = self.ready.pop_front()
@@ -145,22 +161,30 @@ impl<O: Operation> Sequencer<O> {
                 self.uncommitted.push_back((election.last_index(), from, response));
             }
         }
-        while self.proposers.len() > MAX_PROPOSERS || self.forget_at(election) <= now {
+        while self.proposers.len() > MAX_PROPOSERS || self.forget_at() <= now {
             self.forget_oldest(election);
         }
     }
 
-    fn load(&mut self, now: Time, election: &Election) {
+    fn load(&mut self, now: Time, election: &Election, earlier: IdleTimes) {
         let last_forgotten =
             election.read(Table::Proposals, LAST_FORGOTTEN).and_then(codec::decode);
         self.last_forgotten = last_forgotten.unwrap_or_default();
         let records =
             election.scan(Table::Proposals, LAST_FORGOTTEN).filter_map(|(_, it)| codec::decode(it));
+        let mut known = BTreeMap::new();
         for record in records.filter(|_| Rule::ApplyOnce.is_on()) {
             let (proposer, number, _): SavedBatch<IgnoredAny> = record;
-            self.proposers
-                .insert(proposer, Known { next_number: number.saturating_add(1), used_at: now });
+            let next_number = number.saturating_add(1);
+            let left = match earlier.0.get(&proposer) {
+                Some(&(then, left)) if then == next_number => left,
+                _ => election.options().log_sizes.proposer_idle,
+            };
+            known.insert(proposer, Known { next_number, forget_at: now + left });
         }
+        let mut known = Vec::from_iter(known);
+        known.sort_by_key(|(_, it)| it.forget_at);
+        self.proposers.extend(known);
     }
 
     fn write(
@@ -178,13 +202,13 @@ impl<O: Operation> Sequencer<O> {
         transaction.write(table, name_of(proposer, number), Some(codec::encode(&record).into()));
         transaction.delete_range(table, format!("{proposer}/"), name_of(proposer, oldest));
         transaction.append();
-        self.proposers.insert(proposer, Known { next_number: number + 1, used_at: now });
+        let forget_at = now + election.options().log_sizes.proposer_idle;
+        self.proposers.insert(proposer, Known { next_number: number + 1, forget_at });
         outcomes
     }
 
-    fn forget_at(&self, election: &Election) -> Time {
-        let idle = election.options().log_sizes.proposer_idle;
-        self.proposers.front().map_or(Time::NEVER, |(_, known)| known.used_at + idle)
+    fn forget_at(&self) -> Time {
+        self.proposers.front().map_or(Time::NEVER, |(_, known)| known.forget_at)
     }
 
     fn forget_oldest(&mut self, election: &mut Election) {
@@ -208,8 +232,8 @@ impl<O: Operation> Sequencer<O> {
         self.uncommitted.pop_front_if(is_committed).map(|(_, to, response)| (to, response))
     }
 
-    pub fn deadline(&self, election: &Election) -> Time {
-        self.waiting.deadline().min(self.forget_at(election))
+    pub fn deadline(&self) -> Time {
+        self.waiting.deadline().min(self.forget_at())
     }
 }
 

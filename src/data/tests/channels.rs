@@ -154,6 +154,23 @@ fn a_voter_that_is_cut_from_the_leader_publishes_and_reads_through_another() {
 }
 
 #[test]
+fn the_log_forgets_publishers_although_no_term_is_long_enough() {
+    let mut cluster = group(4, 3, Sizes::DEFAULT);
+    for _ in 0..20 {
+        cluster.restart(3);
+        cluster.publish(3, &spec(Some(0)), b"deploy").unwrap();
+    }
+    let before = cluster.stored_bytes(0);
+    for terms in 1..=12 {
+        let leader = cluster.serve();
+        cluster.with(leader, |node| node.resign(ELECTION)).unwrap();
+        cluster.run_for(Sizes::DEFAULT.proposer_idle.mul_f64(0.3));
+        assert!(terms > 3 || cluster.stored_bytes(0) == before, "they were forgotten too soon");
+    }
+    assert!(cluster.stored_bytes(0) < before - 20 * 64);
+}
+
+#[test]
 fn the_log_forgets_publishers_that_are_gone() {
     let mut cluster = group(4, 3, Sizes::DEFAULT);
     let mut stored = Vec::new();
